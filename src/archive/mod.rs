@@ -1,0 +1,9 @@
+//! `.cecal` archives: a header, the files back to back, and a table of contents (TOC).
+
+mod layout;
+mod reader;
+pub mod rules;
+pub mod writer;
+
+pub use layout::{MAGIC, VERSION, hash_matches};
+pub use reader::Cecal;

@@ -1,0 +1,122 @@
+//! Reads and checks the TOC.
+
+use std::sync::Arc;
+
+use memmap2::MmapMut;
+use zerocopy::FromBytes;
+
+use super::layout::{HEADER_SIZE, Header, RECORD_SIZE, Record, VERSION};
+use crate::error::{Error, Result, ensure};
+use crate::limits;
+use crate::path::Escaped;
+use crate::source::{ReadAt, Source, index_memory};
+
+/// The TOC's size is not stored, so it is read in steps of this much, as far as its records go.
+const STEP: usize = 1 << 20;
+
+pub struct Cecal {
+    source: Arc<Source>,
+    toc: MmapMut,
+    /// Where each record starts in `toc`, and where the last one ends.
+    starts: Vec<u32>,
+}
+
+impl Cecal {
+    /// Opens a file that starts with the magic.
+    pub fn open(source: Source) -> Result<Self> {
+        let size = source.size();
+        let header = Header::read_from_bytes(&source.head(HEADER_SIZE)?)
+            .map_err(|_| Error::corrupt(format!("cut off: {size} bytes hold no cecal header")))?;
+        let (position, count) = (header.toc_position.get(), u64::from(header.count.get()));
+        ensure!(
+            header.version == VERSION,
+            unsupported,
+            "cecal version {} is unsupported: this arcfs reads version {VERSION}",
+            header.version
+        );
+        ensure!(
+            header.reserved == 0,
+            unsupported,
+            "unsupported header flags {:#x}",
+            header.reserved
+        );
+        ensure!(
+            position >= HEADER_SIZE as u64,
+            corrupt,
+            "its table of contents is at byte {position}, inside the header: it was never finished"
+        );
+        let fixed = count * RECORD_SIZE as u64;
+        ensure!(
+            source.holds(position, fixed),
+            corrupt,
+            "cut off or damaged: {count} records at byte {position} do not fit in its {size} bytes"
+        );
+        limits::check_entries(count)?;
+
+        let most = fixed + (count * u64::from(u16::MAX)).min(limits::NAME_BYTES + STEP as u64);
+        let toc = index_memory(most.min(size - position))?;
+        let mut cecal = Self { source: Arc::new(source), toc, starts: vec![0] };
+        cecal.read_toc(position, count as usize)?;
+        Ok(cecal)
+    }
+
+    fn read_toc(&mut self, position: u64, count: usize) -> Result<()> {
+        let (mut at, mut filled) = (0, 0);
+        for number in 1..=count {
+            if filled < self.toc.len().min(at + RECORD_SIZE + usize::from(u16::MAX)) {
+                let end = self.toc.len().min(filled + STEP);
+                self.source.read_at(position + filled as u64, &mut self.toc[filled..end])?;
+                filled = end;
+            }
+            let cut_off = || Error::corrupt(format!("cut off in record {number} of {count}"));
+            let (record, rest) =
+                Record::ref_from_prefix(&self.toc[at..filled]).map_err(|_| cut_off())?;
+            let path = rest.get(..record.path_length.get().into()).ok_or_else(cut_off)?;
+            self.check(record, path)?;
+            at += RECORD_SIZE + path.len();
+            limits::check_name_bytes((at - number * RECORD_SIZE) as u64)?;
+            self.starts.push(at as u32);
+        }
+        self.starts.shrink_to_fit();
+        Ok(())
+    }
+
+    fn check(&self, record: &Record, path: &[u8]) -> Result<()> {
+        limits::check_path_length(path.len())?;
+        let (position, size, name) = (record.position.get(), record.size.get(), Escaped(path));
+        ensure!(
+            record.flags == 0,
+            unsupported,
+            "entry '{name}' has unsupported flags {:#x}: a newer packer may have written it",
+            record.flags
+        );
+        ensure!(
+            self.source.holds(position, size) && (position >= HEADER_SIZE as u64 || size == 0),
+            corrupt,
+            "entry '{name}' ({size} bytes at {position}) lies outside the file's data"
+        );
+        Ok(())
+    }
+
+    pub fn source(&self) -> &Arc<Source> {
+        &self.source
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    /// Bytes taken by the header and the TOC.
+    pub fn index_size(&self) -> u64 {
+        HEADER_SIZE as u64 + u64::from(self.starts[self.len()])
+    }
+
+    pub fn record(&self, entry: usize) -> &Record {
+        let bytes = &self.toc[self.starts[entry] as usize..][..RECORD_SIZE];
+        Record::ref_from_bytes(bytes).expect("the slice has a record's size")
+    }
+
+    pub fn path(&self, entry: usize) -> &[u8] {
+        &self.toc[self.starts[entry] as usize + RECORD_SIZE..self.starts[entry + 1] as usize]
+    }
+}

@@ -1,0 +1,43 @@
+//! What the engine's packer takes, and what its loader relies on.
+
+use foldhash::HashSet;
+
+use super::Cecal;
+use crate::path::{self, Case};
+
+const EXTENSIONS: [&str; 22] = [
+    "png", "jpg", "jpeg", "bmp", "gif", "tga", "obj", "gltf", "glb", "iqm", "vox", "wav", "ogg",
+    "mp3", "flac", "ttf", "vs", "fs", "glsl", "pgpscn", "csv", "json",
+];
+const SKIPPED_FOLDERS: [&str; 6] = ["bin", "obj", ".git", ".vs", ".idea", "node_modules"];
+
+/// The player's settings. The game reads the loose file even when the archive has one.
+pub const SETTINGS: &[u8] = b"settings.json";
+
+pub fn enters(folder: &[u8]) -> bool {
+    path::parts(folder)
+        .all(|part| !SKIPPED_FOLDERS.iter().any(|name| part.eq_ignore_ascii_case(name.as_bytes())))
+}
+
+pub fn packs(path: &[u8]) -> bool {
+    EXTENSIONS.iter().any(|wanted| path::has_extension(path, wanted)) && enters(path::split(path).0)
+}
+
+/// The entries that the engine could not find, each with the reason.
+pub fn unreachable(cecal: &Cecal) -> Vec<(usize, &'static str)> {
+    let mut seen = HashSet::default();
+    let mut fault = |path| {
+        if str::from_utf8(path).is_err() {
+            Some("its path is not UTF-8")
+        } else if path.is_empty() || path.starts_with(b"/") || path.contains(&b'\\') {
+            Some(
+                "its path is empty, starts with '/' or has a '\\', so the engine's lookup misses it",
+            )
+        } else if !seen.insert(Case::Insensitive.key(path)) {
+            Some("an earlier entry has the same path, case aside")
+        } else {
+            None
+        }
+    };
+    (0..cecal.len()).filter_map(|entry| Some((entry, fault(cecal.path(entry))?))).collect()
+}

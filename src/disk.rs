@@ -1,0 +1,186 @@
+//! The way from a path to the disk.
+//!
+//! A mount may cover its own sources, and must follow changes to every link and folder that leads
+//! to them. So links are resolved here, one part at a time, and never by the kernel. A *real* path
+//! is absolute and has no link in it.
+
+use std::borrow::Cow;
+use std::fs::{self, File, Metadata, OpenOptions, ReadDir};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{At, Result};
+use crate::source::Source;
+
+/// As many links as Linux follows in one path.
+const MOST_LINKS: usize = 40;
+
+/// Which events in a folder matter.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Interest {
+    /// Names coming and going: the folder only leads to something.
+    Names,
+    /// Writes to its files as well.
+    Contents,
+}
+
+/// Is told of each folder before anything in it is looked at, so that no change slips between.
+pub trait Observer: Send + Sync {
+    /// `reach` is the way to the folder `real` that avoids the mount.
+    fn watch(&self, real: &Path, reach: &Path, interest: Interest);
+
+    /// Looking at `real` failed for a reason that may pass with no event.
+    fn retry(&self, real: &Path);
+}
+
+/// A mount point, and a way to what lies beneath the mount.
+pub struct Cover {
+    pub real: PathBuf,
+    /// Opened before mounting.
+    pub beneath: File,
+}
+
+#[derive(Default)]
+pub struct Disk {
+    pub cover: Option<Arc<Cover>>,
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+/// The real paths on which the meaning of a path depends: each link met, and where it ended.
+pub type Trail = Vec<PathBuf>;
+
+impl Disk {
+    pub fn is_covered(&self, real: &Path) -> bool {
+        self.cover.as_ref().is_some_and(|cover| real.starts_with(&cover.real))
+    }
+
+    pub fn is_cover(&self, real: &Path) -> bool {
+        self.cover.as_ref().is_some_and(|cover| real.as_os_str() == cover.real.as_os_str())
+    }
+
+    fn reach<'a>(&self, real: &'a Path) -> Cow<'a, Path> {
+        #[cfg(target_os = "linux")]
+        if let Some(cover) = &self.cover
+            && let Ok(rest) = real.strip_prefix(&cover.real)
+        {
+            let descriptor = std::os::fd::AsRawFd::as_raw_fd(&cover.beneath);
+            return Path::new(&format!("/proc/self/fd/{descriptor}/.")).join(rest).into();
+        }
+        real.into()
+    }
+
+    pub fn watch(&self, real: &Path, interest: Interest) {
+        if let Some(observer) = &self.observer {
+            observer.watch(real, &self.reach(real), interest);
+        }
+    }
+
+    /// Does not follow a link.
+    pub fn metadata(&self, real: &Path) -> io::Result<Metadata> {
+        fs::symlink_metadata(self.reach(real))
+    }
+
+    pub fn list(&self, real: &Path) -> io::Result<ReadDir> {
+        self.watch(real, Interest::Contents);
+        fs::read_dir(self.reach(real))
+    }
+
+    /// The real path of `path`. The trail grows even on failure, so that a dangling link is
+    /// noticed when its target appears.
+    pub fn resolve(&self, path: &Path, trail: &mut Trail) -> io::Result<(PathBuf, Metadata)> {
+        let mut real = PathBuf::new();
+        let walked = self.walk(&mut real, &std::path::absolute(path)?, trail, &mut 0);
+        trail.push(real.clone());
+        let mut metadata = walked.and_then(|()| self.metadata(&real))?;
+        if let Some(parent) = real.parent().filter(|_| metadata.is_file()) {
+            self.watch(parent, Interest::Contents);
+            metadata = self.metadata(&real)?;
+        }
+        Ok((real, metadata))
+    }
+
+    fn walk(
+        &self,
+        real: &mut PathBuf,
+        rest: &Path,
+        trail: &mut Trail,
+        links: &mut usize,
+    ) -> io::Result<()> {
+        for part in rest.components() {
+            match part {
+                Component::Prefix(_) | Component::RootDir => real.push(part),
+                Component::CurDir => {}
+                Component::ParentDir => _ = real.pop(),
+                Component::Normal(name) => {
+                    self.watch(real, Interest::Names);
+                    real.push(name);
+                    if self.metadata(real)?.is_symlink() {
+                        *links += 1;
+                        if *links > MOST_LINKS {
+                            return Err(io::Error::other("a loop of symbolic links"));
+                        }
+                        let target = fs::read_link(self.reach(real))?;
+                        trail.push(real.clone());
+                        real.pop();
+                        self.walk(real, &target, trail, links)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens the regular file that `path` leads to.
+    pub fn open(&self, path: &Path, trail: &mut Trail) -> Result<Source> {
+        let (real, metadata) = self.resolve(path, trail).at(path)?;
+        if !metadata.is_file() {
+            return Err(crate::Error::unsupported("not a regular file").at(path));
+        }
+        Source::new(self.open_real(&real).at(path)?, path)
+    }
+
+    /// Never waits on a pipe that has taken the file's place. Under a mount it also refuses a link
+    /// that has taken the place of a folder on the way.
+    pub fn open_real(&self, real: &Path) -> io::Result<File> {
+        #[cfg(target_os = "linux")]
+        if let Some(cover) = &self.cover {
+            use nix::errno::Errno;
+            use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+            let how = OpenHow::new()
+                .flags(OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC)
+                .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+            match openat2(&cover.beneath, real.strip_prefix(&cover.real).unwrap_or(real), how) {
+                // A kernel before 5.6, or a sandbox that does not know the call.
+                Err(Errno::ENOSYS | Errno::EPERM) => {}
+                opened => return Ok(opened?.into()),
+            }
+        }
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
+        options.read(true).open(self.reach(real))
+    }
+}
+
+/// The permission bits of a file or folder.
+pub fn mode(metadata: &Metadata) -> u16 {
+    #[cfg(unix)]
+    return (std::os::unix::fs::MetadataExt::mode(metadata) & 0o777) as u16;
+    #[cfg(not(unix))]
+    return if metadata.is_dir() { 0o755 } else { 0o644 };
+}
+
+/// Whether the failure means that nothing is at the path.
+pub fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// Whether the failure is a lack of descriptors or memory, which passes.
+pub fn is_shortage(error: &io::Error) -> bool {
+    #[cfg(unix)]
+    if matches!(error.raw_os_error(), Some(nix::libc::EMFILE | nix::libc::ENFILE)) {
+        return true;
+    }
+    error.kind() == io::ErrorKind::OutOfMemory
+}

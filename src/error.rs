@@ -1,0 +1,170 @@
+//! The one error type: what kind of trouble, in which file, and why.
+
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::path::{Escaped, shown};
+
+/// The result of anything that reads a source.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The broad cause of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operating system reported a failure.
+    Io,
+    /// The input is in another format or a newer version, or is past a stated limit.
+    Unsupported,
+    /// The input is cut off, inconsistent, or fails its checksum.
+    Corrupt,
+    /// The file changed on disk, so that the bytes it had are gone.
+    Changed,
+    /// The request is ambiguous or cannot be met.
+    Refused,
+}
+
+/// Why something could not be read. Its text names the file and the cause, and is safe to print
+/// to a terminal.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    file: Option<PathBuf>,
+    entry: Option<Vec<u8>>,
+    cause: String,
+    io_kind: Option<io::ErrorKind>,
+}
+
+impl Error {
+    /// The broad cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    fn new(kind: ErrorKind, cause: String) -> Self {
+        Self(Box::new(Details { kind, file: None, entry: None, cause, io_kind: None }))
+    }
+
+    pub(crate) fn unsupported(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unsupported, cause.into())
+    }
+
+    pub(crate) fn corrupt(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Corrupt, cause.into())
+    }
+
+    pub(crate) fn refused(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, cause.into())
+    }
+
+    pub(crate) fn changed() -> Self {
+        Self::new(ErrorKind::Changed, "changed on disk while it was being read".into())
+    }
+
+    /// Names the file, unless code nearer to the fault has named one.
+    pub(crate) fn at(mut self, file: &Path) -> Self {
+        self.0.file.get_or_insert_with(|| file.into());
+        self
+    }
+
+    /// Names the entry within the file.
+    pub(crate) fn about(mut self, entry: &[u8]) -> Self {
+        self.0.entry.get_or_insert_with(|| entry.into());
+        self
+    }
+
+    /// Adds a consequence, or the way out.
+    pub(crate) fn hint(mut self, hint: impl fmt::Display) -> Self {
+        self.0.cause = format!("{}; {hint}", self.0.cause);
+        self
+    }
+
+    pub(crate) fn cause(&self) -> &str {
+        &self.0.cause
+    }
+
+    pub(crate) fn io_kind(&self) -> Option<io::ErrorKind> {
+        self.0.io_kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { file, entry, cause, .. } = &*self.0;
+        if let Some(file) = file {
+            write!(f, "{}: ", shown(file))?;
+        }
+        // A loose file's own path says which entry it is.
+        let is_said = |entry: &[u8]| {
+            file.as_ref().is_some_and(|file| file.ends_with(crate::path::to_os(entry)))
+        };
+        if let Some(entry) = entry.as_deref().filter(|entry| !is_said(entry)) {
+            write!(f, "{}: ", Escaped(entry))?;
+        }
+        Escaped(cause.as_bytes()).fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        let text = error.to_string();
+        let cause = text.split_once(" (os error").map_or(&*text, |(words, _)| words);
+        let mut converted = Self::new(ErrorKind::Io, cause.into());
+        converted.0.io_kind = Some(error.kind());
+        converted
+    }
+}
+
+#[cfg(unix)]
+impl At for nix::Result<()> {
+    type Value = ();
+
+    fn at(self, file: &Path) -> Result<()> {
+        self.map_err(io::Error::from).at(file)
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::new(error.io_kind().unwrap_or(io::ErrorKind::InvalidData), error)
+    }
+}
+
+/// Names the file of a failed result.
+pub(crate) trait At {
+    type Value;
+
+    fn at(self, file: &Path) -> Result<Self::Value>;
+}
+
+impl<T> At for Result<T> {
+    type Value = T;
+
+    fn at(self, file: &Path) -> Result<T> {
+        self.map_err(|error| error.at(file))
+    }
+}
+
+impl<T> At for io::Result<T> {
+    type Value = T;
+
+    fn at(self, file: &Path) -> Result<T> {
+        self.map_err(|error| Error::from(error).at(file))
+    }
+}
+
+/// Returns `Error::$kind` with a formatted cause unless the condition holds.
+macro_rules! ensure {
+    ($holds:expr, $kind:ident, $($cause:tt)+) => {
+        if !$holds {
+            return Err($crate::error::Error::$kind(format!($($cause)+)));
+        }
+    };
+}
+pub(crate) use ensure;

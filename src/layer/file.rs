@@ -1,0 +1,128 @@
+//! One version of one file, from any kind of layer.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+
+use super::{Archive, Checksum, LooseFile, Payload};
+use crate::error::{ErrorKind, Result};
+use crate::source::Stamp;
+
+/// Keeps its layer's version alive. It never yields the bytes of another version: once they are
+/// gone from the disk, reading fails.
+#[derive(Clone)]
+pub enum File {
+    Packed(Arc<Archive>, u32),
+    Loose(Arc<LooseFile>),
+}
+
+/// What checking a file has shown.
+#[derive(Clone, Copy, Default)]
+pub enum Health {
+    #[default]
+    Unknown,
+    Sound,
+    Damaged,
+}
+
+impl File {
+    /// Tells this version of this file from every other.
+    pub fn serial(&self) -> u64 {
+        match self {
+            Self::Packed(archive, entry) => archive.first_serial + u64::from(*entry),
+            Self::Loose(file) => file.serial,
+        }
+    }
+
+    /// The number of its layer, from the bottom.
+    pub fn layer(&self) -> usize {
+        match self {
+            Self::Packed(archive, _) => archive.layer,
+            Self::Loose(file) => file.layer,
+        }
+    }
+
+    pub fn loose(&self) -> Option<&LooseFile> {
+        match self {
+            Self::Packed(..) => None,
+            Self::Loose(file) => Some(file),
+        }
+    }
+
+    pub fn modified(&self) -> SystemTime {
+        match self {
+            Self::Packed(archive, _) => archive.modified,
+            Self::Loose(file) => file.stamp.modified,
+        }
+    }
+
+    /// Of the file on disk that holds it; for a volume, of the first segment.
+    pub fn stamp(&self) -> &Stamp {
+        match self {
+            Self::Packed(archive, _) => archive.sources()[0].stamp(),
+            Self::Loose(file) => &file.stamp,
+        }
+    }
+
+    pub fn mode(&self) -> u16 {
+        self.loose().map_or(0o644, |file| file.mode)
+    }
+
+    /// The first call opens a loose file, to learn whether it is a container.
+    pub fn size(&self) -> Result<u64> {
+        self.loose().map_or(Ok(self.rough_size()), LooseFile::size)
+    }
+
+    /// Needs no reading, and is too large only for a loose container.
+    pub fn rough_size(&self) -> u64 {
+        match self {
+            Self::Packed(archive, entry) => archive.size(*entry as usize),
+            Self::Loose(file) => file.stamp.size,
+        }
+    }
+
+    pub fn open(&self) -> Result<Payload> {
+        match self {
+            Self::Packed(archive, entry) => archive.open(*entry as usize),
+            Self::Loose(file) => file.open(),
+        }
+    }
+
+    fn health(&self) -> &Mutex<Health> {
+        match self {
+            Self::Packed(archive, entry) => &archive.health[*entry as usize],
+            Self::Loose(file) => &file.health,
+        }
+    }
+
+    /// Fills `buffer` from this file's `payload`, once all of it has passed its checksum. That is
+    /// tried once: other readers of this file wait for the result, and nobody else does.
+    pub fn read_checked(&self, payload: &Payload, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        if payload.checksum() != Checksum::None {
+            let mut health = self.health().lock();
+            match *health {
+                Health::Sound => {}
+                Health::Damaged => return Err(payload.damage()),
+                Health::Unknown => {
+                    let whole = buffer.len() as u64 == payload.size();
+                    let outcome = match whole {
+                        true => payload.read_at(0, buffer).and_then(|()| payload.check(buffer)),
+                        false => payload.verify(),
+                    };
+                    match &outcome {
+                        Ok(()) => *health = Health::Sound,
+                        Err(error) if error.kind() == ErrorKind::Corrupt => {
+                            *health = Health::Damaged
+                        }
+                        Err(_) => {}
+                    }
+                    if whole || outcome.is_err() {
+                        return outcome;
+                    }
+                }
+            }
+        }
+        payload.read_at(offset, buffer)
+    }
+}

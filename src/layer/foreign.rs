@@ -1,0 +1,47 @@
+//! Names the files that people bring by mistake.
+
+use crate::error::{Error, Result};
+use crate::source::{ReadAt, Source};
+use crate::{archive, pak, volume};
+
+const KNOWN: [(&[u8], &str); 15] = [
+    (b"version https://git-lfs", "a Git LFS pointer, not the archive itself; run `git lfs pull`"),
+    (b"PLYOBF", "a single PLYOBF file, not an archive; give the folder that holds it"),
+    (b"NWBA", "a build artifact, not an archive; `arcfs pack` gathers its folder into a volume"),
+    (b"NBJO", "a cached .nwbobj payload, not an archive; `arcfs verify` can check it"),
+    (b"nwb_namesym", "a volume's name file, not an archive; give the folder that holds it"),
+    (b"PLYPAK", "a pak of an unsupported version; this arcfs reads version 1"),
+    (b"PK\x03\x04", "a zip archive, which arcfs does not read; unzip it first"),
+    (b"PK\x05\x06", "an empty zip archive, which arcfs does not read"),
+    (b"7z\xbc\xaf", "a 7-Zip archive, which arcfs does not read; unpack it first"),
+    (b"Rar!", "a RAR archive, which arcfs does not read; unpack it first"),
+    (b"\x1f\x8b", "compressed with gzip; decompress it first"),
+    (b"PACK", "another engine's pak (Quake's), not Polyphase's"),
+    (b"GDPC", "another engine's pack (Godot's)"),
+    (b"UnityFS", "another engine's bundle (Unity's)"),
+    (b"\x34\x12\xaa\x55", "another engine's pak (Valve's VPK)"),
+];
+/// An Unreal pak has this in its footer.
+const UNREAL_MAGIC: &[u8] = b"\xe1\x12\x6f\x5a";
+const FOOTER_SIZE: u64 = 256;
+
+/// Why this file is not an archive that arcfs reads.
+pub fn explain(source: &Source) -> Result<Error> {
+    let head = source.head(32)?;
+    let mut footer = vec![0; source.size().min(FOOTER_SIZE) as usize];
+    source.read_at(source.size() - footer.len() as u64, &mut footer)?;
+    let magics: [&[u8]; 3] = [archive::MAGIC, pak::MAGIC, volume::MAGIC];
+
+    let cause = if head.is_empty() {
+        "the file is empty"
+    } else if magics.iter().any(|magic| magic.starts_with(&head)) {
+        return Ok(Error::corrupt("cut off within its first bytes"));
+    } else if let Some((_, cause)) = KNOWN.iter().find(|(magic, _)| head.starts_with(magic)) {
+        cause
+    } else if footer.windows(4).any(|bytes| bytes == UNREAL_MAGIC) {
+        "another engine's pak (Unreal's), not Polyphase's"
+    } else {
+        "not an archive that arcfs reads: a cecal, a Polyphase pak or an NWBLot volume"
+    };
+    Ok(Error::unsupported(cause))
+}

@@ -1,0 +1,111 @@
+//! Finds an installed game's archive, in the order in which its engine would.
+
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+
+use super::{ArchiveLayer, Context};
+use crate::disk::{self, Disk, Trail};
+use crate::error::{At, Error, Result};
+use crate::pak;
+use crate::path::{self, Case, shown};
+use crate::volume::segments::Shelf;
+
+/// `None` if the game has no archive. As in the engines, one that does not open passes the turn to
+/// the next.
+pub fn find_archive(
+    context: &Context,
+    folder: &Path,
+    number: usize,
+) -> Result<Option<ArchiveLayer>> {
+    let mut failures = Vec::new();
+    for rank in candidates(&context.disk, folder)? {
+        let path = match &rank[..] {
+            [] => continue,
+            [only] => only,
+            several => {
+                let list: Vec<_> = several.iter().map(|path| shown(path).to_string()).collect();
+                let cause = format!("the game could load any of {}", list.join(", "));
+                return Err(Error::refused(cause).hint("give the layers by name").at(folder));
+            }
+        };
+        match ArchiveLayer::open(context, path, number) {
+            Ok(layer) => {
+                failures
+                    .into_iter()
+                    .for_each(|error: Error| context.warn(error.hint("passed over")));
+                log::info!("the game's archive is {}", shown(path));
+                return Ok(Some(layer));
+            }
+            Err(error) => failures.push(error),
+        }
+    }
+    if let Some(first) = failures.into_iter().next() {
+        return Err(first);
+    }
+    let cause = "no .cecal, Content.pak or res/ volume was found, so it is only loose files";
+    context.warn(Error::refused(cause).at(folder));
+    Ok(None)
+}
+
+/// From best to worst, each rank with those that are equally good.
+fn candidates(disk: &Disk, folder: &Path) -> Result<Vec<Vec<PathBuf>>> {
+    let top = Listing::read(disk, folder)?;
+    let cecal = |stem: &[u8]| top.named(&[stem, b".cecal"].concat());
+
+    let mut own = Vec::new();
+    for (path, _) in top.0.iter().filter(|(path, metadata)| is_executable(path, metadata)) {
+        // On Linux a name such as `My.Game` has no extension to drop.
+        for stem in [path.file_stem(), path.file_name()].into_iter().flatten() {
+            own.extend(cecal(path::bytes(stem)));
+        }
+    }
+    own.sort();
+    own.dedup();
+
+    let below = top.0.iter().filter(|(_, metadata)| metadata.is_dir());
+    let below = below.filter_map(|(path, _)| Listing::read(disk, path).ok());
+    let pak = pak::rules::FILE_NAME.as_bytes();
+    let mut res = top.named(b"res");
+    res.retain(|res| Shelf::read(disk, res, &mut Trail::new()).is_ok_and(|at| at.has_segments()));
+    Ok(vec![
+        own,
+        cecal(b"game"),
+        cecal(b"assets"),
+        top.named(pak),
+        below.flat_map(|listing| listing.named(pak)).collect(),
+        res,
+    ])
+}
+
+fn is_executable(path: &Path, metadata: &Metadata) -> bool {
+    let has = |extension| path::has_extension(path::bytes(path), extension);
+    // Every file on a Windows drive has the executable bit.
+    metadata.is_file() && (has("exe") || (disk::mode(metadata) & 0o111 != 0 && !has("cecal")))
+}
+
+struct Listing(Vec<(PathBuf, Metadata)>);
+
+impl Listing {
+    fn read(disk: &Disk, folder: &Path) -> Result<Self> {
+        let resolve = |path: &Path| disk.resolve(path, &mut Trail::new());
+        let mut entries = Vec::new();
+        for entry in disk.list(&resolve(folder).at(folder)?.0).at(folder)? {
+            let path = folder.join(entry.at(folder)?.file_name());
+            entries.extend(resolve(&path).ok().map(|(_, metadata)| (path, metadata)));
+        }
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(Self(entries))
+    }
+
+    /// The entry with this very name, else those that have it in another case.
+    fn named(&self, name: &[u8]) -> Vec<PathBuf> {
+        let matching = |case: Case| {
+            let has_name =
+                |path: &&PathBuf| path.file_name().is_some_and(|n| case.same(path::bytes(n), name));
+            self.0.iter().map(|(path, _)| path).filter(has_name).cloned().collect::<Vec<_>>()
+        };
+        Some(matching(Case::Sensitive))
+            .filter(|exact| !exact.is_empty())
+            .unwrap_or_else(|| matching(Case::Insensitive))
+    }
+}

@@ -1,0 +1,141 @@
+//! Where candidates for a volume's names come from: lists, name files and asset source folders.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Checksum, Context, File, LooseLayer, Payload};
+use crate::disk::{Disk, Trail};
+use crate::error::{At, Error, Result, ensure};
+use crate::source::ReadAt;
+use crate::volume::{Naming, Volume, artifact, namesym, nwb, shaders};
+use crate::{limits, path};
+
+/// What `--names` was given. It is read anew for each version of a volume.
+pub struct NameSource {
+    path: PathBuf,
+    /// The content of a pipe, which can be read only once.
+    piped: Option<Vec<u8>>,
+}
+
+impl NameSource {
+    pub fn new(path: &Path) -> Result<Self> {
+        let metadata = fs::metadata(path).at(path)?;
+        let is_pipe = !metadata.is_file() && !metadata.is_dir();
+        let mut piped = Vec::new();
+        if is_pipe {
+            let mut pipe = std::io::Read::take(fs::File::open(path).at(path)?, limits::NAME_BYTES);
+            std::io::Read::read_to_end(&mut pipe, &mut piped).at(path)?;
+        }
+        Ok(Self { path: path.into(), piped: is_pipe.then_some(piped) })
+    }
+}
+
+/// The names of `volume` that the user's sources and the given name files know.
+pub fn gather<'a>(
+    context: &Context,
+    volume: &Volume,
+    namesyms: impl Iterator<Item = &'a Path>,
+) -> Result<Naming> {
+    let shaders = shaders::read(volume).unwrap_or_else(|error| {
+        context.warn(error.hint("its shaders stay unnamed"));
+        Vec::new()
+    });
+    let mut naming = Naming::new(volume, shaders);
+    // These are read once for each version, so they need no watching.
+    let disk = Disk { cover: context.disk.cover.clone(), observer: None };
+    let context_for_names = Arc::new(Context { disk, raw: true, ..Context::default() });
+
+    for NameSource { path, piped } in &context.names {
+        let mut matches = 0;
+        let mut offer = |name: &[u8]| matches += usize::from(naming.offer(volume, name));
+        match piped {
+            Some(bytes) => offer_lines(bytes, &mut offer).at(path),
+            None => offer_path(&context_for_names, path, &mut offer),
+        }?;
+        if matches == 0 {
+            log::warn!(
+                "{}: none of its names is in {}; a list has one path a line, in UTF-8 or UTF-16",
+                path::shown(path),
+                path::shown(volume.path())
+            );
+        }
+    }
+    for path in namesyms {
+        let mut offer = |name: &[u8]| _ = naming.offer(volume, name);
+        if let Err(error) = offer_path(&context_for_names, path, &mut offer) {
+            context.warn(error);
+        }
+    }
+    naming.shrink();
+    Ok(naming)
+}
+
+fn read_file(disk: &Disk, path: &Path) -> Result<Vec<u8>> {
+    let source = disk.open(path, &mut Trail::new())?;
+    let size = source.size();
+    limits::check_name_bytes(size).at(path)?;
+    Payload::plain(Arc::new(source), 0, size, Checksum::None).read()
+}
+
+/// A text file in UTF-8, or in what its byte order mark says.
+pub fn read_text(disk: &Disk, path: &Path) -> Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&read_file(disk, path)?).0.into_owned())
+}
+
+fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8])) -> Result<()> {
+    let (real, metadata) = context.disk.resolve(path, &mut Trail::new()).at(path)?;
+    if !metadata.is_dir() {
+        return offer_lines(&read_file(&context.disk, path)?, offer).at(path);
+    }
+    let mut files = Vec::new();
+    LooseLayer::open(context, path, 0)?.root().visit(b"", &mut |relative, file: &File| {
+        files.extend(file.loose().map(|file| (relative.to_vec(), file.real.clone())));
+    });
+    for (relative, file) in files {
+        offer(path::without_self(&relative));
+        if path::has_extension(&relative, "nwb") {
+            let text = read_text(&context.disk, &file)?;
+            nwb::candidates(
+                &path::join(path::bytes(&real), &relative),
+                text.as_bytes(),
+                &mut *offer,
+            );
+        } else if path::has_extension(&relative, "namesym") {
+            offer_lines(&read_file(&context.disk, &file)?, offer).at(&file)?;
+        } else if path::has_extension(&relative, "nwba") {
+            let artifact = artifact::read(&context.disk.open(&file, &mut Trail::new())?)?;
+            artifact.entries.iter().filter_map(|entry| entry.path.as_deref()).for_each(&mut *offer);
+        }
+    }
+    Ok(())
+}
+
+/// Offers the names in a `.namesym` or a list of paths.
+fn offer_lines(bytes: &[u8], offer: &mut dyn FnMut(&[u8])) -> Result<(), Error> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(
+        !text.contains('\0'),
+        unsupported,
+        "not a list of names: it is binary, or UTF-16 with no byte order mark; save it as UTF-8"
+    );
+    if malformed {
+        log::warn!("a list of names is not all UTF-8, so some cannot match; save it as UTF-8");
+    }
+    for line in text.split(['\n', '\r']) {
+        if let Some(name) = namesym::name(line.as_bytes()) {
+            offer(&name);
+            if name.trim_ascii().len() < name.len() {
+                offer(name.trim_ascii());
+            }
+        }
+        // The line may be a name as it stands, or one with stray spaces, quotes or `./` around it.
+        offer(line.as_bytes());
+        let tidy = path::normalise(line.trim().trim_matches('"').as_bytes());
+        let tidy = path::without_self(&tidy);
+        if tidy != line.as_bytes() {
+            offer(tidy);
+        }
+    }
+    Ok(())
+}

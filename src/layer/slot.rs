@@ -1,0 +1,232 @@
+//! A layer that is an archive: where it lies on disk, and the version that is open.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Archive, Change, Changes, Context, Reader, foreign, names};
+use crate::archive::{self, Cecal};
+use crate::disk::{Disk, Trail};
+use crate::error::{At, Error, Result};
+use crate::pak::{self, Pak};
+use crate::path;
+use crate::source::{ReadAt, Source, Stamp};
+use crate::volume::segments::{self, Shelf};
+use crate::volume::{self, Naming, Volume, VolumeId};
+
+#[derive(Clone)]
+enum Place {
+    /// One file, whose format may change from one version to the next.
+    File,
+    Segments {
+        folder: PathBuf,
+        id: VolumeId,
+    },
+}
+
+#[derive(Clone)]
+pub struct ArchiveLayer {
+    path: PathBuf,
+    place: Place,
+    archive: Arc<Archive>,
+    /// For a volume: the names that do not come from other layers.
+    naming: Option<Arc<Naming>>,
+    volume_name: Option<String>,
+    /// Taken just before the archive was opened.
+    survey: Survey,
+}
+
+/// What lies at an archive's place, as far as can be told without opening anything.
+#[derive(Clone, Default, PartialEq)]
+pub struct Survey {
+    /// The archive or its segments: path, real path and stamp.
+    files: Vec<(PathBuf, PathBuf, Stamp)>,
+    namesyms: Vec<(PathBuf, PathBuf, Stamp)>,
+    /// The real folders in which a new file would matter.
+    folders: Vec<PathBuf>,
+    trail: Trail,
+}
+
+impl Survey {
+    fn take(disk: &Disk, path: &Path, place: &Place) -> Self {
+        let mut survey = Self::default();
+        let (mut files, mut namesyms) = (vec![path.to_owned()], Vec::new());
+        if let &Place::Segments { ref folder, id } = place {
+            files.clear();
+            for (folder, is_own) in [(folder.clone(), true), (folder.join(".."), false)] {
+                let Ok(shelf) = Shelf::read(disk, &folder, &mut survey.trail) else { continue };
+                survey.folders.extend(survey.trail.last().cloned());
+                namesyms.extend(shelf.namesyms(id));
+                if is_own {
+                    files = shelf.segments(id);
+                }
+            }
+        }
+        let mut stamp = |path: PathBuf| {
+            let (real, metadata) = disk.resolve(&path, &mut survey.trail).ok()?;
+            Some((path, real, Stamp::of(&metadata)))
+        };
+        survey.files = files.into_iter().map_while(&mut stamp).collect();
+        survey.namesyms = namesyms.into_iter().filter_map(stamp).collect();
+        survey
+    }
+
+    pub fn is_touched_by(&self, changes: &Changes) -> bool {
+        let has_news = |folder| changes.at(folder).is_some_and(|at| at.marked().next().is_some());
+        self.trail.iter().any(|real| changes.touch(real))
+            || self.folders.iter().map(PathBuf::as_path).any(has_news)
+    }
+
+    /// What `changes` saw of the writers of each of its files.
+    pub fn writes(&self, changes: &Changes) -> impl Iterator<Item = (&Path, Change)> {
+        self.real_paths().filter_map(|real| Some((real, changes.write(real)?)))
+    }
+
+    /// Of the archive, or of its segments.
+    pub fn real_paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(|(_, real, _)| &**real)
+    }
+
+    /// The folders that must be watched to notice any change to this.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        let above = self.trail.iter().flat_map(|real| real.ancestors().skip(1));
+        above.chain(self.folders.iter().map(PathBuf::as_path))
+    }
+}
+
+impl ArchiveLayer {
+    /// `path` is a file, or a folder with segments in it.
+    pub fn open(context: &Context, path: &Path, number: usize) -> Result<Self> {
+        let place = locate(context, path)?;
+        let survey = Survey::take(&context.disk, path, &place);
+        let archive = Arc::new(Archive::new(read(context, path, &place).at(path)?, number));
+        let mut layer =
+            Self { path: path.into(), place, archive, naming: None, volume_name: None, survey };
+        layer.find_names(context)?;
+        Ok(layer)
+    }
+
+    pub fn survey_now(&self, context: &Context) -> Survey {
+        Survey::take(&context.disk, &self.path, &self.place)
+    }
+
+    /// The version that `survey` saw. If only its name files differ, the archive stays as it is,
+    /// unless it is known to have been `written` to.
+    pub fn reopen(&self, context: &Context, survey: Survey, written: bool) -> Result<Self> {
+        let mut next = Self { survey, ..self.clone() };
+        if written || next.survey.files != self.survey.files {
+            let reader = read(context, &self.path, &self.place).at(&self.path)?;
+            next.archive = Arc::new(Archive::new(reader, self.archive.layer));
+        }
+        next.find_names(context)?;
+        Ok(next)
+    }
+
+    fn find_names(&mut self, context: &Context) -> Result<()> {
+        let namesyms = self.survey.namesyms.iter().map(|(path, ..)| &**path);
+        let naming = self.archive.volume().map(|volume| names::gather(context, volume, namesyms));
+        self.naming = naming.transpose()?.map(Arc::new);
+        if let Place::Segments { folder, id } = &self.place {
+            let shelf = Shelf::read(&context.disk, folder, &mut Trail::new())?;
+            self.volume_name = shelf.name(*id, context.volume.as_deref());
+        }
+        Ok(())
+    }
+
+    /// Stops reads from the files that `survey` shows to be altered. See `Source::retire_if_altered`.
+    pub fn retire_altered(&self, survey: &Survey, changes: &Changes) {
+        for (source, (_, real, stamp)) in self.archive.sources().iter().zip(&survey.files) {
+            if changes.write(real).is_some() {
+                source.retire_if_altered(stamp);
+            }
+        }
+    }
+
+    /// Whether any file that `survey` saw is one of this version, changed in place.
+    pub fn is_rewritten_in(&self, survey: &Survey) -> bool {
+        let rewritten = |(source, (.., now)): (&Source, &(_, _, Stamp))| {
+            source.stamp().same_file(now) && source.stamp() != now
+        };
+        self.archive.sources().iter().zip(&survey.files).any(rewritten)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn archive(&self) -> &Arc<Archive> {
+        &self.archive
+    }
+
+    pub fn naming(&self) -> Option<&Arc<Naming>> {
+        self.naming.as_ref()
+    }
+
+    pub fn survey(&self) -> &Survey {
+        &self.survey
+    }
+
+    /// A volume's name, if it could be guessed.
+    pub fn volume_name(&self) -> Option<&str> {
+        self.volume_name.as_deref()
+    }
+
+    /// The folder of a volume's segments.
+    pub fn segment_folder(&self) -> Option<&Path> {
+        match &self.place {
+            Place::File => None,
+            Place::Segments { folder, .. } => Some(folder),
+        }
+    }
+}
+
+fn locate(context: &Context, path: &Path) -> Result<Place> {
+    let (disk, trail) = (&context.disk, &mut Trail::new());
+    let (real, metadata) = disk.resolve(path, trail).at(path)?;
+    if metadata.is_dir() {
+        let id = Shelf::read(disk, path, trail)?.choose(disk, context.volume.as_deref())?;
+        return Ok(Place::Segments { folder: path.into(), id });
+    }
+    // A link to a segment need not be named like one.
+    let stem = |file: &Path| segments::stem(path::bytes(file.file_name()?));
+    let Some((file, stem)) = [path, &real].into_iter().find_map(|file| Some((file, stem(file)?)))
+    else {
+        return Ok(Place::File);
+    };
+    let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    Ok(match Shelf::read(disk, folder, trail)?.owner(disk, stem)? {
+        Some(id) => Place::Segments { folder: folder.into(), id },
+        None => Place::File,
+    })
+}
+
+fn read(context: &Context, path: &Path, place: &Place) -> Result<Reader> {
+    let open = |path: &Path| context.disk.open(path, &mut Trail::new());
+    let Place::Segments { folder, id } = place else { return read_file(context, open(path)?) };
+
+    let paths = Shelf::read(&context.disk, folder, &mut Trail::new())?.segments(*id);
+    let Some(first) = paths.first() else {
+        let cause = format!("a damaged volume: its first segment, {}, is missing", id.file_name(0));
+        return Err(Error::corrupt(cause));
+    };
+    let segments = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>>>()?;
+    // Whoever publishes a volume moves the old segment 0 away first.
+    if !open(first)?.stamp().same_bytes(segments[0].stamp()) {
+        return Err(Error::changed());
+    }
+    Ok(Reader::Volume(Arc::new(Volume::open(path, Some(*id), segments)?)))
+}
+
+fn read_file(context: &Context, source: Source) -> Result<Reader> {
+    let (head, path) = (source.head(8)?, source.path().to_owned());
+    if head.starts_with(archive::MAGIC) {
+        Cecal::open(source).map(Reader::Cecal)
+    } else if head.starts_with(pak::MAGIC) {
+        Pak::open(source, context.pepper).map(Reader::Pak)
+    } else if head.starts_with(volume::MAGIC_STEM) {
+        Ok(Reader::Volume(Arc::new(Volume::open(&path, None, vec![source])?)))
+    } else if path.file_name().and_then(|name| segments::stem(path::bytes(name))).is_some() {
+        Err(Error::corrupt("a segment of a volume whose first segment is missing or damaged"))
+    } else {
+        Err(foreign::explain(&source)?)
+    }
+}

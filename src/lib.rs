@@ -1,0 +1,53 @@
+//! Reads game assets from archives and loose folders, merged into one tree.
+//!
+//! This is the stack that `arcfs mount` shows, without FUSE. It reads `.cecal` archives,
+//! Polyphase's `Content.pak` and Static files, and NWBLot's cooked volumes. Depend on it with
+//! `default-features = false` to leave the program out.
+//!
+//! ```
+//! let assets = arcfs::Assets::builder()
+//!     .layer("tests/fixtures/cecal/game.cecal")
+//!     .layer("tests/fixtures/cecal/dlc.cecal")
+//!     .build()?;
+//!
+//! assert!(assets.read("assets/winter/snow.png")?.is_some());
+//! assert!(assets.read("assets/summer/sun.png")?.is_none());
+//! # Ok::<(), arcfs::Error>(())
+//! ```
+
+// The inner modules also serve the program. The full build shows what is really unused.
+#![cfg_attr(not(feature = "mount"), allow(dead_code, unused_imports))]
+
+// Each group uses only the groups above it.
+mod disk;
+mod error;
+mod glob;
+mod limits;
+mod path;
+mod source;
+
+mod archive;
+mod pak;
+mod volume;
+
+mod layer;
+
+mod tree;
+
+mod assets;
+
+pub use assets::{Assets, Builder, Reader};
+pub use error::{Error, ErrorKind, Result};
+pub use path::Case;
+
+#[cfg(test)]
+mod testing {
+    /// Bytes from hex digits, with spaces anywhere between them.
+    pub fn hex(text: &str) -> Vec<u8> {
+        let digits = text.replace(' ', "");
+        (0..digits.len())
+            .step_by(2)
+            .map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap())
+            .collect()
+    }
+}

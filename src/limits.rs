@@ -1,0 +1,38 @@
+//! Bounds on what one source may hold. They lie far above any real game, and keep a hostile
+//! archive from costing unbounded memory, time or stack.
+
+use crate::error::{Result, ensure};
+
+pub const ENTRIES: u64 = 10_000_000;
+pub const FOLDERS: usize = 2_000_000;
+pub const PATH_BYTES: usize = 16_384;
+/// Parts in one path.
+pub const DEPTH: usize = 512;
+/// Bytes in all the paths of one archive.
+pub const NAME_BYTES: u64 = 1 << 30;
+/// Bytes in a shader index, which is read whole.
+pub const SHADER_INDEX_BYTES: u64 = 1 << 30;
+
+pub fn check_entries(count: u64) -> Result<()> {
+    ensure!(count <= ENTRIES, unsupported, "{count} entries are over the limit of {ENTRIES}");
+    Ok(())
+}
+
+pub fn check_path_length(length: usize) -> Result<()> {
+    ensure!(
+        length <= PATH_BYTES,
+        unsupported,
+        "a path of {length} bytes is over the limit of {PATH_BYTES}"
+    );
+    Ok(())
+}
+
+pub fn check_depth(depth: usize) -> Result<()> {
+    ensure!(depth <= DEPTH, unsupported, "a path {depth} parts deep is over the limit of {DEPTH}");
+    Ok(())
+}
+
+pub fn check_name_bytes(total: u64) -> Result<()> {
+    ensure!(total <= NAME_BYTES, unsupported, "its paths are over the limit of 1 GiB in all");
+    Ok(())
+}

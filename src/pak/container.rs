@@ -1,0 +1,102 @@
+//! The header of a PLYOBF container. The scrambled data follows it.
+
+use zerocopy::little_endian::U32;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::{Keystream, Pepper, fnv32};
+
+const MAGIC: &[u8; 6] = b"PLYOBF";
+const VERSION: u8 = 1;
+const HAS_CHECKSUM: u8 = 1;
+pub const HEADER_SIZE: usize = size_of::<Header>();
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Header {
+    magic: [u8; 6],
+    version: u8,
+    flags: u8,
+    size: U32,
+    salt: U32,
+    checksum: U32,
+    header_check: U32,
+}
+
+impl Header {
+    pub fn new(size: u32, salt: u32, checksum: u32) -> Self {
+        let mut header = Self {
+            magic: *MAGIC,
+            version: VERSION,
+            flags: HAS_CHECKSUM,
+            size: size.into(),
+            salt: salt.into(),
+            checksum: checksum.into(),
+            header_check: 0.into(),
+        };
+        header.header_check = header.own_check().into();
+        header
+    }
+
+    /// To the engine, whatever fails one of these tests is a plain file.
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
+        let (header, _) = Self::read_from_prefix(bytes).ok()?;
+        let known = header.magic == *MAGIC && header.version == VERSION;
+        (known && header.header_check == header.own_check()).then_some(header)
+    }
+
+    fn own_check(&self) -> u32 {
+        fnv32::hash(&self.as_bytes()[..HEADER_SIZE - 4])
+    }
+
+    /// The length of the plain data.
+    pub fn size(&self) -> u64 {
+        self.size.get().into()
+    }
+
+    pub fn salt(&self) -> u32 {
+        self.salt.get()
+    }
+
+    /// FNV-1a of the plain data, if the container asks to be checked.
+    pub fn checksum(&self) -> Option<u32> {
+        (self.flags & HAS_CHECKSUM != 0).then(|| self.checksum.get())
+    }
+
+    pub fn keystream(&self, pepper: Pepper) -> Keystream {
+        Keystream::new(self.salt(), pepper)
+    }
+}
+
+/// A salt from a file's path and the hash of its content: the same from run to run, yet different
+/// for equal files.
+pub fn salt(path: &[u8], content_hash: u128) -> u32 {
+    xxhash_rust::xxh3::xxh3_64_with_seed(path, content_hash as u64) as u32
+}
+
+/// A whole container around `plain`.
+pub fn wrap(plain: &[u8], salt: u32, pepper: Pepper) -> Vec<u8> {
+    let header = Header::new(plain.len() as u32, salt, fnv32::hash(plain));
+    let mut container = [header.as_bytes(), plain].concat();
+    header.keystream(pepper).apply(0, &mut container[HEADER_SIZE..]);
+    container
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::hex;
+
+    #[test]
+    fn wraps_as_the_engine_does_and_knows_a_lookalike() {
+        let expected =
+            hex("504c594f4246 01 01 0c000000 f8d2c04c d66f9ae7 19b7ca4d 0ef8ff2dbc6384ef33818d62");
+        assert_eq!(wrap(b"print(\"hi\")\n", 0x4CC0_D2F8, Pepper::default()), expected);
+        assert!(Header::parse(&expected).is_some());
+        assert!(Header::parse(&expected[..23]).is_none());
+        for at in 0..HEADER_SIZE {
+            let mut altered = expected.clone();
+            altered[at] ^= 2;
+            assert!(Header::parse(&altered).is_none(), "{at}");
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Polyphase: the PLYOBF container, and `Content.pak`, which holds many of them.
+//!
+//! The scrambling is obfuscation, not encryption or DRM: all that undoes it is in every game.
+
+pub mod container;
+pub mod fnv32;
+mod keystream;
+mod layout;
+mod reader;
+pub mod rules;
+pub mod writer;
+
+pub use keystream::{Keystream, Pepper};
+pub use layout::{MAGIC, VERSION};
+pub use reader::Pak;

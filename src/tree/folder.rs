@@ -1,0 +1,275 @@
+//! One folder of the tree: names in a blob, and a small record for each.
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::Part;
+use crate::layer::File;
+use crate::path::{self, Case, SELF};
+
+#[derive(Clone)]
+pub enum Node {
+    File(File),
+    Folder(Arc<Folder>),
+}
+
+impl Node {
+    pub fn file(&self) -> Option<&File> {
+        match self {
+            Self::File(file) => Some(file),
+            Self::Folder(_) => None,
+        }
+    }
+
+    pub fn folder(&self) -> Option<&Arc<Folder>> {
+        match self {
+            Self::File(_) => None,
+            Self::Folder(folder) => Some(folder),
+        }
+    }
+
+    /// The file that its path stands for: a folder's is its `@self`.
+    pub fn own_file(&self) -> Option<&File> {
+        self.file().or_else(|| self.folder()?.get(SELF)?.own_file())
+    }
+
+    /// Whether a reader who has `self` needs no other node for `other`: they are one version of a
+    /// file, or both folders.
+    pub fn stands_for(&self, other: &Self) -> bool {
+        self.file().map(File::serial) == other.file().map(File::serial)
+    }
+}
+
+/// A folder's names, in bytewise order.
+#[derive(PartialEq)]
+pub struct Names {
+    case: Case,
+    text: Vec<u8>,
+    ends: Vec<u32>,
+    /// The positions in the order of `case`. Empty if that is the bytewise order.
+    folded: Vec<u32>,
+}
+
+impl Names {
+    pub(super) fn with_capacity(case: Case, count: usize, bytes: usize) -> Self {
+        Self {
+            case,
+            text: Vec::with_capacity(bytes),
+            ends: Vec::with_capacity(count),
+            folded: vec![],
+        }
+    }
+
+    /// Adds a name that follows the others, both bytewise and by the case rule.
+    pub(super) fn push(&mut self, pieces: &[&[u8]]) {
+        pieces.iter().for_each(|piece| self.text.extend_from_slice(piece));
+        self.ends.push(self.text.len() as u32);
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn get(&self, at: usize) -> &[u8] {
+        let start = at.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.text[start as usize..self.ends[at] as usize]
+    }
+
+    /// The position of the name that is `rank`th by the case rule.
+    fn by_rank(&self, rank: usize) -> usize {
+        self.folded.get(rank).map_or(rank, |&at| at as usize)
+    }
+
+    /// How many of the leading names satisfy `is_before`, which is given their number.
+    fn partition(&self, is_before: impl Fn(usize) -> bool) -> usize {
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if is_before(middle) { low = middle + 1 } else { high = middle }
+        }
+        low
+    }
+
+    pub fn find(&self, name: &[u8]) -> Option<usize> {
+        let compare = |rank| self.case.compare(self.get(self.by_rank(rank)), name);
+        let rank = self.partition(|rank| compare(rank).is_lt());
+        (rank < self.len() && compare(rank).is_eq()).then(|| self.by_rank(rank))
+    }
+
+    /// The position of the first name that is listed after `name`.
+    pub fn after(&self, name: &[u8]) -> usize {
+        self.partition(|at| self.get(at) <= name)
+    }
+}
+
+/// What a folder holds, at any depth.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub files: u64,
+    pub folders: u64,
+    /// Of 512 bytes, rounded up for each file.
+    pub blocks: u64,
+}
+
+pub struct Folder {
+    pub names: Arc<Names>,
+    nodes: Vec<Node>,
+    pub modified: SystemTime,
+    pub mode: u16,
+    pub totals: Totals,
+    pub subfolders: u32,
+    /// What it was merged from. An archive's own folder has none.
+    pub(super) parts: Vec<Part>,
+}
+
+impl Folder {
+    pub fn empty() -> Self {
+        Self::new(Case::Sensitive, Vec::<(&[u8], _)>::new(), UNIX_EPOCH)
+    }
+
+    /// The children are distinct by `case`, and in its order.
+    pub(super) fn new<N: AsRef<[u8]>>(
+        case: Case,
+        children: Vec<(N, Node)>,
+        modified: SystemTime,
+    ) -> Self {
+        let name = |at: u32| children[at as usize].0.as_ref();
+        let mut listed: Vec<u32> = (0..children.len() as u32).collect();
+        listed.sort_by_key(|&rank| name(rank));
+
+        let bytes = listed.iter().map(|&rank| name(rank).len()).sum();
+        let mut names = Names::with_capacity(case, children.len(), bytes);
+        listed.iter().for_each(|&rank| names.push(&[name(rank)]));
+        if listed.is_sorted() {
+            let mut nodes = Vec::with_capacity(children.len());
+            nodes.extend(children.into_iter().map(|(_, node)| node));
+            return Self::from_listing(names, nodes, modified);
+        }
+        names.folded = vec![0; listed.len()];
+        for (at, &rank) in (0..).zip(&listed) {
+            names.folded[rank as usize] = at;
+        }
+        let nodes = listed.iter().map(|&rank| children[rank as usize].1.clone()).collect();
+        Self::from_listing(names, nodes, modified)
+    }
+
+    pub(super) fn from_listing(mut names: Names, nodes: Vec<Node>, modified: SystemTime) -> Self {
+        names.text.shrink_to_fit();
+        let (mut totals, mut subfolders) = (Totals::default(), 0);
+        for node in &nodes {
+            let below = match node {
+                Node::File(file) => {
+                    Totals { files: 1, folders: 0, blocks: file.rough_size().div_ceil(512) }
+                }
+                Node::Folder(folder) => {
+                    subfolders += 1;
+                    Totals { folders: folder.totals.folders + 1, ..folder.totals }
+                }
+            };
+            totals.files += below.files;
+            totals.folders += below.folders;
+            totals.blocks = totals.blocks.saturating_add(below.blocks);
+        }
+        Self {
+            names: Arc::new(names),
+            nodes,
+            modified,
+            mode: 0o755,
+            totals,
+            subfolders,
+            parts: vec![],
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn child(&self, at: usize) -> (&[u8], &Node) {
+        (self.names.get(at), &self.nodes[at])
+    }
+
+    /// In bytewise order.
+    pub fn children(&self) -> impl Iterator<Item = (&[u8], &Node)> {
+        (0..self.len()).map(|at| self.child(at))
+    }
+
+    /// In the order of the case rule.
+    pub(super) fn children_by_rank(&self) -> impl Iterator<Item = (&[u8], &Node)> {
+        (0..self.len()).map(|rank| self.child(self.names.by_rank(rank)))
+    }
+
+    /// The child of that name, with the spelling in which it is listed.
+    pub fn find(&self, name: &[u8]) -> Option<(&[u8], &Node)> {
+        self.names.find(name).map(|at| self.child(at))
+    }
+
+    pub fn get(&self, name: &[u8]) -> Option<&Node> {
+        self.find(name).map(|(_, node)| node)
+    }
+
+    /// The node that the names lead to, with its path as it is listed.
+    pub fn descend<'a>(
+        self: &Arc<Self>,
+        names: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Option<(Vec<u8>, Node)> {
+        let (mut listed, mut node) = (Vec::new(), &Node::Folder(self.clone()));
+        for name in names {
+            let (spelling, child) = node.folder()?.find(name)?;
+            if !listed.is_empty() {
+                listed.push(b'/');
+            }
+            listed.extend_from_slice(spelling);
+            node = child;
+        }
+        Some((listed, node.clone()))
+    }
+
+    /// Every node at any depth, each folder before its children, with its path below `prefix`.
+    pub fn walk(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8], &Node)) {
+        self.walk_in(&mut prefix.to_vec(), visitor);
+    }
+
+    fn walk_in(&self, path: &mut Vec<u8>, visitor: &mut dyn FnMut(&[u8], &Node)) {
+        let length = path.len();
+        for (name, node) in self.children() {
+            if length != 0 {
+                path.push(b'/');
+            }
+            path.extend_from_slice(name);
+            visitor(path, node);
+            if let Node::Folder(folder) = node {
+                folder.walk_in(path, visitor);
+            }
+            path.truncate(length);
+        }
+    }
+
+    /// Every file at any depth, in bytewise order of its path below `prefix`.
+    pub fn files(&self, prefix: &[u8]) -> Vec<(Vec<u8>, File)> {
+        let mut files = Vec::new();
+        self.walk(prefix, &mut |path, node| {
+            files.extend(node.file().map(|file| (path.to_vec(), file.clone())));
+        });
+        files.sort_by(|a, b| a.0.cmp(&b.0));
+        files
+    }
+
+    /// Names each file that `new` adds, removes or replaces.
+    pub fn changes(&self, new: &Self, prefix: &[u8], changed: &mut dyn FnMut(&[u8])) {
+        let added = new.children().filter(|(name, _)| self.get(name).is_none());
+        let pairs = self.children().map(|(name, node)| (name, Some(node), new.get(name)));
+        for (name, old, new) in pairs.chain(added.map(|(name, node)| (name, None, Some(node)))) {
+            let [old_folder, new_folder] = [old, new].map(|node| node.and_then(Node::folder));
+            if old_folder.map(Arc::as_ptr) != new_folder.map(Arc::as_ptr) {
+                let empty = Arc::new(Self::empty());
+                let [old, new] = [old_folder, new_folder].map(|folder| folder.unwrap_or(&empty));
+                old.changes(new, &path::join(prefix, name), changed);
+            }
+            let [old, new] = [old, new].map(|node| node.and_then(Node::file).map(File::serial));
+            if old != new {
+                changed(&path::join(prefix, name));
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Builds the merged folders.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use super::{Folder, Node, Outcome, Part, Rules};
+use crate::error::Error;
+use crate::layer::{Context, Item, Warning};
+use crate::path;
+
+pub struct Merge<'a> {
+    pub rules: &'a Rules,
+    pub context: &'a Context,
+    /// Whether the tree starts at the layers' own roots.
+    pub starts_at_root: bool,
+}
+
+impl Merge<'_> {
+    /// The folder at `path`. It is `old` itself if that was made from the same parts.
+    pub fn folder(&self, parts: Vec<Part>, path: &[u8], old: Option<&Arc<Folder>>) -> Arc<Folder> {
+        let is_same = |old: &&Arc<Folder>| {
+            !parts.is_empty()
+                && old.parts.len() == parts.len()
+                && old.parts.iter().zip(&parts).all(|(a, b)| a.is_same(b))
+        };
+        match (&parts[..], old.filter(is_same)) {
+            ([Part::Packed(_, only)], _) if self.rules.exclude.is_empty() => return only.clone(),
+            (_, Some(old)) => return old.clone(),
+            _ => self.report_skipped(&parts, path),
+        }
+
+        let mut children = Vec::new();
+        let mut claims = self.rules.claims(&parts, self.starts_at_root && path.is_empty());
+        for rivals in self.rules.rivals(&mut claims) {
+            match self.rules.settle(rivals) {
+                Outcome::Nothing => {}
+                Outcome::File(name, _) | Outcome::Folder(name, _)
+                    if self.rules.excludes(path, name) => {}
+                Outcome::File(name, file) => children.push((name, Node::File(file.clone()))),
+                Outcome::Folder(name, parts) => {
+                    let old = old.and_then(|old| old.get(name)?.folder());
+                    let folder = self.folder(parts, &path::join(path, name), old);
+                    children.push((name, Node::Folder(folder)));
+                }
+            }
+        }
+        drop(claims);
+
+        let mut folder = Folder::new(self.rules.case, children, newest(&parts));
+        if let Some(old) = old {
+            if old.names == folder.names {
+                folder.names = old.names.clone();
+                folder.modified = folder.modified.max(old.modified);
+            } else if folder.modified <= old.modified {
+                // Tools notice a new or deleted file by its folder's time.
+                let later = old.modified.checked_add(Duration::from_micros(1));
+                folder.modified = SystemTime::now().max(later.unwrap_or(old.modified));
+            }
+        }
+        // Whoever mounts a layer means to share its root, but not a private folder within it.
+        if !path.is_empty() {
+            folder.mode = strictest(&parts);
+        }
+        folder.parts = parts;
+        Arc::new(folder)
+    }
+
+    fn report_skipped(&self, parts: &[Part], folder: &[u8]) {
+        for part in parts {
+            let Part::Loose(_, loose) = part else { continue };
+            for entry in &loose.entries {
+                if let Item::Skipped(skipped) = &entry.item
+                    && !self.rules.excludes(folder, &entry.name)
+                    && !self.rules.hidden.contains(skipped.path.as_os_str())
+                    && !skipped.was_reported.swap(true, Ordering::Relaxed)
+                {
+                    let error = Error::refused(&skipped.cause).at(&skipped.path);
+                    let unread = skipped.is_unread.then(|| path::join(folder, &entry.name));
+                    self.context.warnings.lock().push(Warning { error, unread, is_skip: true });
+                }
+            }
+        }
+    }
+}
+
+fn newest(parts: &[Part]) -> SystemTime {
+    let time = |part: &Part| match part {
+        Part::Packed(_, folder) => folder.modified,
+        Part::Loose(_, folder) => folder.modified,
+        Part::Own(file) => file.modified(),
+    };
+    parts.iter().map(time).max().unwrap_or(UNIX_EPOCH)
+}
+
+fn strictest(parts: &[Part]) -> u16 {
+    let mode = |part: &Part| match part {
+        Part::Packed(_, folder) => folder.mode,
+        Part::Loose(_, folder) => folder.mode,
+        Part::Own(_) => 0o777,
+    };
+    parts.iter().map(mode).fold(0o777, |all, mode| all & mode)
+}

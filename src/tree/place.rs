@@ -1,0 +1,271 @@
+//! Lays out an archive's flat list of paths as folders. No entry is ever dropped: one that cannot
+//! appear under its own path goes to `@renamed`, or in a volume to `@unnamed`.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Folder, Names, Node, hashed};
+use crate::error::{Error, Result, ensure};
+use crate::layer::{Archive, File, Format};
+use crate::limits;
+use crate::path::{self, Case, Escaped, NAME_MAX, SELF};
+use crate::source::ReadAt;
+use crate::volume::{Naming, Volume, kind};
+
+const RENAMED: &[u8] = b"@renamed";
+
+pub struct Placed {
+    pub root: Arc<Folder>,
+    /// The entries that are not under their own path, in order.
+    pub odd: Vec<u32>,
+}
+
+/// `naming` is given for a volume.
+pub fn place(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> Result<Placed> {
+    let shader_paths: HashMap<usize, Vec<u8>> = naming.map(shader_paths).unwrap_or_default();
+    let path_of = |entry: u32| match naming {
+        None => archive.stored_path(entry as usize),
+        Some(naming) => naming
+            .name(entry as usize)
+            .filter(|name| hashed::is_faithful(name))
+            .or_else(|| shader_paths.get(&(entry as usize)).map(Vec::as_slice)),
+    };
+    let mut layout = Layout::new(archive, case);
+    for entry in 0..archive.len() as u32 {
+        layout.add(entry, path_of(entry))?;
+    }
+    let root = layout.build(0, Vec::new(), &path_of);
+    let mut odd = layout.odd;
+    odd.sort_unstable();
+
+    let root = match archive.volume() {
+        _ if odd.is_empty() => root,
+        Some(volume) => graft(&root, hashed::UNNAMED, unnamed(archive, volume, &odd, case)?, case),
+        None => graft(&root, RENAMED, renamed(archive, &odd, root.get(RENAMED), case), case),
+    };
+    Ok(Placed { root: Arc::new(root), odd })
+}
+
+/// The warning about an archive's renamed entries.
+pub fn describe_renamed(archive: &Archive, odd: &[u32]) -> Error {
+    let describe = |&entry: &u32| {
+        let path = archive.stored_path(entry as usize).unwrap_or_default();
+        let cause = match path::parts(path).find(|part| !path::is_safe(part)) {
+            Some(b"..") => "leads out of the archive",
+            Some(part) if part.len() > NAME_MAX => "has a part over 255 bytes",
+            Some(_) => "has a NUL",
+            None if path::parts(path).next().is_none() => "is empty",
+            None => "repeats a name",
+        };
+        let more = if path.len() > 80 { "..." } else { "" };
+        format!("'{}{more}' {cause}", Escaped(&path[..path.len().min(80)]))
+    };
+    let mut examples: Vec<_> = odd.iter().take(5).map(describe).collect();
+    examples.extend((odd.len() > 5).then(|| format!("and {} more", odd.len() - 5)));
+    Error::corrupt(format!("odd names are shown under @renamed/: {}", examples.join(", ")))
+}
+
+/// Only those that lead back to their entry's hash.
+fn shader_paths(naming: &Naming) -> HashMap<usize, Vec<u8>> {
+    let mut paths = HashMap::default();
+    for (entry, shader, name) in naming.shaders() {
+        let path = hashed::shader_path(shader, name.filter(|name| hashed::is_faithful(name)));
+        if hashed::identify(&path::normalise(&path)).hash == shader.record.entry {
+            paths.insert(entry, path);
+        }
+    }
+    paths
+}
+
+#[derive(Default)]
+struct Draft<'a> {
+    /// The bytewise first of its spellings.
+    name: &'a [u8],
+    folders: Vec<u32>,
+    files: Vec<u32>,
+}
+
+struct Layout<'a> {
+    archive: &'a Arc<Archive>,
+    case: Case,
+    /// The root is the first.
+    drafts: Vec<Draft<'a>>,
+    by_name: HashMap<(u32, Cow<'a, [u8]>), u32>,
+    /// The draft that a stored folder path leads to, so that most entries cost one lookup.
+    by_prefix: HashMap<&'a [u8], Option<u32>>,
+    odd: Vec<u32>,
+}
+
+/// The text before the last part that means something, and that part.
+fn split_stored(mut path: &[u8]) -> Option<(&[u8], &[u8])> {
+    loop {
+        let at = path.iter().rposition(|&byte| path::is_separator(byte));
+        let (prefix, name) = at.map_or((&path[..0], path), |at| (&path[..at], &path[at + 1..]));
+        if !matches!(name, b"" | b".") {
+            return Some((prefix, name));
+        }
+        path = at.map(|_| prefix)?;
+    }
+}
+
+impl<'a> Layout<'a> {
+    fn new(archive: &'a Arc<Archive>, case: Case) -> Self {
+        let (by_name, by_prefix) = Default::default();
+        Self { archive, case, drafts: vec![Draft::default()], by_name, by_prefix, odd: Vec::new() }
+    }
+
+    fn add(&mut self, entry: u32, path: Option<&'a [u8]>) -> Result<()> {
+        let folder = match path.and_then(split_stored).filter(|(_, name)| path::is_safe(name)) {
+            Some((prefix, _)) => match self.by_prefix.get(prefix) {
+                Some(&known) => known,
+                None => {
+                    let folder = self.make_folders(prefix)?;
+                    *self.by_prefix.entry(prefix).or_insert(folder)
+                }
+            },
+            None => None,
+        };
+        match folder {
+            Some(folder) => self.drafts[folder as usize].files.push(entry),
+            None => self.odd.push(entry),
+        }
+        Ok(())
+    }
+
+    fn make_folders(&mut self, prefix: &'a [u8]) -> Result<Option<u32>> {
+        limits::check_depth(path::parts(prefix).count() + 1)?;
+        if !path::parts(prefix).all(path::is_safe) {
+            return Ok(None);
+        }
+        let mut at = 0;
+        for name in path::parts(prefix) {
+            let (parent, fresh) = (at, self.drafts.len() as u32);
+            at = *self.by_name.entry((parent, self.case.key(name))).or_insert(fresh);
+            if at == fresh {
+                let most = limits::FOLDERS;
+                ensure!(self.drafts.len() <= most, unsupported, "over the limit of {most} folders");
+                self.drafts[parent as usize].folders.push(at);
+                self.drafts.push(Draft { name, ..Draft::default() });
+            }
+            let draft = &mut self.drafts[at as usize];
+            // A volume folds only ASCII, so under another spelling the entry would change its hash.
+            if self.archive.format() == Format::Volume && !draft.name.eq_ignore_ascii_case(name) {
+                return Ok(None);
+            }
+            draft.name = draft.name.min(name);
+        }
+        Ok(Some(at))
+    }
+
+    /// `own` holds the entries whose path is this folder's.
+    fn build(
+        &mut self,
+        at: u32,
+        own: Vec<u32>,
+        path_of: &impl Fn(u32) -> Option<&'a [u8]>,
+    ) -> Folder {
+        let Draft { folders, files, .. } = std::mem::take(&mut self.drafts[at as usize]);
+        let name_of = |entry| path_of(entry).and_then(split_stored).unwrap_or_default().1;
+        let mut members: Vec<(&[u8], Member)> = Vec::with_capacity(folders.len() + files.len());
+        members.extend(
+            folders.into_iter().map(|at| (self.drafts[at as usize].name, Member::Folder(at))),
+        );
+        members.extend(own.into_iter().map(|entry| (SELF, Member::File(entry))));
+        members.extend(files.into_iter().map(|entry| (name_of(entry), Member::File(entry))));
+
+        // Of two entries with one name the first record wins, as in the engines. Only a cecal's
+        // records are in an order that someone chose; the others' spellings go bytewise.
+        let (case, by_spelling) = (self.case, self.archive.format() != Format::Cecal);
+        let rank = |&(name, member): &(&'a [u8], Member)| {
+            (matches!(member, Member::File(_)), by_spelling.then_some(name), member)
+        };
+        members.sort_unstable_by(|a, b| case.compare(a.0, b.0).then_with(|| rank(a).cmp(&rank(b))));
+
+        let mut children = Vec::with_capacity(members.len());
+        for group in members.chunk_by(|a, b| case.same(a.0, b.0)) {
+            let (name, first) = group[0];
+            let others = group[1..].iter().filter_map(|&(spelling, member)| match member {
+                Member::File(entry) => Some((spelling, entry)),
+                Member::Folder(_) => None,
+            });
+            let node = match first {
+                Member::File(entry) => {
+                    self.odd.extend(others.map(|(_, entry)| entry));
+                    Node::File(File::Packed(self.archive.clone(), entry))
+                }
+                Member::Folder(at) => {
+                    let is_volume = self.archive.format() == Format::Volume;
+                    let (own, unfaithful): (Vec<_>, Vec<_>) = others.partition(|(spelling, _)| {
+                        !is_volume || spelling.eq_ignore_ascii_case(name)
+                    });
+                    self.odd.extend(unfaithful.iter().map(|(_, entry)| entry));
+                    let own = own.into_iter().map(|(_, entry)| entry).collect();
+                    Node::Folder(Arc::new(self.build(at, own, path_of)))
+                }
+            };
+            children.push((name, node));
+        }
+        drop(members);
+        Folder::new(case, children, self.archive.modified)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Member {
+    Folder(u32),
+    File(u32),
+}
+
+/// `root`, with `folder` in place of whatever it has under `name`.
+fn graft(root: &Folder, name: &[u8], folder: Folder, case: Case) -> Folder {
+    let others = root.children_by_rank().filter(|(other, _)| !case.same(other, name));
+    let mut children: Vec<_> = others.map(|(name, node)| (name, node.clone())).collect();
+    children.push((name, Node::Folder(Arc::new(folder))));
+    children.sort_by(|a, b| case.compare(a.0, b.0));
+    Folder::new(case, children, root.modified)
+}
+
+/// Each name is the entry's number, then the end of its last part. The archive may have a
+/// `@renamed` of its own, whose content stays.
+fn renamed(archive: &Arc<Archive>, odd: &[u32], own: Option<&Node>, case: Case) -> Folder {
+    let own_folder = own.and_then(Node::folder);
+    let mut children: Vec<(Vec<u8>, Node)> = match own_folder {
+        Some(folder) => folder.children().map(|(name, node)| (name.into(), node.clone())).collect(),
+        None => own.map(|file| (SELF.into(), file.clone())).into_iter().collect(),
+    };
+    for &entry in odd {
+        let path = archive.stored_path(entry as usize).unwrap_or_default();
+        let last = String::from_utf8_lossy(path::parts(path).next_back().unwrap_or(b"entry"));
+        let start = (last.len().saturating_sub(200)..).find(|&at| last.is_char_boundary(at));
+        let tail = last[start.unwrap_or(0)..].replace(char::is_control, "_");
+        let name = (0..)
+            .map(|retry| {
+                if retry == 0 {
+                    format!("{entry}-{tail}")
+                } else {
+                    format!("{entry}.{retry}-{tail}")
+                }
+            })
+            .find(|name| own_folder.is_none_or(|folder| folder.get(name.as_bytes()).is_none()));
+        let file = File::Packed(archive.clone(), entry);
+        children.push((name.unwrap_or_default().into(), Node::File(file)));
+    }
+    children.sort_by(|a, b| case.compare(&a.0, &b.0));
+    Folder::new(case, children, archive.modified)
+}
+
+/// The entries are in hash order, which is also the order of their names.
+fn unnamed(archive: &Arc<Archive>, volume: &Volume, odd: &[u32], case: Case) -> Result<Folder> {
+    let mut names = Names::with_capacity(case, odd.len(), odd.len() * (129 + kind::LONGEST));
+    for &entry in odd {
+        let (record, mut tag) = (&volume.records()[entry as usize], [0; kind::TAG_SIZE]);
+        if record.size.get() >= tag.len() as u64 {
+            volume.read_at(record.offset.get(), &mut tag)?;
+        }
+        names.push(&[&record.hash.digits(), b".", kind::of(&tag).as_bytes()]);
+    }
+    let nodes = odd.iter().map(|&entry| Node::File(File::Packed(archive.clone(), entry))).collect();
+    Ok(Folder::from_listing(names, nodes, archive.modified))
+}

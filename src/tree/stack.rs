@@ -1,0 +1,386 @@
+//! A stack of layers, and the tree that they make.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::claims::whiteout_target;
+use super::merge::Merge;
+use super::place::{self, Placed};
+use super::{Claim, Folder, Node, Outcome, Part, Rules, hashed};
+use crate::archive;
+use crate::disk::{Disk, Trail};
+use crate::error::{At, Error, Result};
+use crate::glob::Globs;
+use crate::layer::{
+    ArchiveLayer, Changes, Context, File, Format, Layer, LooseLayer, NameSource, Spec, Warning,
+    game,
+};
+use crate::pak::Pepper;
+use crate::path::{self, Case, Escaped};
+use crate::volume::segments::Shelf;
+use crate::volume::{NameHash, Naming};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// From the bottom up.
+    pub layers: Vec<Spec>,
+    /// `None` ignores case if any layer's engine does.
+    pub case: Option<Case>,
+    pub subdir: Vec<u8>,
+    pub exclude: Vec<String>,
+    pub names: Vec<PathBuf>,
+    pub pepper: Pepper,
+    pub volume: Option<String>,
+    pub raw: bool,
+    /// Links may not lead out of their layer.
+    pub confine: bool,
+    /// The real paths of loose files and folders to leave out.
+    pub hidden: Vec<PathBuf>,
+}
+
+/// An archive laid out as folders.
+struct View {
+    placed: Placed,
+    /// With the names that other layers lend.
+    naming: Option<Arc<Naming>>,
+}
+
+pub struct Stack {
+    context: Arc<Context>,
+    layers: Vec<Layer>,
+    /// One for each layer; `None` for a loose one.
+    views: Vec<Option<View>>,
+    rules: Rules,
+    subdir: Vec<u8>,
+    hidden: Vec<PathBuf>,
+    /// The layer that is a game's folder.
+    game: Option<usize>,
+    root: Arc<Folder>,
+}
+
+impl Stack {
+    pub fn open(options: &Options, disk: Disk) -> Result<Self> {
+        let context = Arc::new(Context {
+            disk,
+            pepper: options.pepper,
+            raw: options.raw,
+            confine: options.confine,
+            volume: options.volume.clone(),
+            names: options.names.iter().map(|path| NameSource::new(path)).collect::<Result<_>>()?,
+            ..Context::default()
+        });
+        let (layers, game) = open_layers(&context, &options.layers)?;
+
+        let has = |format| layers.iter().any(|layer| layer.format() == Some(format));
+        let folds = has(Format::Cecal) || has(Format::Volume);
+        let case = options.case.unwrap_or(if folds { Case::Insensitive } else { Case::Sensitive });
+        let is_cecal =
+            |number: usize| layers.get(number).and_then(Layer::format) == Some(Format::Cecal);
+        let rules = Rules {
+            case,
+            keep_both: has(Format::Volume),
+            exclude: Globs::new(&options.exclude, case)?,
+            hidden: HashSet::default(),
+            exception: game
+                .filter(|game| is_cecal(game + 1))
+                .map(|game| (archive::rules::SETTINGS, game)),
+        };
+        let mut stack = Self {
+            views: layers.iter().map(|_| None).collect(),
+            subdir: path::normalise(&options.subdir),
+            hidden: options.hidden.clone(),
+            root: Arc::new(Folder::empty()),
+            context,
+            layers,
+            rules,
+            game,
+        };
+        stack.rebuild(false)?;
+        if stack.root_parts().is_empty() {
+            let cause = format!("--subdir {}: the tree has no such folder", Escaped(&stack.subdir));
+            return Err(Error::refused(cause));
+        }
+        Ok(stack)
+    }
+
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub fn layers(&self) -> &[Layer] {
+        &self.layers
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    pub fn root(&self) -> &Arc<Folder> {
+        &self.root
+    }
+
+    pub fn game(&self) -> Option<usize> {
+        self.game
+    }
+
+    pub fn has_subdir(&self) -> bool {
+        !self.subdir.is_empty()
+    }
+
+    /// The archive, if it is the only layer.
+    pub fn sole_archive(&self) -> Option<&ArchiveLayer> {
+        self.layers.first().filter(|_| self.layers.len() == 1)?.archive()
+    }
+
+    /// The names known for a layer that is a volume.
+    pub fn naming(&self, layer: usize) -> Option<&Naming> {
+        self.views[layer].as_ref()?.naming.as_deref()
+    }
+
+    pub fn take_warnings(&self) -> Vec<Warning> {
+        std::mem::take(&mut self.context.warnings.lock())
+    }
+
+    /// Fails if there are volumes, and none is the one that was asked for by name.
+    pub fn check_volume_name(&self) -> Result<()> {
+        let Some(wanted) = &self.context.volume else { return Ok(()) };
+        let volumes = || self.layers.iter().filter_map(Layer::archive);
+        let found = volumes()
+            .filter_map(ArchiveLayer::volume_name)
+            .any(|name| name.eq_ignore_ascii_case(wanted));
+        let Some(folder) = volumes().find_map(ArchiveLayer::segment_folder).filter(|_| !found)
+        else {
+            return Ok(());
+        };
+        let there = Shelf::read(&self.context.disk, folder, &mut Trail::new())?
+            .describe(&self.context.disk)?;
+        Err(Error::refused(format!("no volume named '{wanted}' was given; here are: {there}"))
+            .at(folder))
+    }
+
+    /// Takes in changes to the loose layers.
+    pub fn refresh(&mut self, changes: &Changes) -> Result<()> {
+        let mut changed = false;
+        for layer in &mut self.layers {
+            if let Layer::Loose(layer) = layer {
+                changed |= layer.refresh(&self.context, changes);
+            }
+        }
+        if changed { self.rebuild(true) } else { Ok(()) }
+    }
+
+    /// Puts a new version of an archive in place of the old one, which stays if that fails.
+    pub fn replace(&mut self, number: usize, next: ArchiveLayer) -> Result<()> {
+        let old_layer = std::mem::replace(&mut self.layers[number], Layer::Archive(next));
+        let old_view = self.views[number].take();
+        self.rebuild(true)
+            .inspect_err(|_| (self.layers[number], self.views[number]) = (old_layer, old_view))
+    }
+
+    fn rebuild(&mut self, has_tree: bool) -> Result<()> {
+        for number in 0..self.layers.len() {
+            self.lay_out(number).at(self.layers[number].path())?;
+        }
+        let archives = self.layers.iter().filter_map(Layer::archive);
+        let archives = archives.flat_map(|layer| layer.survey().real_paths());
+        let cover = self.context.disk.cover.iter().map(|cover| &*cover.real);
+        let hidden: HashSet<OsString> = archives
+            .chain(cover)
+            .chain(self.hidden.iter().map(PathBuf::as_path))
+            .map(Into::into)
+            .collect();
+
+        let old = (has_tree && hidden == self.rules.hidden).then_some(&self.root);
+        self.rules.hidden = hidden;
+        let merge = Merge {
+            rules: &self.rules,
+            context: &self.context,
+            starts_at_root: !self.has_subdir(),
+        };
+        self.root = merge.folder(self.root_parts(), b"", old);
+        Ok(())
+    }
+
+    /// Brings the view of an archive up to date.
+    fn lay_out(&mut self, number: usize) -> Result<()> {
+        let Some(layer) = self.layers[number].archive() else { return Ok(()) };
+        let naming = self.borrow_names(number, layer);
+        let is_same = |view: &View| match (&view.naming, &naming) {
+            (Some(old), Some(new)) => Arc::ptr_eq(old, new) || old == new,
+            _ => true,
+        };
+        if !self.views[number].as_ref().is_some_and(is_same) {
+            let placed = place::place(layer.archive(), naming.as_deref(), self.rules.case)?;
+            if naming.is_none() && !placed.odd.is_empty() {
+                self.context
+                    .warn(place::describe_renamed(layer.archive(), &placed.odd).at(layer.path()));
+            }
+            self.views[number] = Some(View { placed, naming });
+        }
+        Ok(())
+    }
+
+    /// A volume's own names, and those that the paths of the other layers reveal.
+    fn borrow_names(&self, number: usize, layer: &ArchiveLayer) -> Option<Arc<Naming>> {
+        let (own, volume) = (layer.naming()?, layer.archive().volume()?);
+        if self.layers.len() == 1 || own.count() == volume.records().len() {
+            return Some(own.clone());
+        }
+        let mut naming = Naming::clone(own);
+        let mut offer = |shown: &[u8]| {
+            let name =
+                if shown.contains(&b'@') { hashed::identify(shown).name } else { Some(shown) };
+            name.map(|name| naming.offer(volume, name));
+        };
+        for (_, other) in self.layers.iter().enumerate().filter(|&(other, _)| other != number) {
+            match other {
+                Layer::Loose(other) => other.root().visit(b"", &mut |path, file| {
+                    let (folder, name) = path::split(path);
+                    match whiteout_target(name, file) {
+                        Some(target) => offer(&path::join(folder, target)),
+                        None => offer(path),
+                    }
+                }),
+                Layer::Archive(other) => {
+                    let (archive, names) = (other.archive(), other.naming());
+                    let name = |entry| archive.stored_path(entry).or_else(|| names?.name(entry));
+                    (0..archive.len())
+                        .filter_map(name)
+                        .for_each(|path| offer(&path::normalise(path)));
+                    let shaders = names.iter().flat_map(|names| names.shaders());
+                    shaders.filter_map(|(.., name)| name).for_each(&mut offer);
+                }
+            }
+        }
+        Some(if naming == **own { own.clone() } else { Arc::new(naming) })
+    }
+
+    /// What the layers bring to the root of the tree. Nothing, if its folder does not exist.
+    pub fn root_parts(&self) -> Vec<Part> {
+        let part = |(number, (layer, view)): (usize, (&Layer, &Option<View>))| match layer {
+            Layer::Loose(layer) => Some(Part::Loose(number, layer.root().clone())),
+            Layer::Archive(_) => Some(Part::Packed(number, view.as_ref()?.placed.root.clone())),
+        };
+        let mut parts: Vec<_> =
+            self.layers.iter().zip(&self.views).enumerate().filter_map(part).collect();
+        for name in path::parts(&self.subdir) {
+            // The way may lead through the mount point, which is otherwise hidden.
+            let is_it = |claim: &Claim| self.rules.case.same(claim.name, name);
+            parts = match self.rules.settle(&mut self.rules.claims_where(&parts, false, is_it)) {
+                Outcome::Folder(_, parts) => parts,
+                _ => Vec::new(),
+            };
+        }
+        parts
+    }
+
+    /// The layers that have something at `path`: first the one that serves it, then those that it
+    /// hides or, for a folder, merges with, from the top down.
+    pub fn providers(&self, path: &[u8]) -> Vec<usize> {
+        let mut parts = self.root_parts();
+        let mut layers: Vec<_> = parts.iter().rev().map(Part::layer).collect();
+        // What a folder that lost holds at the same path is hidden too.
+        let mut lost: Vec<Part> = Vec::new();
+        for (depth, name) in
+            path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).enumerate()
+        {
+            let is_it = |claim: &Claim| {
+                self.rules.case.same(claim.name, name) && !self.rules.is_hidden(claim)
+            };
+            let mut rivals =
+                self.rules.claims_where(&parts, depth == 0 && !self.has_subdir(), is_it);
+            let outcome = self.rules.settle(&mut rivals);
+            rivals.reverse();
+            rivals.sort_by_key(|claim| claim.lost_to.is_some());
+            let standing = rivals.iter().take_while(|claim| claim.lost_to.is_none()).count();
+            rivals.extend(self.rules.claims_where(&lost, false, is_it).iter().rev());
+
+            layers = rivals
+                .iter()
+                .filter(|claim| !claim.is_whiteout())
+                .map(|claim| claim.layer)
+                .collect();
+            let still_lost = rivals[standing..].iter().filter(|claim| claim.is_folder());
+            (lost, parts) = (
+                still_lost.filter_map(Claim::part).collect(),
+                if let Outcome::Folder(_, parts) = outcome { parts } else { Vec::new() },
+            );
+        }
+        let mut seen = HashSet::default();
+        layers.retain(|layer| seen.insert(*layer));
+        layers
+    }
+
+    /// What is at a path that a user typed, with the path as it is listed.
+    pub fn find(&self, path: &[u8]) -> Option<(Vec<u8>, Node)> {
+        // A loose file's name can have a `\` in it.
+        let literal = path.split(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."));
+        self.root.descend(literal).or_else(|| self.root.descend(path::parts(path)))
+    }
+
+    /// The file that a game would get for this path, even one whose name the tree does not know.
+    pub fn find_file(&self, path: &[u8]) -> Option<File> {
+        let known = self.find(path).and_then(|(_, node)| node.own_file().cloned());
+        let tidy = path::normalise(path);
+        if known.is_some() || self.rules.exclude.covers(&tidy) {
+            return known;
+        }
+        let names = [path, &tidy].map(|path| path::join(&self.subdir, path));
+        let unnamed = |(layer, view): (&Layer, &Option<View>)| {
+            let (archive, odd) = (layer.archive()?.archive(), &view.as_ref()?.placed.odd);
+            let entry =
+                names.iter().find_map(|name| archive.volume()?.find(&NameHash::of(name)))? as u32;
+            odd.binary_search(&entry).is_ok().then(|| File::Packed(archive.clone(), entry))
+        };
+        self.layers.iter().zip(&self.views).rev().find_map(unnamed)
+    }
+
+    /// Every file, by path. Where the tree is one archive, the folders in each path are spelled as
+    /// that entry spells them, and not as they are listed.
+    pub fn files_as_stored(&self) -> Vec<(Vec<u8>, File)> {
+        let mut files = self.root.files(b"");
+        if self.sole_archive().is_some() && self.rules.case == Case::Insensitive {
+            for (listed, file) in &mut files {
+                let File::Packed(archive, entry) = file else { continue };
+                let entry = *entry as usize;
+                let stored = archive.stored_path(entry).or_else(|| self.naming(0)?.name(entry));
+                let stored = path::normalise(stored.unwrap_or_default());
+                if self.rules.case.same(&stored, listed) {
+                    *listed = stored;
+                }
+            }
+            files.sort_by(|a, b| a.0.cmp(&b.0));
+        }
+        files
+    }
+
+    pub fn layer_path(&self, file: &File) -> &Path {
+        self.layers[file.layer()].path()
+    }
+}
+
+/// Also returns the number of the layer that is a game's folder.
+fn open_layers(context: &Arc<Context>, specs: &[Spec]) -> Result<(Vec<Layer>, Option<usize>)> {
+    let (mut layers, mut game) = (Vec::new(), None);
+    for spec in specs {
+        let number = layers.len();
+        layers.push(match spec {
+            Spec::Source(path) => Layer::open(context, path, number)?,
+            Spec::Loose(path) | Spec::Game(path) => {
+                Layer::Loose(LooseLayer::open(context, path, number)?)
+            }
+        });
+        if let Spec::Game(folder) = spec {
+            let archive = game::find_archive(context, folder, number + 1)?;
+            game = archive.as_ref().map(|_| number);
+            layers.extend(archive.map(Layer::Archive));
+        }
+    }
+    if layers.is_empty() {
+        return Err(Error::refused("no layer was given"));
+    }
+    Ok((layers, game))
+}

@@ -1,0 +1,22 @@
+//! NWBLot cooked volumes, and the files around them.
+//!
+//! A volume maps 64-byte name hashes to byte ranges, over one or more segment files. It holds no
+//! path text and no checksums.
+
+pub mod artifact;
+mod hash;
+pub mod kind;
+mod layout;
+pub mod namesym;
+mod naming;
+pub mod nwb;
+mod reader;
+pub mod segments;
+pub mod shaders;
+pub mod writer;
+
+pub use hash::{NameHash, canonical, fnv64};
+pub use layout::{MAGIC, MAGIC_STEM, VERSION};
+pub use naming::Naming;
+pub use reader::Volume;
+pub use segments::VolumeId;

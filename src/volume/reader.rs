@@ -1,0 +1,162 @@
+//! Opens a volume by the checks of the engine's loader, and reads across its segments.
+
+use std::path::{Path, PathBuf};
+
+use memmap2::MmapMut;
+use zerocopy::FromBytes;
+
+use super::layout::{HEADER_SIZE, Header, MAGIC, MAGIC_STEM, RECORD_SIZE, Record};
+use super::{NameHash, VolumeId};
+use crate::error::{At, Error, Result, ensure};
+use crate::limits;
+use crate::path::{Escaped, shown};
+use crate::source::{ReadAt, Source};
+
+pub struct Volume {
+    /// The folder or file by which it was opened.
+    path: PathBuf,
+    segments: Vec<Source>,
+    header: Header,
+    /// The records, in hash order.
+    index: MmapMut,
+}
+
+impl Volume {
+    /// `segments` is not empty. `id` serves to name a missing segment.
+    pub fn open(path: &Path, id: Option<VolumeId>, segments: Vec<Source>) -> Result<Self> {
+        let first = &segments[0];
+        let header = read_header(first).at(first.path())?;
+        check_segments(&header, id, &segments).at(path)?;
+        let mut index = first.read_index(HEADER_SIZE, header.index_size.get()).at(path)?;
+        let records = <[Record]>::mut_from_bytes(&mut index).expect("the index is whole records");
+        for Record { hash, offset, size } in &*records {
+            let end = offset.get().checked_add(size.get());
+            let inside = offset.get() >= header.metadata_size.get()
+                && end.is_some_and(|end| end <= header.next_free.get());
+            ensure!(
+                inside,
+                corrupt,
+                "entry {hash} ({size} bytes at {offset}) lies outside the data"
+            );
+        }
+        records.sort_unstable_by(|a, b| a.hash.cmp(&b.hash));
+        for pair in records.windows(2) {
+            ensure!(
+                pair[0].hash != pair[1].hash,
+                corrupt,
+                "the hash {} occurs twice",
+                pair[0].hash
+            );
+        }
+        Ok(Self { path: path.into(), segments, header, index })
+    }
+
+    pub fn records(&self) -> &[Record] {
+        <[Record]>::ref_from_bytes(&self.index).expect("the index is whole records")
+    }
+
+    pub fn find(&self, hash: &NameHash) -> Option<usize> {
+        self.records().binary_search_by(|record| record.hash.cmp(hash)).ok()
+    }
+
+    pub fn segments(&self) -> &[Source] {
+        &self.segments
+    }
+
+    pub fn segment_size(&self) -> u64 {
+        self.header.segment_size.get()
+    }
+
+    pub fn metadata_size(&self) -> u64 {
+        self.header.metadata_size.get()
+    }
+
+    /// Whether this could be a copy that is still under way: some segments are those of `old`
+    /// and some are not. The loader's checks pass such a mixture when the sizes happen to agree.
+    pub fn may_be_mixed_with(&self, old: &Self) -> bool {
+        let same = |(a, b): (&Source, &Source)| a.stamp().same_bytes(b.stamp());
+        let kept = self.segments.iter().zip(&old.segments).map(same).collect::<Vec<_>>();
+        kept.contains(&true) && kept.contains(&false) && !self.is_an_edit_of(old)
+    }
+
+    /// Whether the engine's editing in place could have made this from `old`. It appends
+    /// payloads, and rewrites the index.
+    pub fn is_an_edit_of(&self, old: &Self) -> bool {
+        let plausible = |record: &Record| {
+            record.offset.get() >= old.header.next_free.get()
+                || old.find(&record.hash).is_some_and(|entry| old.records()[entry] == *record)
+        };
+        self.segments[0].stamp().same_file(old.segments[0].stamp())
+            && self.records() != old.records()
+            && self.records().iter().all(plausible)
+    }
+}
+
+fn read_header(first: &Source) -> Result<Header> {
+    let head = first.head(HEADER_SIZE as usize)?;
+    let header = Header::read_from_bytes(&head).map_err(|_| {
+        Error::corrupt(format!("cut off: {} bytes hold no volume header", first.size()))
+    })?;
+    let Header { magic, segment_size, metadata_size, count, index_size, next_free } = &header;
+    ensure!(magic.starts_with(MAGIC_STEM), corrupt, "a damaged volume: segment 0 lacks the magic");
+    ensure!(
+        magic == MAGIC,
+        unsupported,
+        "volume version {} is unsupported: this arcfs reads version 1",
+        Escaped(&magic[MAGIC_STEM.len()..][..1])
+    );
+    let metadata = metadata_size.get();
+    ensure!(
+        HEADER_SIZE < metadata && metadata < segment_size.get() && metadata <= next_free.get(),
+        corrupt,
+        "inconsistent header: metadata size {metadata}, segment size {segment_size}, end {next_free}"
+    );
+    ensure!(
+        count.get().checked_mul(RECORD_SIZE) == Some(index_size.get())
+            && index_size.get() <= metadata - HEADER_SIZE,
+        corrupt,
+        "inconsistent header: {count} entries, an index of {index_size} bytes, room for {metadata}"
+    );
+    limits::check_entries(count.get())?;
+    Ok(header)
+}
+
+fn check_segments(header: &Header, id: Option<VolumeId>, segments: &[Source]) -> Result<()> {
+    let (full, needed, count) = (header.segment_size.get(), header.next_free.get(), segments.len());
+    ensure!(full.checked_mul(count as u64).is_some(), corrupt, "its segment size overflows");
+    for (number, segment) in segments.iter().enumerate() {
+        let size = segment.size();
+        ensure!(
+            size == full || (number + 1 == count && (1..full).contains(&size)),
+            corrupt,
+            "segment {number} ({}) has {size} bytes, but the segment size is {full}",
+            shown(segment.path())
+        );
+    }
+    let total: u64 = segments.iter().map(Source::size).sum();
+    if total < needed && total % full == 0 {
+        let name =
+            id.map_or("it is found by the first one's name".into(), |id| id.file_name(count));
+        return Err(Error::corrupt(format!("segment {count} of the volume is missing ({name})")));
+    }
+    ensure!(total >= needed, corrupt, "cut off: its segments hold {total} of {needed} bytes");
+    Ok(())
+}
+
+impl ReadAt for Volume {
+    fn read_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> Result<()> {
+        let full = self.segment_size();
+        while !buffer.is_empty() {
+            let (number, position) = (offset / full, offset % full);
+            let length = (full - position).min(buffer.len() as u64);
+            let (now, later) = buffer.split_at_mut(length as usize);
+            self.segments[number as usize].read_at(position, now)?;
+            (offset, buffer) = (offset + length, later);
+        }
+        Ok(())
+    }
+
+    fn path(&self) -> &Path {
+        &self.path
+    }
+}
