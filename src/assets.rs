@@ -72,7 +72,7 @@ impl Builder {
     pub fn build(&self) -> Result<Assets> {
         let stack = Stack::open(&self.0, Disk::default())?;
         stack.check_volume_name()?;
-        stack.take_warnings().iter().for_each(|warning| log::warn!("{warning}"));
+        stack.report_warnings(false)?;
         Ok(Assets { stack, extracted: Mutex::default() })
     }
 }
@@ -104,7 +104,7 @@ impl Assets {
             Some(File::Loose(file)) => match file.current() {
                 Ok(now) if now.stamp == file.stamp => Ok(Some(File::Loose(file))),
                 Ok(now) => Ok(Some(File::Loose(Arc::new(now)))),
-                Err(error) if error.io_kind() == Some(io::ErrorKind::NotFound) => Ok(None),
+                Err(error) if error.is_absence() => Ok(None),
                 Err(error) => Err(error),
             },
             other => Ok(other),

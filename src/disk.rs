@@ -163,6 +163,16 @@ impl Disk {
     }
 }
 
+/// The real path of something that need not exist yet. A dead mount on it is not touched.
+pub fn real_path(given: &Path) -> Result<PathBuf> {
+    let absolute = std::path::absolute(given).at(given)?;
+    let (Some(parent), Some(name)) = (absolute.parent(), absolute.file_name()) else {
+        return absolute.canonicalize().at(given);
+    };
+    let path = real_path(parent)?.join(name);
+    if fs::read_link(&path).is_ok() { path.canonicalize().at(given) } else { Ok(path) }
+}
+
 /// The permission bits of a file or folder.
 pub fn mode(metadata: &Metadata) -> u16 {
     #[cfg(unix)]

@@ -90,6 +90,11 @@ impl Error {
     pub(crate) fn io_kind(&self) -> Option<io::ErrorKind> {
         self.0.io_kind
     }
+
+    /// Whether nothing was at the path.
+    pub(crate) fn is_absence(&self) -> bool {
+        matches!(self.io_kind(), Some(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+    }
 }
 
 impl fmt::Display for Error {
@@ -100,7 +105,8 @@ impl fmt::Display for Error {
         }
         // A loose file's own path says which entry it is.
         let is_said = |entry: &[u8]| {
-            file.as_ref().is_some_and(|file| file.ends_with(crate::path::to_os(entry)))
+            entry.is_empty()
+                || file.as_ref().is_some_and(|file| file.ends_with(crate::path::to_os(entry)))
         };
         if let Some(entry) = entry.as_deref().filter(|entry| !is_said(entry)) {
             write!(f, "{}: ", Escaped(entry))?;

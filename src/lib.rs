@@ -23,6 +23,7 @@ mod disk;
 mod error;
 mod glob;
 mod limits;
+mod output;
 mod path;
 mod source;
 
@@ -35,6 +36,18 @@ mod layer;
 mod tree;
 
 mod assets;
+#[cfg(feature = "cli")]
+mod cook;
+#[cfg(feature = "cli")]
+mod inspect;
+
+#[cfg(all(feature = "mount", target_os = "linux"))]
+mod mount;
+
+/// The `arcfs` program. It is public only for the binary's sake, and is no part of the API.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 
 pub use assets::{Assets, Builder, Reader};
 pub use error::{Error, ErrorKind, Result};

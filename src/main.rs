@@ -1,1 +1,5 @@
-fn main() {}
+//! The `arcfs` program.
+
+fn main() -> std::process::ExitCode {
+    arcfs::cli::run(std::env::args_os().collect())
+}

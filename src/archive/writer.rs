@@ -31,7 +31,7 @@ impl Toc {
     pub fn push(&mut self, path: &[u8], size: u64, hash: u128) {
         let record = Record {
             flags: 0.into(),
-            position: (DATA_START + self.data_size).into(),
+            position: self.position().into(),
             size: size.into(),
             hash: hash.to_be_bytes(),
             path_length: (path.len() as u16).into(),
@@ -42,12 +42,17 @@ impl Toc {
         self.data_size += size;
     }
 
+    /// Where the data ends so far.
+    pub fn position(&self) -> u64 {
+        DATA_START + self.data_size
+    }
+
     /// What goes before the data, and what goes after it.
     pub fn finish(self) -> (Vec<u8>, Vec<u8>) {
         let header = Header {
             magic: *MAGIC,
             version: VERSION.into(),
-            toc_position: (DATA_START + self.data_size).into(),
+            toc_position: self.position().into(),
             count: self.count.into(),
             reserved: 0.into(),
         };

@@ -7,7 +7,6 @@ use parking_lot::Mutex;
 
 use super::{Archive, Checksum, LooseFile, Payload};
 use crate::error::{ErrorKind, Result};
-use crate::source::Stamp;
 
 /// Keeps its layer's version alive. It never yields the bytes of another version: once they are
 /// gone from the disk, reading fails.
@@ -50,18 +49,18 @@ impl File {
         }
     }
 
+    /// Its number within its archive.
+    pub fn entry(&self) -> Option<usize> {
+        match self {
+            Self::Packed(_, entry) => Some(*entry as usize),
+            Self::Loose(_) => None,
+        }
+    }
+
     pub fn modified(&self) -> SystemTime {
         match self {
             Self::Packed(archive, _) => archive.modified,
             Self::Loose(file) => file.stamp.modified,
-        }
-    }
-
-    /// Of the file on disk that holds it; for a volume, of the first segment.
-    pub fn stamp(&self) -> &Stamp {
-        match self {
-            Self::Packed(archive, _) => archive.sources()[0].stamp(),
-            Self::Loose(file) => &file.stamp,
         }
     }
 
@@ -87,6 +86,12 @@ impl File {
             Self::Packed(archive, entry) => archive.open(*entry as usize),
             Self::Loose(file) => file.open(),
         }
+    }
+
+    /// Whether both have the same content. An error names the entry by the path that is given.
+    pub fn same_content(&self, path: &[u8], other: &Self) -> Result<bool> {
+        let compare = || self.open()?.same_content(&other.open()?);
+        compare().map_err(|error| error.about(path))
     }
 
     fn health(&self) -> &Mutex<Health> {

@@ -2,6 +2,7 @@
 //!
 //! A layer knows what it holds, but nothing of the layers around it.
 
+mod batch;
 mod changes;
 mod file;
 mod foreign;
@@ -19,13 +20,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+pub use batch::Batch;
 pub use changes::{Change, Changes};
 pub use file::File;
 pub use loose::{Item, LooseFolder, LooseLayer};
 pub use loose_file::LooseFile;
 pub use names::{NameSource, read_text};
 pub use packed::{Archive, Format, Reader};
-pub use payload::{Batch, Checksum, Payload};
+pub use payload::{Checksum, Payload};
 pub use slot::{ArchiveLayer, Survey};
 
 use crate::disk::{Disk, Trail};
@@ -71,6 +73,17 @@ pub struct Warning {
     pub unread: Option<Vec<u8>>,
     /// It is about something loose that the tree leaves out.
     pub is_skip: bool,
+}
+
+impl Warning {
+    /// Logs it, or if `strict`, makes it an error.
+    pub fn report(self, strict: bool) -> Result<()> {
+        if strict {
+            return Err(self.error.hint("--strict refuses this"));
+        }
+        log::warn!("{self}");
+        Ok(())
+    }
 }
 
 impl std::fmt::Display for Warning {

@@ -30,6 +30,24 @@ impl Format {
         }
     }
 
+    /// Whether the engine's own packer would take a loose file at this path.
+    pub fn packs(self, path: &[u8]) -> bool {
+        match self {
+            Self::Cecal => archive::rules::packs(path),
+            Self::Pak => pak::rules::packs(path),
+            Self::Volume => true,
+        }
+    }
+
+    /// Whether it would look into this folder.
+    pub fn enters(self, folder: &[u8]) -> bool {
+        match self {
+            Self::Cecal => archive::rules::enters(folder),
+            Self::Pak => pak::rules::enters(folder),
+            Self::Volume => true,
+        }
+    }
+
     pub fn version(self) -> u32 {
         match self {
             Self::Cecal => archive::VERSION,

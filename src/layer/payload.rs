@@ -1,7 +1,6 @@
 //! The bytes of one file, wherever they lie: a range, how to unscramble it, and how to check it.
 
 use std::hash::Hasher as _;
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -26,6 +25,16 @@ pub enum Checksum {
     CutShort {
         stated: u64,
     },
+}
+
+impl Checksum {
+    /// Equal for equal content within one source. Only a cecal is sure to have a hash for every file.
+    pub fn fingerprint(self) -> u128 {
+        match self {
+            Self::Xxh3(hash) => u128::from_be_bytes(hash).min(u128::from_le_bytes(hash)),
+            _ => 0,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -257,60 +266,5 @@ impl Hasher {
             Self::Fnv32(state, stored) => state == stored,
             Self::Fnv64(state, stored) => state.finish() == *stored,
         }
-    }
-}
-
-/// Reads and checks several small payloads together, which lets their checksums overlap.
-#[derive(Default)]
-pub struct Batch {
-    buffer: Vec<u8>,
-}
-
-impl Batch {
-    /// A payload above this size is better streamed.
-    pub const LARGEST: u64 = 1 << 20;
-
-    /// Cuts `items` into runs that are each one batch, or one item too large for a batch.
-    pub fn runs<T>(items: &[T], size: impl Fn(&T) -> u64) -> Vec<Range<usize>> {
-        let mut runs: Vec<Range<usize>> = Vec::new();
-        let mut total = 0u64;
-        for (at, item) in items.iter().enumerate() {
-            total = total.saturating_add(size(item));
-            match runs.last_mut() {
-                Some(run) if total <= Self::LARGEST && run.len() < 64 => run.end += 1,
-                _ => {
-                    runs.push(at..at + 1);
-                    total = size(item);
-                }
-            }
-        }
-        runs
-    }
-
-    /// The checked content of each payload. None is larger than `LARGEST`.
-    pub fn read(&mut self, payloads: impl Iterator<Item = Result<Payload>>) -> Vec<Result<&[u8]>> {
-        let mut end = 0;
-        let mut fetch = |payload: Payload| {
-            let range = end..end + payload.size as usize;
-            self.buffer.resize(self.buffer.len().max(range.end), 0);
-            end = range.end;
-            payload.read_at(0, &mut self.buffer[range.clone()])?;
-            // The store is let go of here, so that a batch holds no descriptors.
-            let verdict = match payload.checksum {
-                Checksum::Fnv32(stored) => Some((stored, payload.damage())),
-                _ => payload.check(&self.buffer[range.clone()]).map(|()| None)?,
-            };
-            Ok((range, verdict))
-        };
-        let fetched: Vec<Result<_>> = payloads.map(|payload| fetch(payload?)).collect();
-
-        let deferred = fetched.iter().flatten().filter(|(_, verdict)| verdict.is_some());
-        let contents: Vec<_> = deferred.map(|(range, _)| &self.buffer[range.clone()]).collect();
-        let mut hashes = fnv32::hash_each(&contents).into_iter();
-        let finish = |fetched: Result<(Range<usize>, Option<(u32, Error)>)>| match fetched? {
-            (_, Some((stored, damage))) if hashes.next() != Some(stored) => Err(damage),
-            (range, _) => Ok(&self.buffer[range]),
-        };
-        fetched.into_iter().map(finish).collect()
     }
 }

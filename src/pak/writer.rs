@@ -82,7 +82,7 @@ mod tests {
     #[test]
     fn the_last_size_that_fits_is_taken() {
         let room = u64::from(u32::MAX) - (32 + 24 + 24 + 24 + 1);
-        assert_eq!(plan(&[(b"a", room)], Pepper::default()).unwrap().size, u32::MAX.into());
+        assert_eq!(plan(&[(b"a", room)], Pepper::default()).unwrap().size, u64::from(u32::MAX));
         assert!(plan(&[(b"a", room + 1)], Pepper::default()).is_err());
     }
 }

@@ -167,6 +167,11 @@ impl Rules {
         claims.chunk_by_mut(move |a, b| case.same(a.name, b.name))
     }
 
+    /// Whether the game reads this path loose even when its archive has it.
+    pub fn is_exception(&self, path: &[u8]) -> bool {
+        self.exception.is_some_and(|(name, _)| self.case.same(name, path))
+    }
+
     pub fn excludes(&self, folder: &[u8], name: &[u8]) -> bool {
         !self.exclude.is_empty() && self.exclude.matches(&crate::path::join(folder, name))
     }

@@ -144,6 +144,11 @@ impl Stack {
         std::mem::take(&mut self.context.warnings.lock())
     }
 
+    /// Logs the warnings, or if `strict`, refuses the first.
+    pub fn report_warnings(&self, strict: bool) -> Result<()> {
+        self.take_warnings().into_iter().try_for_each(|warning| warning.report(strict))
+    }
+
     /// Fails if there are volumes, and none is the one that was asked for by name.
     pub fn check_volume_name(&self) -> Result<()> {
         let Some(wanted) = &self.context.volume else { return Ok(()) };

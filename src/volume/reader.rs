@@ -39,7 +39,7 @@ impl Volume {
                 "entry {hash} ({size} bytes at {offset}) lies outside the data"
             );
         }
-        records.sort_unstable_by(|a, b| a.hash.cmp(&b.hash));
+        records.sort_unstable_by_key(|record| record.hash);
         for pair in records.windows(2) {
             ensure!(
                 pair[0].hash != pair[1].hash,
@@ -134,7 +134,7 @@ fn check_segments(header: &Header, id: Option<VolumeId>, segments: &[Source]) ->
         );
     }
     let total: u64 = segments.iter().map(Source::size).sum();
-    if total < needed && total % full == 0 {
+    if total < needed && total.is_multiple_of(full) {
         let name =
             id.map_or("it is found by the first one's name".into(), |id| id.file_name(count));
         return Err(Error::corrupt(format!("segment {count} of the volume is missing ({name})")));

@@ -1,0 +1,73 @@
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use super::sources::{Reading, Stacking};
+use super::{logging, print};
+use crate::error::{Error, Result, ensure};
+use crate::layer::File;
+use crate::path;
+
+/// Write files to standard output, each after checking it
+#[derive(clap::Args)]
+#[command(
+    override_usage = "arcfs cat [OPTIONS] SOURCE PATH...\n       arcfs cat [OPTIONS] --game FOLDER PATH..."
+)]
+pub struct Args {
+    /// The archive or folder, then the paths within it
+    #[arg(value_name = "SOURCE PATH", required = true)]
+    operands: Vec<OsString>,
+
+    #[command(flatten)]
+    stacking: Stacking,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+/// Failing to read one file is not failing to write any more.
+enum Failure {
+    Reading(Error),
+    Writing(io::Error),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Reading(error)
+    }
+}
+
+/// Not one byte goes out before all have passed the checksum.
+fn copy(file: &File, out: &mut dyn Write) -> Result<(), Failure> {
+    let payload = file.open()?;
+    payload.verify()?;
+    payload.stream_unchecked(|piece| out.write_all(piece).map_err(Failure::Writing))
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let (layers, paths) = self.stacking.split(&self.operands)?;
+        ensure!(!paths.is_empty(), refused, "give the path of a file to print; see --help");
+        let stack = self.reading.open(layers)?;
+        let (mut errors, mut has_all) = (Vec::new(), true);
+        print::text(|out| {
+            for path in paths.iter().map(path::bytes) {
+                let Some(file) = stack.find_file(path) else {
+                    let cause = if stack.find(path).is_some() {
+                        "a folder, not a file"
+                    } else {
+                        "no such file"
+                    };
+                    logging::error(Error::refused(cause).at(stack.layers()[0].path()).about(path));
+                    has_all = false;
+                    continue;
+                };
+                match copy(&file, out) {
+                    Ok(()) => {}
+                    Err(Failure::Reading(error)) => errors.push(error.about(path).to_string()),
+                    Err(Failure::Writing(error)) => return Err(error),
+                }
+            }
+            Ok(())
+        })?;
+        Ok(super::conclude(&errors, has_all))
+    }
+}

@@ -1,0 +1,69 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::print::{Style, name};
+use super::sources::{Reading, Stacking};
+use crate::error::Result;
+use crate::inspect::conflicts::{self, Conflicts, LayerReport};
+
+/// Show what each layer adds, overrides, repeats unchanged, hides or loses
+///
+/// The text only counts what the lowest layer, or a game's own archive, adds; --json lists it.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Archives and folders, from the bottom up
+    #[arg(value_name = "LAYER")]
+    layers: Vec<PathBuf>,
+
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    stacking: Stacking,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let stack = self.reading.open(self.stacking.layers(&self.layers)?)?;
+        let report = conflicts::survey(&stack);
+        let is_base = |number| stack.game().map_or(number == 0, |game| number == game + 1);
+        self.style.report(&report, |out, report| write(out, report, is_base))?;
+        Ok(super::conclude(&report.errors, true))
+    }
+}
+
+fn write(
+    out: &mut dyn Write,
+    report: &Conflicts,
+    is_base: impl Fn(usize) -> bool,
+) -> io::Result<()> {
+    for (number, layer) in report.layers.iter().enumerate() {
+        let LayerReport { path, format, adds, overrides, repeats, hides, loses } = layer;
+        let lists = [
+            ("overrides", "in", overrides),
+            ("repeats", "in", repeats),
+            ("hides", "in", hides),
+            ("loses", "to", loses),
+        ];
+        let counts = lists.map(|(verb, _, list)| format!("{verb} {}", list.len())).join(", ");
+        writeln!(out, "{} ({format}): adds {}, {counts}", name(path), adds.len())?;
+        for path in adds.iter().filter(|_| !is_base(number)) {
+            writeln!(out, "  {:<10} {}", "adds", name(path))?;
+        }
+        for (verb, preposition, list) in lists {
+            for it in list {
+                writeln!(
+                    out,
+                    "  {verb:<10} {}  ({preposition} {})",
+                    name(&it.path),
+                    name(&it.layer)
+                )?;
+            }
+        }
+    }
+    if !report.never_loaded.is_empty() {
+        writeln!(out, "the engine will never load these loose files, since its archive has them:")?;
+    }
+    report.never_loaded.iter().try_for_each(|path| writeln!(out, "  {}", name(path)))
+}

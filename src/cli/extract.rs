@@ -1,0 +1,61 @@
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::sources::{Reading, Stacking};
+use super::{logging, print};
+use crate::error::{Error, Result};
+use crate::inspect::extract::extract;
+use crate::path::shown;
+
+/// Copy files out to a folder
+///
+/// With no GLOB, all files. In a GLOB, * also matches /, a bare name matches at any depth, and a
+/// folder stands for all below it.
+#[derive(clap::Args)]
+#[command(
+    override_usage = "arcfs extract [OPTIONS] SOURCE FOLDER [GLOB]...\n       arcfs extract [OPTIONS] --game FOLDER FOLDER [GLOB]..."
+)]
+pub struct Args {
+    /// The archive or folder, the folder to write to, then patterns
+    #[arg(value_name = "SOURCE FOLDER GLOB", required = true)]
+    operands: Vec<OsString>,
+
+    /// Overwrite files that exist
+    #[arg(short, long)]
+    force: bool,
+
+    #[command(flatten)]
+    stacking: Stacking,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let (layers, rest) = self.stacking.split(&self.operands)?;
+        let (folder, patterns) = rest
+            .split_first()
+            .ok_or_else(|| Error::refused("give a folder to extract to; see --help"))?;
+        let patterns: Vec<String> =
+            patterns.iter().map(|pattern| pattern.to_string_lossy().into()).collect();
+        let (folder, mut options, mut errors) =
+            (Path::new(folder), self.reading.options(layers), Vec::new());
+        options.hidden.push(crate::disk::real_path(folder)?);
+        let stack = self.reading.open_whole(&options, &mut errors)?;
+        stack.check_volume_name()?;
+
+        let report =
+            extract(&stack, folder, &patterns, self.force, &print::progress("extracting"))?;
+        for pattern in &report.unmatched {
+            logging::error(
+                Error::refused(format!("no file matches '{pattern}'")).at(stack.layers()[0].path()),
+            );
+        }
+        errors.extend(report.errors);
+        let status = super::conclude(&errors, report.unmatched.is_empty());
+        let (files, size) =
+            (print::count(report.files, "file", "files"), print::size(report.bytes));
+        log::info!("extracted {files} ({size}) to {}", shown(folder));
+        Ok(status)
+    }
+}

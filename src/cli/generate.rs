@@ -1,0 +1,28 @@
+use std::fs;
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use crate::error::{At, Result};
+
+/// Write the man pages and shell completions, for a package
+#[derive(clap::Args)]
+pub struct Args {
+    /// Gets a folder `man` and a folder `completions`
+    folder: PathBuf,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let (man, completions) = (self.folder.join("man"), self.folder.join("completions"));
+        fs::create_dir_all(&man).at(&man)?;
+        fs::create_dir_all(&completions).at(&completions)?;
+        clap_mangen::generate_to(super::Cli::command(), &man).at(&man)?;
+        for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
+            clap_complete::generate_to(shell, &mut super::Cli::command(), "arcfs", &completions)
+                .at(&completions)?;
+        }
+        Ok(0)
+    }
+}

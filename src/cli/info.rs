@@ -1,0 +1,106 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::print::{self, Style, count, name, size};
+use super::sources::Reading;
+use crate::error::Result;
+use crate::inspect::info::{self, HOW_TO_NAME, Info, Share};
+use crate::layer::Spec;
+
+/// The text shows this many rows of each table. The JSON has them all.
+const ROWS: usize = 10;
+
+/// Describe a source, and show where its bytes go
+#[derive(clap::Args)]
+pub struct Args {
+    /// An archive or a folder
+    source: PathBuf,
+
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let stack = self.reading.open(vec![Spec::parse(&self.source)])?;
+        self.style.report(&info::describe(&stack)?, write).map(|()| 0)
+    }
+}
+
+fn write(out: &mut dyn Write, info: &Info) -> io::Result<()> {
+    let exact = |bytes| {
+        if bytes < 1024 {
+            format!("{bytes} bytes")
+        } else {
+            format!("{} ({bytes} bytes)", size(bytes))
+        }
+    };
+    let mut row = |label: &str, value: String| writeln!(out, "{label:<12}{value}");
+    row("source", name(&info.path).to_string())?;
+    row(
+        "format",
+        info.version
+            .map_or("loose files".into(), |version| format!("{}, version {version}", info.format)),
+    )?;
+    row("entries", info.entries.to_string())?;
+    if let (Some(segments), Some(segment_size)) = (info.segments, info.segment_size) {
+        let advice =
+            if info.named < info.entries { format!("; {HOW_TO_NAME}") } else { String::new() };
+        row("names", format!("{} of {} named{advice}", info.named, info.entries))?;
+        row("volume", info.volume.clone().unwrap_or("(its name is not known)".into()))?;
+        row("segments", format!("{segments} of up to {}", exact(segment_size)))?;
+    }
+    row("content", exact(info.size))?;
+    row("on disk", exact(info.stored_size))?;
+    if info.version.is_some() {
+        row("index", exact(info.index_size))?;
+        row("dead space", exact(info.dead_space))?;
+    }
+    row(
+        "duplicates",
+        format!(
+            "{} in {}",
+            exact(info.duplicate_size),
+            count(info.duplicates.len(), "group", "groups")
+        ),
+    )?;
+
+    let share = |it: &Share| {
+        format!(
+            "{:>12}  {:>13}  {}",
+            size(it.size),
+            count(it.files, "file ", "files"),
+            name(&it.name)
+        )
+    };
+    table(out, "by type", info.by_type.iter().map(share))?;
+    table(out, "by top folder", info.by_folder.iter().map(share))?;
+    let group = |it: &info::Duplicates| {
+        let more = if it.paths.len() > 4 {
+            format!(" and {} more", it.paths.len() - 4)
+        } else {
+            String::new()
+        };
+        let paths = it.paths[..it.paths.len().min(4)].join(", ");
+        format!("{:>12}  {}{more}", size(it.waste()), print::name(&paths))
+    };
+    table(out, "duplicate content", info.duplicates.iter().map(group))
+}
+
+fn table(
+    out: &mut dyn Write,
+    title: &str,
+    rows: impl ExactSizeIterator<Item = String>,
+) -> io::Result<()> {
+    let count = rows.len();
+    if count != 0 {
+        writeln!(out, "\n{title}")?;
+    }
+    rows.take(ROWS).try_for_each(|row| writeln!(out, "{row}"))?;
+    if count > ROWS {
+        writeln!(out, "{:>12}  and {} more; --json has them all", "", count - ROWS)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! The command line: arguments in, text or JSON out. Each command has a file of its own.
+
+mod cat;
+mod conflicts;
+mod diff;
+mod extract;
+mod generate;
+mod info;
+mod logging;
+mod ls;
+#[cfg(all(feature = "mount", target_os = "linux"))]
+mod mounts;
+mod pack;
+mod print;
+mod sources;
+mod verify;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::error::Result;
+
+/// The answer is no.
+const NO: u8 = 1;
+const TROUBLE: u8 = 2;
+
+/// Mounts game asset archives as read-only folders, and writes them
+///
+/// arcfs reads .cecal archives, Polyphase's Content.pak and Static folders, and NWBLot's cooked
+/// volumes. A source is recognised by its content; loose:FOLDER reads any folder as plain files.
+/// A later layer wins.
+///
+/// Exit status: 0 fine, 1 the answer is no, 2 trouble.
+#[derive(Parser)]
+#[command(name = "arcfs", version, max_term_width = 100, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Say more; repeat for yet more. ARCFS_LOG takes an env_logger filter
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
+    verbose: u8,
+
+    /// Say nothing but errors, and show no progress
+    #[arg(short, long, global = true, display_order = 900)]
+    quiet: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[cfg(all(feature = "mount", target_os = "linux"))]
+    #[command(flatten)]
+    Mounts(mounts::Command),
+    Ls(ls::Args),
+    Cat(cat::Args),
+    Extract(extract::Args),
+    Info(info::Args),
+    Verify(verify::Args),
+    Diff(diff::Args),
+    Conflicts(conflicts::Args),
+    #[command(visible_alias = "cook")]
+    Pack(pack::Args),
+    #[command(hide = true)]
+    Generate(generate::Args),
+}
+
+/// Runs the program with these arguments, the first being its own name.
+pub fn run(arguments: Vec<OsString>) -> ExitCode {
+    #[cfg(all(feature = "mount", target_os = "linux"))]
+    let arguments = mounts::fstab::rewrite(arguments);
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(error) => {
+            _ = error.print();
+            return (if error.use_stderr() { TROUBLE } else { 0 }).into();
+        }
+    };
+    logging::start(cli.verbose, cli.quiet);
+    let status = dispatch(cli.command).unwrap_or_else(|error| {
+        logging::error(error);
+        TROUBLE
+    });
+    status.into()
+}
+
+/// Returns the exit status.
+fn dispatch(command: Command) -> Result<u8> {
+    match command {
+        #[cfg(all(feature = "mount", target_os = "linux"))]
+        Command::Mounts(command) => command.run(),
+        Command::Ls(args) => args.run(),
+        Command::Cat(args) => args.run(),
+        Command::Extract(args) => args.run(),
+        Command::Info(args) => args.run(),
+        Command::Verify(args) => args.run(),
+        Command::Diff(args) => args.run(),
+        Command::Conflicts(args) => args.run(),
+        Command::Pack(args) => args.run(),
+        Command::Generate(args) => args.run(),
+    }
+}
+
+/// Prints the errors that a command went on after, and gives its exit status.
+fn conclude(errors: &[String], is_yes: bool) -> u8 {
+    errors.iter().for_each(logging::error);
+    match (errors.is_empty(), is_yes) {
+        (false, _) => TROUBLE,
+        (true, false) => NO,
+        (true, true) => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definitions_are_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

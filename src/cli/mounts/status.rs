@@ -1,0 +1,105 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::cli::print::{Style, count, name};
+use crate::error::{At, Error, Result};
+use crate::mount::point::{self, Server};
+use crate::mount::status::{self, Report};
+use crate::mount::table::{self, Mounted};
+use crate::path;
+
+/// Show live mounts: their layers, reloads and damaged entries
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this mount [default: all of your own]
+    mountpoint: Option<PathBuf>,
+
+    #[command(flatten)]
+    style: Style,
+}
+
+#[derive(Serialize)]
+struct Mounts {
+    mounts: Vec<Mount>,
+}
+
+#[derive(Serialize)]
+struct Mount {
+    mountpoint: String,
+    state: &'static str,
+    #[serde(flatten)]
+    report: Option<Report>,
+}
+
+/// `None` if the mount is another user's.
+fn examine(mounted: &Mounted) -> Result<Option<Mount>> {
+    let (state, report) = match point::probe(mounted) {
+        Server::Private => return Ok(None),
+        Server::Dead => ("dead", None),
+        Server::Silent => ("not answering", None),
+        Server::Live(_) => ("live", Some(status::ask_status(&mounted.point).at(&mounted.point)?)),
+    };
+    Ok(Some(Mount { mountpoint: path::text(path::bytes(&mounted.point)), state, report }))
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let (mounts, mut errors) = match &self.mountpoint {
+            Some(given) => {
+                let private =
+                    || Error::refused("permission denied: the mount is another user's").at(given);
+                (vec![examine(&point::find(given)?)?.ok_or_else(private)?], Vec::new())
+            }
+            // A mount may go while it is being asked.
+            None => (
+                table::arcfs_mounts()?.iter().filter_map(|it| examine(it).ok()?).collect(),
+                Vec::new(),
+            ),
+        };
+        if let (Some(given), [Mount { state, report: None, .. }]) = (&self.mountpoint, &mounts[..])
+        {
+            errors.push(
+                Error::refused(format!("its server is {state}; `arcfs unmount` clears it"))
+                    .at(given)
+                    .to_string(),
+            );
+        }
+        if mounts.is_empty() {
+            log::info!("nothing is mounted");
+        }
+        self.style.report(&Mounts { mounts }, |out, it| {
+            it.mounts.iter().try_for_each(|mount| write(out, mount))
+        })?;
+        Ok(crate::cli::conclude(&errors, true))
+    }
+}
+
+fn write(out: &mut dyn Write, mount: &Mount) -> io::Result<()> {
+    write!(out, "{}: {}", name(&mount.mountpoint), mount.state)?;
+    let Some(report) = &mount.report else { return writeln!(out) };
+    let Report { pid, case, cache, verify, .. } = report;
+    let files = count(report.files, "file", "files");
+    writeln!(out, ", {files}, pid {pid}, case {case}, cache {cache}, verify {verify}")?;
+    for (number, layer) in (1..).zip(&report.layers) {
+        let reloads = if layer.format == "loose" {
+            String::new()
+        } else {
+            format!(", {}", count(layer.reloads, "reload", "reloads"))
+        };
+        writeln!(out, "  layer {number}: {} ({}{reloads})", name(&layer.path), layer.format)?;
+        layer
+            .trouble
+            .iter()
+            .try_for_each(|trouble| writeln!(out, "    trouble: {}", name(trouble)))?;
+    }
+    report
+        .damaged
+        .iter()
+        .try_for_each(|damage| writeln!(out, "  damaged: {}", name(&damage.error)))?;
+    match report.damaged_count - report.damaged.len() {
+        0 => Ok(()),
+        more => writeln!(out, "  damaged: {more} more; `arcfs verify` lists them all"),
+    }
+}

@@ -1,0 +1,82 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::cli::logging;
+use crate::cli::print::{Style, name};
+use crate::error::{At, Error, Result};
+use crate::mount::status;
+use crate::path;
+
+/// For a path in a mount, show the layer that serves it and those that it hides
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files or folders within a mount
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+
+    #[command(flatten)]
+    style: Style,
+}
+
+#[derive(Serialize)]
+struct Answers {
+    paths: Vec<Answer>,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    path: String,
+    is_folder: bool,
+    layer: String,
+    /// From the top down. For a folder, these are the other layers that have it.
+    hides: Vec<String>,
+}
+
+fn ask(path: &Path) -> Result<Answer> {
+    let not_ours = || Error::refused("not in an arcfs mount").at(path);
+    let mut layers = match status::ask_layers(path) {
+        Err(error)
+            if error.kind() == io::ErrorKind::Unsupported
+                || error.raw_os_error() == Some(nix::libc::ENODATA) =>
+        {
+            return Err(not_ours());
+        }
+        layers => layers.at(path)?.into_iter(),
+    };
+    let layer = layers
+        .next()
+        .ok_or_else(|| Error::from(io::Error::from_raw_os_error(nix::libc::ENOENT)).at(path))?;
+    Ok(Answer {
+        path: path::text(path::bytes(path)),
+        is_folder: path.is_dir(),
+        layer,
+        hides: layers.collect(),
+    })
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let (mut paths, mut errors, mut has_all) = (Vec::new(), Vec::new(), true);
+        for answer in self.paths.iter().map(|path| ask(path)) {
+            match answer {
+                Ok(answer) => paths.push(answer),
+                Err(error) if error.is_absence() => {
+                    logging::error(error);
+                    has_all = false;
+                }
+                Err(error) => errors.push(error.to_string()),
+            }
+        }
+        self.style.report(&Answers { paths }, |out, answers| {
+            for Answer { path, is_folder, layer, hides } in &answers.paths {
+                writeln!(out, "{}: {}", name(path), name(layer))?;
+                let verb = if *is_folder { "also in" } else { "hides" };
+                hides.iter().try_for_each(|layer| writeln!(out, "  {verb} {}", name(layer)))?;
+            }
+            Ok(())
+        })?;
+        Ok(crate::cli::conclude(&errors, has_all))
+    }
+}

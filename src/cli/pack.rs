@@ -1,0 +1,121 @@
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::print::{self, Style, count, name, size};
+use super::sources::{Reading, Stacking};
+use crate::cook::{self, Request, Summary, Target};
+use crate::error::{Error, Result};
+use crate::volume::writer::Sizes;
+
+/// Write an archive from a folder, another archive, or a stack of layers
+///
+/// Of loose files, a cecal or a pak takes those that its engine's own packer takes. An archive is
+/// taken whole. The same input gives the same bytes, and a run with nothing to do writes nothing.
+/// --volume and --pepper describe the output, and also a source that needs them. A pak's
+/// scrambling is obfuscation, not encryption.
+#[derive(clap::Args)]
+#[command(
+    override_usage = "arcfs pack [OPTIONS] SOURCE OUTPUT\n       arcfs pack [OPTIONS] --game FOLDER OUTPUT"
+)]
+pub struct Args {
+    /// The folder or archive, then the file or folder to write
+    #[arg(value_name = "SOURCE OUTPUT", required = true)]
+    operands: Vec<OsString>,
+
+    /// What to write [default: by OUTPUT's extension, .cecal or .pak]
+    #[arg(long, value_enum)]
+    format: Option<Target>,
+
+    /// Take every file
+    #[arg(long)]
+    all: bool,
+
+    /// Also take the files that match
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+
+    /// Pack even if nothing has changed, and replace a pak that has entries which the new one lacks
+    #[arg(short, long)]
+    force: bool,
+
+    /// Delete the packed originals, once the pak has been read back and verified
+    #[arg(long)]
+    prune: bool,
+
+    /// The size of a volume's segments, in bytes or with K, M or G [default: 512M]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    segment_size: Option<u64>,
+
+    /// The room for a volume's header and index [default: 512K, or more for many files]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    metadata_size: Option<u64>,
+
+    /// Write no <name>.namesym beside a volume
+    #[arg(long)]
+    no_names: bool,
+
+    #[command(flatten)]
+    style: Style,
+    #[command(flatten)]
+    stacking: Stacking,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let shift = match &*text[digits.len()..].to_uppercase() {
+        "" | "B" => Some(0),
+        "K" | "KIB" => Some(10),
+        "M" | "MIB" => Some(20),
+        "G" | "GIB" => Some(30),
+        _ => None,
+    };
+    let size = shift.and_then(|shift| digits.trim().parse::<u64>().ok()?.checked_mul(1 << shift));
+    size.ok_or("expected a number of bytes, or one with K, M or G after it")
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let (layers, [output]) = self.stacking.split(&self.operands)? else {
+            return Err(Error::refused(
+                "give one source and one output; --overlay adds more layers",
+            ));
+        };
+        let output = PathBuf::from(output);
+        let request = Request {
+            source: self.reading.options(layers),
+            target: self.format.map_or_else(|| Target::of_output(&output), Ok)?,
+            output,
+            all: self.all,
+            include: self.include,
+            force: self.force,
+            prune: self.prune,
+            strict: self.reading.strict,
+            sizes: Sizes { segment: self.segment_size, metadata: self.metadata_size },
+            writes_names: !self.no_names,
+        };
+        let summary = cook::pack(&request, &print::progress("packing"))?;
+        self.style.report(&summary, write).map(|()| 0)
+    }
+}
+
+fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
+    let verdict = if summary.up_to_date { "up to date," } else { "packed" };
+    let files = count(summary.files, "file", "files");
+    writeln!(out, "{}: {verdict} {files} ({})", name(&summary.output), size(summary.size))?;
+    if summary.skipped != 0 {
+        let kind = |(extension, count): (&String, &u64)| match &**extension {
+            "" => format!("{count} with no extension"),
+            _ => format!("{count} .{}", name(extension)),
+        };
+        let kinds: Vec<_> = summary.skipped_extensions.iter().map(kind).collect();
+        let files = count(summary.skipped, "file", "files");
+        writeln!(out, "skipped {files} ({}); --all or --include takes them", kinds.join(", "))?;
+    }
+    if summary.pruned != 0 {
+        writeln!(out, "pruned {}", count(summary.pruned, "original", "originals"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! The options that all commands which read sources share.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+
+use crate::disk::Disk;
+use crate::error::{Error, Result};
+use crate::layer::Spec;
+use crate::pak::Pepper;
+use crate::path::{self, Case};
+use crate::tree::{Options, Stack};
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum CaseRule {
+    /// Insensitive if any layer is a cecal or a volume
+    #[default]
+    Auto,
+    Sensitive,
+    Insensitive,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Reading sources")]
+pub struct Reading {
+    /// Whether letter case tells names apart
+    #[arg(long, value_enum, default_value_t)]
+    pub case: CaseRule,
+
+    /// Use this folder of the merged tree as the root
+    #[arg(long, value_name = "PATH")]
+    subdir: Option<OsString>,
+
+    /// Hide what matches; * also matches /, and a bare name matches at any depth
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+
+    /// Names for a volume's entries: a list of paths, a .namesym, or an asset source folder
+    #[arg(long, value_name = "SOURCE")]
+    names: Vec<PathBuf>,
+
+    /// Which volume, where a folder holds several [default: graphics]
+    #[arg(long, value_name = "NAME")]
+    volume: Option<String>,
+
+    /// The two hex constants of a studio's own Polyphase build
+    #[arg(long, value_name = "A,B", value_parser = parse_pepper)]
+    pepper: Option<Pepper>,
+
+    /// Leave loose PLYOBF files scrambled
+    #[arg(long)]
+    raw: bool,
+
+    /// Refuse where arcfs would otherwise warn and go on
+    #[arg(long)]
+    pub strict: bool,
+}
+
+fn parse_pepper(text: &str) -> Result<Pepper, &'static str> {
+    let hex = |word: &str| {
+        u32::from_str_radix(word.trim().to_lowercase().trim_start_matches("0x"), 16).ok()
+    };
+    let pepper = text.split_once(',').and_then(|(a, b)| Some(Pepper(hex(a)?, hex(b)?)));
+    pepper.ok_or("expected two 32-bit hex numbers, such as 5F3A9C21,B7E15163")
+}
+
+impl Reading {
+    pub fn options(&self, layers: Vec<Spec>) -> Options {
+        allow_more_descriptors();
+        Options {
+            layers,
+            case: match self.case {
+                CaseRule::Auto => None,
+                CaseRule::Sensitive => Some(Case::Sensitive),
+                CaseRule::Insensitive => Some(Case::Insensitive),
+            },
+            subdir: self.subdir.as_ref().map(path::bytes).unwrap_or_default().into(),
+            exclude: self.exclude.clone(),
+            names: self.names.clone(),
+            pepper: self.pepper.unwrap_or_default(),
+            volume: self.volume.clone(),
+            raw: self.raw,
+            ..Options::default()
+        }
+    }
+
+    pub fn open(&self, layers: Vec<Spec>) -> Result<Stack> {
+        let stack = Stack::open(&self.options(layers), Disk::default())?;
+        stack.check_volume_name()?;
+        stack.report_warnings(self.strict)?;
+        Ok(stack)
+    }
+
+    /// For a command whose answer would be wrong if a folder were missing from the tree. The
+    /// folders that could not be read are added to `errors`.
+    pub fn open_whole(&self, options: &Options, errors: &mut Vec<String>) -> Result<Stack> {
+        let stack = Stack::open(options, Disk::default())?;
+        for warning in stack.take_warnings() {
+            match warning.unread {
+                Some(_) => errors.push(warning.error.to_string()),
+                None => warning.report(self.strict)?,
+            }
+        }
+        Ok(stack)
+    }
+}
+
+/// A volume keeps all its segments open.
+fn allow_more_descriptors() {
+    #[cfg(unix)]
+    {
+        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+        _ = getrlimit(RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(RLIMIT_NOFILE, hard, hard));
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Layers")]
+pub struct Stacking {
+    /// Add a layer on top: what a modder wants the game to load
+    #[arg(long, value_name = "SOURCE")]
+    overlay: Vec<PathBuf>,
+
+    /// Add a layer at the bottom, where the engines look for loose files
+    #[arg(long, value_name = "SOURCE")]
+    fallback: Vec<PathBuf>,
+
+    /// In place of layers: an installed game as its engine sees it, archive above loose files
+    #[arg(long, value_name = "FOLDER")]
+    game: Option<PathBuf>,
+}
+
+impl Stacking {
+    pub fn has_game(&self) -> bool {
+        self.game.is_some()
+    }
+
+    /// All layers, from the bottom up.
+    pub fn layers(&self, given: &[impl AsRef<Path>]) -> Result<Vec<Spec>> {
+        if given.is_empty() && !self.has_game() {
+            return Err(Error::refused("give at least one layer, or --game FOLDER; see --help"));
+        }
+        let below = self.fallback.iter().rev().map(|path| Spec::parse(path));
+        let above =
+            given.iter().map(AsRef::as_ref).chain(self.overlay.iter().map(PathBuf::as_path));
+        Ok(below.chain(self.game.clone().map(Spec::Game)).chain(above.map(Spec::parse)).collect())
+    }
+
+    /// The layers and the remaining operands, for a command whose first is SOURCE unless there is
+    /// a game.
+    pub fn split<'a>(&self, operands: &'a [OsString]) -> Result<(Vec<Spec>, &'a [OsString])> {
+        let (source, rest) = operands.split_at(usize::from(!self.has_game()).min(operands.len()));
+        Ok((self.layers(source)?, rest))
+    }
+}

@@ -1,0 +1,160 @@
+//! Copies items into an output, back to back. Their sizes are known, so each has its place before
+//! any is read, and all cores can work at once. No more than a batch is in memory on each.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+use zerocopy::IntoBytes;
+
+use super::select::Item;
+use crate::error::{Error, Result};
+use crate::layer::Batch;
+use crate::pak::container::{self, HEADER_SIZE};
+use crate::pak::{Keystream, Pepper, fnv32};
+use crate::source::ReadAt;
+
+pub trait Sink: Sync {
+    fn write_at(&self, position: u64, bytes: &[u8]) -> Result<()>;
+}
+
+/// A sink that writes nothing, and fails unless the bytes are there already.
+struct Comparison<'a> {
+    existing: &'a dyn ReadAt,
+    differs: AtomicBool,
+}
+
+impl Sink for Comparison<'_> {
+    fn write_at(&self, position: u64, bytes: &[u8]) -> Result<()> {
+        let mut there = vec![0; bytes.len()];
+        if self.existing.read_at(position, &mut there).is_ok() && there == bytes {
+            return Ok(());
+        }
+        self.differs.store(true, Ordering::Relaxed);
+        Err(Error::changed())
+    }
+}
+
+/// Whether `existing`, which is long enough, holds what `write` would put there.
+pub fn is_there(
+    existing: &dyn ReadAt,
+    write: impl FnOnce(&dyn Sink) -> Result<()>,
+) -> Result<bool> {
+    let comparison = Comparison { existing, differs: false.into() };
+    match write(&comparison) {
+        Err(_) if comparison.differs.into_inner() => Ok(false),
+        outcome => outcome.map(|()| true),
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Copier<'a> {
+    pub sink: &'a dyn Sink,
+    /// Puts each item in a container with these peppers.
+    pub wrap: Option<Pepper>,
+    pub progress: &'a ProgressBar,
+}
+
+impl Copier<'_> {
+    /// Returns the XXH3-128 of each item's content.
+    pub fn copy(self, items: &[Item], start: u64) -> Result<Vec<u128>> {
+        let wrapping = self.wrap.map_or(0, |_| HEADER_SIZE as u64);
+        let mut position = start;
+        let place = |run: Range<usize>| {
+            let start = position;
+            position += items[run.clone()].iter().map(|item| item.size + wrapping).sum::<u64>();
+            (start, run)
+        };
+        let runs: Vec<_> = Batch::runs(items, |item| item.size).into_iter().map(place).collect();
+
+        // The runs are handed out in order, so that the output grows from its start.
+        let copy = |(batch, out): &mut (Batch, Vec<u8>), (start, run): (u64, Range<usize>)| {
+            let hashes = match &items[run.clone()] {
+                [item] if item.size > Batch::LARGEST => {
+                    self.stream(item, start).map(|hash| vec![hash]).map_err(|e| item.blame(e))
+                }
+                items => self.together(items, start, batch, out),
+            };
+            hashes.map(|hashes| (run.start, hashes))
+        };
+        let mut copied: Vec<_> = runs
+            .into_iter()
+            .par_bridge()
+            .map_init(Default::default, copy)
+            .collect::<Result<_>>()?;
+        copied.sort_unstable_by_key(|&(first, _)| first);
+        Ok(copied.into_iter().flat_map(|(_, hashes)| hashes).collect())
+    }
+
+    fn together(
+        self,
+        items: &[Item],
+        start: u64,
+        batch: &mut Batch,
+        out: &mut Vec<u8>,
+    ) -> Result<Vec<u128>> {
+        let mut salts = Vec::new();
+        let open = |item: &Item| {
+            let payload = item.open();
+            salts.push(payload.as_ref().ok().and_then(|payload| item.own_salt(payload)));
+            payload
+        };
+        let contents = batch.read(items.iter().map(open)).into_iter().zip(items);
+        let contents: Vec<&[u8]> =
+            contents.map(|(it, item)| it.map_err(|e| item.blame(e))).collect::<Result<_>>()?;
+        let hashes: Vec<u128> = contents.iter().map(|content| xxh3_128(content)).collect();
+        let checksums = self.wrap.map(|_| fnv32::hash_each(&contents)).unwrap_or_default();
+
+        out.clear();
+        for (at, content) in contents.iter().enumerate() {
+            let Some(pepper) = self.wrap else {
+                out.extend_from_slice(content);
+                continue;
+            };
+            let salt = salts[at].unwrap_or_else(|| container::salt(&items[at].path, hashes[at]));
+            out.extend_from_slice(
+                container::Header::new(content.len() as u32, salt, checksums[at]).as_bytes(),
+            );
+            let data = out.len();
+            out.extend_from_slice(content);
+            Keystream::new(salt, pepper).apply(0, &mut out[data..]);
+        }
+        self.sink.write_at(start, out)?;
+        self.progress.inc(items.iter().map(|item| item.size).sum());
+        Ok(hashes)
+    }
+
+    fn stream(self, item: &Item, start: u64) -> Result<u128> {
+        let payload = item.open()?;
+        let mut offset = 0;
+        let mut write = |start: u64, piece: &[u8]| {
+            self.sink.write_at(start + offset, piece)?;
+            offset += piece.len() as u64;
+            self.progress.inc(piece.len() as u64);
+            Ok(offset)
+        };
+        let Some(pepper) = self.wrap else {
+            let mut hasher = Xxh3Default::new();
+            payload.stream(|piece| {
+                hasher.update(piece);
+                write(start, piece).map(drop)
+            })?;
+            return Ok(hasher.digest128());
+        };
+
+        // The salt depends on all the content, so that is read twice. The first pass checks it.
+        let hash = payload.content_hash()?;
+        let salt = item.own_salt(&payload).unwrap_or_else(|| container::salt(&item.path, hash));
+        let (keystream, mut checksum, mut done) = (Keystream::new(salt, pepper), fnv32::BASIS, 0);
+        payload.stream_unchecked(|piece| {
+            checksum = fnv32::update(checksum, piece);
+            keystream.apply(done, piece);
+            write(start + HEADER_SIZE as u64, piece).map(|offset| done = offset)
+        })?;
+        self.sink
+            .write_at(start, container::Header::new(item.size as u32, salt, checksum).as_bytes())?;
+        Ok(hash)
+    }
+}

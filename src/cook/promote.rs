@@ -1,0 +1,80 @@
+//! Swaps the segments of a volume, which takes more than one rename.
+//!
+//! The old segments move to a backup folder, segment 0 first. The new ones move in, segment 0
+//! last. So no reader can open a mixture, and the disk always shows what a killed run had reached:
+//! with a backup and no segment 0, the swap is unfinished, and is undone.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::publish::{self, BACKUP, Staged};
+use crate::error::{At, Result};
+use crate::path::shown;
+use crate::volume::VolumeId;
+
+/// In the backup, an empty `<segment>.new` says that the old volume had no such segment.
+const ADDED: &str = "new";
+
+fn backup_folder(folder: &Path, name: &str) -> PathBuf {
+    publish::aside(folder, name.as_bytes(), BACKUP)
+}
+
+/// `old` and `new` are in order of number.
+pub fn promote(folder: &Path, name: &str, old: &[PathBuf], new: &[Staged]) -> Result<()> {
+    if let [only] = new
+        && old.iter().all(|old| *old == only.target)
+    {
+        only.publish()?;
+        return publish::sync_folder(folder);
+    }
+    let backup = backup_folder(folder, name);
+    let in_backup = |segment: &Path| backup.join(segment.file_name().unwrap_or_default());
+    let swap = || {
+        publish::make_folder(&backup)?;
+        for added in new.iter().filter(|new| !old.contains(&new.target)) {
+            publish::create(&in_backup(&added.target).with_extension(ADDED))?;
+        }
+        old.iter().try_for_each(|old| publish::rename(old, &in_backup(old)))?;
+        publish::sync_folder(&backup)?;
+        publish::sync_folder(folder)?;
+        new[1..].iter().try_for_each(Staged::publish)?;
+        publish::sync_folder(folder)?;
+        new[0].publish()?;
+        publish::sync_folder(folder)
+    };
+    match (swap(), recover(folder, name)) {
+        (Err(error), Err(_)) => {
+            Err(error.hint("the next pack of this volume puts the old one back"))
+        }
+        (swapped, cleaned) => swapped.and(cleaned),
+    }
+}
+
+/// Undoes an unfinished swap, and removes the backup. It can itself be cut short and run again.
+pub fn recover(folder: &Path, name: &str) -> Result<()> {
+    let backup = backup_folder(folder, name);
+    if !backup.exists() {
+        return Ok(());
+    }
+    let first = VolumeId::named(name).file_name(0);
+    if folder.join(&first).symlink_metadata().is_err() {
+        log::warn!(
+            "{}: putting back the volume that an unfinished pack was replacing",
+            shown(folder)
+        );
+        let entries = fs::read_dir(&backup)
+            .and_then(Iterator::collect::<std::io::Result<Vec<_>>>)
+            .at(&backup)?;
+        let mut names: Vec<PathBuf> =
+            entries.iter().map(|entry| entry.file_name().into()).collect();
+        names.sort_by_key(|name| name.as_os_str().eq_ignore_ascii_case(&first));
+        for name in names {
+            match name.extension().is_some_and(|extension| extension == ADDED) {
+                true => publish::remove(&folder.join(name.with_extension("vol"))),
+                false => publish::rename(&backup.join(&name), &folder.join(&name)),
+            }?;
+        }
+        publish::sync_folder(folder)?;
+    }
+    publish::remove_folder(&backup)
+}

@@ -1,0 +1,167 @@
+//! Writes the formats that are one file with a manifest: cecal and pak.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use rayon::prelude::*;
+
+use super::copy::{Copier, Sink};
+use super::manifest::{self, Manifest, Mark, Record, Settings};
+use super::publish::{self, Stage};
+use super::select::{self, Item};
+use super::{Done, Job, Target, prune};
+use crate::error::{At, Error, Result};
+use crate::layer::File;
+use crate::path::shown;
+use crate::source::Stamp;
+use crate::{archive, pak};
+
+/// File times may advance in steps this long.
+const CLOCK_TICK: Duration = Duration::from_millis(12);
+
+pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
+    let Job { request, output, folder, .. } = *job;
+    if request.prune {
+        prune::check_request(job)?;
+    }
+    let old = Manifest::read(output);
+    let was_whole_elsewhere = old.as_ref().is_some_and(|old| !old.pruned);
+    let marks: Vec<Mark> = items.iter().filter_map(Mark::of_item).collect();
+
+    let current = old.filter(|old| !request.force && old.options == Settings::of(request));
+    let current = current.map(|old| confirm(job, old, &items, &marks)).transpose()?.flatten();
+    let up_to_date = current.is_some();
+    let mut stage = None;
+    let (mut manifest, mut is_saved) = match current {
+        Some(confirmed) => confirmed,
+        None => {
+            if !request.force && !was_whole_elsewhere {
+                prune::refuse_to_lose_entries(job, &items)?;
+            }
+            // What comes out of a pak that may be the only copy is still the only copy.
+            let stamp = output.metadata().ok().map(|old| Stamp::of(&old));
+            let is_from_output = |item: &Item| {
+                matches!((item.file(), stamp), (Some(File::Packed(archive, _)), Some(output))
+                    if archive.sources()[0].stamp().same_file(&output))
+            };
+            let pruned = !was_whole_elsewhere && items.iter().any(is_from_output);
+            let records = build(job, &mut items, &marks, &mut stage)?;
+            let output = Mark::of(&Stamp::of(&output.metadata().at(output)?));
+            (Manifest::new(request, output, pruned, records), false)
+        }
+    };
+
+    // The manifest must say so before the first original goes.
+    if request.prune && !manifest.pruned {
+        (manifest.pruned, is_saved) = (true, false);
+    }
+    if !is_saved {
+        let stage = stage.map_or_else(|| Stage::new(job), Ok)?;
+        stage.write(1, manifest::path_for(output), &manifest.to_bytes())?.publish()?;
+        publish::sync_folder(folder)?;
+    }
+    let pruned = if request.prune { prune::prune(job, &items, &manifest.files)? } else { 0 };
+    Ok(Done {
+        up_to_date,
+        size: manifest.files.iter().map(|file| file.size).fold(0, u64::saturating_add),
+        pruned,
+    })
+}
+
+/// The manifest, if the output holds just these items, and whether it needs no saving. Only the
+/// files whose marks have changed are read.
+fn confirm(
+    job: &Job,
+    mut old: Manifest,
+    items: &[Item],
+    marks: &[Mark],
+) -> Result<Option<(Manifest, bool)>> {
+    let same_path = |(record, item): (&Record, &Item)| {
+        record.id == manifest::id(job.request.target, &item.path)
+    };
+    if old.files.len() != items.len() || !old.files.iter().zip(items).all(same_path) {
+        return Ok(None);
+    }
+    let touched: Vec<usize> =
+        (0..items.len()).filter(|&at| old.files[at].source != marks[at]).collect();
+    if !touched.is_empty() {
+        outwait_the_clock(marks);
+        let differs = |&at: &usize| -> Result<bool> {
+            let (record, payload) = (&old.files[at], items[at].open()?);
+            Ok(payload.size() != record.size
+                || manifest::hex(payload.content_hash()?) != record.hash)
+        };
+        // A file that cannot be read is reported by the packing that follows.
+        if touched.par_iter().any(|at| differs(at).unwrap_or(true)) {
+            return Ok(None);
+        }
+        touched.iter().for_each(|&at| old.files[at].source = marks[at]);
+    }
+    Ok(Some((old, touched.is_empty())))
+}
+
+/// A second edit within one tick of the clock leaves a file's times as they are. Reading it only
+/// after that tick makes sure that the content on record is the last that had these times.
+fn outwait_the_clock(marks: &[Mark]) {
+    let newest = marks.iter().map(|mark| mark.ctime.max(0) as u64).max().unwrap_or(0);
+    let safe = UNIX_EPOCH + Duration::from_nanos(newest) + CLOCK_TICK;
+    std::thread::sleep(safe.duration_since(SystemTime::now()).unwrap_or_default().min(CLOCK_TICK));
+}
+
+/// Writes and publishes the archive. The stage is left in `stage`, for the manifest.
+fn build(
+    job: &Job,
+    items: &mut [Item],
+    marks: &[Mark],
+    stage: &mut Option<Stage>,
+) -> Result<Vec<Record>> {
+    let Job { request, output, folder, progress, .. } = *job;
+    outwait_the_clock(marks);
+    progress.set_length(select::measure(items)?);
+    let plan = (request.target == Target::Pak).then(|| plan_pak(job, items)).transpose()?;
+
+    let draft = stage.insert(Stage::new(job)?).start(0, output.into())?;
+    let copier =
+        Copier { sink: &draft, wrap: plan.as_ref().map(|_| request.source.pepper), progress };
+    let (hashes, header, index, index_position) = match plan {
+        Some(pak::writer::Plan { header, index, size }) => {
+            let position = size - index.len() as u64;
+            (copier.copy(items, pak::writer::DATA_START)?, header, index, position)
+        }
+        None => {
+            let hashes = copier.copy(items, archive::writer::DATA_START)?;
+            let mut toc = archive::writer::Toc::default();
+            items
+                .iter()
+                .zip(&hashes)
+                .for_each(|(item, &hash)| toc.push(&item.path, item.size, hash));
+            let (position, (header, toc)) = (toc.position(), toc.finish());
+            (hashes, header, toc, position)
+        }
+    };
+    draft.write_at(index_position, &index)?;
+    draft.write_at(0, &header)?;
+    let staged = draft.finish()?;
+    select::ensure_unchanged(items)?;
+    staged.publish()?;
+    publish::sync_folder(folder)?;
+
+    let record = |((item, &source), hash): ((&Item, &Mark), u128)| Record {
+        id: manifest::id(request.target, &item.path),
+        source,
+        size: item.size,
+        hash: manifest::hex(hash),
+    };
+    Ok(items.iter().zip(marks).zip(hashes).map(record).collect())
+}
+
+fn plan_pak(job: &Job, items: &[Item]) -> Result<pak::writer::Plan> {
+    let entries: Vec<_> = items.iter().map(|item| (&item.path[..], item.size)).collect();
+    let plan = pak::writer::plan(&entries, job.request.source.pepper)?;
+    if plan.size >= pak::rules::PORTABLE_SIZE {
+        if job.request.strict {
+            return Err(Error::refused(pak::rules::TOO_LARGE).hint("--strict refuses this"));
+        }
+        log::warn!("{}: {}", shown(&job.request.output), pak::rules::TOO_LARGE);
+    }
+    Ok(plan)
+}

@@ -1,0 +1,98 @@
+//! Writes a Polyphase Static folder. Each file is replaced by itself, in one step, and only after
+//! all have been staged. A folder that is half done is still a game that runs.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::slice;
+
+use rayon::prelude::*;
+
+use super::copy::{self, Copier, Sink};
+use super::publish::{self, Stage, Staged};
+use super::select::{self, Item};
+use super::{Done, Job};
+use crate::disk::{Disk, Trail};
+use crate::error::{Result, ensure};
+use crate::output::Enclosure;
+use crate::pak::{self, Pepper, container};
+
+pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
+    let size = select::measure(&mut items)?;
+    job.progress.set_length(size);
+    let mut enclosure = Enclosure::new(job.folder);
+    let plan = |item: &Item| {
+        plan(job, item, &enclosure.join(&item.path)?).map_err(|error| item.blame(error))
+    };
+    let plans = items.par_iter().map(plan).collect::<Result<Vec<_>>>()?;
+    let work: Vec<_> =
+        items.iter().zip(plans).filter_map(|(item, plan)| Some((item, plan?))).collect();
+    if work.is_empty() {
+        return Ok(Done { up_to_date: true, size, ..Done::default() });
+    }
+
+    job.progress.set_position(0);
+    job.progress.set_length(work.iter().map(|(item, _)| item.size).sum());
+    let stage = Stage::new(job)?;
+    let write = |(number, &(item, Plan { wrap })): (usize, &(&Item, Plan))| {
+        let draft = stage.start(number, enclosure.join(&item.path)?)?;
+        #[cfg(unix)]
+        if let Some(file) = item.file().and_then(|file| file.loose()) {
+            // A game's executable must stay one. A file system with no modes needs none.
+            _ = draft
+                .file
+                .set_permissions(std::os::unix::fs::PermissionsExt::from_mode(file.mode.into()));
+        }
+        Copier { sink: &draft, wrap, progress: job.progress }.copy(slice::from_ref(item), 0)?;
+        draft.finish()
+    };
+    let staged = work.par_iter().enumerate().map(write).collect::<Result<Vec<Staged>>>()?;
+    select::ensure_unchanged(&items)?;
+    for (item, _) in &work {
+        let target = enclosure.place(&item.path)?;
+        ensure!(
+            !target.is_dir(),
+            refused,
+            "a folder is where '{}' must go",
+            crate::path::Escaped(&item.path)
+        );
+    }
+
+    staged.iter().try_for_each(Staged::publish)?;
+    let above = staged.iter().flat_map(|staged| staged.target.ancestors().skip(1));
+    let folders: BTreeSet<_> = above.filter(|folder| folder.starts_with(job.folder)).collect();
+    folders.into_iter().try_for_each(publish::sync_folder)?;
+    Ok(Done { size, ..Done::default() })
+}
+
+#[derive(Clone, Copy)]
+struct Plan {
+    wrap: Option<Pepper>,
+}
+
+/// `None` if the target is already what it should be.
+fn plan(job: &Job, item: &Item, target: &Path) -> Result<Option<Plan>> {
+    let is_container = item.own_salt(&item.open()?).is_some();
+    let wrap = (is_container || pak::rules::wraps(&item.path)).then_some(job.request.source.pepper);
+    let stored_size = item.size + wrap.map_or(0, |_| container::HEADER_SIZE as u64);
+    ensure!(
+        wrap.is_none() || stored_size <= u32::MAX.into(),
+        refused,
+        "too large to wrap: a container ends at 4 GiB"
+    );
+
+    let there = Disk::default().open(target, &mut Trail::new()).ok();
+    let is_itself = |stamp| {
+        item.file().and_then(|file| file.loose()).is_some_and(|file| file.stamp.same_file(stamp))
+    };
+    let is_done = match &there {
+        Some(there) if is_itself(there.stamp()) => is_container || wrap.is_none(),
+        Some(there) if there.size() == stored_size && !job.request.force => {
+            let write = |sink: &dyn Sink| {
+                Copier { sink, wrap, progress: job.progress }.copy(slice::from_ref(item), 0)
+            };
+            copy::is_there(there, |sink| write(sink).map(drop))?
+        }
+        _ => false,
+    };
+    Ok((!is_done).then_some(Plan { wrap }))
+}

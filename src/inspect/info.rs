@@ -1,0 +1,184 @@
+//! What a source is, and where its bytes go.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::layer::{Archive, File, Format};
+use crate::path::{self, shown};
+use crate::source::Source;
+use crate::tree::Stack;
+use crate::volume::kind;
+
+pub const HOW_TO_NAME: &str =
+    "for more, give --names a list of paths, a .namesym file or the asset source folder";
+
+#[derive(Serialize)]
+pub struct Info {
+    pub path: String,
+    pub format: &'static str,
+    pub version: Option<u32>,
+    pub entries: usize,
+    /// Fewer than `entries` only in a volume.
+    pub named: usize,
+    /// Of the files' content.
+    pub size: u64,
+    /// On disk.
+    pub stored_size: u64,
+    pub index_size: u64,
+    /// Bytes that belong to no entry and not to the index.
+    pub dead_space: u64,
+    pub segments: Option<usize>,
+    pub segment_size: Option<u64>,
+    pub volume: Option<String>,
+    pub by_type: Vec<Share>,
+    pub by_folder: Vec<Share>,
+    /// What keeping one file of each group would save.
+    pub duplicate_size: u64,
+    pub duplicates: Vec<Duplicates>,
+}
+
+#[derive(Serialize)]
+pub struct Share {
+    pub name: String,
+    pub files: u64,
+    pub size: u64,
+}
+
+/// Files with the same content.
+#[derive(Serialize)]
+pub struct Duplicates {
+    /// Of each.
+    pub size: u64,
+    pub paths: Vec<String>,
+}
+
+impl Duplicates {
+    pub fn waste(&self) -> u64 {
+        self.size.saturating_mul(self.paths.len() as u64 - 1)
+    }
+}
+
+struct Sized {
+    path: Vec<u8>,
+    file: File,
+    size: u64,
+}
+
+fn total(sizes: impl Iterator<Item = u64>) -> u64 {
+    sizes.fold(0, u64::saturating_add)
+}
+
+/// Describes a stack of one layer.
+pub fn describe(stack: &Stack) -> Result<Info> {
+    let sized = |(path, file): (Vec<u8>, File)| Ok(Sized { size: file.size()?, path, file });
+    let files: Vec<Sized> =
+        stack.root().files(b"").into_par_iter().map(sized).collect::<Result<_>>()?;
+    let layer = &stack.layers()[0];
+    let archive = layer.archive().map(|layer| &**layer.archive());
+    let volume = archive.and_then(Archive::volume);
+    let stored_size = match archive {
+        Some(archive) => total(archive.sources().iter().map(Source::size)),
+        None => total(files.iter().map(|it| it.file.rough_size())),
+    };
+    let entries = archive.map_or(files.len(), Archive::len);
+    let duplicates = find_duplicates(&files);
+
+    let type_of = |it: &Sized| match layer.format() {
+        Some(Format::Volume) => Ok(kind::of(&it.file.open()?.head(kind::TAG_SIZE)?).into()),
+        _ => Ok(path::extension(path::without_self(&it.path))
+            .map_or("(none)".into(), |extension| path::text(extension).to_lowercase())),
+    };
+    let folder_of = |it: &Sized| {
+        let end = it.path.iter().position(|&byte| byte == b'/');
+        Ok(end.map_or(".".into(), |end| path::text(&it.path[..end])))
+    };
+    Ok(Info {
+        path: path::text(path::bytes(layer.path())),
+        format: layer.kind(),
+        version: layer.format().map(Format::version),
+        entries,
+        named: stack.naming(0).map_or(entries, |naming| naming.count()),
+        size: total(files.iter().map(|it| it.size)),
+        stored_size,
+        index_size: archive.map_or(0, Archive::index_size),
+        dead_space: archive.map_or(0, |archive| dead_space(archive, stored_size)),
+        segments: volume.map(|volume| volume.segments().len()),
+        segment_size: volume.map(|volume| volume.segment_size()),
+        volume: layer.archive().and_then(|layer| layer.volume_name()).map(Into::into),
+        by_type: shares(&files, type_of)?,
+        by_folder: shares(&files, folder_of)?,
+        duplicate_size: total(duplicates.iter().map(Duplicates::waste)),
+        duplicates,
+    })
+}
+
+/// Largest first.
+fn shares(files: &[Sized], name_of: impl Fn(&Sized) -> Result<String>) -> Result<Vec<Share>> {
+    let mut sums: HashMap<String, (u64, u64)> = HashMap::default();
+    for file in files {
+        let (count, size) = sums.entry(name_of(file)?).or_default();
+        (*count, *size) = (*count + 1, size.saturating_add(file.size));
+    }
+    let mut shares: Vec<_> =
+        sums.into_iter().map(|(name, (files, size))| Share { name, files, size }).collect();
+    shares.sort_by(|a, b| b.size.cmp(&a.size).then_with(|| a.name.cmp(&b.name)));
+    Ok(shares)
+}
+
+fn dead_space(archive: &Archive, stored_size: u64) -> u64 {
+    let mut spans: Vec<_> = (0..archive.len()).map(|entry| archive.span(entry)).collect();
+    spans.sort_unstable();
+    // Entries may overlap, and a damaged one may reach past the end.
+    let (mut used, mut reached) = (archive.index_size(), 0);
+    for (start, size) in spans {
+        let end = (start + size).min(stored_size);
+        used += end.saturating_sub(start.max(reached));
+        reached = reached.max(end);
+    }
+    stored_size.saturating_sub(used)
+}
+
+/// Reads only the files that share their size and stored checksum with another. A damaged file is
+/// nobody's duplicate; `verify` reports it.
+fn find_duplicates(files: &[Sized]) -> Vec<Duplicates> {
+    let all = vec![files.iter().filter(|it| it.size != 0).collect()];
+    let by_size = subdivide(all, |it| Some(it.size.into()));
+    let by_checksum = subdivide(by_size, |it| Some(it.file.open().ok()?.checksum().fingerprint()));
+    let by_content = subdivide(by_checksum, |it| it.file.open().ok()?.content_hash().ok());
+
+    let describe = |group: Vec<&Sized>| Duplicates {
+        size: group[0].size,
+        paths: group.iter().map(|it| path::text(&it.path)).collect(),
+    };
+    let mut duplicates: Vec<_> = by_content.into_iter().map(describe).collect();
+    duplicates.sort_by(|a, b| b.waste().cmp(&a.waste()).then_with(|| a.paths.cmp(&b.paths)));
+    duplicates
+}
+
+/// Splits each group by a key, and keeps the parts that have several files.
+fn subdivide(
+    groups: Vec<Vec<&Sized>>,
+    key: impl Fn(&Sized) -> Option<u128> + Sync,
+) -> Vec<Vec<&Sized>> {
+    let parts = groups.into_par_iter().flat_map_iter(|group| {
+        let mut parts: HashMap<u128, Vec<&Sized>> = HashMap::default();
+        for (key, file) in group.into_iter().filter_map(|file| Some((key(file)?, file))) {
+            parts.entry(key).or_default().push(file);
+        }
+        parts.into_values().filter(|part| part.len() > 1)
+    });
+    parts.collect()
+}
+
+/// Says of each volume how many of its entries are named.
+pub fn log_naming(stack: &Stack) {
+    for (number, layer) in stack.layers().iter().enumerate() {
+        if let (Some(naming), Some(archive)) = (stack.naming(number), layer.archive()) {
+            let (named, entries) = (naming.count(), archive.archive().len());
+            let advice = if named < entries { format!("; {HOW_TO_NAME}") } else { String::new() };
+            log::info!("{}: {named} of {entries} named{advice}", shown(layer.path()));
+        }
+    }
+}

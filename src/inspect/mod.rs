@@ -1,0 +1,8 @@
+//! Questions about a tree, and copying out of one. Each module returns a report; none prints it.
+
+pub mod conflicts;
+pub mod diff;
+pub mod extract;
+pub mod info;
+pub mod trace;
+pub mod verify;

@@ -1,0 +1,249 @@
+//! Checks every checksum of a source, and every rule that its engine's loader relies on.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::disk::{Disk, Trail};
+use crate::error::{Error, ErrorKind, Result};
+use crate::layer::{Archive, Batch, Checksum, File, LooseFile, Payload, Reader, read_text};
+use crate::source::Source;
+use crate::tree::Stack;
+use crate::volume::{Volume, artifact, shaders};
+use crate::{archive, pak, path};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub path: String,
+    pub format: &'static str,
+    pub entries: usize,
+    pub problems: Vec<Problem>,
+    /// What the check could not show, or what is odd but harmless.
+    pub notes: Vec<String>,
+    /// Files that could not be read, so that nothing is known of them.
+    pub errors: Vec<String>,
+}
+
+#[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    /// `None` if it concerns the source as a whole.
+    pub path: Option<String>,
+    pub problem: String,
+}
+
+impl Report {
+    fn new(source: &Path, format: &'static str, entries: usize) -> Self {
+        let (problems, notes, errors) = Default::default();
+        Self { path: path::text(path::bytes(source)), format, entries, problems, notes, errors }
+    }
+
+    fn problem(&mut self, entry: Option<&[u8]>, problem: &str) {
+        self.problems.push(Problem { path: entry.map(path::text), problem: problem.into() });
+    }
+
+    fn failure(&mut self, entry: Option<&[u8]>, error: Error) {
+        match error.kind() {
+            ErrorKind::Corrupt => self.problem(entry, error.cause()),
+            _ => self.errors.push(error.about(entry.unwrap_or_default()).to_string()),
+        }
+    }
+}
+
+/// Checks `path` if it is a lone build artifact.
+pub fn lone_artifact(path: &Path) -> Option<Report> {
+    let source = Disk::default().open(path, &mut Trail::new()).ok()?;
+    if !artifact::has_magic(&source.head(4).ok()?) && !is_named_like_an_artifact(path::bytes(path))
+    {
+        return None;
+    }
+    let mut report = Report::new(path, "artifact", 1);
+    check_artifact(source).unwrap_or_else(|error| report.failure(None, error));
+    Some(report)
+}
+
+fn is_named_like_an_artifact(path: &[u8]) -> bool {
+    path::has_extension(path, "nwba") || path::has_extension(path, "nwbobj")
+}
+
+fn check_artifact(source: Source) -> Result<()> {
+    let (artifact, source) = (artifact::read(&source)?, Arc::new(source));
+    let mut spans = artifact.entries.iter().map(|entry| entry.payload).chain(artifact.body);
+    spans.try_for_each(|span| Payload::of_artifact(source.clone(), span).verify())
+}
+
+/// Checks a stack of one layer.
+pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
+    let layer = &stack.layers()[0];
+    let mut files = stack.root().files(b"");
+    let mut report = Report::new(layer.path(), layer.kind(), files.len());
+    progress
+        .set_length(files.iter().map(|(_, file)| file.rough_size()).fold(0, u64::saturating_add));
+
+    let failures = match layer.archive().map(|layer| layer.archive()) {
+        Some(archive) => {
+            check_rules(archive, &files, &mut report);
+            files.retain(|_| archive.volume().is_none());
+            files.sort_by_key(|(_, file)| file.entry().map(|entry| archive.span(entry)));
+            check_entries(&files, progress)
+        }
+        None => {
+            check_list(stack, &mut report);
+            check_loose(&files, progress, &mut report)
+        }
+    };
+    failures.into_iter().for_each(|(path, error)| report.failure(Some(path), error));
+    report.problems.sort();
+    report
+}
+
+fn check_entries<'a>(
+    files: &'a [(Vec<u8>, File)],
+    progress: &ProgressBar,
+) -> Vec<(&'a [u8], Error)> {
+    let check = |batch: &mut Batch, run: std::ops::Range<usize>| {
+        let files = &files[run];
+        let outcomes: Vec<Result<()>> = match files {
+            [(_, file)] if file.rough_size() > Batch::LARGEST => {
+                let advance = |piece: &mut [u8]| {
+                    progress.inc(piece.len() as u64);
+                    Ok(())
+                };
+                vec![file.open().and_then(|payload| payload.stream(advance))]
+            }
+            _ => {
+                progress.inc(files.iter().map(|(_, file)| file.rough_size()).sum());
+                let contents = batch.read(files.iter().map(|(_, file)| file.open()));
+                contents.into_iter().map(|content| content.map(drop)).collect()
+            }
+        };
+        let failures =
+            files.iter().zip(outcomes).filter_map(|((path, _), it)| Some((&path[..], it.err()?)));
+        failures.collect::<Vec<_>>()
+    };
+    let runs = Batch::runs(files, |(_, file)| file.rough_size());
+    runs.into_par_iter().map_init(Batch::default, check).flatten_iter().collect()
+}
+
+fn check_rules(archive: &Archive, files: &[(Vec<u8>, File)], report: &mut Report) {
+    let faults = match &archive.reader {
+        Reader::Cecal(cecal) => archive::rules::unreachable(cecal),
+        Reader::Pak(pak) => {
+            if pak.source().size() >= pak::rules::PORTABLE_SIZE {
+                report.problem(None, pak::rules::TOO_LARGE);
+            }
+            pak::rules::unreachable(pak)
+        }
+        Reader::Volume(volume) => check_volume(archive, volume, report),
+    };
+    if !faults.is_empty() {
+        let shown: HashMap<_, _> = files.iter().map(|(path, file)| (file.entry(), path)).collect();
+        for (entry, fault) in faults {
+            shown.get(&Some(entry)).into_iter().for_each(|path| report.problem(Some(path), fault));
+        }
+    }
+}
+
+/// The loader's own checks have passed, or the volume would not be open.
+fn check_volume(
+    archive: &Archive,
+    volume: &Volume,
+    report: &mut Report,
+) -> Vec<(usize, &'static str)> {
+    report
+        .notes
+        .push("volumes have no checksums, so damage inside a payload cannot be seen".into());
+    let mut spans: Vec<_> =
+        (0..archive.len()).map(|entry| archive.span(entry)).filter(|span| span.1 != 0).collect();
+    spans.sort_unstable();
+    if spans.windows(2).any(|pair| pair[0].0 + pair[0].1 > pair[1].0) {
+        report
+            .notes
+            .push("entries share bytes; the engine loads that, but cannot compact it".into());
+    }
+
+    let mut faults = Vec::new();
+    faults.extend(
+        volume
+            .find(&Default::default())
+            .map(|entry| (entry, "its hash is all zeros, which no path has")),
+    );
+    let index = Some(shaders::INDEX_PATH);
+    let shaders =
+        shaders::read(volume).map_err(|error| report.failure(index, error)).unwrap_or_default();
+    if !shaders.is_sorted_by(|a, b| a.order() < b.order()) {
+        report.problem(index, "its records are out of order, or repeat");
+    }
+    for shader in &shaders {
+        let hash = shader.record.entry;
+        if !shader.follows_the_formula() {
+            report.problem(
+                index,
+                &format!("the hash {hash} is not that of its shader, variant and stage"),
+            );
+        }
+        let Some(entry) = volume.find(&hash) else {
+            report.problem(index, &format!("it lists the shader {hash}, which the volume lacks"));
+            continue;
+        };
+        match archive.open(entry).and_then(|payload| payload.read()) {
+            Ok(payload) if shader.contradicts(&payload) => {
+                faults.push((entry, "its SPIR-V differs from the checksum in the shader index"));
+            }
+            Ok(_) => {}
+            Err(error) => report.failure(None, error),
+        }
+    }
+    faults
+}
+
+fn check_loose<'a>(
+    files: &'a [(Vec<u8>, File)],
+    progress: &ProgressBar,
+    report: &mut Report,
+) -> Vec<(&'a [u8], Error)> {
+    // Returns whether the file has a checksum at all.
+    let check = |path: &[u8], file: &LooseFile| {
+        progress.inc(file.stamp.size);
+        if is_named_like_an_artifact(path) {
+            return check_artifact(Disk::default().open(&file.real, &mut Trail::new())?)
+                .map(|()| true);
+        }
+        let payload = file.open()?;
+        payload.verify().map(|()| payload.checksum() != Checksum::None)
+    };
+    let loose = files.par_iter().filter_map(|(path, file)| Some((&path[..], file.loose()?)));
+    let outcomes: Vec<(&[u8], Result<bool>)> =
+        loose.map(|(path, file)| (path, check(path, file))).collect();
+    let plain = outcomes.iter().filter(|(_, outcome)| matches!(outcome, Ok(false))).count();
+    if plain != 0 {
+        report.notes.push(format!("{plain} of the files are plain, and have no checksums"));
+    }
+    outcomes.into_iter().filter_map(|(path, outcome)| Some((path, outcome.err()?))).collect()
+}
+
+/// A build folder's list must lead to its artifacts, which may lie elsewhere.
+fn check_list(stack: &Stack, report: &mut Report) {
+    let name = artifact::LIST_NAME.as_bytes();
+    let Some(File::Loose(list)) = stack.find_file(name) else { return };
+    let disk = Disk::default();
+    let lines = read_text(&disk, &list.real).and_then(|text| artifact::parse_list(&text));
+    for line in lines.map_err(|error| report.failure(Some(name), error)).unwrap_or_default() {
+        if stack.find_file(line.as_bytes()).is_none() {
+            match disk
+                .open(&stack.layers()[0].path().join(&line), &mut Trail::new())
+                .and_then(check_artifact)
+            {
+                Err(error) if error.is_absence() => {
+                    report.problem(Some(line.as_bytes()), "listed, but missing")
+                }
+                outcome => {
+                    outcome.unwrap_or_else(|error| report.failure(Some(line.as_bytes()), error))
+                }
+            }
+        }
+    }
+}

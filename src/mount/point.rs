@@ -1,0 +1,171 @@
+//! The mount point: making it, telling what is mounted on it, and clearing it.
+
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use nix::errno::Errno;
+use nix::mount::{MntFlags, umount2};
+
+use super::status;
+use super::table::{self, Mounted};
+use crate::disk::real_path;
+use crate::error::{At, Error, Result};
+use crate::output::MadeFolders;
+use crate::path;
+
+pub const NO_HELPER: &str =
+    "an ordinary user needs fusermount3 to mount and unmount; install the fuse3 package";
+
+pub enum Server {
+    Live(u32),
+    Dead,
+    /// It belongs to another user.
+    Private,
+    /// It is stopped, or very busy.
+    Silent,
+}
+
+/// Never hangs, whatever state the mount is in.
+pub fn probe(mounted: &Mounted) -> Server {
+    let (sender, answer) = mpsc::channel();
+    let point = mounted.point.clone();
+    thread::spawn(move || sender.send(status::ask_pid(&point)));
+    match answer.recv_timeout(Duration::from_secs(2)) {
+        Ok(Ok(pid)) => Server::Live(pid),
+        Ok(Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => Server::Private,
+        Ok(Err(error))
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotConnected | io::ErrorKind::ConnectionAborted
+            ) =>
+        {
+            Server::Dead
+        }
+        Err(_) if table::has_stuck_server() => Server::Dead,
+        _ => Server::Silent,
+    }
+}
+
+/// The arcfs mount at a path that the user gave.
+pub fn find(given: &Path) -> Result<Mounted> {
+    table::at(&real_path(given)?)?.ok_or_else(|| Error::refused("no arcfs mount is here").at(given))
+}
+
+/// A folder that is ready to be mounted on. If it had to be made, it goes when this is dropped.
+pub struct MountPoint {
+    pub real: PathBuf,
+    _made: MadeFolders,
+}
+
+/// Keeps other arcfs processes from mounting at one place until it is dropped.
+pub struct Turn(#[expect(dead_code, reason = "held, not used")] Option<UnixDatagram>);
+
+impl MountPoint {
+    pub fn prepare(given: &Path) -> Result<(Self, Turn)> {
+        let real = real_path(given)?;
+        let turn = take_turn(&real);
+        while let Some(mounted) = table::at(&real)? {
+            if !matches!(probe(&mounted), Server::Dead) {
+                return Err(Error::refused("already mounted; `arcfs unmount` it first").at(given));
+            }
+            log::info!("{}: clearing a dead mount", path::shown(given));
+            clear(&mounted).at(given)?;
+        }
+        if real.exists() && !real.is_dir() {
+            return Err(Error::refused("the mount point is not a folder").at(given));
+        }
+        Ok((Self { _made: MadeFolders::make(&real).at(given)?, real }, turn))
+    }
+}
+
+/// An abstract socket is a lock that leaves no file and dies with its holder.
+fn take_turn(real: &Path) -> Turn {
+    let name = format!("arcfs-mounting-{:x}", xxhash_rust::xxh3::xxh3_64(path::bytes(real)));
+    let bind = || UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?);
+    let mut socket = None;
+    wait_until(Duration::from_secs(30), || match bind() {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => false,
+        bound => {
+            socket = bound.ok();
+            true
+        }
+    });
+    Turn(socket)
+}
+
+fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_done() && started.elapsed() < limit {
+        thread::sleep(
+            (started.elapsed() / 4).clamp(Duration::from_micros(200), Duration::from_millis(50)),
+        );
+    }
+}
+
+/// Unmounts directly as root, and else through the helper.
+pub(super) fn detach(point: &Path, flags: MntFlags) -> Result<()> {
+    match umount2(point, flags | MntFlags::UMOUNT_NOFOLLOW) {
+        Err(Errno::EPERM) => {}
+        done => return done.at(point),
+    }
+    let how = if flags.contains(MntFlags::MNT_DETACH) { "-uz" } else { "-u" };
+    let output =
+        Command::new("fusermount3").args([how, "--"]).arg(point).env("LC_ALL", "C").output();
+    let output = output.map_err(|error| Error::from(error).hint(NO_HELPER).at(point))?;
+    match path::text(output.stderr.trim_ascii()) {
+        _ if output.status.success() => Ok(()),
+        complaint if complaint.contains("busy") => Err(Errno::EBUSY).at(point),
+        complaint => Err(Error::refused(complaint).at(point)),
+    }
+}
+
+/// Frees a dead mount, and all that is stuck on it.
+fn clear(mounted: &Mounted) -> Result<()> {
+    // Forcing is for root. An ordinary user can end the connection here instead.
+    let connection = mounted.device.rsplit(':').next().unwrap_or_default();
+    _ = fs::write(format!("/sys/fs/fuse/connections/{connection}/abort"), "1");
+    detach(&mounted.point, MntFlags::MNT_FORCE | MntFlags::MNT_DETACH)
+}
+
+/// Returns once the server has cleaned up. If `lazy`, a busy mount goes from sight at once, and its
+/// server stays for those who still use it.
+pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
+    let mounted = find(given)?;
+    let server = match probe(&mounted) {
+        Server::Dead => return clear(&mounted),
+        Server::Live(pid) => Some(pid),
+        Server::Private | Server::Silent => None,
+    };
+    let is_busy = |done: &Result<()>| {
+        done.as_ref().is_err_and(|e| e.io_kind() == Some(io::ErrorKind::ResourceBusy))
+    };
+    let (mut done, mut holders) = (Ok(()), Vec::new());
+    // The kernel itself holds a mount for a moment after a file is closed.
+    wait_until(Duration::from_millis(500), || {
+        done = detach(&mounted.point, MntFlags::empty());
+        if is_busy(&done) {
+            holders = table::holders(&mounted.point);
+        }
+        !is_busy(&done) || !holders.is_empty()
+    });
+    if is_busy(&done) {
+        if lazy {
+            return detach(&mounted.point, MntFlags::MNT_DETACH);
+        }
+        let who =
+            if holders.is_empty() { "another user or mount".into() } else { holders.join(", ") };
+        return Err(Error::refused(format!(
+            "busy: in use by {who}; close it there, or use --lazy"
+        ))
+        .at(given));
+    }
+    if let (Ok(()), Some(pid)) = (&done, server) {
+        wait_until(Duration::from_secs(10), || !table::is_running(pid));
+    }
+    done
+}

@@ -1,0 +1,73 @@
+//! Making the folders that are written into.
+
+use std::fs;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use foldhash::HashSet;
+
+use crate::error::{At, Error, Result};
+use crate::path;
+
+/// The folders that had to be made for a path. Those still empty are removed when this is dropped.
+pub struct MadeFolders(Vec<PathBuf>);
+
+impl MadeFolders {
+    pub fn make(real: &Path) -> io::Result<Self> {
+        let made =
+            Self(real.ancestors().take_while(|folder| !folder.exists()).map(Into::into).collect());
+        fs::create_dir_all(real).map(|()| made)
+    }
+}
+
+impl Drop for MadeFolders {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|folder| _ = fs::remove_dir(folder));
+    }
+}
+
+/// A folder that paths from an archive are written into, and never out of.
+pub struct Enclosure {
+    root: PathBuf,
+    checked: HashSet<Vec<u8>>,
+}
+
+impl Enclosure {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.into(), checked: HashSet::default() }
+    }
+
+    /// Where the file at `path` goes. The folders above it are made, and none of them is a link.
+    pub fn place(&mut self, path: &[u8]) -> Result<PathBuf> {
+        self.make_folder(path::split(path).0)?;
+        self.join(path)
+    }
+
+    pub fn make_folder(&mut self, path: &[u8]) -> Result<()> {
+        if path.is_empty() || self.checked.contains(path) {
+            return Ok(());
+        }
+        let folder = self.place(path)?;
+        match fs::symlink_metadata(&folder) {
+            Ok(there) if there.is_dir() => Ok(()),
+            Ok(there) if there.is_symlink() => {
+                Err(Error::refused("a link, which arcfs never writes through"))
+            }
+            Ok(_) => Err(Error::refused("a file is where a folder must go")),
+            Err(_) => fs::create_dir(&folder).map_err(Error::from),
+        }
+        .at(&folder)?;
+        self.checked.insert(path.into());
+        Ok(())
+    }
+
+    /// The tree's names are safe on Unix. Elsewhere one such as `C:` still means something.
+    pub fn join(&self, path: &[u8]) -> Result<PathBuf> {
+        let relative = PathBuf::from(path::to_os(path).into_owned());
+        if relative.components().all(|part| matches!(part, Component::Normal(_))) {
+            Ok(self.root.join(relative))
+        } else {
+            Err(Error::refused("its name would lead out of the folder").about(path))
+        }
+    }
+}
