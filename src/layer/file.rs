@@ -101,6 +101,11 @@ impl File {
         }
     }
 
+    /// Whether `read_checked` would first have to check the file, or wait for that.
+    pub fn is_unchecked(&self) -> bool {
+        self.health().try_lock().is_none_or(|health| matches!(*health, Health::Unknown))
+    }
+
     /// Fills `buffer` from this file's `payload`, once all of it has passed its checksum. That is
     /// tried once: other readers of this file wait for the result, and nobody else does.
     pub fn read_checked(&self, payload: &Payload, offset: u64, buffer: &mut [u8]) -> Result<()> {

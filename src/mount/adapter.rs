@@ -93,6 +93,8 @@ impl Filesystem for Adapter {
         ask(InitFlags::FUSE_PARALLEL_DIROPS, "parallel-dirops");
         self.can_skip_open = ask(InitFlags::FUSE_NO_OPEN_SUPPORT, "no-open");
         self.can_skip_opendir = ask(InitFlags::FUSE_NO_OPENDIR_SUPPORT, "no-open");
+        // Reads that wait count against this limit, and hold up all others once it is reached.
+        _ = config.set_max_background(256);
         Ok(())
     }
 
@@ -177,14 +179,23 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        contain(|| {
+        let answer = move |service: &Service| {
+            thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
             BUFFER.with_borrow_mut(|buffer| {
-                match self.service.read(ours(ino), offset, length, buffer) {
+                match service.read(ours(ino), offset, length, buffer) {
                     Ok(bytes) => reply.data(bytes),
                     Err(error) => reply.error(errno(error)),
                 }
             });
+        };
+        contain(|| {
+            if self.service.is_slow_to_read(ours(ino)) {
+                // If there is no thread to be had, the dropped reply says EIO.
+                let service = self.service.clone();
+                _ = std::thread::Builder::new().spawn(move || answer(&service));
+            } else {
+                answer(&self.service);
+            }
         });
     }
 
@@ -281,5 +292,43 @@ impl Filesystem for Adapter {
 
 #[cfg(test)]
 pub mod tests {
+    use std::io::Write;
+    use std::time::Duration;
+    use std::{fs, io, thread};
+
+    use crate::layer::Spec;
+    use crate::mount::{Settings, server};
+    use crate::tree::Options;
+
     pub const PANICKING_NAME: &str = "panic, please";
+
+    #[test]
+    fn a_panic_in_a_handler_gives_eio_and_the_mount_lives_on() {
+        if fs::File::options().read(true).write(true).open("/dev/fuse").is_err() {
+            assert!(
+                std::env::var_os("CI").is_none(),
+                "this test needs fuse, and CI may skip nothing"
+            );
+            return io::stderr()
+                .write_all(b"\n*** SKIPPED the panic test: it needs fuse ***\n")
+                .unwrap();
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let point = folder.path().canonicalize().unwrap();
+        let layers = vec![Spec::Source("tests/fixtures/cecal/game.cecal".into())];
+        let (service, _) =
+            server::load(Options { layers, ..Options::default() }, Settings::default(), &point)
+                .unwrap();
+        let _unmounted_on_drop = server::mount(&service, &point).unwrap().spawn().unwrap();
+
+        let (sender, outcome) = std::sync::mpsc::channel();
+        thread::spawn(move || {
+            // More often than there are threads to lose.
+            let fails = |_| {
+                point.join(PANICKING_NAME).metadata().is_err_and(|it| it.raw_os_error() == Some(5))
+            };
+            sender.send((0..20).all(fails) && fs::read(point.join("settings.json")).is_ok())
+        });
+        assert_eq!(outcome.recv_timeout(Duration::from_secs(60)), Ok(true));
+    }
 }

@@ -12,10 +12,10 @@ use super::cookies::{self, Cookies};
 use super::inodes::{Ino, Inodes, MARKER};
 use super::live::Live;
 use super::prefetch::Prefetch;
-use super::{Cache, Settings};
+use super::{Cache, Settings, Verify};
 use crate::error::{Error, ErrorKind};
 use crate::inspect::trace::Event;
-use crate::layer::File;
+use crate::layer::{Checksum, File};
 use crate::path::{self, Case, NAME_MAX};
 use crate::tree::{Folder, Node};
 
@@ -310,6 +310,16 @@ impl Service {
         {
             trace.record(Event::Open, &path);
         }
+    }
+
+    /// Whether a read may have to wait for a check of unbounded length.
+    pub fn is_slow_to_read(&self, ino: Ino) -> bool {
+        let is_slow = |file: File| {
+            !Verify::Auto.covers(file.rough_size())
+                && file.is_unchecked()
+                && file.open().is_ok_and(|payload| payload.checksum() != Checksum::None)
+        };
+        self.settings.verify == Verify::Always && self.file(ino).is_some_and(is_slow)
     }
 
     /// Reads into `buffer`. Fewer than `length` bytes come only at the end of the file.

@@ -95,7 +95,8 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// The claims within a folder, those to one name together and from the lowest layer up.
+    /// The claims within a folder, those to one name together and from the lowest layer up. Within
+    /// a layer they are in bytewise order of their whole paths.
     pub fn claims<'a>(&self, parts: &'a [Part], is_root: bool) -> Vec<Claim<'a>> {
         self.claims_where(parts, is_root, |claim| !self.is_hidden(claim))
     }
@@ -149,9 +150,9 @@ impl Rules {
             Some((name, layer))
                 if is_root && claim.layer == layer && self.case.same(name, claim.name) =>
             {
-                (2 * layer + 3, claim.name)
+                2 * layer + 3
             }
-            _ => (2 * claim.layer, claim.name),
+            _ => 2 * claim.layer,
         };
         claims
             .sort_by(|a, b| self.case.compare(a.name, b.name).then_with(|| rank(a).cmp(&rank(b))));
@@ -184,10 +185,10 @@ impl Rules {
         let (gone, rivals) = rivals.split_at_mut(floor);
         gone.iter_mut().for_each(|claim| claim.lost_to = whiteout);
 
-        let Some(name) = rivals.iter().find(|claim| !claim.is_whiteout()).map(|claim| claim.name)
-        else {
-            return Outcome::Nothing;
-        };
+        let mut present = rivals.iter().filter(|claim| !claim.is_whiteout());
+        let Some(lowest) = present.next() else { return Outcome::Nothing };
+        let spellings = present.filter(|claim| claim.layer == lowest.layer).map(|claim| claim.name);
+        let name = spellings.fold(lowest.name, Ord::min);
         if self.keep_both && rivals.iter().any(Claim::is_folder) {
             return Outcome::Folder(name, rivals.iter().filter_map(Claim::part).collect());
         }

@@ -185,7 +185,7 @@ impl<'a> Layout<'a> {
 
         let mut children = Vec::with_capacity(members.len());
         for group in members.chunk_by(|a, b| case.same(a.0, b.0)) {
-            let (name, first) = group[0];
+            let (mut name, first) = group[0];
             let others = group[1..].iter().filter_map(|&(spelling, member)| match member {
                 Member::File(entry) => Some((spelling, entry)),
                 Member::Folder(_) => None,
@@ -201,6 +201,7 @@ impl<'a> Layout<'a> {
                         !is_volume || spelling.eq_ignore_ascii_case(name)
                     });
                     self.odd.extend(unfaithful.iter().map(|(_, entry)| entry));
+                    name = own.iter().map(|(spelling, _)| *spelling).fold(name, Ord::min);
                     let own = own.into_iter().map(|(_, entry)| entry).collect();
                     Node::Folder(Arc::new(self.build(at, own, path_of)))
                 }

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use super::MAGIC_STEM;
 use super::hash::{fnv64, fnv64_from, parse_hex16};
+use super::{MAGIC, MAGIC_STEM};
 use crate::disk::{Disk, Trail};
 use crate::error::{At, Error, Result, ensure};
 use crate::path;
@@ -124,9 +124,14 @@ impl Shelf {
         guesses.find(|name| VolumeId::named(name) == volume).map(str::to_ascii_lowercase)
     }
 
-    fn starts_a_volume(&self, disk: &Disk, volume: VolumeId) -> Result<bool> {
-        let Some(path) = self.segment(volume, 0) else { return Ok(false) };
-        Ok(disk.open(&path, &mut Trail::new())?.head(MAGIC_STEM.len())? == MAGIC_STEM)
+    /// `None` unless the volume's segment 0 has the magic. Then, whether it is full, as it must be
+    /// to have others after it. That matters since a payload can imitate the magic, and the names
+    /// alone do not tell which of two segments is the first.
+    fn first_is_full(&self, disk: &Disk, volume: VolumeId) -> Result<Option<bool>> {
+        let Some(path) = self.segment(volume, 0) else { return Ok(None) };
+        let source = disk.open(&path, &mut Trail::new())?;
+        let head = source.head(MAGIC.len() + 8)?;
+        Ok(head.starts_with(MAGIC_STEM).then(|| head.ends_with(&source.size().to_le_bytes())))
     }
 
     /// The volume that the folder stands for: the wanted one, else `graphics`, else the only one.
@@ -152,13 +157,12 @@ impl Shelf {
     fn volumes(&self, disk: &Disk) -> Result<Vec<VolumeId>> {
         let (mut volumes, mut later) = (Vec::new(), HashSet::default());
         for volume in self.segments.keys().map(|&stem| VolumeId::owning(stem, 0)) {
-            if self.starts_a_volume(disk, volume)? {
+            if let Some(is_full) = self.first_is_full(disk, volume)? {
                 let stems = (1..).map(|number| volume.stem(number));
-                later.extend(stems.take_while(|stem| self.segments.contains_key(stem)));
+                later.extend(stems.take_while(|stem| is_full && self.segments.contains_key(stem)));
                 volumes.push(volume);
             }
         }
-        // A payload can imitate the magic at the start of a later segment.
         volumes.retain(|volume| !later.contains(&volume.stem(0)));
         Ok(volumes)
     }
@@ -174,10 +178,14 @@ impl Shelf {
 
     /// The volume to which the segment with this stem belongs.
     pub fn owner(&self, disk: &Disk, stem: u64) -> Result<Option<VolumeId>> {
+        let numbers = || (0..=self.segments.len() + 8).rev();
+        let owners = || numbers().map(|number| (number, VolumeId::owning(stem, number)));
+        if let Some((_, known)) = owners().find(|&(_, volume)| self.name(volume, None).is_some()) {
+            return Ok(Some(known));
+        }
         // Number 0 goes last, since it always leads back to the file itself.
-        for number in (0..=self.segments.len() + 8).rev() {
-            let volume = VolumeId::owning(stem, number);
-            if self.starts_a_volume(disk, volume)? {
+        for (number, volume) in owners() {
+            if self.first_is_full(disk, volume)?.is_some_and(|is_full| is_full || number == 0) {
                 return Ok(Some(volume));
             }
         }

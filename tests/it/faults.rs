@@ -1,0 +1,74 @@
+//! A server that is starved or killed.
+
+use crate::support::{Files, Sandbox, build, eventually, noise, try_tree};
+
+#[test]
+fn few_descriptors_are_enough_for_many_loose_files() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    let loose: Files = (0..600).map(|at| (format!("d{}/f{at}", at % 7), noise(at, 100))).collect();
+    s.write_all("mod", &loose);
+    s.ok("ulimit -n 40; arcfs mount mod mnt; arcfs pack mod a.pak --all; arcfs diff mod a.pak; arcfs extract mod out");
+    assert!(s.tree("mnt") == loose);
+}
+
+#[test]
+fn a_server_with_no_descriptors_left_recovers() {
+    needs!("fuse", "prlimit");
+    let s = Sandbox::new();
+    s.write("base", build::cecal([("a", "1")]));
+    s.write("mod/b", noise(1, 100));
+    s.ok("arcfs mount base mod mnt");
+    let server = s.server();
+    s.ok(&format!("prlimit --pid {server} --nofile=3:"));
+    s.write("mod/new/c", "2");
+    s.replace("base", build::cecal([("a", "3")]));
+    s.sh("cat mnt/b").exits(1).says("Input/output error");
+    assert_eq!(s.ok("sleep 0.3; cat mnt/a").out, "1");
+    s.ok(&format!("prlimit --pid {server} --nofile=500:"));
+    s.becomes("mnt/new/c", Some("2"));
+    s.becomes("mnt/a", Some("3"));
+    assert_eq!(s.read("mnt/b"), noise(1, 100));
+}
+
+#[test]
+fn after_a_kill_under_load_the_same_command_mounts_again() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    let content: Files =
+        (0..3000).map(|at| (format!("d{}/f{at}", at % 30), noise(at, 9000))).collect();
+    s.write("a", build::pak(&content));
+    s.ok("arcfs mount a mnt");
+    for round in 0..12 {
+        let server = s.server();
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(|| {
+                    assert!(
+                        try_tree(&s.at("mnt"))
+                            .ok()
+                            .is_none_or(|tree| tree.iter().all(|(path, it)| content[path] == *it))
+                    )
+                });
+            }
+            s.ok(&format!("sleep 0.0{}; kill -9 {server}; arcfs mount a mnt", round % 4));
+        });
+        let is_gone =
+            || std::fs::read_dir(format!("/proc/{server}/task")).map_or(0, Iterator::count) <= 1;
+        eventually("the old server is gone", is_gone);
+    }
+    assert!(s.tree("mnt") == content && s.mounts() == 1);
+}
+
+#[test]
+fn an_idle_server_never_wakes() {
+    needs!("fuse", "root");
+    let s = Sandbox::new();
+    // In a root of its own, since other tests keep changing the folders above this one.
+    let script = "mkdir root; mount -t tmpfs none root; mount --bind root /mnt; cd /mnt; mkdir mod; echo 1 > mod/f
+        arcfs mount mod mnt; trap 'arcfs unmount mnt' EXIT; cat mnt/f >/dev/null; pid=$(arcfs status mnt | grep -oP 'pid \\K\\d+')
+        switches() { cat /proc/$pid/task/*/status | grep ctxt_switches; }
+        sleep 0.3; before=$(switches); sleep 1; [ \"$before\" = \"$(switches)\" ] && echo idle";
+    s.write("script", script);
+    assert_eq!(s.ok("unshare -m bash -eu script").out, "idle\n");
+}

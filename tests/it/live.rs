@@ -1,0 +1,269 @@
+//! Changes to loose layers, under a mount whose caches are on.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+
+use crate::support::{Sandbox, build, eventually, noise, try_tree};
+
+fn mounted(options: &str) -> Sandbox {
+    let s = Sandbox::new();
+    s.write("base", build::cecal([("Dir/a.txt", "packed")]));
+    s.ok(&format!("mkdir -p mod/dir; arcfs mount base mod mnt {options}"));
+    s
+}
+
+#[test]
+fn a_file_is_added_grows_shrinks_is_saved_and_deleted() {
+    needs!("fuse");
+    let s = mounted("");
+    let spellings = ["mnt/Dir/a.txt", "mnt/dir/A.TXT", "mnt/DIR/a.Txt"];
+    // Some file has the name at every moment.
+    let shows = |text: &str| {
+        for path in spellings {
+            eventually(text, || {
+                s.at(path).metadata().map(|_| s.text(path)).unwrap().as_deref() == Some(text)
+            });
+        }
+    };
+    shows("packed");
+    for text in ["loose", "a good deal longer", "s", "t"] {
+        s.write("mod/dir/a.txt", text);
+        shows(text);
+    }
+    s.replace("mod/dir/a.txt", "renamed");
+    shows("renamed");
+    s.ok("cp -p mod/dir/a.txt old; echo -n RENAMED > mod/dir/a.txt; touch -r old mod/dir/a.txt");
+    shows("RENAMED");
+    s.ok("rm mod/dir/a.txt");
+    shows("packed");
+    s.write("mod/dir/.wh.A.txt", "");
+    spellings.iter().for_each(|path| s.becomes(path, None));
+}
+
+#[test]
+fn a_cached_miss_ends_in_every_spelling_asked() {
+    needs!("fuse");
+    let s = mounted("");
+    let spellings = ["mnt/dir/new.png", "mnt/DIR/New.PNG", "mnt/x/y/z/deep", "mnt/X/Y/z/DEEP"];
+    assert!(spellings.iter().all(|path| !s.at(path).exists()));
+    let (listed, time) =
+        (s.list("mnt/DIR"), s.at("mnt/dir").metadata().unwrap().modified().unwrap());
+    s.write("mod/dir/NEW.png", "1");
+    s.write("mod/x/y/Z/deep", "1");
+    spellings.iter().for_each(|path| s.becomes(path, Some("1")));
+    eventually("it is listed", || s.list("mnt/DIR").len() == listed.len() + 1);
+    eventually("the time advances", || {
+        s.at("mnt/dir").metadata().unwrap().modified().unwrap() > time
+    });
+}
+
+#[test]
+fn more_misses_than_can_be_remembered_never_go_stale() {
+    needs!("fuse");
+    let s = mounted("");
+    assert!((0..66_000).all(|at| !s.at(&format!("mnt/miss{at}")).exists()));
+    for name in ["miss0", "miss65999"] {
+        s.write(&format!("mod/{}", name.to_uppercase()), "1");
+        s.becomes(&format!("mnt/{name}"), Some("1"));
+    }
+}
+
+#[test]
+fn a_file_held_open_keeps_its_old_bytes_or_fails() {
+    needs!("fuse");
+    let s = mounted("");
+    let open = |content: &[u8]| {
+        s.replace("mod/big", content);
+        eventually("it shows", || {
+            s.at("mnt/big").metadata().is_ok_and(|it| it.len() == content.len() as u64)
+        });
+        let mut held = File::open(s.at("mnt/big")).unwrap();
+        held.read_exact(&mut [0; 10]).unwrap();
+        held
+    };
+    let old = noise(1, 20 << 20);
+    let (mut held, mut rest) = (open(&old), Vec::new());
+    s.replace("mod/big", "new");
+    s.becomes("mnt/big", Some("new"));
+    held.read_to_end(&mut rest).unwrap();
+    assert!(rest == old[10..]);
+
+    let held = open(&old);
+    File::options()
+        .write(true)
+        .open(s.at("mod/big"))
+        .unwrap()
+        .write_all_at(b"new", 15 << 20)
+        .unwrap();
+    assert!(held.read_at(&mut [0; 3], 15 << 20).is_err());
+}
+
+#[test]
+fn renamed_folders_and_a_replaced_root_are_followed() {
+    needs!("fuse");
+    let s = mounted("");
+    s.write("mod/one/deep/f", "1");
+    s.becomes("mnt/one/deep/f", Some("1"));
+    s.ok("mv mod/one mod/two");
+    s.becomes("mnt/one", None);
+    s.write("mod/two/deep/f", "2");
+    s.becomes("mnt/two/deep/f", Some("2"));
+
+    for round in 3..6 {
+        s.write("next/two/deep/f", round.to_string());
+        s.ok(&format!("mv mod old{round}; mv next mod"));
+        s.becomes("mnt/two/deep/f", Some(&round.to_string()));
+    }
+    s.ok("rm -r mod");
+    s.becomes("mnt/two", None);
+    assert!(s.status()["layers"][1]["trouble"].is_string());
+    s.write("mod/back", "6");
+    s.becomes("mnt/back", Some("6"));
+}
+
+#[test]
+fn the_targets_of_links_are_live() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.ok("mkdir -p v1 v2 store/d; ln -s v1 mod; ln -s ../store/f v1/file; ln -s ../store/d v1/folder; arcfs mount mod mnt");
+    s.becomes("mnt/file", None);
+    for text in ["1", "22"] {
+        s.write("store/f", text);
+        s.write("store/d/g", text);
+        s.becomes("mnt/file", Some(text));
+        s.becomes("mnt/folder/g", Some(text));
+    }
+    s.ok("mv store gone; mkdir store; echo -n 3 > store/f");
+    s.becomes("mnt/file", Some("3"));
+    s.becomes("mnt/folder", None);
+    s.ok("echo -n 4 > v2/file; ln -sfn v2 mod");
+    s.becomes("mnt/file", Some("4"));
+}
+
+#[test]
+fn a_checkout_of_ten_thousand_files_overflows_nothing() {
+    needs!("fuse", "git");
+    let s = mounted("--exclude .git");
+    let commit = "git add -A; git -c user.name=t -c user.email=t@example.org commit -qm version";
+    s.ok("cd mod; git init -q");
+    for version in 0..2 {
+        (0..10_000).for_each(|at| {
+            s.write(&format!("mod/d{}/f{}", at % 50, at + version * 100), version.to_string())
+        });
+        s.ok(&format!("cd mod; {commit}"));
+    }
+    eventually("the second version shows", || {
+        try_tree(&s.at("mnt")).is_ok_and(|tree| tree.len() == 10_101)
+    });
+    // A stopped server is sure to lose events.
+    s.ok(&format!(
+        "kill -STOP {0}; git -C mod checkout -q HEAD~ || true; kill -CONT {0}",
+        s.server()
+    ));
+    let is_first = |tree: crate::support::Files| {
+        tree.len() == 10_001 && !tree.values().any(|content| content == b"1")
+    };
+    eventually("the first version shows", || try_tree(&s.at("mnt")).is_ok_and(is_first));
+}
+
+#[test]
+fn a_long_listing_skips_no_file_that_survives() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    (0..6000).for_each(|at| s.write(&format!("mod/{at:04}"), ""));
+    for options in ["", "--cache strict"] {
+        s.ok(&format!("arcfs mount mod mnt {options}"));
+        let mut seen = Vec::new();
+        for (at, entry) in fs::read_dir(s.at("mnt")).unwrap().enumerate() {
+            seen.push(entry.unwrap().file_name().into_string().unwrap());
+            if at % 1000 == 500 {
+                // What has been listed goes, and so does every tenth of what has not.
+                let ahead = (0..6000).step_by(10).map(|at| format!("{at:04}"));
+                seen.iter()
+                    .cloned()
+                    .chain(ahead)
+                    .for_each(|name| _ = fs::remove_file(s.at("mod").join(name)));
+                s.write(&format!("mod/+{at}"), "");
+                s.becomes(&format!("mnt/+{at}"), Some(""));
+            }
+        }
+        assert!(seen.is_sorted_by(|a, b| a < b));
+        assert!(
+            (0..6000)
+                .filter(|at| at % 10 != 0)
+                .all(|at| seen.binary_search(&format!("{at:04}")).is_ok())
+        );
+        s.ok("arcfs unmount mnt; rm -r mod");
+        (0..6000).for_each(|at| s.write(&format!("mod/{at:04}"), ""));
+    }
+}
+
+#[test]
+fn with_a_strict_cache_a_change_shows_to_the_very_next_call() {
+    needs!("fuse");
+    let s = mounted("--cache strict");
+    for round in 0..200 {
+        let (text, path) = (round.to_string(), format!("n{round}/f"));
+        assert!(!s.at("mnt").join(&path).exists());
+        s.write(&format!("mod/{path}"), &text);
+        s.write("mod/dir/A.txt", &text);
+        assert_eq!(
+            [s.text(&format!("mnt/{path}")).unwrap(), s.text("mnt/dir/a.txt").unwrap()],
+            [&*text; 2]
+        );
+        fs::remove_dir_all(s.at(&format!("mod/n{round}"))).unwrap();
+        assert_eq!(s.list("mnt"), ["Dir"]);
+    }
+    s.replace("base", build::cecal([("b", "rebuilt")]));
+    assert_eq!(s.text("mnt/b").unwrap(), "rebuilt");
+}
+
+#[test]
+fn with_no_watches_it_warns_and_polls() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.write("base", build::cecal([("a", "1")]));
+    s.ok("mkdir mod; ARCFS_WITHOUT=inotify arcfs mount base mod mnt").says("polling");
+    for text in ["2", "3"] {
+        s.write("mod/d/b", text);
+        s.replace("base", build::cecal([("a", text)]));
+        s.becomes("mnt/d/b", Some(text));
+        s.becomes("mnt/a", Some(text));
+    }
+}
+
+#[test]
+fn a_layer_on_a_file_system_with_no_events_is_polled() {
+    needs!("fuse");
+    let s = mounted("");
+    s.ok("arcfs mount mnt outer").says("sends no events");
+    s.becomes("outer/new", None);
+    s.write("mod/new", "1");
+    s.becomes("outer/new", Some("1"));
+}
+
+#[test]
+fn a_program_that_watches_the_mount_gets_no_events() {
+    use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+    needs!("fuse");
+    let s = mounted("");
+    let watcher = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).unwrap();
+    watcher.add_watch(&s.at("mnt"), AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MODIFY).unwrap();
+    s.write("mod/new", "1");
+    s.becomes("mnt/new", Some("1"));
+    assert_eq!(watcher.read_events().err(), Some(nix::errno::Errno::EAGAIN));
+}
+
+#[test]
+fn a_writable_overlayfs_goes_on_top() {
+    needs!("fuse", "root");
+    let s = mounted("");
+    s.ok("mkdir scratch play; mount -t tmpfs none scratch; mkdir scratch/saves scratch/work
+          mount -t overlay overlay -o lowerdir=mnt,upperdir=scratch/saves,workdir=scratch/work play
+          echo -n ' and more' >> play/Dir/a.txt");
+    assert_eq!(
+        [s.text("play/Dir/a.txt").unwrap(), s.text("mnt/Dir/a.txt").unwrap()],
+        ["packed and more", "packed"]
+    );
+}

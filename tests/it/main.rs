@@ -1,0 +1,26 @@
+//! Tests from outside: they run the program, and read real mounts.
+
+#![cfg(all(feature = "mount", target_os = "linux"))]
+
+#[macro_use]
+mod support;
+
+mod bad_input;
+mod faults;
+mod games;
+mod inspecting;
+mod layers;
+mod library;
+mod live;
+mod manual;
+mod model;
+mod mounting;
+mod mutation;
+mod names;
+mod pack_safety;
+mod packing;
+mod reloading;
+mod running;
+mod samples;
+mod stress;
+mod users;

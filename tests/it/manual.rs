@@ -1,0 +1,24 @@
+//! The manual's walk-throughs, run as they are printed.
+
+use crate::support::Sandbox;
+
+#[test]
+fn the_walk_throughs_print_what_the_manual_shows() {
+    needs!("fuse");
+    let blocks: Vec<_> =
+        include_str!("../../docs/walkthroughs.md").split("```console\n").skip(1).collect();
+    assert_eq!(blocks.len(), 3);
+    for block in blocks {
+        let s = Sandbox::new();
+        s.ok("mkdir tests; ln -s $F tests/fixtures");
+        let session = format!("\n{}", block.split_once("\n```").unwrap().0);
+        for step in session.split("\n$ ").skip(1) {
+            let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
+            let printed = s
+                .ok(&format!("exec 2>&1; set +e; {command}"))
+                .out
+                .replace(s.root.to_str().unwrap(), "/home/you");
+            assert_eq!(printed.trim_end(), shown, "{command}");
+        }
+    }
+}

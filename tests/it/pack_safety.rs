@@ -1,0 +1,140 @@
+//! `pack` loses nothing. The failure of each single step is tested beside the code, in `cook`.
+
+use crate::packing::FORMATS;
+use crate::support::{Sandbox, build, files, noise};
+
+fn versions() -> Sandbox {
+    let s = Sandbox::new();
+    for (folder, seed) in [("old", 0), ("new", 100)] {
+        (0..12).for_each(|at| {
+            s.write(&format!("{folder}/f{at}.oct"), noise(seed + at, 400_000 * (at as usize % 5)))
+        });
+    }
+    s
+}
+
+fn pack(source: &str, (format, output): (&str, &str)) -> String {
+    let segments = if format == "volume" { "--segment-size 1M" } else { "" };
+    format!("arcfs pack {source} out/{output} --format {format} --all {segments}")
+}
+
+/// Which of the two versions the output holds.
+fn holds(s: &Sandbox, (format, output): (&str, &str)) -> Option<&'static str> {
+    let mut source = format!("out/{output}");
+    if format == "artifacts" {
+        s.ok(&format!("arcfs pack {source} gathered --format volume"));
+        source = "gathered".into();
+    }
+    ["old", "new"]
+        .into_iter()
+        .find(|version| s.sh(&format!("arcfs diff {version} {source}")).status == 0)
+}
+
+fn has_leftovers(s: &Sandbox) -> bool {
+    !s.ok("find out -name '.*'").out.is_empty()
+}
+
+#[test]
+fn a_kill_leaves_the_old_output_or_the_new() {
+    let s = versions();
+    for format in FORMATS {
+        for delay in ["0.002", "0.005", "0.009", "0.015", "0.03"] {
+            s.ok(&format!(
+                "{}; {} & sleep {delay}; kill -9 $! || true; wait",
+                pack("old", format),
+                pack("new", format)
+            ));
+            // The next run puts a volume right before it does anything else, even if it then fails.
+            s.sh(&pack("nowhere", format)).exits(2);
+            if format.0 == "static" {
+                s.ok("arcfs verify out/static");
+            } else {
+                assert!(holds(&s, format).is_some(), "{format:?} after {delay}");
+            }
+            assert!(!has_leftovers(&s));
+        }
+    }
+}
+
+#[test]
+fn a_full_disk_leaves_the_old_output() {
+    needs!("root");
+    let s = versions();
+    s.ok("mkdir out; mount -t tmpfs -o size=13M none out");
+    for format in FORMATS {
+        s.ok(&format!("rm -rf out/*; {}", pack("old", format)));
+        s.refuses(&pack("new", format), "No space left");
+        assert!(holds(&s, format) == Some("old") && !has_leftovers(&s), "{format:?}");
+    }
+}
+
+#[test]
+fn two_packs_to_one_output_take_turns() {
+    let s = versions();
+    for format in FORMATS {
+        let (one, other) = (pack("old", format), pack("new", format));
+        s.ok(&format!("for i in 1 2 3; do {one} & first=$!; {other}; wait $first; done"));
+        assert!(holds(&s, format).is_some() && !has_leftovers(&s), "{format:?}");
+    }
+}
+
+#[test]
+fn a_source_that_changes_while_it_is_read_fails_the_pack() {
+    let s = versions();
+    s.ok("truncate -s 300M new/large.oct");
+    for format in FORMATS {
+        s.ok(&pack("old", format));
+        let meddle =
+            "(while :; do echo x; done 1<> new/large.oct) & trap 'kill $!' EXIT; sleep 0.02";
+        s.refuses(&format!("{meddle}; {}", pack("new", format)), "large.oct: changed");
+        assert!(holds(&s, format) == Some("old") && !has_leftovers(&s), "{format:?}");
+    }
+}
+
+#[test]
+fn a_damaged_source_is_never_given_a_fresh_checksum() {
+    let s = Sandbox::new();
+    for size in [100, 2_000_000] {
+        let mut archive = build::cecal([("a.oct", noise(1, size))]);
+        archive[50] ^= 1;
+        s.write("bad", archive);
+        for format in FORMATS {
+            s.refuses(&pack("bad", format), "a.oct: damaged");
+            assert!(!s.at("out").exists());
+        }
+    }
+}
+
+#[test]
+fn prune_deletes_only_what_is_packed_and_never_through_a_link() {
+    let s = Sandbox::new();
+    s.write_all("game", &files(&[("d/a.lua", "1"), ("Config.ini", "2")]));
+    s.write_all("shared", &files(&[("b.lua", "3"), ("c.lua", "4")]));
+    s.ok("ln -s ../shared game/linked; ln -s ../shared/c.lua game/c.lua; ln game/d/a.lua game/twin.lua; arcfs pack game game/Content.pak");
+    s.refuses("arcfs pack game game/Content.pak --prune --overlay shared", "one loose folder");
+    s.ok("arcfs pack game game/Content.pak --prune").prints("pruned 2").says("link");
+    assert_eq!(
+        s.ok("find game shared -type f | sort | xargs").out,
+        "game/Config.ini game/Content.pak game/Content.pak.manifest.json shared/b.lua shared/c.lua\n"
+    );
+    assert_eq!(s.ok("arcfs cat game/Content.pak d/a.lua twin.lua linked/b.lua").out, "113");
+}
+
+#[test]
+fn a_pak_that_may_be_the_only_copy_is_not_replaced_by_a_smaller_one() {
+    let s = Sandbox::new();
+    let pack = "arcfs pack game out.pak";
+    s.write_all("game", &files(&[("a.lua", "1"), ("b.lua", "2"), ("c.lua", "3"), ("d.lua", "4")]));
+    s.ok(&format!("{pack}; rm game/d.lua; {pack}"));
+    s.refuses(&format!("rm game/c.lua out.pak.manifest.json; {pack}"), "'c.lua'").says("--force");
+    s.ok(&format!("{pack} --force --prune"));
+    s.refuses(pack, "nothing to pack");
+    s.refuses(&format!("echo 5 > game/new.lua; {pack}"), "lack 2 of its entries");
+    s.refuses(&format!("{pack} --format cecal --all"), "--force");
+    // Adding to it keeps it the only copy.
+    s.refuses(
+        &format!("arcfs pack out.pak out.pak --overlay game; {pack}"),
+        "lack 2 of its entries",
+    );
+    s.refuses(&format!("truncate -s -1 out.pak; {pack}"), "--force");
+}

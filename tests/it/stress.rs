@@ -1,0 +1,158 @@
+//! Readers in mixed spellings, while loose files are edited and all three formats are rebuilt.
+//! `ARCFS_STRESS_SECONDS` sets its length; `--nocapture` shows its counts.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+
+use crate::support::{Sandbox, build, eventually, noise};
+
+const FOLDERS: [&str; 3] = ["cecal", "pak", "volume"];
+const FILES: usize = 12;
+
+fn path(folder: usize, file: usize) -> String {
+    format!("{}/file{file}", FOLDERS[folder])
+}
+
+/// The first eight bytes give the version, and all else follows from that and the path. Three
+/// versions in a row have the same size.
+fn content(path: &str, version: u64) -> Vec<u8> {
+    let hash = build::fnv64(path.as_bytes());
+    let size =
+        Rng::with_seed(hash ^ (version / 3)).usize(..if hash % 4 == 0 { 700_000 } else { 30_000 });
+    [version.to_le_bytes().to_vec(), noise(hash ^ version, size)].concat()
+}
+
+/// A loose file that is being written in place really is cut short for a moment.
+const WRITTEN_IN_PLACE: u64 = 1 << 40;
+
+fn is_right(path: &str, read: &[u8]) -> bool {
+    let Some(version) = read.first_chunk().map(|bytes| u64::from_le_bytes(*bytes)) else {
+        return read.is_empty();
+    };
+    if version & WRITTEN_IN_PLACE != 0 {
+        content(path, version).starts_with(read)
+    } else {
+        content(path, version) == read
+    }
+}
+
+fn respell(path: &str, random: &mut Rng) -> String {
+    let (folder, file) = path.split_once('/').unwrap();
+    let mut spell = |part: &str| {
+        [part.into(), part.to_uppercase(), part[..1].to_uppercase() + &part[1..]][random.usize(..3)]
+            .clone()
+    };
+    format!("{}/{}", spell(folder), spell(file))
+}
+
+fn rebuild(s: &Sandbox, folder: usize, version: u64, in_place: bool) {
+    let entries = (0..FILES)
+        .map(|file| path(folder, file))
+        .map(|path| (content(&path, version), path))
+        .map(|(it, path)| (path, it));
+    let put =
+        |path: &str, bytes| if in_place { s.write(path, bytes) } else { s.replace(path, bytes) };
+    match folder {
+        0 => put("a.cecal", build::cecal(entries)),
+        1 => put("a.pak", build::pak(entries)),
+        _ => {
+            let segments = build::volume(entries, 400_000);
+            segments.iter().for_each(|(name, bytes)| put(&format!("res/{name}"), bytes.clone()));
+            (segments.len()..40).for_each(|number| {
+                _ = fs::remove_file(s.at("res").join(build::segment_name("graphics", number)))
+            });
+        }
+    }
+}
+
+fn usage(server: u64) -> String {
+    let status = fs::read_to_string(format!("/proc/{server}/status")).unwrap();
+    let memory = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap().trim();
+    format!(
+        "{memory} resident, {} descriptors",
+        fs::read_dir(format!("/proc/{server}/fd")).unwrap().count()
+    )
+}
+
+#[test]
+fn no_wrong_byte_no_hang_and_nothing_stale() {
+    needs!("fuse");
+    let length = Duration::from_secs(
+        std::env::var("ARCFS_STRESS_SECONDS").map_or(6, |text| text.parse().unwrap()),
+    );
+    let s = Sandbox::lasting(length + Duration::from_secs(90));
+    let paths: Vec<String> = (0..3 * FILES).map(|at| path(at / FILES, at % FILES)).collect();
+    s.write("names", paths.join("\n"));
+    (0..3).for_each(|folder| rebuild(&s, folder, 0, true));
+    s.ok("mkdir -p mod/{cecal,pak,volume}; arcfs mount a.cecal a.pak res mod mnt --names names --verify never");
+    let (server, at_start) = (s.server(), (s.tree("mnt"), usage(s.server())).1);
+
+    let (is_over, reads, failures) = (AtomicBool::new(false), AtomicU64::new(0), AtomicU64::new(0));
+    let read = |seed| {
+        let mut random = Rng::with_seed(seed);
+        while !is_over.load(Relaxed) {
+            let path = &paths[random.usize(..paths.len())];
+            let asked = s.at("mnt").join(respell(path, &mut random));
+            if random.u8(..20) == 0 {
+                assert_eq!(fs::read_dir(asked.parent().unwrap()).unwrap().count(), FILES);
+            }
+            match fs::read(asked) {
+                Ok(bytes) => assert!(is_right(path, &bytes), "wrong bytes in {path}"),
+                // Where the old bytes are gone, a read fails. The name is never missing.
+                Err(error) => {
+                    assert_eq!((error.raw_os_error(), failures.fetch_add(1, Relaxed)).0, Some(5))
+                }
+            }
+            reads.fetch_add(1, Relaxed);
+        }
+    };
+
+    let (mut packed, mut loose, mut edits, mut rebuilds) = ([0; 3], BTreeMap::new(), 0u64, 0);
+    std::thread::scope(|scope| {
+        (0..4).for_each(|seed| _ = scope.spawn(move || read(seed)));
+        let (mut random, started) = (Rng::with_seed(99), Instant::now());
+        while started.elapsed() < length {
+            edits += 1;
+            let path = &paths[random.usize(..paths.len())];
+            let file = format!("mod/{path}");
+            match random.u8(..30) {
+                0 => {
+                    let folder = random.usize(..3);
+                    (packed[folder], rebuilds) = (packed[folder] + 1, rebuilds + 1);
+                    rebuild(&s, folder, packed[folder], random.bool());
+                }
+                1..8 => s.write(
+                    &file,
+                    content(path, *loose.entry(path).insert_entry(edits | WRITTEN_IN_PLACE).get()),
+                ),
+                8..15 => {
+                    s.replace(&file, content(path, *loose.entry(path).insert_entry(edits).get()))
+                }
+                _ => _ = loose.remove(path).map(|_| fs::remove_file(s.at(&file)).unwrap()),
+            }
+            std::thread::sleep(Duration::from_micros(random.u64(..8000)));
+        }
+        is_over.store(true, Relaxed);
+    });
+
+    let mut random = Rng::with_seed(0);
+    for (at, path) in paths.iter().enumerate() {
+        let expected = content(path, loose.get(path).copied().unwrap_or(packed[at / FILES]));
+        for asked in (0..40).map(|_| s.at("mnt").join(respell(path, &mut random))) {
+            eventually(&format!("{asked:?} is current"), || {
+                fs::read(&asked).is_ok_and(|it| it == expected)
+            });
+        }
+    }
+    let (reloads, [reads, failures]) =
+        (s.status()["reloads"].take(), [reads, failures].map(AtomicU64::into_inner));
+    println!(
+        "{reads} reads, of which {failures} failed cleanly; {edits} edits, {rebuilds} rebuilds, {reloads} reloads"
+    );
+    println!("at the start: {at_start}; at the end: {}", usage(server));
+    assert!(reads > 2 * failures && reloads != 0);
+}

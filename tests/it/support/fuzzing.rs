@@ -1,0 +1,155 @@
+//! What the fuzzers and the mutation test do with an input: put it where one parser reads it, with
+//! its checksums mended, then build the tree and read every entry.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::build;
+
+pub const TARGETS: [&str; 8] =
+    ["cecal", "pak", "container", "volume", "shaders", "artifact", "namesym", "nwb"];
+
+/// Valid inputs to start from.
+pub fn seeds(target: &str, fixtures: &Path) -> Vec<Vec<u8>> {
+    let read = |paths: &[&str]| {
+        paths.iter().map(|path| fs::read(fixtures.join(path)).unwrap()).collect::<Vec<_>>()
+    };
+    let odd = [("a/b", "1"), ("A", "2"), ("../c", "3"), ("a/b", ""), ("@renamed/2-c", "4")];
+    match target {
+        "cecal" => {
+            [read(&["cecal/names.cecal", "cecal/twocase.cecal"]), vec![build::cecal(odd)]].concat()
+        }
+        "pak" => {
+            let mut index = Vec::new();
+            let stored = odd
+                .map(|(key, content)| (key, build::container(content.as_bytes(), build::PEPPER)));
+            let data: Vec<u8> = stored.iter().flat_map(|(_, bytes)| bytes.clone()).collect();
+            build::pak_with(stored, build::PEPPER, |plain| index = plain.clone());
+            [
+                read(&["pak/names.pak"]),
+                vec![[vec![odd.len() as u8, data.len() as u8], data, index].concat()],
+            ]
+            .concat()
+        }
+        "container" => {
+            read(&["pak/static/Game/Scripts/Player.lua", "pak/static/Game/Scripts/Empty.lua"])
+        }
+        "volume" => [600, 4096]
+            .map(|size| whole_volume(&build::volume([("a", [7; 900]), ("a/b", [8; 900])], size)))
+            .into(),
+        "shaders" => vec![build::shader_index(&["a", "b"], 1)],
+        "artifact" => [
+            read(&["volume/artifacts_v2/5279c0bb20b596a3f887452a2647a52e6f38a2b8.nwba"]),
+            vec![build::artifact("a", b"1XET"), [&b"NBJO\x02\0\x60\0"[..], &[0; 88]].concat()],
+        ]
+        .concat(),
+        "namesym" => read(&["volume/namesym/game.namesym", "volume/cooked.names"]),
+        _ => read(&[
+            "volume/cooked.src/game/assets/Props/Flag.nwb",
+            "volume/cooked.src/game/assets/shaders/glow.nwb",
+        ]),
+    }
+}
+
+fn whole_volume(segments: &build::Files) -> Vec<u8> {
+    (0..segments.len())
+        .flat_map(|number| segments[&build::segment_name("graphics", number)].clone())
+        .collect()
+}
+
+/// Gives every container header in `bytes` the check that makes it count.
+fn mend_containers(mut bytes: Vec<u8>) -> Vec<u8> {
+    for at in 0..bytes.len().saturating_sub(23) {
+        if bytes[at..].starts_with(b"PLYOBF") {
+            let check = build::fnv32(&bytes[at..at + 20]);
+            bytes[at + 20..at + 24].copy_from_slice(&check.to_le_bytes());
+        }
+    }
+    bytes
+}
+
+/// A whole pak gets its header's check. Anything else is a count, a length, that much data, and a
+/// plain index.
+fn mend_pak(input: &[u8]) -> Vec<u8> {
+    let mut pak = match input {
+        [count, length, rest @ ..] if !input.starts_with(b"PLYPAK1") => {
+            let (data, index) = rest.split_at(rest.len().min(usize::from(*length)));
+            let header =
+                build::pak_header((*count).into(), 32 + data.len() as u32, 24 + index.len() as u32);
+            [header, mend_containers(data.into()), build::container(index, build::PEPPER)].concat()
+        }
+        _ => mend_containers(input.into()),
+    };
+    if pak.len() >= 32 {
+        let check = build::fnv32(&pak[..24]);
+        pak[24..28].copy_from_slice(&check.to_le_bytes());
+    }
+    pak
+}
+
+/// Writes the input into `folder`, and returns the source to open and the source of names.
+fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
+    let write = |path: &str, bytes: &[u8]| {
+        fs::create_dir_all(folder.join(path).parent().unwrap()).unwrap();
+        fs::write(folder.join(path), bytes).unwrap();
+    };
+    let segment = |number| format!("source/{}", build::segment_name("graphics", number));
+    let volume = |entries: &[(&str, &[u8])]| {
+        write(&segment(0), &whole_volume(&build::volume(entries.iter().copied(), 1 << 30)))
+    };
+    let named =
+        ["a", "project/props/flag/cloth", "engine/samplers/point"].map(|name| (name, &b"x"[..]));
+    write("names/list.namesym", b"a\na/b\n");
+    match target {
+        "cecal" => write("source", input),
+        "pak" => write("source", &mend_pak(input)),
+        "container" => write("source/file", &mend_containers(input.into())),
+        "volume" => {
+            let size = input.get(8..10).map_or(0, |size| u16::from_le_bytes([size[0], size[1]]));
+            input
+                .chunks(usize::from(size).max(200))
+                .enumerate()
+                .for_each(|(number, bytes)| write(&segment(number), bytes));
+        }
+        "shaders" => {
+            // The volume holds the entries that the first records name, whatever those are.
+            let mut bytes = whole_volume(&build::volume(
+                [("shader/index.bin", input), ("x", b"1DHS"), ("y", b"")],
+                1 << 30,
+            ));
+            for (record, hash) in [(1, input.get(140..204)), (2, input.get(359..423))] {
+                hash.into_iter()
+                    .for_each(|hash| bytes[48 + 80 * record..][..64].copy_from_slice(hash));
+            }
+            write(&segment(0), &bytes);
+        }
+        _ => {
+            volume(&named);
+            let name = [
+                ("artifact", "a.nwba"),
+                ("namesym", "b.namesym"),
+                ("nwb", "assets/props/flag.nwb"),
+            ];
+            write(&format!("names/{}", name.iter().find(|it| it.0 == target).unwrap().1), input);
+        }
+    }
+    (folder.join("source"), folder.join("names"))
+}
+
+/// Returns how many entries were read, and the arguments of commands that read the input too.
+pub fn exercise(target: &str, input: &[u8], folder: &Path) -> (usize, Vec<Vec<PathBuf>>) {
+    let (source, names) = lay_out(target, input, folder);
+    let mut read = 0;
+    if let Ok(assets) = arcfs::Assets::builder().layer(&source).names(&names).build() {
+        for path in assets.list("") {
+            assert!(
+                path.split('/')
+                    .all(|part| !matches!(part, "" | "." | "..") && !part.contains('\0')),
+                "{path:?}"
+            );
+            read += usize::from(matches!(assets.read(&path), Ok(Some(_))));
+        }
+    }
+    let checked = if target == "artifact" { names } else { source };
+    (read, ["verify", "info"].map(|command| vec![command.into(), checked.clone()]).into())
+}

@@ -1,0 +1,274 @@
+//! A scratch folder in which commands run with a time limit, and whose mounts always go.
+
+pub mod build;
+pub mod fuzzing;
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use sha2::{Digest, Sha256};
+
+pub use build::Files;
+
+pub const ARCFS: &str = env!("CARGO_BIN_EXE_arcfs");
+
+/// Ends the test, loudly, unless the machine has all that is named: `fuse`, `root`, or a program.
+macro_rules! needs {
+    ($($need:literal),+) => {
+        if !($($crate::support::has($need))&&+) {
+            return;
+        }
+    };
+}
+
+pub fn has(need: &str) -> bool {
+    let succeeds =
+        |script: &str| Command::new("sh").args(["-c", script]).output().unwrap().status.success();
+    let is_there = match need {
+        "fuse" => fs::File::options().read(true).write(true).open("/dev/fuse").is_ok(),
+        "root" => succeeds("[ $(id -u) = 0 ] && unshare -m true"),
+        "gcc -m32" => {
+            succeeds("echo 'int main(){}' | gcc -m32 -include errno.h -x c - -o /dev/null")
+        }
+        program => succeeds(&format!("command -v {program}")),
+    };
+    if !is_there {
+        assert!(env::var_os("CI").is_none(), "this test needs {need}, and CI may skip nothing");
+        // Written directly, since the test runner hides what `eprintln!` prints.
+        let line =
+            format!("\n*** SKIPPED {}: it needs {need} ***\n", thread::current().name().unwrap());
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
+    }
+    is_there
+}
+
+pub fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(path)
+}
+
+pub fn files(list: &[(&str, &str)]) -> Files {
+    list.iter().map(|(path, content)| (path.to_string(), content.as_bytes().to_vec())).collect()
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn noise(seed: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+pub fn try_tree(root: &Path) -> std::io::Result<Files> {
+    let (mut found, mut queue) = (Files::new(), vec![root.to_owned()]);
+    while let Some(folder) = queue.pop() {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            if path.metadata()?.is_dir() {
+                queue.push(path);
+            } else {
+                found.insert(
+                    path.strip_prefix(root).unwrap().to_string_lossy().into(),
+                    fs::read(&path)?,
+                );
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// Waits for a live change. The limit is generous, since how fast it shows is for the benchmark.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(8), "never happened: {what}");
+        thread::sleep(Duration::from_millis(3));
+    }
+}
+
+pub struct Ran {
+    pub script: String,
+    pub status: i32,
+    pub bytes: Vec<u8>,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}\n{}{}", self.script, self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.err.contains(words), "{}\nlacks {words:?}: {}", self.script, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn prints(self, words: &str) -> Self {
+        assert!(self.out.contains(words), "{}\nlacks {words:?}: {}", self.script, self.out);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+}
+
+pub struct Sandbox {
+    pub root: PathBuf,
+    /// Dropping it calls off the watchdog.
+    _alive: mpsc::Sender<()>,
+    _folder: tempfile::TempDir,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self::lasting(Duration::from_secs(150))
+    }
+
+    /// After `limit` its mounts are forced away, which fails a test that hangs on one.
+    pub fn lasting(limit: Duration) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
+        let (root, (alive, ended)) = (folder.path().canonicalize().unwrap(), mpsc::channel());
+        let watched = root.clone();
+        thread::spawn(move || {
+            if ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
+                clear_mounts(&watched);
+            }
+        });
+        Self { root, _alive: alive, _folder: folder }
+    }
+
+    pub fn at(&self, path: &str) -> PathBuf {
+        self.root.join(path)
+    }
+
+    /// Runs a script in the sandbox, with `arcfs` on its path and the fixtures at `$F`.
+    pub fn sh(&self, script: &str) -> Ran {
+        let path = format!(
+            "{}:{}",
+            Path::new(ARCFS).parent().unwrap().display(),
+            env::var("PATH").unwrap()
+        );
+        let mut command = Command::new("timeout");
+        command
+            .args(["-k", "2", "100", "bash", "-euc", script])
+            .current_dir(&self.root)
+            .stdin(Stdio::null());
+        let output = command
+            .env("PATH", path)
+            .env("F", fixture(""))
+            .env("LC_ALL", "C")
+            .env_remove("ARCFS_LOG")
+            .output()
+            .unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let (out, err, status) =
+            (text(&output.stdout), text(&output.stderr), output.status.code().unwrap_or(-1));
+        Ran { script: script.into(), status, bytes: output.stdout, out, err }
+    }
+
+    #[track_caller]
+    pub fn ok(&self, script: &str) -> Ran {
+        self.sh(script).exits(0)
+    }
+
+    /// The script exits with 2, and its message has these words.
+    #[track_caller]
+    pub fn refuses(&self, script: &str, words: &str) -> Ran {
+        self.sh(script).exits(2).says(words)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.at(path).parent().unwrap()).unwrap();
+        fs::write(self.at(path), content).unwrap();
+    }
+
+    pub fn write_all(&self, folder: &str, files: &Files) {
+        fs::create_dir_all(self.at(folder)).unwrap();
+        files.iter().for_each(|(path, content)| self.write(&format!("{folder}/{path}"), content));
+    }
+
+    /// Saves as an editor does: beside the sandbox's layers, then by rename.
+    pub fn replace(&self, path: &str, content: impl AsRef<[u8]>) {
+        self.write("replacement", content);
+        fs::rename(self.at("replacement"), self.at(path)).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: &str) -> Vec<u8> {
+        fs::read(self.at(path)).unwrap()
+    }
+
+    pub fn text(&self, path: &str) -> Option<String> {
+        fs::read_to_string(self.at(path)).ok()
+    }
+
+    /// Waits until the file has this text, or with `None`, is missing.
+    #[track_caller]
+    pub fn becomes(&self, path: &str, text: Option<&str>) {
+        let holds =
+            || self.text(path).as_deref() == text && self.at(path).exists() == text.is_some();
+        eventually(&format!("{path} is {text:?}"), holds);
+    }
+
+    #[track_caller]
+    pub fn tree(&self, folder: &str) -> Files {
+        try_tree(&self.at(folder)).unwrap()
+    }
+
+    /// In the order of the listing.
+    #[track_caller]
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.at(folder)).unwrap();
+        entries.map(|entry| entry.unwrap().file_name().to_string_lossy().into()).collect()
+    }
+
+    pub fn mounts(&self) -> usize {
+        mounts_below(&self.root).len()
+    }
+
+    /// Of the mount at `mnt`.
+    pub fn status(&self) -> serde_json::Value {
+        self.ok("arcfs status mnt --json").json()["mounts"][0].take()
+    }
+
+    pub fn server(&self) -> u64 {
+        self.status()["pid"].as_u64().unwrap()
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        clear_mounts(&self.root);
+    }
+}
+
+fn mounts_below(root: &Path) -> Vec<String> {
+    let table = String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap()).into_owned();
+    let points = table.lines().filter_map(|line| line.split(' ').nth(4));
+    points
+        .map(|point| point.replace("\\040", " "))
+        .filter(|point| Path::new(point).starts_with(root))
+        .collect()
+}
+
+fn clear_mounts(root: &Path) {
+    for point in mounts_below(root).iter().rev() {
+        let script = r#"umount -cfl "$0" || fusermount3 -uz "$0""#;
+        Command::new("timeout").args(["10", "sh", "-c", script, point]).output().unwrap();
+    }
+}
