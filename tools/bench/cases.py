@@ -1,0 +1,208 @@
+"""What is measured. Each case takes one sample of each of its rows, for each contender in turn."""
+
+import json
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from data import CECAL, PAK, SQUASHFUSE, Contender, Data, small_paths
+from machine import ARCFS, WORKLOAD, drop_caches, mounted, run, timed, warm, workload
+
+
+@cache
+def expected(*arguments: object) -> int:
+    return workload(*arguments)[1]
+
+
+@dataclass
+class Bench:
+    data: Data
+    contenders: list[Contender]
+    # By row, then by contender.
+    samples: dict[str, dict[str, list[float]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+
+    def record(self, row: str, name: str, value: float) -> None:
+        self.samples[row][name].append(value)
+
+    def loop(self, row: str, name: str, kind: str, point: Path, source: Path, *rest: object) -> None:
+        """Times a workload, which must come to the same figure as on the source folder."""
+        milliseconds, figure = workload(kind, point, *rest)
+        assert figure == expected(kind, source, *rest), f"{name}: wrong sizes in '{row}'"
+        self.record(row, name, milliseconds)
+
+    def check_bytes(self, name: str, point: Path, source: Path) -> None:
+        assert workload("digest", point)[1] == expected("digest", source), f"{name}: wrong bytes"
+
+    @contextmanager
+    def fresh(self, contender: Contender, folder: Path, cold: bool = False) -> Iterator[Path]:
+        image = contender.image(folder)
+        if cold:
+            drop_caches(pages=True)
+        else:
+            warm(image)
+        with mounted(self.data.root / "mnt", *contender.command, image) as point:
+            yield point
+
+
+def walk(bench: Bench) -> None:
+    for contender in bench.contenders:
+        with bench.fresh(contender, bench.data.small()) as point:
+            bench.loop("stat walk of S", contender.name, "stat", point, bench.data.small())
+
+
+def read_set(bench: Bench, label: str, source: Path, again: bool = False, cold: bool = False) -> None:
+    for contender in bench.contenders:
+        with bench.fresh(contender, source, cold) as point:
+            bench.loop(label, contender.name, "read", point, source)
+            if again:
+                bench.loop(f"{label} again", contender.name, "read", point, source)
+            if not cold:
+                bench.check_bytes(contender.name, point, source)
+
+
+def diff(bench: Bench) -> None:
+    warm(bench.data.small())
+    for contender in bench.contenders:
+        with bench.fresh(contender, bench.data.small()) as point:
+            bench.record("diff -r of S", contender.name, timed("diff", "-r", bench.data.small(), point))
+
+
+def paths(bench: Bench) -> None:
+    for contender in bench.contenders:
+        with bench.fresh(contender, bench.data.small()) as point:
+            for row in ("5,000 of S by path", "5,000 of S by path again"):
+                bench.loop(row, contender.name, "paths", point, bench.data.small(), bench.data.random_paths())
+
+
+def overlay(bench: Bench) -> None:
+    root, small, loose = bench.data.root, bench.data.small(), bench.data.overlay()
+
+    @contextmanager
+    def ours() -> Iterator[Path]:
+        with mounted(root / "mnt", ARCFS, "mount", CECAL.image(small), loose) as point:
+            yield point
+
+    @contextmanager
+    def theirs() -> Iterator[Path]:
+        with mounted(root / "lower", *SQUASHFUSE.command, SQUASHFUSE.image(small)) as lower:
+            with mounted(root / "mnt", "fuse-overlayfs", "-o", f"lowerdir={loose}:{lower}") as point:
+                yield point
+
+    for path in (loose, CECAL.image(small), SQUASHFUSE.image(small)):
+        warm(path)
+    for row, kind in (("walk S under an overlay", "stat"), ("read S under an overlay", "read")):
+        figures = set()
+        for name, stack in ((CECAL.name, ours), ("fuse-overlayfs", theirs)):
+            with stack() as point:
+                milliseconds, figure = workload(kind, point)
+                figures.add(workload("digest", point)[1] if kind == "read" else figure)
+                bench.record(row, name, milliseconds)
+        assert len(figures) == 1, "the two overlays differ"
+
+
+def first_file(bench: Bench) -> None:
+    small, path = bench.data.small(), small_paths()[12_345]
+    for contender in bench.contenders:
+        image = contender.image(small)
+        warm(image)
+        for _ in range(3):
+            started = time.perf_counter()
+            with mounted(bench.data.root / "mnt", *contender.command, image) as point:
+                content = (point / path).read_bytes()
+                bench.record("mount S, read one file", contender.name, (time.perf_counter() - started) * 1000)
+            assert content == (small / path).read_bytes()
+            time.sleep(0.1)
+
+
+def heap(point: Path) -> int:
+    """The server's anonymous resident memory, in bytes."""
+    pid = json.loads(run(ARCFS, "status", "--json", point))["mounts"][0]["pid"]
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon:"))
+
+
+def scale(bench: Bench) -> None:
+    for name, form in (("cecal", "cecal"), ("pak", "pak"), ("volume", "volume"), ("volume, unnamed", "volume")):
+        for count in (100_000, 1_000_000):
+            image = bench.data.index(form, count)
+            names = ("--names", image.with_suffix(".names")) if name == "volume" else ()
+            warm(image)
+            started = time.perf_counter()
+            with mounted(bench.data.root / "mnt", ARCFS, "mount", *names, image) as point:
+                bench.record(f"mount {name}", f"{count:,} entries", (time.perf_counter() - started) * 1000)
+                time.sleep(0.2)
+                if count == 1_000_000:
+                    bench.record(f"heap an entry, {name}", "bytes", heap(point) / count)
+            time.sleep(0.1)
+
+
+def check(bench: Bench) -> None:
+    (vector, ours), (scalar, theirs) = workload("keystream", "vector"), workload("keystream", "scalar")
+    assert ours == theirs, "the two keystreams differ"
+    bench.record("pak keystream, 1 GiB", "arcfs", vector)
+    bench.record("pak keystream, 1 GiB", "scalar loop", scalar)
+    image = PAK.image(bench.data.small())
+    warm(image)
+    bench.record("verify S as a pak", "arcfs", timed(ARCFS, "verify", image))
+    bench.record("verify S as a pak", "serial check", timed(WORKLOAD, "check", image))
+
+
+def pack(bench: Bench) -> None:
+    out = bench.data.root / "out"
+    for label, source in (("S", bench.data.small()), ("L", bench.data.large())):
+        warm(source)
+        tar = ("sh", "-c", 'tar cf "$0" -C "$1" . && sync "$0"', out / "a.tar", source)
+        packs = {form: (ARCFS, "pack", source, out / f"a.{form}", "--all") for form in ("pak", "cecal")}
+        for name, command in (("tar and fsync", tar), *packs.items()):
+            run("rm", "-rf", out)
+            out.mkdir()
+            run("sync")
+            milliseconds = timed(*command)
+            for form in packs:
+                if name in (form, "tar and fsync"):
+                    bench.record(f"pack {label} as {form}", "arcfs" if name == form else name, milliseconds)
+        if label == "S":
+            bench.record("pack S, nothing changed", "arcfs", timed(*packs["cecal"]))
+            bench.record("pack S, nothing changed", "find", timed("find", source, "-fprintf", "/dev/null", "%s %T@\n"))
+    run("rm", "-rf", out)
+
+
+def live(bench: Bench) -> None:
+    layers, point = bench.data.layers(), bench.data.root / "mnt"
+    edited = layers[-1] / "dir0/edited"
+    workload("stat", layers[0].parent)
+    started = time.perf_counter()
+    with mounted(point, ARCFS, "mount", *layers):
+        bench.record("mount 200 loose layers of 500 files", "ms", (time.perf_counter() - started) * 1000)
+        delays = [float(line.split()[0]) for line in run(WORKLOAD, "edit", edited, point / "dir0/edited").splitlines()]
+    edited.unlink()
+    bench.record("an edit shows through them, median", "ms", statistics.median(delays))
+    bench.record("an edit shows through them, 99th percentile", "ms", statistics.quantiles(delays, n=100)[98])
+
+    names = bench.data.root / "lowest-paths"
+    names.write_text("\n".join(str(file.relative_to(layers[0])) for file in layers[0].rglob("*.oct")))
+    for name, stack in (("200 layers", layers), ("1 layer", layers[:1])):
+        with mounted(point, ARCFS, "mount", *stack):
+            bench.record("500 loose files by path", name, workload("paths", point, names)[0])
+
+
+CASES: dict[str, Callable[[Bench], None]] = {
+    "walk": walk,
+    "read": lambda bench: read_set(bench, "read S", bench.data.small(), again=True),
+    "diff": diff,
+    "paths": paths,
+    "large": lambda bench: read_set(bench, "read L", bench.data.large()),
+    "game": lambda bench: read_set(bench, "read Neverball", bench.data.game()),
+    "first-file": first_file,
+    "overlay": overlay,
+    "scale": scale,
+    "check": check,
+    "pack": pack,
+    "live": live,
+    "cold": lambda bench: read_set(bench, "read S, cold cache", bench.data.small(), cold=True),
+}

@@ -1,0 +1,119 @@
+"""The data sets, and each contender's uncompressed image of them. All is made once, and kept."""
+
+import random
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from machine import ARCFS, WORKLOAD, run
+
+NEVERBALL = Path("/usr/share/games/neverball")
+
+
+def made(path: Path, make: Callable[[Path], object]) -> Path:
+    done = path.with_name(path.name + ".done")
+    if not done.exists():
+        run("rm", "-rf", path)
+        make(path)
+        done.touch()
+    return path
+
+
+def write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+
+
+def small_paths() -> list[str]:
+    return [f"set{at // 800:02}/dir{at // 40:03}/file{at:05}.oct" for at in range(20_000)]
+
+
+def fill(folder: Path, paths: list[str], seed: int) -> None:
+    generator = random.Random(seed)
+    for path in paths:
+        write(folder / path, generator.randbytes(generator.randint(1024, 32 * 1024)))
+
+
+def fill_large(folder: Path) -> None:
+    for number in range(4):
+        generator = random.Random(number)
+        write(folder / f"large{number}.oct", b"".join(generator.randbytes(1 << 20) for _ in range(256)))
+
+
+def fill_layers(folder: Path) -> None:
+    for layer in range(200):
+        for at in range(500):
+            write(folder / f"mod{layer:03}/dir{at // 50}/file{layer * 250 + at:05}.oct", b"x" * 100)
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    extension: str
+    # Makes the image, given the folder and the image's path.
+    make: Callable[[Path, Path], object]
+    # Mounts it, given the image and the mount point after these words.
+    command: tuple[object, ...]
+
+    def image(self, folder: Path) -> Path:
+        if not self.extension:
+            return folder
+        return made(folder.with_suffix(self.extension), lambda image: self.make(folder, image))
+
+
+def arcfs(form: str) -> Contender:
+    def make(folder: Path, image: Path) -> None:
+        run(ARCFS, "pack", folder, image, "--all", "--format", form)
+
+    return Contender(f"arcfs {form}", f".{form}", make, (ARCFS, "mount"))
+
+
+CECAL, PAK, VOLUME = map(arcfs, ("cecal", "pak", "volume"))
+SQUASHFUSE = Contender(
+    "squashfuse_ll",
+    ".squashfs",
+    lambda folder, image: run("mksquashfs", folder, image, "-noI", "-noD", "-noF", "-noX", "-no-fragments", "-no-xattrs"),
+    ("squashfuse_ll",),
+)
+FUSE_ZIP = Contender(
+    "fuse-zip",
+    ".zip",
+    lambda folder, image: run("zip", "-0qr", image, ".", cwd=folder),
+    ("fuse-zip", "-r", "-o", "kernel_cache,entry_timeout=3600,attr_timeout=3600,negative_timeout=3600"),
+)
+RATARMOUNT = Contender(
+    "ratarmount",
+    ".tar",
+    lambda folder, image: run("tar", "cf", image, "-C", folder, "."),
+    ("ratarmount", "-o", "kernel_cache,entry_timeout=3600,attr_timeout=3600,negative_timeout=3600"),
+)
+EROFS = Contender("erofs", ".erofs", lambda folder, image: run("mkfs.erofs", image, folder), ("mount", "-t", "erofs", "-o", "ro"))
+FOLDER = Contender("folder", "", lambda folder, image: None, ("mount", "--bind"))
+CONTENDERS = [CECAL, PAK, VOLUME, SQUASHFUSE, FUSE_ZIP, RATARMOUNT, EROFS, FOLDER]
+
+
+@dataclass(frozen=True)
+class Data:
+    root: Path
+
+    def small(self) -> Path:
+        return made(self.root / "S", lambda folder: fill(folder, small_paths(), 1))
+
+    def large(self) -> Path:
+        return made(self.root / "L", fill_large)
+
+    def game(self) -> Path:
+        return made(self.root / "game", lambda folder: shutil.copytree(NEVERBALL, folder, ignore_dangling_symlinks=True))
+
+    def overlay(self) -> Path:
+        return made(self.root / "overlay", lambda folder: fill(folder, random.Random(2).sample(small_paths(), 1000), 3))
+
+    def layers(self) -> list[Path]:
+        return sorted(made(self.root / "layers", fill_layers).iterdir())
+
+    def random_paths(self) -> Path:
+        return made(self.root / "paths", lambda file: file.write_text("\n".join(random.Random(4).sample(small_paths(), 5000))))
+
+    def index(self, form: str, count: int) -> Path:
+        return made(self.root / f"index-{form}-{count}.bin", lambda file: run(WORKLOAD, "generate", form, count, file))

@@ -1,0 +1,131 @@
+//! The benchmark's timed loops, and its generator of large indexes. Each loop prints what it took,
+//! in milliseconds, and then a figure by which its result can be checked.
+
+#![allow(dead_code, reason = "the included modules have other users too")]
+
+#[path = "../../tests/it/support/build.rs"]
+mod build;
+#[path = "../../src/pak/keystream.rs"]
+mod keystream;
+
+use std::fs::{self, File};
+use std::hint::black_box;
+use std::io::Read;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use keystream::{Keystream, Pepper};
+
+fn timed(work: impl FnOnce() -> u64) {
+    let started = Instant::now();
+    let figure = work();
+    println!("{} {figure}", started.elapsed().as_secs_f64() * 1000.0);
+}
+
+/// Lists each folder, then takes its entries in the order of the listing, as `tar` does.
+fn walk(folder: &Path, visit: &mut impl FnMut(&fs::DirEntry) -> u64) -> u64 {
+    let entries: Vec<_> = fs::read_dir(folder).unwrap().map(Result::unwrap).collect();
+    let figure = |entry: &fs::DirEntry| match entry.file_type().unwrap().is_dir() {
+        true => walk(&entry.path(), visit),
+        false => visit(entry),
+    };
+    entries.iter().map(figure).fold(0, u64::wrapping_add)
+}
+
+fn read(path: &Path, buffer: &mut [u8]) -> u64 {
+    let mut file = File::open(path).unwrap();
+    std::iter::from_fn(|| Some(file.read(buffer).unwrap() as u64).filter(|&count| count != 0)).sum()
+}
+
+fn digest(root: &Path) -> u64 {
+    walk(root, &mut |entry| {
+        let name = xxhash_rust::xxh3::xxh3_64(
+            entry.path().strip_prefix(root).unwrap().as_os_str().as_encoded_bytes(),
+        );
+        xxhash_rust::xxh3::xxh3_64_with_seed(&fs::read(entry.path()).unwrap(), name)
+    })
+}
+
+fn scramble(is_scalar: bool) {
+    let (stream, mut data) = (Keystream::new(1, Pepper::default()), vec![0u8; 256 << 10]);
+    timed(|| {
+        for round in 0..4096 {
+            if !is_scalar {
+                stream.apply(round << 18, &mut data);
+                continue;
+            }
+            for (number, word) in ((round as u32) << 16..).zip(data.as_chunks_mut::<4>().0) {
+                // Without `black_box` the compiler would vectorise this loop too.
+                *word = (u32::from_le_bytes(*word) ^ black_box(stream.word(number))).to_le_bytes();
+            }
+        }
+        xxhash_rust::xxh3::xxh3_64(&data)
+    });
+}
+
+/// Checks a pak's entries one after another: read, unscramble with the vector path, hash.
+fn check_serially(pak: &Path) -> u64 {
+    let assets = arcfs::Assets::builder().layer(pak).build().unwrap();
+    assets.list("").iter().map(|path| assets.read(path).unwrap().unwrap().len() as u64).sum()
+}
+
+/// Prints, for each of 1,000 saves, how long the mount took to show it.
+fn edit(loose: &Path, mounted: &Path) {
+    for round in 0..1000 {
+        let text = format!("{round:04}");
+        fs::write(loose, &text).unwrap();
+        timed(|| {
+            while fs::read(mounted).ok().is_none_or(|read| read != text.as_bytes()) {
+                std::thread::sleep(Duration::from_micros(50));
+            }
+            0
+        });
+        std::thread::sleep(Duration::from_millis(3));
+    }
+}
+
+/// An archive of tiny entries, a hundred to a folder, and the list of their paths.
+fn generate(format: &str, count: usize, output: &Path) {
+    let paths: Vec<_> =
+        (0..count).map(|at| format!("assets/d{:05}/file{at:07}.oct", at / 100)).collect();
+    let entries = paths.iter().map(|path| (path, b"1XET"));
+    let bytes = match format {
+        "cecal" => build::cecal(entries),
+        "pak" => build::pak(entries),
+        _ => {
+            let mut volume = build::volume(entries, 1 << 30).into_values().next().unwrap();
+            // The engine writes its index in hash order.
+            let records = volume[48..48 + 80 * count].as_chunks_mut::<80>().0;
+            records
+                .sort_unstable_by_key(|record| u64::from_le_bytes(*record.first_chunk().unwrap()));
+            volume
+        }
+    };
+    fs::write(output, bytes).unwrap();
+    fs::write(output.with_extension("names"), paths.join("\n")).unwrap();
+}
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let mut buffer = vec![0; 128 << 10];
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["stat", root] => {
+            timed(|| walk(root.as_ref(), &mut |entry| entry.metadata().unwrap().len()))
+        }
+        ["read", root] => {
+            timed(|| walk(root.as_ref(), &mut |entry| read(&entry.path(), &mut buffer)))
+        }
+        ["paths", root, list] => {
+            let list = fs::read_to_string(list).unwrap();
+            timed(|| list.lines().map(|path| read(&Path::new(root).join(path), &mut buffer)).sum());
+        }
+        ["digest", root] => timed(|| digest(root.as_ref())),
+        ["keystream", path] => scramble(path == "scalar"),
+        ["check", pak] => timed(|| check_serially(pak.as_ref())),
+        ["edit", loose, mounted] => edit(loose.as_ref(), mounted.as_ref()),
+        ["generate", format, count, output] => {
+            generate(format, count.parse().unwrap(), output.as_ref())
+        }
+        _ => panic!("this program is run by tools/bench/run"),
+    }
+}
