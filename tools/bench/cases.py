@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from data import CECAL, PAK, SQUASHFUSE, Contender, Data, small_paths
-from machine import ARCFS, WORKLOAD, drop_caches, mounted, run, timed, warm, workload
+from data import CECAL, FOLDER, PAK, SQUASHFUSE, Contender, Data, small_paths
+from machine import ARCFS, WORKLOAD, drop_caches, mounted, run, timed, touch_memory, warm, workload
 
 
 @cache
@@ -45,6 +45,7 @@ class Bench:
             drop_caches(pages=True)
         else:
             warm(image)
+        touch_memory(1200 if folder == self.data.large() else 500)
         with mounted(self.data.root / "mnt", *contender.command, image) as point:
             yield point
 
@@ -67,7 +68,8 @@ def read_set(bench: Bench, label: str, source: Path, again: bool = False, cold: 
 
 def diff(bench: Bench) -> None:
     warm(bench.data.small())
-    for contender in bench.contenders:
+    # diff would see that the plain folder is the source itself, and read nothing.
+    for contender in (it for it in bench.contenders if it != FOLDER):
         with bench.fresh(contender, bench.data.small()) as point:
             bench.record("diff -r of S", contender.name, timed("diff", "-r", bench.data.small(), point))
 
@@ -98,6 +100,7 @@ def overlay(bench: Bench) -> None:
     for row, kind in (("walk S under an overlay", "stat"), ("read S under an overlay", "read")):
         figures = set()
         for name, stack in ((CECAL.name, ours), ("fuse-overlayfs", theirs)):
+            touch_memory(900)
             with stack() as point:
                 milliseconds, figure = workload(kind, point)
                 figures.add(workload("digest", point)[1] if kind == "read" else figure)
@@ -162,6 +165,7 @@ def pack(bench: Bench) -> None:
             run("rm", "-rf", out)
             out.mkdir()
             run("sync")
+            touch_memory(1200 if label == "L" else 500)
             milliseconds = timed(*command)
             for form in packs:
                 if name in (form, "tar and fsync"):

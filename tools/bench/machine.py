@@ -38,6 +38,13 @@ def drop_caches(pages: bool) -> None:
     Path("/proc/sys/vm/drop_caches").write_text("3" if pages else "2")
 
 
+def touch_memory(megabytes: int) -> None:
+    """In a virtual machine, the first use of a free page can cost more than the read that fills it.
+    Using some just before keeps that from falling on whichever contender comes first."""
+    run("dd", "if=/dev/zero", "of=/dev/shm/arcfs-bench", "bs=1M", f"count={megabytes}")
+    os.remove("/dev/shm/arcfs-bench")
+
+
 def warm(path: Path) -> None:
     """Brings a file, or a folder's files, into the page cache."""
     if path.is_dir():
@@ -54,7 +61,9 @@ def mounted(point: Path, *command: object) -> Iterator[Path]:
         quiet = subprocess.DEVNULL
         # With a time limit, `wait` polls, which would blur a short mount's time.
         subprocess.run(["timeout", str(LIMIT), *map(str, command), point], stdout=quiet, stderr=quiet, check=True)
-        while not os.path.ismount(point):
+        deadline = time.monotonic() + 60
+        while f" {point} " not in Path("/proc/self/mountinfo").read_text():
+            assert time.monotonic() < deadline, f"{command[0]} did not mount"
             time.sleep(0.0005)
         yield point
     finally:

@@ -29,6 +29,8 @@ def tables(medians: Medians) -> str:
 
     def cell(values: dict[str, float], name: str) -> str:
         has_ratio = name.startswith("arcfs") and SQUASHFUSE.name in values
+        if name not in values:
+            return ""
         return number(values[name]) + (f" ({values[SQUASHFUSE.name] / values[name]:.1f}×)" if has_ratio else "")
 
     pairs, singles = [], []
