@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{At, Result};
-use crate::source::Source;
+use crate::source::{Source, Stamp};
 
 /// As many links as Linux follows in one path.
 const MOST_LINKS: usize = 40;
@@ -32,6 +32,9 @@ pub trait Observer: Send + Sync {
 
     /// Looking at `real` failed for a reason that may pass with no event.
     fn retry(&self, real: &Path);
+
+    /// Whether another server is mounted here. Two that each showed the other would never end.
+    fn is_another_mount(&self, real: &Path) -> bool;
 }
 
 /// A mount point, and a way to what lies beneath the mount.
@@ -74,6 +77,17 @@ impl Disk {
         if let Some(observer) = &self.observer {
             observer.watch(real, &self.reach(real), interest);
         }
+    }
+
+    /// Whether this folder is where another server is mounted, as far as that matters to a mount.
+    pub fn is_another_mount(&self, real: &Path, metadata: &Metadata) -> bool {
+        let Some((observer, parent)) = self.observer.as_ref().zip(real.parent()) else {
+            return false;
+        };
+        let device = |metadata: &Metadata| Stamp::of(metadata).device;
+        !self.is_cover(real)
+            && self.metadata(parent).is_ok_and(|parent| device(&parent) != device(metadata))
+            && observer.is_another_mount(real)
     }
 
     /// Does not follow a link.

@@ -140,5 +140,10 @@ impl ReadAt for Source {
 /// an error, and it all goes back to the system when a mount replaces the archive.
 pub fn index_memory(length: u64) -> Result<MmapMut> {
     let mapped = usize::try_from(length).map_err(io::Error::other).and_then(MmapMut::map_anon);
+    // A large index is read at random, which huge pages make cheaper. They are only a wish.
+    #[cfg(target_os = "linux")]
+    if let Some(large) = mapped.as_ref().ok().filter(|_| length >= 16 << 20) {
+        _ = large.advise(memmap2::Advice::HugePage);
+    }
     mapped.map_err(|error| Error::from(error).hint(format!("its index takes {length} bytes")))
 }

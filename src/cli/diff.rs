@@ -38,6 +38,7 @@ impl Args {
             // An archive may lie in the folder that it was packed from.
             let other = real_path(Spec::parse(other).path())?;
             options.hidden = vec![cook::manifest_path(&other), other];
+            options.pepper_is_optional = true;
             self.reading.open_whole(&options, &mut errors)
         };
         let (a, b) = (open(&self.a, &self.b)?, open(&self.b, &self.a)?);

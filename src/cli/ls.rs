@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::print::{self, Style};
 use super::sources::{Reading, Stacking};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::inspect::trace::Opened;
+use crate::layer::Warning;
 use crate::path::{self, Escaped};
 
 /// List every file's path, one a line, sorted
@@ -49,6 +50,14 @@ impl Args {
         let mut files = stack.root().files(b"");
         if let Some(trace) = &self.unused {
             let opened = Opened::read(trace, stack.rules().case)?;
+            let strangers = opened.count_strangers(files.iter().map(|(path, _)| &path[..]));
+            if strangers != 0 {
+                let cause = format!("{strangers} of the files that it opened are not in this tree");
+                let error = Error::refused(cause)
+                    .hint("give the layers, --subdir and --names of the mount");
+                Warning { error: error.at(trace), unread: None, is_skip: false }
+                    .report(self.reading.strict)?;
+            }
             files.retain(|(path, _)| !opened.contains(path));
         }
         if !self.long && !self.style.is_json() {

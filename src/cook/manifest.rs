@@ -60,6 +60,11 @@ pub fn path_for(output: &Path) -> PathBuf {
     path.into()
 }
 
+/// Another archive's manifest is JSON, but no asset, and differs from one machine to the next.
+pub fn is_named_like_one(path: &[u8]) -> bool {
+    path.ends_with(b".cecal.manifest.json") || path.ends_with(b".pak.manifest.json")
+}
+
 impl Manifest {
     pub fn new(request: &Request, output: Mark, pruned: bool, files: Vec<Record>) -> Self {
         Self { arcfs_manifest: VERSION, options: Settings::of(request), output, pruned, files }

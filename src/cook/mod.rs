@@ -64,7 +64,7 @@ impl Target {
             output.file_name().map(path::bytes).filter(|_| !output.is_dir()).unwrap_or_default();
         let known = [("cecal", Self::Cecal), ("pak", Self::Pak)];
         let found = known.into_iter().find(|(extension, _)| path::has_extension(name, extension));
-        let cause = "not a .cecal or .pak file, so --format must say what to write";
+        let cause = "a folder, or not named .cecal or .pak, so --format must say what to write";
         found.map(|(_, target)| target).ok_or_else(|| Error::refused(cause).at(output))
     }
 }
@@ -152,7 +152,7 @@ impl Request {
 
     /// The source, less the output wherever that lies within it.
     fn open_source(&self, output: &Path) -> Result<Stack> {
-        let mut options = self.source.clone();
+        let mut options = Options { pepper_is_optional: true, ..self.source.clone() };
         options.hidden.push(output.into());
         match self.target {
             Target::Cecal | Target::Pak => options.hidden.push(manifest::path_for(output)),
@@ -171,8 +171,12 @@ impl Request {
             Target::Static => {}
         }
         let stack = Stack::open(&options, Disk::default())?;
-        if self.target != Target::Volume {
-            stack.check_volume_name()?;
+        match stack.check_volume_name() {
+            Err(error) if self.target == Target::Volume => {
+                let read = stack.layers().iter().find_map(|layer| layer.archive()?.volume_name());
+                log::info!("{error}; packing {} under the new name", read.unwrap_or("that one"));
+            }
+            outcome => outcome?,
         }
         Ok(stack)
     }
@@ -192,12 +196,15 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     }
     publish::clear_stage(folder, &request.label(&output))?;
 
-    let stack = request.open_source(&output)?;
+    let read_manifest =
+        || request.target.single_file().and_then(|_| manifest::Manifest::read(&output));
+    let (stack, manifest) = rayon::join(|| request.open_source(&output), read_manifest);
+    let stack = stack?;
     let job = Job { request, stack: &stack, output: &output, folder, progress };
     let select::Selection { items, skipped } = select::select(&job)?;
     let files = items.len();
     let done = match request.target {
-        Target::Cecal | Target::Pak => single::write(&job, items),
+        Target::Cecal | Target::Pak => single::write(&job, items, manifest),
         Target::Volume => volumes::write(&job, items),
         Target::Static => statics::write(&job, items),
         Target::Artifacts => artifacts::write(&job, items),

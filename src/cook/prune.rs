@@ -9,7 +9,7 @@ use super::{Job, publish};
 use crate::disk::{Disk, Trail};
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Archive, Layer, LooseLayer, Reader};
-use crate::pak::{self, Pak};
+use crate::pak::{self, Pak, Pepper};
 use crate::path::{self, Escaped, shown};
 
 fn sole_folder<'a>(job: &Job<'a>) -> Option<&'a LooseLayer> {
@@ -38,7 +38,8 @@ pub fn refuse_to_lose_entries(job: &Job, items: &[Item]) -> Result<()> {
     if source.head(pak::MAGIC.len())? != pak::MAGIC {
         return Ok(());
     }
-    let old = Pak::open(source, job.request.source.pepper).map_err(|error| error.hint(WAY_OUT))?;
+    let old = Pak::open(source, job.request.source.pepper, Some(Pepper::default()))
+        .map_err(|error| error.hint(WAY_OUT))?;
     let kept: HashSet<&[u8]> = items.iter().map(|item| &item.path[..]).collect();
     let keys = (0..old.len()).map(|entry| path::normalise(old.key(entry).unwrap_or_default()));
     let lost: Vec<_> = keys.filter(|key| !kept.contains(&key[..])).collect();
@@ -48,7 +49,9 @@ pub fn refuse_to_lose_entries(job: &Job, items: &[Item]) -> Result<()> {
         lost.len(),
         Escaped(example)
     );
-    Err(Error::refused(cause).hint(WAY_OUT))
+    Err(Error::refused(cause)
+        .hint(WAY_OUT)
+        .hint("to add to it, pack it onto itself with --overlay"))
 }
 
 /// Reads the published pak back, and only then deletes the originals. Returns how many went.
@@ -82,8 +85,11 @@ fn is_as_packed(file: &crate::layer::LooseFile) -> bool {
 }
 
 fn read_back(job: &Job, items: &[Item], records: &[Record]) -> Result<()> {
-    let pak =
-        Pak::open(Disk::default().open(job.output, &mut Trail::new())?, job.request.source.pepper)?;
+    let pak = Pak::open(
+        Disk::default().open(job.output, &mut Trail::new())?,
+        job.request.source.pepper,
+        None,
+    )?;
     ensure!(
         pak::rules::unreachable(&pak).is_empty(),
         corrupt,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::{Job, Target, gather, publish};
+use super::{Job, Target, gather, manifest, publish};
 use crate::disk::{Disk, Trail};
 use crate::error::{Error, Result, ensure};
 use crate::glob::Globs;
@@ -152,8 +152,14 @@ pub fn select(job: &Job) -> Result<Selection> {
 fn choose_files(job: &Job, engine: Option<Format>) -> Result<Selection> {
     let Job { request, stack, .. } = job;
     let include = Globs::new(&request.include, stack.rules().case)?;
+    // An archive is taken whole, so whatever replaces one of its entries is taken too.
+    let parts = stack.root_parts();
+    let replaces_an_entry = |path: &[u8]| parts.iter().any(|part| part.has_packed(path));
+    let is_the_engines =
+        |path: &[u8]| engine.is_none_or(|it| it.packs(path) && !manifest::is_named_like_one(path));
     let is_wanted = |shown: &[u8]| {
-        engine.is_none_or(|it| it.packs(path::without_self(shown))) || include.covers(shown)
+        let path = path::without_self(shown);
+        is_the_engines(path) || include.covers(shown) || replaces_an_entry(path)
     };
     refuse_lost_spellings(job, is_wanted)?;
 

@@ -18,12 +18,11 @@ use crate::{archive, pak};
 /// File times may advance in steps this long.
 const CLOCK_TICK: Duration = Duration::from_millis(12);
 
-pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
+pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<Done> {
     let Job { request, output, folder, .. } = *job;
     if request.prune {
         prune::check_request(job)?;
     }
-    let old = Manifest::read(output);
     let was_whole_elsewhere = old.as_ref().is_some_and(|old| !old.pruned);
     let marks: Vec<Mark> = items.iter().filter_map(Mark::of_item).collect();
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::slice;
 
+use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::copy::{self, Copier, Sink};
@@ -13,8 +14,10 @@ use super::select::{self, Item};
 use super::{Done, Job};
 use crate::disk::{Disk, Trail};
 use crate::error::{Result, ensure};
+use crate::layer::Layer;
 use crate::output::Enclosure;
 use crate::pak::{self, Pepper, container};
+use crate::path::{self, Escaped};
 
 pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let size = select::measure(&mut items)?;
@@ -26,6 +29,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let plans = items.par_iter().map(plan).collect::<Result<Vec<_>>>()?;
     let work: Vec<_> =
         items.iter().zip(plans).filter_map(|(item, plan)| Some((item, plan?))).collect();
+    spare_the_sources(job, &items, work.iter().map(|(item, _)| *item))?;
     if work.is_empty() {
         return Ok(Done { up_to_date: true, size, ..Done::default() });
     }
@@ -49,12 +53,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     select::ensure_unchanged(&items)?;
     for (item, _) in &work {
         let target = enclosure.place(&item.path)?;
-        ensure!(
-            !target.is_dir(),
-            refused,
-            "a folder is where '{}' must go",
-            crate::path::Escaped(&item.path)
-        );
+        ensure!(!target.is_dir(), refused, "a folder is where '{}' must go", Escaped(&item.path));
     }
 
     staged.iter().try_for_each(Staged::publish)?;
@@ -62,6 +61,30 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let folders: BTreeSet<_> = above.filter(|folder| folder.starts_with(job.folder)).collect();
     folders.into_iter().try_for_each(publish::sync_folder)?;
     Ok(Done { size, ..Done::default() })
+}
+
+/// An output above its source can have one file's target where another's source is.
+fn spare_the_sources<'a>(
+    job: &Job,
+    items: &[Item],
+    written: impl Iterator<Item = &'a Item>,
+) -> Result<()> {
+    if job.stack.layers().iter().filter_map(Layer::loose).any(|it| it.root().real == job.folder) {
+        return Ok(());
+    }
+    let sources: HashMap<&Path, &Item> =
+        items.iter().filter_map(|item| Some((&*item.file()?.loose()?.real, item))).collect();
+    for item in written {
+        if let Some(other) = sources.get(&*job.folder.join(path::to_os(&item.path))) {
+            let (ours, theirs) = (Escaped(&item.path), Escaped(&other.path));
+            ensure!(
+                item.path == other.path,
+                refused,
+                "'{ours}' would overwrite the source of '{theirs}'"
+            );
+        }
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy)]
@@ -85,7 +108,10 @@ fn plan(job: &Job, item: &Item, target: &Path) -> Result<Option<Plan>> {
         item.file().and_then(|file| file.loose()).is_some_and(|file| file.stamp.same_file(stamp))
     };
     let is_done = match &there {
-        Some(there) if is_itself(there.stamp()) => is_container || wrap.is_none(),
+        Some(there) if is_itself(there.stamp()) => {
+            item.open()?.verify()?;
+            is_container || wrap.is_none()
+        }
         Some(there) if there.size() == stored_size && !job.request.force => {
             let write = |sink: &dyn Sink| {
                 Copier { sink, wrap, progress: job.progress }.copy(slice::from_ref(item), 0)

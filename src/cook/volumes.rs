@@ -61,6 +61,12 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let names = items.iter().filter_map(|item| hashed::identify(&item.path).name.map(Vec::from));
     let names = request.writes_names.then(|| namesym::write(names));
     let names_path = namesym_path(folder, &name);
+    if names.is_none() && names_path.exists() {
+        log::warn!(
+            "{}: is left as it is; delete it to ship no names",
+            crate::path::shown(&names_path)
+        );
+    }
     let names = names.filter(|names| request.force || !publish::holds(&names_path, names));
 
     let fill = |sink: &dyn Sink| {

@@ -82,13 +82,11 @@ pub fn survey(stack: &Stack) -> Conflicts {
 fn never_loaded(stack: &Stack) -> Vec<String> {
     let (parts, mut paths) = (stack.root_parts(), Vec::new());
     let is_the_games = |part: &&Part| stack.game().is_some_and(|game| part.layer() == game + 1);
-    let Some(Part::Packed(_, packed)) = parts.iter().find(is_the_games) else { return paths };
+    let Some(packed) = parts.iter().find(is_the_games) else { return paths };
     for part in &parts {
         let Part::Loose(_, folder) = part else { continue };
         folder.visit(b"", &mut |path, _| {
-            let is_packed = packed
-                .descend(path::parts(path))
-                .is_some_and(|(_, node)| node.own_file().is_some());
+            let is_packed = packed.has_packed(path);
             let is_exempt = !stack.has_subdir() && stack.rules().is_exception(path);
             if is_packed && !is_exempt && !stack.rules().excludes(b"", path) {
                 paths.push(path::text(path));

@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::disk::Disk;
+use crate::disk::{Disk, Trail};
 use crate::error::{At, Error, Result};
 use crate::layer::read_text;
 use crate::path::{self, Case};
@@ -40,6 +40,10 @@ pub struct Trace {
 
 impl Trace {
     pub fn create(path: &Path) -> Result<Self> {
+        let old = Disk::default().open(path, &mut Trail::new()).and_then(|old| old.head(1));
+        if old.is_ok_and(|head| !matches!(head[..], [] | [b'{'])) {
+            return Err(Error::refused("not a trace, so --trace will not overwrite it").at(path));
+        }
         let file = Mutex::new(File::create(path).at(path)?);
         Ok(Self { file, path: path.into(), warn_of_failure: Once::new() })
     }
@@ -78,6 +82,12 @@ impl Opened {
 
     fn key(&self, path: &str) -> Vec<u8> {
         self.case.key(&path::normalise(path.as_bytes())).into()
+    }
+
+    /// How many of the opened files are not among these paths.
+    pub fn count_strangers<'a>(&self, paths: impl Iterator<Item = &'a [u8]>) -> usize {
+        let known: HashSet<_> = paths.map(|path| self.key(&path::text(path))).collect();
+        self.keys.difference(&known).count()
     }
 
     pub fn contains(&self, path: &[u8]) -> bool {

@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::layer::{Archive, Batch, Checksum, File, LooseFile, Payload, Reader, read_text};
 use crate::source::Source;
 use crate::tree::Stack;
+use crate::volume::segments::Shelf;
 use crate::volume::{Volume, artifact, shaders};
 use crate::{archive, pak, path};
 
@@ -85,6 +86,7 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
 
     let failures = match layer.archive().map(|layer| layer.archive()) {
         Some(archive) => {
+            report.notes.extend(other_volumes(stack));
             check_rules(archive, &files, &mut report);
             files.retain(|_| archive.volume().is_none());
             files.sort_by_key(|(_, file)| file.entry().map(|entry| archive.span(entry)));
@@ -98,6 +100,16 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
     failures.into_iter().for_each(|(path, error)| report.failure(Some(path), error));
     report.problems.sort();
     report
+}
+
+/// A note, if the volume's folder has segments that are not its own.
+fn other_volumes(stack: &Stack) -> Option<String> {
+    let layer = stack.sole_archive()?;
+    let shelf = Shelf::read(&Disk::default(), layer.segment_folder()?, &mut Trail::new()).ok()?;
+    let others = shelf.segment_count().saturating_sub(layer.archive().sources().len());
+    let name = layer.volume_name().unwrap_or("one volume");
+    (others != 0)
+        .then(|| format!("only {name} was checked, not {others} other segment files; see --volume"))
 }
 
 fn check_entries<'a>(

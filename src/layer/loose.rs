@@ -296,13 +296,15 @@ impl<'a> Scan<'a> {
     /// Where a link leads, or why it is not followed.
     fn follow(&self, link: &Path, trail: &mut Trail) -> Result<(PathBuf, Metadata), String> {
         let disk = &self.context.disk;
-        let (real, metadata) = disk.resolve(link, trail).map_err(|error| match error {
+        let resolved = disk.resolve(link, trail);
+        if trail.last().is_some_and(|end| disk.is_covered(end)) && !disk.is_covered(link) {
+            return Err("a link into the mount".into());
+        }
+        let (real, metadata) = resolved.map_err(|error| match error {
             error if disk::is_absence(&error) => "a dangling link".to_owned(),
             error => Error::from(error).cause().to_owned(),
         })?;
-        if disk.is_covered(&real) && !disk.is_covered(link) {
-            Err("a link into the mount".into())
-        } else if metadata.is_dir() && self.above.iter().any(|folder| folder.starts_with(&real)) {
+        if metadata.is_dir() && self.above.iter().any(|folder| folder.starts_with(&real)) {
             Err("a link that loops back to a folder above it".into())
         } else if self.context.confine && !real.starts_with(self.root) {
             Err("a link that leaves its layer, which allow_other forbids".into())
@@ -317,6 +319,9 @@ impl<'a> Scan<'a> {
         }
         if !metadata.is_dir() {
             return Some(skip(real, "a device, a pipe or a socket".into(), false, old));
+        }
+        if self.context.disk.is_another_mount(&real, metadata) {
+            return Some(skip(real, "another arcfs mount".into(), false, old));
         }
         let old_folder = if let Some(Item::Folder(folder)) = old { Some(folder) } else { None };
         match self.folder(real.clone(), metadata, old_folder) {

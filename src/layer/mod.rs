@@ -97,6 +97,7 @@ impl std::fmt::Display for Warning {
 pub struct Context {
     pub disk: Disk,
     pub pepper: Pepper,
+    pub pepper_is_optional: bool,
     /// Leaves loose containers undecoded.
     pub raw: bool,
     /// Skips links that lead out of their layer.

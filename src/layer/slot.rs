@@ -7,7 +7,7 @@ use super::{Archive, Change, Changes, Context, Reader, foreign, names};
 use crate::archive::{self, Cecal};
 use crate::disk::{Disk, Trail};
 use crate::error::{At, Error, Result};
-use crate::pak::{self, Pak};
+use crate::pak::{self, Pak, Pepper};
 use crate::path;
 use crate::source::{ReadAt, Source, Stamp};
 use crate::volume::segments::{self, Shelf};
@@ -221,7 +221,8 @@ fn read_file(context: &Context, source: Source) -> Result<Reader> {
     if head.starts_with(archive::MAGIC) {
         Cecal::open(source).map(Reader::Cecal)
     } else if head.starts_with(pak::MAGIC) {
-        Pak::open(source, context.pepper).map(Reader::Pak)
+        let fallback = context.pepper_is_optional.then(Pepper::default);
+        Pak::open(source, context.pepper, fallback).map(Reader::Pak)
     } else if head.starts_with(volume::MAGIC_STEM) {
         Ok(Reader::Volume(Arc::new(Volume::open(&path, None, vec![source])?)))
     } else if path.file_name().and_then(|name| segments::stem(path::bytes(name))).is_some() {

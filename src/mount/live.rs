@@ -14,9 +14,10 @@ use super::inodes::Inodes;
 use super::notify::Notice;
 use super::reload::Follower;
 use super::watch::Watcher;
+use crate::disk::Observer;
 use crate::error::Result;
 use crate::inspect::trace::{Event, Trace};
-use crate::layer::{Changes, Layer};
+use crate::layer::{Changes, File, Layer};
 use crate::path::{self, shown};
 use crate::tree::Stack;
 
@@ -100,6 +101,13 @@ impl Live {
         if deadline.is_some_and(|new| had_deadline.is_none_or(|old| new < old)) {
             _ = (&self.alarm.1).write(&[0]);
         }
+    }
+
+    /// Looks again at a file that has turned out to be changed. An edit through another hard link
+    /// sends no event.
+    pub fn recheck(&self, file: &File) {
+        file.loose().inspect(|file| self.watcher.retry(&file.real));
+        self.catch_up();
     }
 
     fn advance(&self, state: &mut State) {

@@ -149,7 +149,7 @@ pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
     wait_until(Duration::from_millis(500), || {
         done = detach(&mounted.point, MntFlags::empty());
         if is_busy(&done) {
-            holders = table::holders(&mounted.point);
+            holders = table::holders(&mounted.point, server);
         }
         !is_busy(&done) || !holders.is_empty()
     });
@@ -165,7 +165,7 @@ pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
         .at(given));
     }
     if let (Ok(()), Some(pid)) = (&done, server) {
-        wait_until(Duration::from_secs(10), || !table::is_running(pid));
+        wait_until(Duration::from_secs(10), || table::has_ended(pid));
     }
     done
 }

@@ -19,6 +19,8 @@ const LARGEST_BUDGET: u64 = 16 << 20;
 /// Files are fetched this many at a time: enough for their checksums to overlap.
 const GROUP: usize = 4;
 const MOST_JOBS: usize = 8;
+/// Children that one job looks at, with the inodes locked.
+const MOST_LOOKED_AT: usize = 4096;
 
 /// How far one folder has been fetched.
 #[derive(Default)]
@@ -31,9 +33,8 @@ pub struct Warmth {
 
 struct Job {
     folder: Ino,
-    /// The position of the next child to look at, and how many are yet to be looked at.
-    next: usize,
-    remaining: usize,
+    /// The position of the first child after the one that was read.
+    start: usize,
     budget: u64,
 }
 
@@ -43,13 +44,13 @@ pub struct Prefetch {
     wake: Condvar,
 }
 
-impl Prefetch {
-    pub fn note_listing(&self, inodes: &mut Inodes, folder: Ino, _is_complete: bool) {
-        if let Some(inode) = inodes.folder(folder) {
-            inode.warmth.is_listed = true;
-        }
+impl Warmth {
+    pub fn note_listing(&mut self) {
+        self.is_listed = true;
     }
+}
 
+impl Prefetch {
     pub fn note_read(&self, inodes: &mut Inodes, ino: Ino) {
         let Some(file) = inodes.file(ino).filter(|file| !file.is_fetched) else { return };
         file.is_fetched = true;
@@ -59,13 +60,8 @@ impl Prefetch {
         if warmth.is_listed && !warmth.is_queued && jobs.len() < MOST_JOBS {
             warmth.is_queued = true;
             warmth.budget = (2 * warmth.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
-            let next = inode.folder.names.after(&name);
-            jobs.push_back(Job {
-                folder,
-                next,
-                remaining: inode.folder.len(),
-                budget: warmth.budget,
-            });
+            let start = inode.folder.names.after(&name);
+            jobs.push_back(Job { folder, start, budget: warmth.budget });
             self.wake.notify_one();
         }
     }
@@ -76,43 +72,60 @@ impl Prefetch {
         loop {
             let mut jobs = self.jobs.lock();
             self.wake.wait_while(&mut jobs, |jobs| jobs.is_empty());
-            let Some(mut job) = jobs.pop_front() else { continue };
+            let Some(job) = jobs.pop_front() else { continue };
             drop(jobs);
-            while let Some(group) = { job.claim(&mut inodes.lock()) } {
+            let window = job.window(&mut inodes.lock());
+            // A reader is faster than this thread, and would overtake it and ask for the very files
+            // that it is fetching. Starting from the far end, the two meet and repeat no work.
+            for group in window.rchunks(GROUP) {
+                let group = job.claim(&mut inodes.lock(), group);
                 let contents = batch.read(group.iter().map(|(_, file)| file.open()));
                 // A reader who asks for a damaged file gets the error then.
-                for ((ino, _), content) in group.iter().zip(contents) {
+                for ((ino, _), content) in group.iter().zip(contents).rev() {
                     content.into_iter().for_each(|content| kernel.store(*ino, content));
                 }
+            }
+            if let Some(inode) = inodes.lock().folder(job.folder) {
+                inode.warmth.is_queued = false;
             }
         }
     }
 }
 
 impl Job {
-    /// The next few files that nobody has asked for yet, from the folder as it is now.
-    fn claim(&mut self, inodes: &mut Inodes) -> Option<Vec<(Ino, File)>> {
-        let folder = inodes.folder(self.folder)?.folder.clone();
-        let mut group = Vec::new();
-        while group.len() < GROUP && self.remaining > 0 && folder.len() > 0 {
-            let node = folder.child(self.next % folder.len()).1;
-            (self.next, self.remaining) = (self.next + 1, self.remaining - 1);
-            if let Some(file) = node.file()
-                && (1..=LARGEST_FILE).contains(&file.rough_size())
-                && let Some(ino) = inodes.held(file)
-                && let Some(inode) = inodes.file(ino).filter(|inode| !inode.is_fetched)
-            {
+    /// The small files after the one that was read which nobody has asked for, within the budget.
+    fn window(&self, inodes: &mut Inodes) -> Vec<Ino> {
+        let Some(folder) = inodes.folder(self.folder).map(|it| it.folder.clone()) else {
+            return vec![];
+        };
+        let positions = (self.start..folder.len()).chain(0..self.start.min(folder.len()));
+        let files = positions.take(MOST_LOOKED_AT).filter_map(|at| folder.child(at).1.file());
+        let wanted = files
+            .filter(|file| (1..=LARGEST_FILE).contains(&file.rough_size()))
+            .filter_map(|file| {
+                let ino = inodes.held(file)?;
                 // The page cache holds whole pages.
-                let Some(left) = self.budget.checked_sub(file.rough_size().next_multiple_of(4096))
-                else {
-                    self.remaining = 0;
-                    break;
-                };
-                (self.budget, inode.is_fetched) = (left, true);
-                group.push((ino, file.clone()));
-            }
-        }
-        inodes.folder(self.folder)?.warmth.is_queued = !group.is_empty();
-        Some(group).filter(|group| !group.is_empty())
+                (!inodes.file(ino)?.is_fetched)
+                    .then(|| (ino, file.rough_size().next_multiple_of(4096)))
+            });
+        let spend = |left: &mut u64, (ino, cost)| {
+            *left = left.checked_sub(cost)?;
+            Some(ino)
+        };
+        wanted.scan(self.budget, spend).collect()
+    }
+
+    /// Those of the files that are still current, and still not asked for.
+    fn claim(&self, inodes: &mut Inodes, group: &[Ino]) -> Vec<(Ino, File)> {
+        let Some(folder) = inodes.folder(self.folder).map(|it| it.folder.clone()) else {
+            return vec![];
+        };
+        let claim = |&ino: &Ino| {
+            let inode = inodes.file(ino).filter(|inode| !inode.is_fetched)?;
+            let current = folder.get(crate::path::split(&inode.path).1)?.file()?;
+            inode.is_fetched = current.serial() == inode.file.serial();
+            inode.is_fetched.then(|| (ino, current.clone()))
+        };
+        group.iter().filter_map(claim).collect()
     }
 }

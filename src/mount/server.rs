@@ -116,10 +116,6 @@ fn start(
     let session = mount(&service, &real).at(given)?;
     let kernel = Arc::new(Kernel::new(session.notifier()));
     (traces.mounted, traces.kernel) = (table::at(&real)?, Some(kernel.clone()));
-    if let Some(Mounted { device, .. }) = &traces.mounted {
-        // Large files read faster so. Only root may do it.
-        _ = std::fs::write(format!("/sys/class/bdi/{device}/read_ahead_kb"), "1024");
-    }
 
     let (watched, relay) = (service.clone(), kernel.clone());
     spawn("watch", move || {
@@ -171,7 +167,7 @@ pub(super) fn load(
 pub(super) fn mount(service: &Arc<Service>, real: &Path) -> Result<Session<Adapter>> {
     let device = Path::new("/dev/fuse");
     File::options().read(true).write(true).open(device).map_err(|error| {
-        let hint = "mounting needs FUSE: install the fuse3 package, or give a container the device";
+        let hint = "mounting needs this device, with mode 0666 for an ordinary user, and the fuse3 package";
         Error::from(error).hint(hint).at(device)
     })?;
     let mut config = Config::default();

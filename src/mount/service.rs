@@ -159,17 +159,18 @@ impl Service {
         if name.len() > NAME_MAX {
             return Err(Errno::ENAMETOOLONG);
         }
-        let mut may_catch_up = true;
+        let mut may_recheck = true;
         loop {
             // The size may need the disk, so it is learnt with no lock held.
             let folder = self.snapshot(parent)?;
             let child = folder.find(name);
-            let size = child.and_then(|(_, node)| node.file()).map(File::size);
-            if matches!(&size, Some(Err(error)) if error.kind() == ErrorKind::Changed)
-                && may_catch_up
+            let file = child.and_then(|(_, node)| node.file());
+            let size = file.map(File::size);
+            if let (Some(file), Some(Err(error))) = (file, &size)
+                && error.kind() == ErrorKind::Changed
+                && std::mem::take(&mut may_recheck)
             {
-                may_catch_up = false;
-                self.live.catch_up();
+                self.live.recheck(file);
                 continue;
             }
 
@@ -296,9 +297,10 @@ impl Service {
                     attributes,
                 });
             }
-            inodes.folder(ino).ok_or(Errno::ESTALE)?.cookies = Some(cookies);
-            if let Some(prefetch) = self.prefetch.as_ref().filter(|_| keeps) {
-                prefetch.note_listing(&mut inodes, ino, start == folder.len());
+            let inode = inodes.folder(ino).ok_or(Errno::ESTALE)?;
+            inode.cookies = Some(cookies);
+            if keeps {
+                inode.warmth.note_listing();
             }
             return Ok(());
         }
@@ -360,7 +362,12 @@ impl Service {
                     log::error!("{error}");
                 }
             }
-            ErrorKind::Changed => log::debug!("{error}"),
+            ErrorKind::Changed => {
+                log::debug!("{error}");
+                if file.loose().is_some() {
+                    self.live.recheck(file);
+                }
+            }
             _ => log::warn!("{error}"),
         }
         if error.io_kind() == Some(std::io::ErrorKind::PermissionDenied) {

@@ -66,7 +66,12 @@ fn status_field(pid: u32, name: &str) -> Option<String> {
     status.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }
 
-pub fn is_running(pid: u32) -> bool {
+/// Its last thread is gone, and with that its descriptors.
+pub fn has_ended(pid: u32) -> bool {
+    !is_running(pid) && status_field(pid, "Threads:").is_none_or(|threads| threads == "1")
+}
+
+fn is_running(pid: u32) -> bool {
     status_field(pid, "State:").is_some_and(|state| !state.starts_with(['Z', 'X']))
 }
 
@@ -83,13 +88,13 @@ pub fn has_stuck_server() -> bool {
     processes().any(|pid| {
         status_field(pid, "Name:")
             .is_some_and(|name| name == "arcfs" || name.starts_with("mount.fuse"))
-            && status_field(pid, "Threads:").is_some_and(|threads| threads != "1")
+            && !has_ended(pid)
             && !is_running(pid)
     })
 }
 
 /// The processes that have something open at or below `point`, each as its name and number.
-pub fn holders(point: &Path) -> Vec<String> {
+pub fn holders(point: &Path, server: Option<u32>) -> Vec<String> {
     let holds = |&pid: &u32| {
         let folder = PathBuf::from(format!("/proc/{pid}"));
         let open = fs::read_dir(folder.join("fd"))
@@ -105,5 +110,6 @@ pub fn holders(point: &Path) -> Vec<String> {
             || maps.windows(inside.len()).any(|text| text == inside)
     };
     let name = |pid| format!("{} (pid {pid})", status_field(pid, "Name:").unwrap_or_default());
-    processes().filter(holds).map(name).collect()
+    // The server holds only what lies beneath its mount.
+    processes().filter(|&pid| Some(pid) != server).filter(holds).map(name).collect()
 }

@@ -173,6 +173,10 @@ impl Observer for Watcher {
         }
     }
 
+    fn is_another_mount(&self, real: &Path) -> bool {
+        super::table::at(real).is_ok_and(|mounted| mounted.is_some())
+    }
+
     fn retry(&self, real: &Path) {
         self.state.lock().retries.insert(real.into());
     }

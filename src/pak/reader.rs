@@ -22,8 +22,8 @@ pub struct Pak {
 }
 
 impl Pak {
-    /// Opens a file that starts with the magic.
-    pub fn open(source: Source, pepper: Pepper) -> Result<Self> {
+    /// Opens a file that starts with the magic. `fallback` is tried if `pepper` does not fit.
+    pub fn open(source: Source, mut pepper: Pepper, fallback: Option<Pepper>) -> Result<Self> {
         let size = source.size();
         let header = Header::read_from_bytes(&source.head(HEADER_SIZE)?)
             .map_err(|_| Error::corrupt(format!("cut off: {size} bytes hold no pak header")))?;
@@ -57,8 +57,14 @@ impl Pak {
 
         let mut index = source.read_index(position + WRAPPING, length)?;
         wrapper.keystream(pepper).apply(0, &mut index);
+        let passes = |index: &[u8]| wrapper.checksum().is_none_or(|sum| sum == fnv32::hash(index));
+        let mut is_sound = passes(&index);
+        if let Some(other) = fallback.filter(|_| !is_sound) {
+            [pepper, other].iter().for_each(|&it| wrapper.keystream(it).apply(0, &mut index));
+            (pepper, is_sound) = (other, passes(&index));
+        }
         ensure!(
-            wrapper.checksum().is_none_or(|checksum| checksum == fnv32::hash(&index)),
+            is_sound,
             corrupt,
             "its index fails its checksum: the pak is damaged, or was made with other peppers \
              (give the studio's own with --pepper A,B)"

@@ -29,6 +29,12 @@ impl Part {
         }
     }
 
+    /// Whether this is an archive's folder with a file at `path` below it.
+    pub fn has_packed(&self, path: &[u8]) -> bool {
+        let Self::Packed(_, folder) = self else { return false };
+        folder.descend(crate::path::parts(path)).is_some_and(|(_, node)| node.own_file().is_some())
+    }
+
     pub(super) fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Packed(_, a), Self::Packed(_, b)) => Arc::ptr_eq(a, b),

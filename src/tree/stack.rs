@@ -33,6 +33,8 @@ pub struct Options {
     pub exclude: Vec<String>,
     pub names: Vec<PathBuf>,
     pub pepper: Pepper,
+    /// A pak that has the engine's own peppers opens too.
+    pub pepper_is_optional: bool,
     pub volume: Option<String>,
     pub raw: bool,
     /// Links may not lead out of their layer.
@@ -66,6 +68,7 @@ impl Stack {
         let context = Arc::new(Context {
             disk,
             pepper: options.pepper,
+            pepper_is_optional: options.pepper_is_optional,
             raw: options.raw,
             confine: options.confine,
             volume: options.volume.clone(),
@@ -162,8 +165,7 @@ impl Stack {
         };
         let there = Shelf::read(&self.context.disk, folder, &mut Trail::new())?
             .describe(&self.context.disk)?;
-        Err(Error::refused(format!("no volume named '{wanted}' was given; here are: {there}"))
-            .at(folder))
+        Err(Error::refused(format!("has no volume named '{wanted}', only {there}")).at(folder))
     }
 
     /// Takes in changes to the loose layers.

@@ -55,8 +55,31 @@ impl Volume {
         <[Record]>::ref_from_bytes(&self.index).expect("the index is whole records")
     }
 
+    /// Hashes are spread evenly, so one's value says nearly where it is. In a large index that
+    /// spares most of a binary search's cache misses.
     pub fn find(&self, hash: &NameHash) -> Option<usize> {
-        self.records().binary_search_by(|record| record.hash.cmp(hash)).ok()
+        let records = self.records();
+        let place = |hash: &NameHash| {
+            ((u128::from(hash.0[0].get()) * records.len() as u128) >> 64) as usize
+        };
+        let (last, mut guess) = (records.len().checked_sub(1)?, place(hash));
+        for _ in 0..2 {
+            guess = (guess + place(hash)).saturating_sub(place(&records[guess].hash)).min(last);
+        }
+        let mut reach = 2;
+        let (start, end) = loop {
+            let (start, end) = (guess.saturating_sub(reach), (guess + reach).min(last));
+            if (start == 0 || records[start].hash <= *hash)
+                && (end == last || *hash <= records[end].hash)
+            {
+                break (start, end);
+            }
+            reach *= 4;
+        };
+        records[start..=end]
+            .binary_search_by(|record| record.hash.cmp(hash))
+            .ok()
+            .map(|at| start + at)
     }
 
     pub fn segments(&self) -> &[Source] {

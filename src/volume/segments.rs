@@ -91,6 +91,10 @@ impl Shelf {
         !self.segments.is_empty()
     }
 
+    pub fn segment_count(&self) -> usize {
+        self.segments.len()
+    }
+
     pub fn segment(&self, volume: VolumeId, number: usize) -> Option<PathBuf> {
         self.segments.get(&volume.stem(number)).map(|name| self.folder.join(name))
     }

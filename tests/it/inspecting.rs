@@ -66,6 +66,7 @@ fn verify_passes_every_sample() {
     let all = "cecal/*.cecal pak/*.pak pak/static volume/*/ volume/artifacts*/*.nwba volume/cooked.objects/*/*";
     let report = s.ok(&format!("cd $F; arcfs verify --json {all}")).json();
     assert!(report["ok"] == true && report["sources"].as_array().unwrap().len() > 40);
+    s.ok("arcfs verify $F/volume/two_volumes").prints("only graphics was checked");
     s.ok("arcfs verify $F/volume/cooked").prints("no checksums").prints("ok, 13 entries");
 }
 

@@ -142,6 +142,22 @@ fn the_targets_of_links_are_live() {
 }
 
 #[test]
+fn an_edit_through_another_hard_link_is_found_by_reading() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.ok("mkdir mod store; echo 1 > store/a; ln store/a mod/a; arcfs mount mod mnt; ls -l mnt; echo -n 22 > store/a");
+    s.becomes("mnt/a", Some("22"));
+}
+
+#[test]
+fn two_mounts_in_one_layer_do_not_show_each_other() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.ok("echo 1 > f; arcfs mount . a; arcfs mount . b").says("another arcfs mount");
+    s.ok("touch .; sleep 0.6; test ! -e b/a -a ! -e a/b/f; arcfs unmount a; arcfs unmount b");
+}
+
+#[test]
 fn a_checkout_of_ten_thousand_files_overflows_nothing() {
     needs!("fuse", "git");
     let s = mounted("--exclude .git");

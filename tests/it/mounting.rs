@@ -65,7 +65,8 @@ fn a_busy_mount_names_its_holders_and_can_go_lazily() {
     let s = Sandbox::new();
     s.ok(MOUNT);
     let held = File::open(s.at("mnt/assets/audio/theme.ogg")).unwrap();
-    s.refuses("arcfs unmount mnt", &format!("(pid {})", std::process::id()));
+    let busy = s.refuses("arcfs unmount mnt", &format!("(pid {})", std::process::id()));
+    assert!(!busy.err.contains(&format!("(pid {})", s.server())));
     s.ok("arcfs unmount --lazy mnt");
     assert_eq!(s.mounts(), 0);
     held.read_exact_at(&mut [0; 100], 0).unwrap();

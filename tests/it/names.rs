@@ -59,6 +59,16 @@ fn a_name_that_would_not_hash_back_stays_unnamed() {
 }
 
 #[test]
+fn every_entry_of_a_large_volume_is_found() {
+    let s = Sandbox::new();
+    // Names that differ only at their end have hashes that bunch together.
+    let names: Vec<_> = (0..20_000).map(|at| format!("project/{at}")).collect();
+    s.write_all("res", &build::volume(names.iter().map(|name| (name, "")), 1 << 30));
+    s.write("names", names.join("\nnone/\n"));
+    s.ok("arcfs info res --names names").prints("20000 of 20000 named");
+}
+
+#[test]
 fn a_list_is_read_as_people_save_it() {
     let s = Sandbox::new();
     s.write_all("res", &build::volume([("project/é", "1"), ("project/with space", "2")], 4096));

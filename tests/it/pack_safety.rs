@@ -106,6 +106,30 @@ fn a_damaged_source_is_never_given_a_fresh_checksum() {
 }
 
 #[test]
+fn baking_never_drops_an_entry_for_the_type_of_its_replacement() {
+    let s = Sandbox::new();
+    s.write("a.cecal", build::cecal([("main.lua", "1")]));
+    s.write_all(
+        "mod",
+        &files(&[("MAIN.lua", "2"), ("notes.txt", "3"), ("b.pak.manifest.json", "4")]),
+    );
+    s.ok("arcfs pack a.cecal a.cecal --overlay mod").prints("skipped 2 files");
+    assert_eq!(s.read("a.cecal"), build::cecal([("main.lua", "2")]));
+}
+
+#[test]
+fn a_static_pack_spares_its_sources_and_checks_what_is_wrapped_already() {
+    let s = Sandbox::new();
+    s.write_all("z/Game", &files(&[("a.lua", "outer"), ("Game/a.lua", "inner")]));
+    s.refuses("arcfs pack z/Game z --format static", "would overwrite");
+    s.refuses(
+        "arcfs pack z z --format static; arcfs pack z z --format static --pepper 1,2",
+        "checksum",
+    );
+    assert_eq!(s.ok("arcfs cat z Game/a.lua").out, "outer");
+}
+
+#[test]
 fn prune_deletes_only_what_is_packed_and_never_through_a_link() {
     let s = Sandbox::new();
     s.write_all("game", &files(&[("d/a.lua", "1"), ("Config.ini", "2")]));

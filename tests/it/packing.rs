@@ -212,6 +212,8 @@ fn nothing_is_wrapped_twice_and_equal_files_differ() {
     }
     s.ok("rm plain/wrapped.lua; arcfs pack plain own.pak --all --pepper 1,2; arcfs diff plain own.pak --pepper 1,2");
     s.refuses("arcfs ls own.pak", "--pepper");
+    s.ok("arcfs pack $F/pak/game.pak new.pak --pepper 1,2; arcfs diff $F/pak/game.pak new.pak --pepper 1,2");
+    s.refuses("arcfs ls $F/pak/game.pak --pepper 1,2", "--pepper");
 }
 
 #[test]

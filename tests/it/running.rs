@@ -96,5 +96,8 @@ fn a_trace_has_every_first_open_and_invents_none() {
         format!("\u{feff}\r\n{}", s.text("mod/trace").unwrap().replace('\n', "\r\n\r\n")),
     );
     assert_eq!(s.ok("arcfs ls base --unused saved").out, "Dir/b\n");
+    s.ok("arcfs ls base --subdir dir --unused saved").says("not in this tree");
+    s.refuses("arcfs mount base other --trace base", "not a trace");
+    s.refuses("arcfs mount base other --log-file base", "one of the layers");
     s.refuses("echo Dir/a > list; arcfs ls base --unused list", "line 1");
 }

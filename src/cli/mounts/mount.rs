@@ -85,8 +85,14 @@ impl Mounting {
             *path = absolute(path)?;
         }
         if let Some(log_file) = &self.log_file {
+            let real = real_path(log_file)?;
+            let is_a_layer = options
+                .layers
+                .iter()
+                .any(|spec| spec.path().canonicalize().is_ok_and(|it| it == real));
+            ensure!(!is_a_layer, refused, "--log-file names one of the layers");
             logging::also_to_file(log_file)?;
-            options.hidden.push(real_path(log_file)?);
+            options.hidden.push(real);
         }
         logging::log_panics();
         let on_ready = if caller.is_some() { logging::enter_background } else { || () };
