@@ -5,10 +5,13 @@
 
 use std::collections::VecDeque;
 
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
 use parking_lot::{Condvar, Mutex};
 
 use super::inodes::{Ino, Inodes};
 use super::notify::Kernel;
+use super::table;
 use crate::layer::{Batch, File};
 
 /// A larger file costs more in copying than in round trips, and the kernel reads ahead in it.
@@ -32,6 +35,8 @@ pub struct Warmth {
 }
 
 struct Job {
+    /// The thread whose read started it.
+    reader: u32,
     folder: Ino,
     /// The position of the first child after the one that was read.
     start: usize,
@@ -51,7 +56,7 @@ impl Warmth {
 }
 
 impl Prefetch {
-    pub fn note_read(&self, inodes: &mut Inodes, ino: Ino) {
+    pub fn note_read(&self, inodes: &mut Inodes, ino: Ino, reader: u32) {
         let Some(file) = inodes.file(ino).filter(|file| !file.is_fetched) else { return };
         file.is_fetched = true;
         let (folder, name) = (file.parent, crate::path::split(&file.path).1.to_vec());
@@ -61,19 +66,20 @@ impl Prefetch {
             warmth.is_queued = true;
             warmth.budget = (2 * warmth.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
             let start = inode.folder.names.after(&name);
-            jobs.push_back(Job { folder, start, budget: warmth.budget });
+            jobs.push_back(Job { reader, folder, start, budget: warmth.budget });
             self.wake.notify_one();
         }
     }
 
     /// Does the jobs as they come, for good.
     pub fn run(&self, inodes: &Mutex<Inodes>, kernel: &Kernel) -> ! {
-        let mut batch = Batch::default();
+        let (mut batch, mut seat) = (Batch::default(), Seat::new());
         loop {
             let mut jobs = self.jobs.lock();
             self.wake.wait_while(&mut jobs, |jobs| jobs.is_empty());
             let Some(job) = jobs.pop_front() else { continue };
             drop(jobs);
+            seat.avoid(job.reader);
             let window = job.window(&mut inodes.lock());
             // A reader is faster than this thread, and would overtake it and ask for the very files
             // that it is fetching. Starting from the far end, the two meet and repeat no work.
@@ -88,6 +94,27 @@ impl Prefetch {
             if let Some(inode) = inodes.lock().folder(job.folder) {
                 inode.warmth.is_queued = false;
             }
+        }
+    }
+}
+
+/// Keeps this thread off its reader's core. The scheduler tends to put a thread where it was woken
+/// from, and the two then take turns while another core is idle.
+struct Seat {
+    allowed: Option<CpuSet>,
+    avoided: Option<usize>,
+}
+
+impl Seat {
+    fn new() -> Self {
+        Self { allowed: sched_getaffinity(Pid::from_raw(0)).ok(), avoided: None }
+    }
+
+    fn avoid(&mut self, reader: u32) {
+        let core = table::core_of(reader).filter(|&core| self.avoided.replace(core) != Some(core));
+        if let Some((core, mut others)) = core.zip(self.allowed) {
+            // With no other core to go to, it fails and nothing changes.
+            _ = others.unset(core).and_then(|()| sched_setaffinity(Pid::from_raw(0), &others));
         }
     }
 }

@@ -330,6 +330,7 @@ impl Service {
         ino: Ino,
         offset: u64,
         length: u32,
+        reader: u32,
         buffer: &'a mut Vec<u8>,
     ) -> Answer<&'a [u8]> {
         if ino == MARKER {
@@ -337,7 +338,7 @@ impl Service {
         }
         let file = {
             let mut inodes = self.live.inodes.lock();
-            self.prefetch.iter().for_each(|prefetch| prefetch.note_read(&mut inodes, ino));
+            self.prefetch.iter().for_each(|prefetch| prefetch.note_read(&mut inodes, ino, reader));
             inodes.file(ino).ok_or(Errno::ESTALE)?.file.clone()
         };
         let read = file.open().and_then(|payload| {

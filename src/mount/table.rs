@@ -66,6 +66,13 @@ fn status_field(pid: u32, name: &str) -> Option<String> {
     status.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }
 
+/// The core on which a thread last ran.
+pub fn core_of(thread: u32) -> Option<usize> {
+    let stat = path::text(&fs::read(format!("/proc/{thread}/task/{thread}/stat")).ok()?);
+    // It is the 39th field. The second is the name, in brackets, and may have spaces in it.
+    stat.rsplit_once(") ")?.1.split(' ').nth(36)?.parse().ok()
+}
+
 /// Its last thread is gone, and with that its descriptors.
 pub fn has_ended(pid: u32) -> bool {
     !is_running(pid) && status_field(pid, "Threads:").is_none_or(|threads| threads == "1")
