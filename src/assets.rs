@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::disk::Disk;
 use crate::error::{At, Error, Result};
@@ -198,7 +199,9 @@ impl Assets {
         let name = path::parts(&listed).next_back().filter(|name| path::is_safe(name));
         // One folder for each version of each file, so that no two names can collide.
         let version = match file.loose() {
-            Some(loose) => format!("{}-{}", loose.stamp.inode, loose.stamp.changed),
+            Some(loose) => {
+                format!("{:032x}", xxh3_128(format!("{:?}", (&loose.real, loose.stamp)).as_bytes()))
+            }
             None => file.serial().to_string(),
         };
         let folder = self.temporary_folder()?.join(version);

@@ -128,6 +128,7 @@ fn offer_lines(bytes: &[u8], offer: &mut dyn FnMut(&[u8])) -> Result<(), Error> 
             if name.trim_ascii().len() < name.len() {
                 offer(name.trim_ascii());
             }
+            continue;
         }
         // The line may be a name as it stands, or one with stray spaces, quotes or `./` around it.
         offer(line.as_bytes());

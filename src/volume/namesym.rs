@@ -3,11 +3,14 @@
 use super::NameHash;
 
 const FIRST_LINE: &str = "nwb_namesym_v1\tproducer=runtime\n";
+const HASH_TEXT_LENGTH: usize = 135;
 const ESCAPES: [(u8, u8); 4] = [(b'\\', b'\\'), (b'\t', b't'), (b'\n', b'n'), (b'\r', b'r')];
 
 /// The name on a line, if the line has this format. Its hash is not read: a name counts only when
 /// it hashes to an entry, and long ones can be recorded cut short.
 pub fn name(line: &[u8]) -> Option<Vec<u8>> {
+    let line = line.trim_ascii_start();
+    line.get(HASH_TEXT_LENGTH).filter(|&&byte| byte == b'\t')?;
     let mut escaped = line.splitn(3, |&byte| byte == b'\t').nth(2)?.iter().copied().peekable();
     let mut name = Vec::new();
     while let Some(byte) = escaped.next() {

@@ -21,8 +21,8 @@ fn path(folder: usize, file: usize) -> String {
 /// versions in a row have the same size.
 fn content(path: &str, version: u64) -> Vec<u8> {
     let hash = build::fnv64(path.as_bytes());
-    let size =
-        Rng::with_seed(hash ^ (version / 3)).usize(..if hash % 4 == 0 { 700_000 } else { 30_000 });
+    let size = Rng::with_seed(hash ^ (version / 3))
+        .usize(..if hash.is_multiple_of(4) { 700_000 } else { 30_000 });
     [version.to_le_bytes().to_vec(), noise(hash ^ version, size)].concat()
 }
 

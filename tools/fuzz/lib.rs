@@ -13,7 +13,9 @@ pub fn seed(target: &str) {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     let corpus = here.join("corpus").join(target);
     fs::create_dir_all(&corpus).unwrap();
-    for (number, seed) in fuzzing::seeds(target, &here.join("../../tests/fixtures")).iter().enumerate() {
+    for (number, seed) in
+        fuzzing::seeds(target, &here.join("../../tests/fixtures")).iter().enumerate()
+    {
         fs::write(corpus.join(format!("seed-{number}")), seed).unwrap();
     }
 }
