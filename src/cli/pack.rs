@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     metadata_size: Option<u64>,
 
-    /// Write no <name>.namesym beside a volume
+    /// Write no NAME.namesym beside a volume
     #[arg(long)]
     no_names: bool,
 
