@@ -18,7 +18,8 @@ impl Args {
         let (man, completions) = (self.folder.join("man"), self.folder.join("completions"));
         fs::create_dir_all(&man).at(&man)?;
         fs::create_dir_all(&completions).at(&completions)?;
-        clap_mangen::generate_to(super::Cli::command(), &man).at(&man)?;
+        // The version is for each page's footer.
+        clap_mangen::generate_to(super::Cli::command().propagate_version(true), &man).at(&man)?;
         for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
             clap_complete::generate_to(shell, &mut super::Cli::command(), "arcfs", &completions)
                 .at(&completions)?;

@@ -10,6 +10,10 @@ use crate::mount::{self, Cache, Settings, Verify};
 /// Show the merged tree as a read-only folder that follows the disk
 ///
 /// Returns once the tree can be read, and leaves the server in the background. A later layer wins.
+///
+/// Run as mount.fuse.arcfs, it is the helper for `mount -t fuse.arcfs` and for an fstab line such as
+///
+/// /games/game.cecal /mnt/game fuse.arcfs nofail,overlay=/games/mod 0 0
 #[derive(clap::Args)]
 #[command(
     override_usage = "arcfs mount [OPTIONS] LAYER... MOUNTPOINT\n       arcfs mount [OPTIONS] --game FOLDER MOUNTPOINT"
