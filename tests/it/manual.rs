@@ -11,8 +11,8 @@ fn the_walk_throughs_print_what_the_manual_shows() {
     for block in blocks {
         let s = Sandbox::new();
         s.ok("mkdir tests; ln -s $F tests/fixtures");
-        let session = format!("\n{}", block.split_once("\n```").unwrap().0);
-        for step in session.split("\n$ ").skip(1) {
+        let transcript = format!("\n{}", block.split_once("\n```").unwrap().0);
+        for step in transcript.split("\n$ ").skip(1) {
             let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
             let printed = s
                 .ok(&format!("exec 2>&1; set +e; {command}"))
