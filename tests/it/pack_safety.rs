@@ -133,13 +133,13 @@ fn a_static_pack_spares_its_sources_and_checks_what_is_wrapped_already() {
 fn prune_deletes_only_what_is_packed_and_never_through_a_link() {
     let s = Sandbox::new();
     s.write_all("game", &files(&[("d/a.lua", "1"), ("Config.ini", "2")]));
-    s.write_all("common", &files(&[("b.lua", "3"), ("c.lua", "4")]));
-    s.ok("ln -s ../common game/linked; ln -s ../common/c.lua game/c.lua; ln game/d/a.lua game/twin.lua; arcfs pack game game/Content.pak");
-    s.refuses("arcfs pack game game/Content.pak --prune --overlay common", "one loose folder");
+    s.write_all("store", &files(&[("b.lua", "3"), ("c.lua", "4")]));
+    s.ok("ln -s ../store game/linked; ln -s ../store/c.lua game/c.lua; ln game/d/a.lua game/twin.lua; arcfs pack game game/Content.pak");
+    s.refuses("arcfs pack game game/Content.pak --prune --overlay store", "one loose folder");
     s.ok("arcfs pack game game/Content.pak --prune").prints("pruned 2").says("link");
     assert_eq!(
-        s.ok("find game common -type f | sort | xargs").out,
-        "game/Config.ini game/Content.pak game/Content.pak.manifest.json common/b.lua common/c.lua\n"
+        s.ok("find game store -type f | sort | xargs").out,
+        "game/Config.ini game/Content.pak game/Content.pak.manifest.json store/b.lua store/c.lua\n"
     );
     assert_eq!(s.ok("arcfs cat game/Content.pak d/a.lua twin.lua linked/b.lua").out, "113");
 }
