@@ -1,5 +1,5 @@
 //! Copies items into an output, back to back. Their sizes are known, so each has its place before
-//! any is read, and all cores can work at once. No more than a batch is in memory on each.
+//! any is read, and all cores can work at once. No more than a run is in memory on each.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,10 +11,13 @@ use zerocopy::IntoBytes;
 
 use super::select::Item;
 use crate::error::{Error, Result};
-use crate::layer::Batch;
 use crate::pak::container::{self, HEADER_SIZE};
 use crate::pak::{Keystream, Pepper, fnv32};
 use crate::source::ReadAt;
+
+/// Items are written in runs of up to this many bytes. A larger item is streamed.
+const RUN_SIZE: u64 = 1 << 20;
+const RUN_LENGTH: usize = 32;
 
 pub trait Sink: Sync {
     fn write_at(&self, position: u64, bytes: &[u8]) -> Result<()>;
@@ -49,6 +52,21 @@ pub fn is_there(
     }
 }
 
+fn runs(items: &[Item]) -> Vec<Range<usize>> {
+    let (mut runs, mut total) = (Vec::<Range<usize>>::new(), 0u64);
+    for (at, item) in items.iter().enumerate() {
+        total = total.saturating_add(item.size);
+        match runs.last_mut() {
+            Some(run) if total <= RUN_SIZE && run.len() < RUN_LENGTH => run.end += 1,
+            _ => {
+                runs.push(at..at + 1);
+                total = item.size;
+            }
+        }
+    }
+    runs
+}
+
 #[derive(Clone, Copy)]
 pub struct Copier<'a> {
     pub sink: &'a dyn Sink,
@@ -67,63 +85,47 @@ impl Copier<'_> {
             position += items[run.clone()].iter().map(|item| item.size + wrapping).sum::<u64>();
             (start, run)
         };
-        let runs: Vec<_> = Batch::runs(items, |item| item.size).into_iter().map(place).collect();
+        let runs: Vec<_> = runs(items).into_iter().map(place).collect();
 
         // The runs are handed out in order, so that the output grows from its start.
-        let copy = |(batch, out): &mut (Batch, Vec<u8>), (start, run): (u64, Range<usize>)| {
+        let copy = |buffer: &mut Vec<u8>, (start, run): (u64, Range<usize>)| {
             let hashes = match &items[run.clone()] {
-                [item] if item.size > Batch::LARGEST => {
+                [item] if item.size > RUN_SIZE => {
                     self.stream(item, start).map(|hash| vec![hash]).map_err(|e| item.blame(e))
                 }
-                items => self.together(items, start, batch, out),
+                items => self.together(items, start, buffer),
             };
             hashes.map(|hashes| (run.start, hashes))
         };
-        let mut copied: Vec<_> = runs
-            .into_iter()
-            .par_bridge()
-            .map_init(Default::default, copy)
-            .collect::<Result<_>>()?;
+        let mut copied: Vec<_> =
+            runs.into_iter().par_bridge().map_init(Vec::new, copy).collect::<Result<_>>()?;
         copied.sort_unstable_by_key(|&(first, _)| first);
         Ok(copied.into_iter().flat_map(|(_, hashes)| hashes).collect())
     }
 
-    fn together(
-        self,
-        items: &[Item],
-        start: u64,
-        batch: &mut Batch,
-        out: &mut Vec<u8>,
-    ) -> Result<Vec<u128>> {
-        let mut salts = Vec::new();
-        let open = |item: &Item| {
-            let payload = item.open();
-            salts.push(payload.as_ref().ok().and_then(|payload| item.own_salt(payload)));
-            payload
-        };
-        let contents = batch.read(items.iter().map(open)).into_iter().zip(items);
-        let contents: Vec<&[u8]> =
-            contents.map(|(it, item)| it.map_err(|e| item.blame(e))).collect::<Result<_>>()?;
-        let hashes: Vec<u128> = contents.iter().map(|content| xxh3_128(content)).collect();
-        let checksums = self.wrap.map(|_| fnv32::hash_each(&contents)).unwrap_or_default();
-
-        out.clear();
-        for (at, content) in contents.iter().enumerate() {
-            let Some(pepper) = self.wrap else {
-                out.extend_from_slice(content);
-                continue;
-            };
-            let salt = salts[at].unwrap_or_else(|| container::salt(&items[at].path, hashes[at]));
-            out.extend_from_slice(
-                container::Header::new(content.len() as u32, salt, checksums[at]).as_bytes(),
-            );
-            let data = out.len();
-            out.extend_from_slice(content);
-            Keystream::new(salt, pepper).apply(0, &mut out[data..]);
-        }
-        self.sink.write_at(start, out)?;
+    fn together(self, items: &[Item], start: u64, buffer: &mut Vec<u8>) -> Result<Vec<u128>> {
+        buffer.clear();
+        let append = |item: &Item| self.append(item, buffer).map_err(|error| item.blame(error));
+        let hashes = items.iter().map(append).collect::<Result<_>>()?;
+        self.sink.write_at(start, buffer)?;
         self.progress.inc(items.iter().map(|item| item.size).sum());
         Ok(hashes)
+    }
+
+    fn append(self, item: &Item, buffer: &mut Vec<u8>) -> Result<u128> {
+        let (payload, start) = (item.open()?, buffer.len());
+        let wrapping = self.wrap.map_or(0, |_| HEADER_SIZE);
+        buffer.resize(start + wrapping + payload.size() as usize, 0);
+        let (header, content) = buffer[start..].split_at_mut(wrapping);
+        payload.read_whole(content)?;
+        let hash = xxh3_128(content);
+        if let Some(pepper) = self.wrap {
+            let salt = item.own_salt(&payload).unwrap_or_else(|| container::salt(&item.path, hash));
+            let (size, checksum) = (content.len() as u32, fnv32::hash(content));
+            header.copy_from_slice(container::Header::new(size, salt, checksum).as_bytes());
+            Keystream::new(salt, pepper).apply(0, content);
+        }
+        Ok(hash)
     }
 
     fn stream(self, item: &Item, start: u64) -> Result<u128> {

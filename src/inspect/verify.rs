@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::disk::{Disk, Trail};
 use crate::error::{Error, ErrorKind, Result};
-use crate::layer::{Archive, Batch, Checksum, File, LooseFile, Payload, Reader, read_text};
+use crate::layer::{Archive, Checksum, File, LooseFile, Payload, Reader, read_text};
 use crate::source::Source;
 use crate::tree::Stack;
 use crate::volume::segments::Shelf;
@@ -116,28 +116,14 @@ fn check_entries<'a>(
     files: &'a [(Vec<u8>, File)],
     progress: &ProgressBar,
 ) -> Vec<(&'a [u8], Error)> {
-    let check = |batch: &mut Batch, run: std::ops::Range<usize>| {
-        let files = &files[run];
-        let outcomes: Vec<Result<()>> = match files {
-            [(_, file)] if file.rough_size() > Batch::LARGEST => {
-                let advance = |piece: &mut [u8]| {
-                    progress.inc(piece.len() as u64);
-                    Ok(())
-                };
-                vec![file.open().and_then(|payload| payload.stream(advance))]
-            }
-            _ => {
-                progress.inc(files.iter().map(|(_, file)| file.rough_size()).sum());
-                let contents = batch.read(files.iter().map(|(_, file)| file.open()));
-                contents.into_iter().map(|content| content.map(drop)).collect()
-            }
-        };
-        let failures =
-            files.iter().zip(outcomes).filter_map(|((path, _), it)| Some((&path[..], it.err()?)));
-        failures.collect::<Vec<_>>()
+    let advance = |piece: &mut [u8]| {
+        progress.inc(piece.len() as u64);
+        Ok(())
     };
-    let runs = Batch::runs(files, |(_, file)| file.rough_size());
-    runs.into_par_iter().map_init(Batch::default, check).flatten_iter().collect()
+    let failure = |(path, file): &'a (Vec<u8>, File)| {
+        Some((&path[..], file.open().and_then(|payload| payload.stream(advance)).err()?))
+    };
+    files.par_iter().filter_map(failure).collect()
 }
 
 fn check_rules(archive: &Archive, files: &[(Vec<u8>, File)], report: &mut Report) {

@@ -117,7 +117,7 @@ impl File {
                 Health::Unknown => {
                     let whole = buffer.len() as u64 == payload.size();
                     let outcome = match whole {
-                        true => payload.read_at(0, buffer).and_then(|()| payload.check(buffer)),
+                        true => payload.read_whole(buffer),
                         false => payload.verify(),
                     };
                     match &outcome {

@@ -2,7 +2,6 @@
 //!
 //! A layer knows what it holds, but nothing of the layers around it.
 
-mod batch;
 mod changes;
 mod file;
 mod foreign;
@@ -20,7 +19,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-pub use batch::Batch;
 pub use changes::{Change, Changes};
 pub use file::File;
 pub use loose::{Item, LooseFolder, LooseLayer};

@@ -117,14 +117,6 @@ impl Payload {
         Ok(head)
     }
 
-    /// Checks the payload's whole content.
-    pub fn check(&self, content: &[u8]) -> Result<()> {
-        self.judge(match self.checksum {
-            Checksum::Xxh3(stored) => crate::archive::hash_matches(stored, xxh3_128(content)),
-            checksum => Hasher::new(checksum).with(content).passes(),
-        })
-    }
-
     fn judge(&self, passes: bool) -> Result<()> {
         if passes { Ok(()) } else { Err(self.damage()) }
     }
@@ -182,6 +174,15 @@ impl Payload {
         Ok(hasher.digest128())
     }
 
+    /// Fills `buffer`, which has the payload's size, and checks it.
+    pub fn read_whole(&self, buffer: &mut [u8]) -> Result<()> {
+        self.read_at(0, buffer)?;
+        self.judge(match self.checksum {
+            Checksum::Xxh3(stored) => crate::archive::hash_matches(stored, xxh3_128(buffer)),
+            checksum => Hasher::new(checksum).with(buffer).passes(),
+        })
+    }
+
     /// The whole content, checked.
     pub fn read(&self) -> Result<Vec<u8>> {
         let (mut content, size) = (Vec::new(), self.size);
@@ -189,8 +190,7 @@ impl Payload {
         (|| {
             ensure!(fits, refused, "its {size} bytes do not fit in memory");
             content.resize(size as usize, 0);
-            self.read_at(0, &mut content)?;
-            self.check(&content)
+            self.read_whole(&mut content)
         })()
         .at(self.path())?;
         Ok(content)

@@ -15,6 +15,7 @@ use fuser::{
 use nix::unistd::{getgid, getuid};
 
 use super::inodes::Ino;
+use super::prefetch::Prefetch;
 use super::service::{Attributes, Found, Service};
 use super::settings::is_without;
 use super::status;
@@ -61,6 +62,12 @@ impl Adapter {
         Self { service, uid, gid, can_skip_open: false, can_skip_opendir: false }
     }
 
+    fn serve(&self, request: &Request, answer: impl FnOnce()) {
+        // A thread that is fetching ahead has better use for the core.
+        let may_poll = !self.service.prefetch.as_ref().is_some_and(Prefetch::is_busy);
+        self.service.crew.serve(request.pid(), may_poll, || contain(answer));
+    }
+
     fn convert(&self, attributes: &Attributes) -> FileAttr {
         let &Attributes { ino, is_folder, size, mode, links, modified, .. } = attributes;
         FileAttr {
@@ -98,8 +105,8 @@ impl Filesystem for Adapter {
         Ok(())
     }
 
-    fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        contain(|| match self.service.lookup(ours(parent), path::bytes(name)) {
+    fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.serve(request, || match self.service.lookup(ours(parent), path::bytes(name)) {
             Ok(Found { attributes: Some(found), may_cache }) => {
                 let attributes = self.convert(&found);
                 reply.entry_with_ttls(
@@ -132,15 +139,15 @@ impl Filesystem for Adapter {
         contain(|| self.service.forget(ours(ino), count));
     }
 
-    fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        contain(|| match self.service.attributes(ours(ino)) {
+    fn getattr(&self, request: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.serve(request, || match self.service.attributes(ours(ino)) {
             Ok(found) => reply.attr(&ttl(found.may_cache), &self.convert(&found)),
             Err(error) => reply.error(errno(error)),
         });
     }
 
-    fn open(&self, _: &Request, ino: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
-        contain(|| {
+    fn open(&self, request: &Request, ino: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        self.serve(request, || {
             if self.can_skip_open && !self.service.needs_opens() {
                 return reply.error(Errno::ENOSYS);
             }
@@ -189,7 +196,7 @@ impl Filesystem for Adapter {
                 }
             });
         };
-        contain(|| {
+        self.serve(request, || {
             if self.service.is_slow_to_read(ours(ino)) {
                 // If there is no thread to be had, the dropped reply says EIO.
                 let service = self.service.clone();
@@ -202,13 +209,13 @@ impl Filesystem for Adapter {
 
     fn readdir(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         _: FileHandle,
         offset: u64,
         mut reply: ReplyDirectory,
     ) {
-        contain(|| {
+        self.serve(request, || {
             let cost = |name: &[u8]| LINE_SIZE + name.len().next_multiple_of(8);
             let listed = self.service.list(
                 ours(ino),
@@ -230,13 +237,13 @@ impl Filesystem for Adapter {
 
     fn readdirplus(
         &self,
-        _: &Request,
+        request: &Request,
         ino: INodeNo,
         _: FileHandle,
         offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
-        contain(|| {
+        self.serve(request, || {
             let cost = |name: &[u8]| PLUS_LINE_SIZE + name.len().next_multiple_of(8);
             let listed = self.service.list(
                 ours(ino),
@@ -280,7 +287,7 @@ impl Filesystem for Adapter {
         room: u32,
         reply: ReplyXattr,
     ) {
-        contain(|| {
+        self.serve(request, || {
             match status::attribute(&self.service, ours(ino), path::bytes(name), request.uid()) {
                 Ok(value) if room == 0 => reply.size(value.len() as u32),
                 Ok(value) if value.len() <= room as usize => reply.data(&value),

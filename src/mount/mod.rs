@@ -10,6 +10,7 @@
 
 mod adapter;
 mod cookies;
+mod crew;
 pub mod daemon;
 mod inodes;
 mod live;

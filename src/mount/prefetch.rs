@@ -4,6 +4,7 @@
 //! that it holds. The content has passed its checksum, and goes to the inode of its own version.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
@@ -12,15 +13,13 @@ use parking_lot::{Condvar, Mutex};
 use super::inodes::{Ino, Inodes};
 use super::notify::Kernel;
 use super::table;
-use crate::layer::{Batch, File};
+use crate::layer::File;
 
 /// A larger file costs more in copying than in round trips, and the kernel reads ahead in it.
 const LARGEST_FILE: u64 = 128 << 10;
 /// The bytes that the first read in a folder sends ahead. Each read that still comes doubles them.
 const FIRST_BUDGET: u64 = 1 << 20;
 const LARGEST_BUDGET: u64 = 16 << 20;
-/// Files are fetched this many at a time: enough for their checksums to overlap.
-const GROUP: usize = 4;
 const MOST_JOBS: usize = 8;
 /// Children that one job looks at, with the inodes locked.
 const MOST_LOOKED_AT: usize = 4096;
@@ -47,6 +46,7 @@ struct Job {
 pub struct Prefetch {
     jobs: Mutex<VecDeque<Job>>,
     wake: Condvar,
+    busy: AtomicBool,
 }
 
 impl Warmth {
@@ -67,15 +67,21 @@ impl Prefetch {
             warmth.budget = (2 * warmth.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
             let start = inode.folder.names.after(&name);
             jobs.push_back(Job { reader, folder, start, budget: warmth.budget });
+            self.busy.store(true, Ordering::Relaxed);
             self.wake.notify_one();
         }
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.busy.load(Ordering::Relaxed)
+    }
+
     /// Does the jobs as they come, for good.
     pub fn run(&self, inodes: &Mutex<Inodes>, kernel: &Kernel) -> ! {
-        let (mut batch, mut seat) = (Batch::default(), Seat::new());
+        let (mut buffer, mut seat) = (vec![0; LARGEST_FILE as usize], Seat::new());
         loop {
             let mut jobs = self.jobs.lock();
+            self.busy.store(!jobs.is_empty(), Ordering::Relaxed);
             self.wake.wait_while(&mut jobs, |jobs| jobs.is_empty());
             let Some(job) = jobs.pop_front() else { continue };
             drop(jobs);
@@ -83,12 +89,13 @@ impl Prefetch {
             let window = job.window(&mut inodes.lock());
             // A reader is faster than this thread, and would overtake it and ask for the very files
             // that it is fetching. Starting from the far end, the two meet and repeat no work.
-            for group in window.rchunks(GROUP) {
-                let group = job.claim(&mut inodes.lock(), group);
-                let contents = batch.read(group.iter().map(|(_, file)| file.open()));
+            for ino in window.into_iter().rev() {
+                let Some(file) = job.claim(&mut inodes.lock(), ino) else { continue };
                 // A reader who asks for a damaged file gets the error then.
-                for ((ino, _), content) in group.iter().zip(contents).rev() {
-                    content.into_iter().for_each(|content| kernel.store(*ino, content));
+                let Ok(payload) = file.open() else { continue };
+                let content = &mut buffer[..payload.size() as usize];
+                if payload.read_whole(content).is_ok() {
+                    kernel.store(ino, content);
                 }
             }
             if let Some(inode) = inodes.lock().folder(job.folder) {
@@ -142,17 +149,12 @@ impl Job {
         wanted.scan(self.budget, spend).collect()
     }
 
-    /// Those of the files that are still current, and still not asked for.
-    fn claim(&self, inodes: &mut Inodes, group: &[Ino]) -> Vec<(Ino, File)> {
-        let Some(folder) = inodes.folder(self.folder).map(|it| it.folder.clone()) else {
-            return vec![];
-        };
-        let claim = |&ino: &Ino| {
-            let inode = inodes.file(ino).filter(|inode| !inode.is_fetched)?;
-            let current = folder.get(crate::path::split(&inode.path).1)?.file()?;
-            inode.is_fetched = current.serial() == inode.file.serial();
-            inode.is_fetched.then(|| (ino, current.clone()))
-        };
-        group.iter().filter_map(claim).collect()
+    /// The file, if it is still current and still not asked for.
+    fn claim(&self, inodes: &mut Inodes, ino: Ino) -> Option<File> {
+        let folder = inodes.folder(self.folder)?.folder.clone();
+        let inode = inodes.file(ino).filter(|inode| !inode.is_fetched)?;
+        let current = folder.get(crate::path::split(&inode.path).1)?.file()?;
+        inode.is_fetched = current.serial() == inode.file.serial();
+        inode.is_fetched.then(|| current.clone())
     }
 }

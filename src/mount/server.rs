@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -12,6 +13,7 @@ use nix::sys::signal::{SigSet, Signal};
 use parking_lot::Mutex;
 
 use super::adapter::Adapter;
+use super::crew::{Crew, WORKERS};
 use super::daemon::Caller;
 use super::live::{self, Live};
 use super::notify::{Kernel, Notice};
@@ -29,8 +31,6 @@ use crate::layer::Layer;
 use crate::path::shown;
 use crate::tree::{Options, Stack};
 
-/// Requests that can be under way at once. It takes this many slow reads to hold up the others.
-const WORKERS: usize = 8;
 /// Enough for the deepest tree that the limits allow.
 const STACK_SIZE: usize = 16 << 20;
 
@@ -114,6 +114,7 @@ fn start(
     // A signal now waits until there is a mount on record to take away.
     let mut traces = traces.lock();
     let session = mount(&service, &real).at(given)?;
+    service.crew.attach(session.as_fd().try_clone_to_owned()?);
     let kernel = Arc::new(Kernel::new(session.notifier()));
     (traces.mounted, traces.kernel) = (table::at(&real)?, Some(kernel.clone()));
 
@@ -158,6 +159,7 @@ pub(super) fn load(
         case: stack.rules().case,
         prefetch: (caches && !is_without("prefetch")).then(Prefetch::default),
         live: Live::new(stack, watcher, sender, trace, !caches)?,
+        crew: Crew::default(),
         damaged: Mutex::default(),
         settings,
     };

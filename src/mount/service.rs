@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use parking_lot::Mutex;
 
 use super::cookies::{self, Cookies};
+use super::crew::Crew;
 use super::inodes::{Ino, Inodes, MARKER};
 use super::live::Live;
 use super::prefetch::Prefetch;
@@ -53,6 +54,7 @@ pub struct Listed<'a> {
 pub struct Service {
     pub live: Live,
     pub settings: Settings,
+    pub crew: Crew,
     pub prefetch: Option<Prefetch>,
     /// What the mount table shows as mounted.
     pub source: PathBuf,

@@ -65,8 +65,8 @@ fn an_idle_server_never_wakes() {
     needs!("fuse", "root");
     let s = Sandbox::new();
     // In a root of its own, since other tests keep changing the folders above this one.
-    let script = "mkdir root; mount -t tmpfs none root; mount --bind root /mnt; cd /mnt; mkdir mod; echo 1 > mod/f
-        arcfs mount mod mnt; trap 'arcfs unmount mnt' EXIT; cat mnt/f >/dev/null; pid=$(arcfs status mnt | grep -oP 'pid \\K\\d+')
+    let script = "mkdir root; mount -t tmpfs none root; mount --bind root /mnt; cd /mnt; mkdir mod; for n in {1..99}; do echo $n > mod/$n; done
+        arcfs mount mod mnt; trap 'arcfs unmount mnt' EXIT; cat mnt/{1..99} >/dev/null; pid=$(arcfs status mnt | grep -oP 'pid \\K\\d+')
         switches() { cat /proc/$pid/task/*/status | grep ctxt_switches; }
         sleep 0.3; before=$(switches); sleep 1; [ \"$before\" = \"$(switches)\" ] && echo idle";
     s.write("script", script);

@@ -63,10 +63,21 @@ fn scramble(is_scalar: bool) {
     });
 }
 
-/// Checks a pak's entries one after another: read, unscramble with the vector path, hash.
+/// Checks a pak's containers one after another: read, unscramble with the vector path, hash byte by
+/// byte. They lie back to back, between the header and the end of the file.
 fn check_serially(pak: &Path) -> u64 {
-    let assets = arcfs::Assets::builder().layer(pak).build().unwrap();
-    assets.list("").iter().map(|path| assets.read(path).unwrap().unwrap().len() as u64).sum()
+    let (mut pak, mut header, mut content) = (File::open(pak).unwrap(), [[0; 4]; 6], Vec::new());
+    pak.read_exact(&mut [0; 32]).unwrap();
+    let check_next = || {
+        pak.read_exact(header.as_flattened_mut()).ok()?;
+        let [_, _, size, salt, checksum, _] = header.map(u32::from_le_bytes);
+        content.resize(size as usize, 0);
+        pak.read_exact(&mut content).unwrap();
+        Keystream::new(salt, Pepper::default()).apply(0, &mut content);
+        assert_eq!(build::fnv32(&content), checksum);
+        Some(u64::from(size))
+    };
+    std::iter::from_fn(check_next).sum()
 }
 
 /// Prints, for each of 1,000 saves, how long the mount took to show it.

@@ -1,0 +1,144 @@
+//! Lets one worker serve a lone, busy reader, and wait for its next request without sleeping.
+//!
+//! Waking a thread costs more than most answers do. Polling avoids that only if no other worker
+//! waits on the device, since the kernel would wake that one all the same. So the others step aside.
+//! They all come back when a second reader shows up, or when no answer is given for a moment: the
+//! mount is then idle, or the one worker is held up.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+/// Requests that can be under way at once. It takes this many slow reads to hold up the others.
+pub const WORKERS: usize = 8;
+/// After this many answers in a row to one thread, it counts as a lone reader.
+const STREAK: u64 = 16;
+/// How long the next request is waited for before sleeping.
+const POLLING: Duration = Duration::from_micros(50);
+/// A slow answer holds up other readers for at most twice this.
+const PATIENCE: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub struct Crew {
+    /// Until it is set, no worker steps aside.
+    device: OnceLock<OwnedFd>,
+    state: Mutex<State>,
+    recalled: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    reader: u32,
+    streak: u64,
+    /// Workers that are answering, and workers that have stepped aside.
+    busy: usize,
+    aside: usize,
+    recalls: u64,
+}
+
+impl Crew {
+    pub fn attach(&self, device: OwnedFd) {
+        // On a single core, polling would only take time from the reader.
+        if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+            _ = self.device.set(device);
+        }
+    }
+
+    /// Runs `answer`, and returns when this worker should fetch another request.
+    pub fn serve(&self, reader: u32, may_poll: bool, answer: impl FnOnce()) {
+        let Some(device) = self.device.get() else { return answer() };
+        let mut state = self.state.lock();
+        if std::mem::replace(&mut state.reader, reader) != reader {
+            self.recall(&mut state);
+        }
+        state.busy += 1;
+        MutexGuard::unlocked(&mut state, answer);
+        state.busy -= 1;
+        state.streak += 1;
+        if state.streak < STREAK {
+            return;
+        }
+        if state.busy + state.aside + 1 < WORKERS {
+            return self.step_aside(state);
+        }
+        drop(state);
+        if may_poll {
+            wait_awake(device);
+        }
+    }
+
+    fn step_aside(&self, mut state: MutexGuard<State>) {
+        let (keeps_watch, recalls) = (state.aside == 0, state.recalls);
+        state.aside += 1;
+        while state.recalls == recalls {
+            let streak = state.streak;
+            if !keeps_watch {
+                self.recalled.wait(&mut state);
+            } else if self.recalled.wait_for(&mut state, PATIENCE).timed_out()
+                && state.streak == streak
+            {
+                self.recall(&mut state);
+            }
+        }
+    }
+
+    fn recall(&self, state: &mut State) {
+        (state.streak, state.aside, state.recalls) = (0, 0, state.recalls + 1);
+        self.recalled.notify_all();
+    }
+}
+
+fn wait_awake(device: &OwnedFd) {
+    let started = Instant::now();
+    let mut requests = [PollFd::new(device.as_fd(), PollFlags::POLLIN)];
+    while poll(&mut requests, PollTimeout::ZERO) == Ok(0) && started.elapsed() < POLLING {
+        thread::yield_now();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, mpsc};
+
+    use super::*;
+
+    #[test]
+    fn workers_that_stepped_aside_come_back_when_the_last_is_held_up() {
+        let crew = Arc::new(Crew::default());
+        crew.device.set(tempfile::tempfile().unwrap().into()).unwrap();
+        let (requests, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        let queue = Arc::new(Mutex::new(queue));
+        for _ in 0..WORKERS {
+            let (crew, queue) = (crew.clone(), queue.clone());
+            thread::spawn(move || {
+                let fetch = || queue.lock().recv().ok();
+                std::iter::from_fn(fetch).for_each(|answer| crew.serve(7, true, answer));
+            });
+        }
+
+        // Requests keep coming until one finds its worker alone. That one then does not end.
+        let (tell, told) = mpsc::channel();
+        let (never, started) = (Arc::new(Mutex::new(())), Instant::now());
+        let _held = never.lock();
+        let limit = Duration::from_secs(60);
+        loop {
+            let (crew, tell, never) = (crew.clone(), tell.clone(), never.clone());
+            let answer = move || {
+                let is_alone = crew.state.lock().aside == WORKERS - 1;
+                tell.send(is_alone).unwrap();
+                drop(is_alone.then(|| never.lock()));
+            };
+            requests.send(Box::new(answer)).unwrap();
+            if told.recv_timeout(limit).unwrap() {
+                break;
+            }
+            assert!(started.elapsed() < limit, "the workers never stepped aside");
+        }
+        requests.send(Box::new(move || tell.send(true).unwrap())).unwrap();
+        assert_eq!(told.recv_timeout(limit), Ok(true));
+    }
+}
