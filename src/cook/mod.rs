@@ -209,6 +209,8 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         Target::Static => statics::write(&job, items),
         Target::Artifacts => artifacts::write(&job, items),
     };
+    // Freeing a large tree takes a while, and nothing needs to wait for it.
+    rayon::spawn(move || drop(stack));
     let Done { up_to_date, size, pruned } = done.at(given)?;
     Ok(Summary {
         output: path::text(path::bytes(given)),

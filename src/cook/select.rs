@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use rayon::prelude::*;
 
 use super::{Job, Target, gather, manifest, publish};
@@ -161,25 +161,30 @@ fn choose_files(job: &Job, engine: Option<Format>) -> Result<Selection> {
         let path = path::without_self(shown);
         is_the_engines(path) || include.covers(shown) || replaces_an_entry(path)
     };
-    refuse_lost_spellings(job, is_wanted)?;
+    let (spellings, selection) =
+        rayon::join(|| refuse_lost_spellings(job, is_wanted), || take_files(job, is_wanted));
+    spellings.and(selection)
+}
 
-    let mut selection = Selection::default();
-    let mut taken: HashMap<Vec<u8>, Vec<u8>> = HashMap::default();
+fn take_files(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Selection> {
+    let Job { request, stack, .. } = job;
     let files = if request.target == Target::Static {
         stack.root().files(b"")
     } else {
         stack.files_as_stored()
     };
-    for (shown, file) in files {
-        if file.loose().is_some() && publish::is_staging(&shown) {
+    let mut selection = Selection { items: Vec::with_capacity(files.len()), ..Default::default() };
+    let mut taken = HashMap::<Vec<u8>, &[u8]>::with_capacity(files.len());
+    for (shown, file) in &files {
+        if file.loose().is_some() && publish::is_staging(shown) {
             continue;
-        } else if file.loose().is_some() && !is_wanted(&shown) {
-            let extension = path::text(path::extension(&shown).unwrap_or_default());
+        } else if file.loose().is_some() && !is_wanted(shown) {
+            let extension = path::text(path::extension(shown).unwrap_or_default());
             *selection.skipped.entry(extension).or_default() += 1;
             continue;
         }
-        let path = stored_path(request.target, &shown)
-            .map_err(|error| error.at(stack.layer_path(&file)))?;
+        let path =
+            stored_path(request.target, shown).map_err(|error| error.at(stack.layer_path(file)))?;
         let (key, clash) = match request.target {
             Target::Cecal => {
                 (Case::Insensitive.key(&path).into(), "are one path to a cecal, which ignores case")
@@ -187,22 +192,22 @@ fn choose_files(job: &Job, engine: Option<Format>) -> Result<Selection> {
             Target::Pak | Target::Static => (path.clone(), "are one path"),
             _ => (hashed::identify(&path).hash.digits().into(), "have the same hash"),
         };
-        if let Some(other) = taken.insert(key, shown.clone()) {
+        if let Some(other) = taken.insert(key, shown) {
             let cause = format!(
                 "'{}' and '{}' {clash}; rename or exclude one",
-                Escaped(&other),
-                Escaped(&shown)
+                Escaped(other),
+                Escaped(shown)
             );
-            return Err(Error::refused(cause).at(stack.layer_path(&file)));
+            return Err(Error::refused(cause).at(stack.layer_path(file)));
         }
         // A pak's entries and decoded loose files have lost their wrapping already.
-        let is_decoded = match &file {
+        let is_decoded = match file {
             File::Packed(archive, _) => archive.format() == Format::Pak,
             File::Loose(_) => !request.source.raw,
         };
         let unwraps = matches!(request.target, Target::Pak | Target::Static) && !is_decoded;
         let unwraps = unwraps.then_some(request.source.pepper);
-        selection.items.push(Item { unwraps, ..Item::new(path, Origin::File(file)) });
+        selection.items.push(Item { unwraps, ..Item::new(path, Origin::File(file.clone())) });
     }
     selection.items.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(selection)

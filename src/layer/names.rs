@@ -122,7 +122,7 @@ fn offer_lines(bytes: &[u8], offer: &mut dyn FnMut(&[u8])) -> Result<(), Error> 
     if malformed {
         log::warn!("a list of names is not all UTF-8, so some cannot match; save it as UTF-8");
     }
-    for line in text.split(['\n', '\r']) {
+    for line in text.split('\n').flat_map(|line| line.split('\r')) {
         if let Some(name) = namesym::name(line.as_bytes()) {
             offer(&name);
             if name.trim_ascii().len() < name.len() {

@@ -25,11 +25,13 @@ pub struct Placed {
 /// `naming` is given for a volume.
 pub fn place(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> Result<Placed> {
     let shader_paths: HashMap<usize, Vec<u8>> = naming.map(shader_paths).unwrap_or_default();
+    let is_faithful = |entry| naming.and_then(|it| it.name(entry)).is_some_and(hashed::is_faithful);
+    let faithful: Vec<bool> = (0..archive.len()).map(is_faithful).collect();
     let path_of = |entry: u32| match naming {
         None => archive.stored_path(entry as usize),
         Some(naming) => naming
             .name(entry as usize)
-            .filter(|name| hashed::is_faithful(name))
+            .filter(|_| faithful[entry as usize])
             .or_else(|| shader_paths.get(&(entry as usize)).map(Vec::as_slice)),
     };
     let mut layout = Layout::new(archive, case);

@@ -1,5 +1,7 @@
 //! `.namesym` files: one line for each name, after its hash.
 
+use std::borrow::Cow;
+
 use super::NameHash;
 
 const FIRST_LINE: &str = "nwb_namesym_v1\tproducer=runtime\n";
@@ -8,17 +10,19 @@ const ESCAPES: [(u8, u8); 4] = [(b'\\', b'\\'), (b'\t', b't'), (b'\n', b'n'), (b
 
 /// The name on a line, if the line has this format. Its hash is not read: a name counts only when
 /// it hashes to an entry, and long ones can be recorded cut short.
-pub fn name(line: &[u8]) -> Option<Vec<u8>> {
-    let line = line.trim_ascii_start();
-    line.get(HASH_TEXT_LENGTH).filter(|&&byte| byte == b'\t')?;
-    let mut escaped = line.splitn(3, |&byte| byte == b'\t').nth(2)?.iter().copied().peekable();
-    let mut name = Vec::new();
+pub fn name(line: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let fields = line.trim_ascii_start().get(HASH_TEXT_LENGTH..)?.strip_prefix(b"\t")?;
+    let escaped = &fields[fields.iter().position(|&byte| byte == b'\t')? + 1..];
+    if !escaped.contains(&b'\\') {
+        return Some(escaped.into());
+    }
+    let (mut escaped, mut name) = (escaped.iter().copied().peekable(), Vec::new());
     while let Some(byte) = escaped.next() {
         let escape =
             ESCAPES.iter().find(|(_, letter)| byte == b'\\' && escaped.peek() == Some(letter));
         name.push(escape.inspect(|_| _ = escaped.next()).map_or(byte, |&(plain, _)| plain));
     }
-    Some(name)
+    Some(name.into())
 }
 
 pub fn write(names: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
@@ -48,7 +52,7 @@ mod tests {
         let text = write([b"a\tb\nc\\n".to_vec()]);
         let line = text.split(|&byte| byte == b'\n').nth(1).unwrap();
         assert!(line.ends_with(b"\truntime\ta\\tb\\nc\\\\n"));
-        assert_eq!(name(line).unwrap(), b"a\tb\nc\\n");
+        assert_eq!(&*name(line).unwrap(), b"a\tb\nc\\n");
         assert_eq!(name(FIRST_LINE.as_bytes()), None);
     }
 }
