@@ -177,6 +177,11 @@ impl Disk {
     }
 }
 
+/// Opens a regular file that lies under no mount of ours, and needs no watching.
+pub fn open(path: &Path) -> Result<Source> {
+    Disk::default().open(path, &mut Trail::new())
+}
+
 /// The real path of something that need not exist yet. A dead mount on it is not touched.
 pub fn real_path(given: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(given).at(given)?;

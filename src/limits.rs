@@ -36,3 +36,8 @@ pub fn check_name_bytes(total: u64) -> Result<()> {
     ensure!(total <= NAME_BYTES, unsupported, "its paths are over the limit of 1 GiB in all");
     Ok(())
 }
+
+/// A sum of sizes, which an archive can make overflow.
+pub fn total(sizes: impl Iterator<Item = u64>) -> u64 {
+    sizes.fold(0, u64::saturating_add)
+}

@@ -55,8 +55,7 @@ impl Args {
                 let cause = format!("{strangers} of the files that it opened are not in this tree");
                 let error = Error::refused(cause)
                     .hint("give the layers, --subdir and --names of the mount");
-                Warning { error: error.at(trace), unread: None, is_skip: false }
-                    .report(self.reading.strict)?;
+                Warning::from(error.at(trace)).report(self.reading.strict)?;
             }
             files.retain(|(path, _)| !opened.contains(path));
         }

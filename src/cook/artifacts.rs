@@ -12,7 +12,7 @@ use super::copy::{self, Copier, Sink};
 use super::publish::{self, Stage, Staged};
 use super::select::{self, Item};
 use super::{Done, Job, volumes};
-use crate::disk::{Disk, Trail};
+use crate::disk;
 use crate::error::{Result, ensure};
 use crate::volume::{artifact, kind};
 
@@ -51,7 +51,7 @@ impl<'a> Artifact<'a> {
         loop {
             let slot = slots.next().unwrap_or_default();
             let name = artifact::file_name(slot, self.kind, self.item.size, self.checksum);
-            let there = match Disk::default().open(&job.folder.join(&name), &mut Trail::new()) {
+            let there = match disk::open(&job.folder.join(&name)) {
                 Err(error) if error.is_absence() => return Ok((name, false)),
                 there => there?,
             };

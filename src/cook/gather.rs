@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::select::{Item, Origin};
 use super::{Job, Target};
-use crate::disk::{Disk, Trail};
+use crate::disk::{self, Disk};
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Layer, Payload, read_text};
 use crate::path::{self, shown};
@@ -82,7 +82,7 @@ fn artifacts_of(job: &Job, layer: &Layer) -> Result<Option<Vec<PathBuf>>> {
 
 /// Each payload's own checksum is checked when it is copied.
 fn read(path: &Path) -> Result<Vec<Item>> {
-    let source = Arc::new(Disk::default().open(path, &mut Trail::new())?);
+    let source = Arc::new(disk::open(path)?);
     let artifact = artifact::read(&source)?;
     if artifact.entries.is_empty() {
         return Err(Error::refused("a .nwbobj carries no name, so it cannot be gathered").at(path));

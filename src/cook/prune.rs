@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::manifest::{self, Record};
 use super::select::Item;
 use super::{Job, publish};
-use crate::disk::{Disk, Trail};
+use crate::disk;
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Archive, Layer, LooseLayer, Reader};
 use crate::pak::{self, Pak, Pepper};
@@ -31,7 +31,7 @@ pub fn check_request(job: &Job) -> Result<()> {
 /// Fails if the output is a pak with entries that the new one would lack.
 pub fn refuse_to_lose_entries(job: &Job, items: &[Item]) -> Result<()> {
     const WAY_OUT: &str = "it may be the only copy of its files, so replacing it takes --force";
-    let source = match Disk::default().open(job.output, &mut Trail::new()) {
+    let source = match disk::open(job.output) {
         Err(error) if error.is_absence() => return Ok(()),
         source => source.map_err(|error| error.hint(WAY_OUT))?,
     };
@@ -85,11 +85,7 @@ fn is_as_packed(file: &crate::layer::LooseFile) -> bool {
 }
 
 fn read_back(job: &Job, items: &[Item], records: &[Record]) -> Result<()> {
-    let pak = Pak::open(
-        Disk::default().open(job.output, &mut Trail::new())?,
-        job.request.source.pepper,
-        None,
-    )?;
+    let pak = Pak::open(disk::open(job.output)?, job.request.source.pepper, None)?;
     ensure!(
         pak::rules::unreachable(&pak).is_empty(),
         corrupt,

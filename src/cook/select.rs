@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashMapExt};
 use rayon::prelude::*;
 
 use super::{Job, Target, gather, manifest, publish};
-use crate::disk::{Disk, Trail};
+use crate::disk;
 use crate::error::{Error, Result, ensure};
 use crate::glob::Globs;
 use crate::layer::{File, Format, Layer, Payload};
@@ -57,7 +57,7 @@ impl Item {
             Origin::File(file) => file.open()?,
             Origin::Memory(payload) => payload.clone(),
             Origin::Artifact(path, stamp, span) => {
-                let source = Disk::default().open(path, &mut Trail::new())?;
+                let source = disk::open(path)?;
                 if source.stamp() != stamp {
                     return Err(Error::changed().at(path));
                 }

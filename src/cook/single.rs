@@ -10,8 +10,8 @@ use super::publish::{self, Stage};
 use super::select::{self, Item};
 use super::{Done, Job, Target, prune};
 use crate::error::{At, Error, Result};
-use crate::layer::File;
-use crate::path::shown;
+use crate::layer::{File, Warning};
+use crate::limits::total;
 use crate::source::Stamp;
 use crate::{archive, pak};
 
@@ -59,11 +59,7 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
         publish::sync_folder(folder)?;
     }
     let pruned = if request.prune { prune::prune(job, &items, &manifest.files)? } else { 0 };
-    Ok(Done {
-        up_to_date,
-        size: manifest.files.iter().map(|file| file.size).fold(0, u64::saturating_add),
-        pruned,
-    })
+    Ok(Done { up_to_date, size: total(manifest.files.iter().map(|file| file.size)), pruned })
 }
 
 /// The manifest, if the output holds just these items, and whether it needs no saving. Only the
@@ -157,10 +153,8 @@ fn plan_pak(job: &Job, items: &[Item]) -> Result<pak::writer::Plan> {
     let entries: Vec<_> = items.iter().map(|item| (&item.path[..], item.size)).collect();
     let plan = pak::writer::plan(&entries, job.request.source.pepper)?;
     if plan.size >= pak::rules::PORTABLE_SIZE {
-        if job.request.strict {
-            return Err(Error::refused(pak::rules::TOO_LARGE).hint("--strict refuses this"));
-        }
-        log::warn!("{}: {}", shown(&job.request.output), pak::rules::TOO_LARGE);
+        let error = Error::refused(pak::rules::TOO_LARGE).at(&job.request.output);
+        Warning::from(error).report(job.request.strict)?;
     }
     Ok(plan)
 }

@@ -12,7 +12,7 @@ use super::copy::{self, Copier, Sink};
 use super::publish::{self, Stage, Staged};
 use super::select::{self, Item};
 use super::{Done, Job};
-use crate::disk::{Disk, Trail};
+use crate::disk;
 use crate::error::{Result, ensure};
 use crate::layer::Layer;
 use crate::output::Enclosure;
@@ -94,7 +94,8 @@ struct Plan {
 
 /// `None` if the target is already what it should be.
 fn plan(job: &Job, item: &Item, target: &Path) -> Result<Option<Plan>> {
-    let is_container = item.own_salt(&item.open()?).is_some();
+    let payload = item.open()?;
+    let is_container = item.own_salt(&payload).is_some();
     let wrap = (is_container || pak::rules::wraps(&item.path)).then_some(job.request.source.pepper);
     let stored_size = item.size + wrap.map_or(0, |_| container::HEADER_SIZE as u64);
     ensure!(
@@ -103,13 +104,13 @@ fn plan(job: &Job, item: &Item, target: &Path) -> Result<Option<Plan>> {
         "too large to wrap: a container ends at 4 GiB"
     );
 
-    let there = Disk::default().open(target, &mut Trail::new()).ok();
+    let there = disk::open(target).ok();
     let is_itself = |stamp| {
         item.file().and_then(|file| file.loose()).is_some_and(|file| file.stamp.same_file(stamp))
     };
     let is_done = match &there {
         Some(there) if is_itself(there.stamp()) => {
-            item.open()?.verify()?;
+            payload.verify()?;
             is_container || wrap.is_none()
         }
         Some(there) if there.size() == stored_size && !job.request.force => {

@@ -6,7 +6,7 @@ use super::copy::{self, Copier, Sink};
 use super::publish::{self, Draft, Stage};
 use super::select::{self, Item, Origin};
 use super::{Done, Job, promote};
-use crate::disk::{Disk, Trail};
+use crate::disk::{self, Disk, Trail};
 use crate::error::{Result, ensure};
 use crate::tree::hashed;
 use crate::volume::segments::Shelf;
@@ -109,8 +109,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
 /// The old volume, if its segments have the planned lengths.
 fn open_alike(folder: &Path, name: &str, old: &[PathBuf], plan: &Plan) -> Option<Volume> {
     let id = VolumeId::named(name);
-    let open =
-        |number| Disk::default().open(&folder.join(id.file_name(number)), &mut Trail::new()).ok();
+    let open = |number| disk::open(&folder.join(id.file_name(number))).ok();
     let sources: Vec<_> = (0..old.len()).map(open).collect::<Option<_>>()?;
     let is_alike = sources.iter().map(|source| source.size()).eq(plan.segment_lengths());
     is_alike.then(|| Volume::open(folder, Some(id), sources).ok())?

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::layer::{File, Format};
+use crate::limits::total;
 use crate::path::{self, Case};
 use crate::tree::{Stack, hashed};
 
@@ -69,9 +70,7 @@ pub fn compare(
     };
     let mut diff = Diff { removed: unmatched(only_a), added: unmatched(only_b), ..Diff::default() };
 
-    progress.set_length(
-        pairs.iter().map(|((_, file), _)| file.rough_size()).fold(0, u64::saturating_add),
-    );
+    progress.set_length(total(pairs.iter().map(|((_, file), _)| file.rough_size())));
     let compare = |((path, ours), (_, theirs)): &(Entry, Entry)| {
         progress.inc(ours.rough_size());
         ours.same_content(path, theirs)

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use crate::error::{At, Error, Result};
 use crate::glob::Globs;
 use crate::layer::File;
+use crate::limits::total;
 use crate::output::Enclosure;
 use crate::path;
 use crate::tree::{Node, Stack};
@@ -66,8 +67,7 @@ pub fn extract(
         }
     }
 
-    progress
-        .set_length(jobs.iter().map(|(_, file, _)| file.rough_size()).fold(0, u64::saturating_add));
+    progress.set_length(total(jobs.iter().map(|(_, file, _)| file.rough_size())));
     let copy = |(path, file, target): &(&[u8], &File, PathBuf)| {
         copy(file, target, force, progress).map_err(|error| error.about(path::without_self(path)))
     };

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::layer::{Archive, File, Format};
+use crate::limits::total;
 use crate::path::{self, shown};
 use crate::source::Source;
 use crate::tree::Stack;
@@ -64,10 +65,6 @@ struct Sized {
     path: Vec<u8>,
     file: File,
     size: u64,
-}
-
-fn total(sizes: impl Iterator<Item = u64>) -> u64 {
-    sizes.fold(0, u64::saturating_add)
 }
 
 /// Describes a stack of one layer.

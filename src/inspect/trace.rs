@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{Disk, Trail};
+use crate::disk::{self, Disk};
 use crate::error::{At, Error, Result};
 use crate::layer::read_text;
 use crate::path::{self, Case};
@@ -40,7 +40,7 @@ pub struct Trace {
 
 impl Trace {
     pub fn create(path: &Path) -> Result<Self> {
-        let old = Disk::default().open(path, &mut Trail::new()).and_then(|old| old.head(1));
+        let old = disk::open(path).and_then(|old| old.head(1));
         if old.is_ok_and(|head| !matches!(head[..], [] | [b'{'])) {
             return Err(Error::refused("not a trace, so --trace will not overwrite it").at(path));
         }

@@ -8,9 +8,10 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::disk::{Disk, Trail};
+use crate::disk::{self, Disk, Trail};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layer::{Archive, Checksum, File, LooseFile, Payload, Reader, read_text};
+use crate::limits::total;
 use crate::source::Source;
 use crate::tree::Stack;
 use crate::volume::segments::Shelf;
@@ -56,7 +57,7 @@ impl Report {
 
 /// Checks `path` if it is a lone build artifact.
 pub fn lone_artifact(path: &Path) -> Option<Report> {
-    let source = Disk::default().open(path, &mut Trail::new()).ok()?;
+    let source = disk::open(path).ok()?;
     if !artifact::has_magic(&source.head(4).ok()?) && !is_named_like_an_artifact(path::bytes(path))
     {
         return None;
@@ -81,8 +82,7 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
     let layer = &stack.layers()[0];
     let mut files = stack.root().files(b"");
     let mut report = Report::new(layer.path(), layer.kind(), files.len());
-    progress
-        .set_length(files.iter().map(|(_, file)| file.rough_size()).fold(0, u64::saturating_add));
+    progress.set_length(total(files.iter().map(|(_, file)| file.rough_size())));
 
     let failures = match layer.archive().map(|layer| layer.archive()) {
         Some(archive) => {
@@ -207,8 +207,7 @@ fn check_loose<'a>(
     let check = |path: &[u8], file: &LooseFile| {
         progress.inc(file.stamp.size);
         if is_named_like_an_artifact(path) {
-            return check_artifact(Disk::default().open(&file.real, &mut Trail::new())?)
-                .map(|()| true);
+            return check_artifact(disk::open(&file.real)?).map(|()| true);
         }
         let payload = file.open()?;
         payload.verify().map(|()| payload.checksum() != Checksum::None)

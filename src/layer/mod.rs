@@ -73,6 +73,12 @@ pub struct Warning {
     pub is_skip: bool,
 }
 
+impl From<Error> for Warning {
+    fn from(error: Error) -> Self {
+        Self { error, unread: None, is_skip: false }
+    }
+}
+
 impl Warning {
     /// Logs it, or if `strict`, makes it an error.
     pub fn report(self, strict: bool) -> Result<()> {
@@ -109,7 +115,7 @@ pub struct Context {
 
 impl Context {
     pub fn warn(&self, error: Error) {
-        self.warnings.lock().push(Warning { error, unread: None, is_skip: false });
+        self.warnings.lock().push(error.into());
     }
 }
 
