@@ -17,7 +17,7 @@ use crate::layer::File;
 
 /// A larger file costs more in copying than in round trips, and the kernel reads ahead in it.
 const LARGEST_FILE: u64 = 128 << 10;
-/// The bytes that the first read in a folder sends ahead. Each read that still comes doubles them.
+/// The bytes that the first job in a folder sends ahead. Each read that still comes doubles them.
 const FIRST_BUDGET: u64 = 1 << 20;
 const LARGEST_BUDGET: u64 = 16 << 20;
 const MOST_JOBS: usize = 8;
@@ -28,6 +28,7 @@ const MOST_LOOKED_AT: usize = 4096;
 #[derive(Default)]
 pub struct Warmth {
     is_listed: bool,
+    was_read: bool,
     is_queued: bool,
     /// Of the latest job.
     budget: u64,
@@ -47,6 +48,7 @@ pub struct Prefetch {
     jobs: Mutex<VecDeque<Job>>,
     wake: Condvar,
     busy: AtomicBool,
+    last_reader: Mutex<Option<u32>>,
 }
 
 impl Warmth {
@@ -62,7 +64,10 @@ impl Prefetch {
         let (folder, name) = (file.parent, crate::path::split(&file.path).1.to_vec());
         let Some(inode) = inodes.folder(folder) else { return };
         let (warmth, mut jobs) = (&mut inode.warmth, self.jobs.lock());
-        if warmth.is_listed && !warmth.is_queued && jobs.len() < MOST_JOBS {
+        // One file alone is no sign that more will be wanted.
+        let is_a_series = std::mem::replace(&mut warmth.was_read, true)
+            | (self.last_reader.lock().replace(reader) == Some(reader));
+        if is_a_series && warmth.is_listed && !warmth.is_queued && jobs.len() < MOST_JOBS {
             warmth.is_queued = true;
             warmth.budget = (2 * warmth.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
             let start = inode.folder.names.after(&name);

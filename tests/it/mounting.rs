@@ -341,6 +341,10 @@ fn a_second_pass_never_reaches_the_server_and_one_cat_fetches_little() {
     let server = s.server();
     let before = bytes_read(server);
     s.ok("cat mnt/d/7 >/dev/null; sleep 0.3");
+    assert!(bytes_read(server) - before < 32_000);
+    s.ok("cat mnt/d/8 >/dev/null");
+    eventually("a second file starts the prefetch", || bytes_read(server) - before > 500_000);
+    s.ok("sleep 0.3");
     assert!(bytes_read(server) - before < 2 << 20);
 
     let pass = || {
