@@ -12,6 +12,7 @@ mod adapter;
 mod cookies;
 mod crew;
 pub mod daemon;
+mod guard;
 mod inodes;
 mod live;
 mod notify;

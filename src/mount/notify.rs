@@ -1,14 +1,16 @@
 //! Tells the kernel what has changed, from a thread of its own.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use fuser::{INodeNo, Notifier};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
+use super::guard;
 use super::inodes::Ino;
 use crate::path;
 
@@ -30,11 +32,13 @@ pub struct Kernel {
     notifier: Notifier,
     /// Held for reading during each notification.
     gate: RwLock<()>,
+    /// Until the first notification, which is when a guard becomes necessary.
+    abort_switch: Mutex<Option<io::Result<File>>>,
 }
 
 impl Kernel {
-    pub fn new(notifier: Notifier) -> Self {
-        Self { notifier, gate: RwLock::new(()) }
+    pub fn new(notifier: Notifier, abort_switch: Option<io::Result<File>>) -> Self {
+        Self { notifier, gate: RwLock::new(()), abort_switch: Mutex::new(abort_switch) }
     }
 
     /// Waits for the notifications under way, and blocks all later ones. A process that exits in
@@ -43,7 +47,15 @@ impl Kernel {
         std::mem::forget(self.gate.try_write_for(Duration::from_secs(5)));
     }
 
+    fn post_guard(&self) {
+        let mut switch = self.abort_switch.lock();
+        if let Some(Err(error)) = switch.take().map(|switch| switch.and_then(guard::post)) {
+            log::debug!("if this server is killed, its readers may hang: {error}");
+        }
+    }
+
     fn send(&self, notify: impl FnOnce(&Notifier) -> io::Result<()>) {
+        self.post_guard();
         let _open = self.gate.read();
         if let Err(error) = notify(&self.notifier) {
             log::debug!("the kernel refused a notification: {error}");

@@ -1,18 +1,19 @@
 //! The mount point: making it, telling what is mounted on it, and clearing it.
 
+use std::io::{self, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, io, thread};
 
 use nix::errno::Errno;
 use nix::mount::{MntFlags, umount2};
 
-use super::status;
 use super::table::{self, Mounted};
+use super::{guard, status};
 use crate::disk::real_path;
 use crate::error::{At, Error, Result};
 use crate::output::MadeFolders;
@@ -127,8 +128,7 @@ pub(super) fn detach(point: &Path, flags: MntFlags) -> Result<()> {
 /// Frees a dead mount, and all that is stuck on it.
 fn clear(mounted: &Mounted) -> Result<()> {
     // Forcing is for root. An ordinary user can end the connection here instead.
-    let connection = mounted.device.rsplit(':').next().unwrap_or_default();
-    _ = fs::write(format!("/sys/fs/fuse/connections/{connection}/abort"), "1");
+    _ = guard::abort_switch(mounted).and_then(|mut switch| switch.write_all(b"1"));
     detach(&mounted.point, MntFlags::MNT_FORCE | MntFlags::MNT_DETACH)
 }
 

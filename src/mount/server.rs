@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use super::adapter::Adapter;
 use super::crew::{Crew, WORKERS};
 use super::daemon::Caller;
+use super::guard;
 use super::live::{self, Live};
 use super::notify::{Kernel, Notice};
 use super::point::{self, MountPoint};
@@ -115,8 +116,11 @@ fn start(
     let mut traces = traces.lock();
     let session = mount(&service, &real).at(given)?;
     service.crew.attach(session.as_fd().try_clone_to_owned()?);
-    let kernel = Arc::new(Kernel::new(session.notifier()));
-    (traces.mounted, traces.kernel) = (table::at(&real)?, Some(kernel.clone()));
+    traces.mounted = table::at(&real)?;
+    // It is opened now, since after an unmount its number may be another mount's.
+    let abort_switch = traces.mounted.as_ref().map(guard::abort_switch);
+    let kernel = Arc::new(Kernel::new(session.notifier(), abort_switch));
+    traces.kernel = Some(kernel.clone());
 
     let (watched, relay) = (service.clone(), kernel.clone());
     spawn("watch", move || {
