@@ -11,6 +11,7 @@ use zerocopy::IntoBytes;
 
 use super::select::Item;
 use crate::error::{Error, Result};
+use crate::layer::Payload;
 use crate::pak::container::{self, HEADER_SIZE};
 use crate::pak::{Keystream, Pepper, fnv32};
 use crate::source::ReadAt;
@@ -67,6 +68,10 @@ fn runs(items: &[Item]) -> Vec<Range<usize>> {
     runs
 }
 
+fn salt(item: &Item, payload: &Payload, content_hash: u128) -> u32 {
+    item.own_salt(payload).unwrap_or_else(|| container::salt(&item.path, content_hash))
+}
+
 #[derive(Clone, Copy)]
 pub struct Copier<'a> {
     pub sink: &'a dyn Sink,
@@ -116,14 +121,11 @@ impl Copier<'_> {
         let (payload, start) = (item.open()?, buffer.len());
         let wrapping = self.wrap.map_or(0, |_| HEADER_SIZE);
         buffer.resize(start + wrapping + payload.size() as usize, 0);
-        let (header, content) = buffer[start..].split_at_mut(wrapping);
+        let content = &mut buffer[start + wrapping..];
         payload.read_whole(content)?;
         let hash = xxh3_128(content);
         if let Some(pepper) = self.wrap {
-            let salt = item.own_salt(&payload).unwrap_or_else(|| container::salt(&item.path, hash));
-            let (size, checksum) = (content.len() as u32, fnv32::hash(content));
-            header.copy_from_slice(container::Header::new(size, salt, checksum).as_bytes());
-            Keystream::new(salt, pepper).apply(0, content);
+            container::wrap_in_place(&mut buffer[start..], salt(item, &payload, hash), pepper);
         }
         Ok(hash)
     }
@@ -148,7 +150,7 @@ impl Copier<'_> {
 
         // The salt depends on all the content, so that is read twice. The first pass checks it.
         let hash = payload.content_hash()?;
-        let salt = item.own_salt(&payload).unwrap_or_else(|| container::salt(&item.path, hash));
+        let salt = salt(item, &payload, hash);
         let (keystream, mut checksum, mut done) = (Keystream::new(salt, pepper), fnv32::BASIS, 0);
         payload.stream_unchecked(|piece| {
             checksum = fnv32::update(checksum, piece);

@@ -122,6 +122,7 @@ fn offer_lines(bytes: &[u8], offer: &mut dyn FnMut(&[u8])) -> Result<(), Error> 
     if malformed {
         log::warn!("a list of names is not all UTF-8, so some cannot match; save it as UTF-8");
     }
+    // Splitting at one character is much faster than at either of two.
     for line in text.split('\n').flat_map(|line| line.split('\r')) {
         if let Some(name) = namesym::name(line.as_bytes()) {
             offer(&name);

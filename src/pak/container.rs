@@ -75,10 +75,17 @@ pub fn salt(path: &[u8], content_hash: u128) -> u32 {
 
 /// A whole container around `plain`.
 pub fn wrap(plain: &[u8], salt: u32, pepper: Pepper) -> Vec<u8> {
-    let header = Header::new(plain.len() as u32, salt, fnv32::hash(plain));
-    let mut container = [header.as_bytes(), plain].concat();
-    header.keystream(pepper).apply(0, &mut container[HEADER_SIZE..]);
+    let mut container = [&[0; HEADER_SIZE], plain].concat();
+    wrap_in_place(&mut container, salt, pepper);
     container
+}
+
+/// Makes a container of room for a header, followed by plain content.
+pub fn wrap_in_place(container: &mut [u8], salt: u32, pepper: Pepper) {
+    let (room, content) = container.split_at_mut(HEADER_SIZE);
+    let header = Header::new(content.len() as u32, salt, fnv32::hash(content));
+    room.copy_from_slice(header.as_bytes());
+    header.keystream(pepper).apply(0, content);
 }
 
 #[cfg(test)]

@@ -25,8 +25,10 @@ pub struct Placed {
 /// `naming` is given for a volume.
 pub fn place(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> Result<Placed> {
     let shader_paths: HashMap<usize, Vec<u8>> = naming.map(shader_paths).unwrap_or_default();
-    let is_faithful = |entry| naming.and_then(|it| it.name(entry)).is_some_and(hashed::is_faithful);
-    let faithful: Vec<bool> = (0..archive.len()).map(is_faithful).collect();
+    let judge = |naming: &Naming| {
+        (0..archive.len()).map(|at| naming.name(at).is_some_and(hashed::is_faithful)).collect()
+    };
+    let faithful: Vec<bool> = naming.map(judge).unwrap_or_default();
     let path_of = |entry: u32| match naming {
         None => archive.stored_path(entry as usize),
         Some(naming) => naming
