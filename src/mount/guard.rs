@@ -17,8 +17,9 @@ use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, 
 
 use super::table::Mounted;
 
-/// A shell is small, and lives through `killall arcfs`. Its input never comes.
-const SCRIPT: &str = "trap 'echo 1; exit' USR1; echo >&2; read -r never";
+/// A shell is small, and lives through `killall arcfs`. It learns of the server's death from the
+/// signal or from the end of its input, which can come in either order.
+const SCRIPT: &str = "trap 'echo 1; exit' USR1; echo >&2; read -r never; echo 1";
 
 /// The file that ends a mount's connection when it is written to.
 pub fn abort_switch(mounted: &Mounted) -> io::Result<File> {

@@ -64,19 +64,24 @@ fn after_a_kill_under_load_the_same_command_mounts_again() {
 fn readers_are_freed_even_if_a_killed_server_cannot_close_its_device() {
     use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
     needs!("fuse", "root");
-    let s = Sandbox::new();
-    s.write("mod/f", "1");
-    s.ok("arcfs mount mod mnt; cat mnt/f");
-    s.replace("mod/f", "2");
-    s.becomes("mnt/f", Some("2"));
+    // Copies of its files stand in for those of a thread which is stuck in a notification. With
+    // the pipes held, only the signal can tell the guard. Without them, their end may come first.
+    for held in ["-lname /dev/fuse -o -lname 'pipe:*'", "-lname /dev/fuse"] {
+        let s = Sandbox::new();
+        s.write("mod/f", "1");
+        s.ok("arcfs mount mod mnt; cat mnt/f");
+        s.replace("mod/f", "2");
+        s.becomes("mnt/f", Some("2"));
 
-    // This copy stands in for that of a thread which is stuck in a notification.
-    let server = s.server();
-    let number = s.ok(&format!("find /proc/{server}/fd -lname /dev/fuse -printf %f -quit")).out;
-    let process = pidfd_open(Pid::from_raw(server as i32).unwrap(), PidfdFlags::empty()).unwrap();
-    let _device = pidfd_getfd(process, number.parse().unwrap(), PidfdGetfdFlags::empty()).unwrap();
-    s.sh(&format!("kill -9 {server}; timeout -s KILL 20 cat mnt/unseen")).exits(1);
-    s.sh("timeout -s KILL 20 cat mnt/unseen").exits(1).says("not connected");
+        let server = s.server();
+        let pid = Pid::from_raw(server as i32).unwrap();
+        let process = pidfd_open(pid, PidfdFlags::empty()).unwrap();
+        let numbers = s.ok(&format!("find /proc/{server}/fd \\( {held} \\) -printf '%f\\n'")).out;
+        let copy = |number| pidfd_getfd(&process, number, PidfdGetfdFlags::empty()).unwrap();
+        let _copies: Vec<_> = numbers.lines().map(|line| copy(line.parse().unwrap())).collect();
+        s.sh(&format!("kill -9 {server}; timeout -s KILL 20 cat mnt/unseen")).exits(1);
+        s.sh("timeout -s KILL 20 cat mnt/unseen").exits(1).says("not connected");
+    }
 }
 
 #[test]
