@@ -55,6 +55,18 @@ pub use path::Case;
 
 #[cfg(test)]
 mod testing {
+    use std::io::Write;
+
+    /// Returns `is_there`, and if it is not, says so where the test runner cannot hide it.
+    pub fn has(need: &str, is_there: bool) -> bool {
+        if !is_there {
+            let test = std::thread::current();
+            let line = format!("\n*** SKIPPED {}: it needs {need} ***\n", test.name().unwrap());
+            std::io::stderr().write_all(line.as_bytes()).unwrap();
+        }
+        is_there
+    }
+
     /// Bytes from hex digits, with spaces anywhere between them.
     pub fn hex(text: &str) -> Vec<u8> {
         let digits = text.replace(' ', "");

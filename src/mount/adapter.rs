@@ -300,9 +300,8 @@ impl Filesystem for Adapter {
 
 #[cfg(test)]
 pub mod tests {
-    use std::io::Write;
     use std::time::Duration;
-    use std::{fs, io, thread};
+    use std::{env, fs, thread};
 
     use crate::layer::Spec;
     use crate::mount::{Settings, server};
@@ -312,14 +311,9 @@ pub mod tests {
 
     #[test]
     fn a_panic_in_a_handler_gives_eio_and_the_mount_lives_on() {
-        if fs::File::options().read(true).write(true).open("/dev/fuse").is_err() {
-            assert!(
-                std::env::var_os("CI").is_none(),
-                "this test needs fuse, and CI may skip nothing"
-            );
-            return io::stderr()
-                .write_all(b"\n*** SKIPPED the panic test: it needs fuse ***\n")
-                .unwrap();
+        let device = fs::File::options().read(true).write(true).open("/dev/fuse");
+        if !crate::testing::has("fuse", device.is_ok()) {
+            return assert!(env::var_os("CI").is_none(), "CI must have fuse");
         }
         let folder = tempfile::tempdir().unwrap();
         let point = folder.path().canonicalize().unwrap();

@@ -133,11 +133,11 @@ mod tests {
         check(&|words| stream.apply_words(77, words));
         #[cfg(target_arch = "x86_64")]
         {
-            if is_x86_feature_detected!("avx2") {
+            if crate::testing::has("AVX2", is_x86_feature_detected!("avx2")) {
                 // SAFETY: the feature is there.
                 check(&|words| unsafe { stream.apply_avx2(77, words) });
             }
-            if is_x86_feature_detected!("avx512f") {
+            if crate::testing::has("AVX-512", is_x86_feature_detected!("avx512f")) {
                 // SAFETY: the feature is there.
                 check(&|words| unsafe { stream.apply_avx512(77, words) });
             }

@@ -2,10 +2,6 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
-#[cfg(target_arch = "x86_64")]
-mod avx512;
-#[cfg(target_arch = "x86_64")]
-mod wide;
 
 pub const BASIS: u32 = 0x811C_9DC5;
 const PRIME: u32 = 0x0100_0193;
@@ -16,7 +12,7 @@ pub fn hash(bytes: &[u8]) -> u32 {
 
 pub fn update(state: u32, bytes: &[u8]) -> u32 {
     #[cfg(target_arch = "x86_64")]
-    let (state, bytes) = wide::update(state, bytes);
+    let (state, bytes) = avx2::update(state, bytes);
     update_serially(state, bytes)
 }
 
