@@ -47,12 +47,11 @@ pub fn gather<'a>(
     let context_for_names = Arc::new(Context { disk, raw: true, ..Context::default() });
 
     for NameSource { path, piped } in &context.names {
-        let mut matches = 0;
-        let mut offer = |name: &[u8]| matches += usize::from(naming.offer(volume, name));
-        match piped {
-            Some(bytes) => offer_lines(bytes, &mut offer).at(path),
-            None => offer_path(&context_for_names, path, &mut offer),
-        }?;
+        let (outcome, matches) = naming.learn(volume, |offer| match piped {
+            Some(bytes) => offer_lines(bytes, offer).at(path),
+            None => offer_path(&context_for_names, path, offer),
+        });
+        outcome?;
         if matches == 0 {
             log::warn!(
                 "{}: none of its names is in {}; a list has one path a line, in UTF-8 or UTF-16",
@@ -62,8 +61,9 @@ pub fn gather<'a>(
         }
     }
     for path in namesyms {
-        let mut offer = |name: &[u8]| _ = naming.offer(volume, name);
-        if let Err(error) = offer_path(&context_for_names, path, &mut offer) {
+        let (outcome, _) =
+            naming.learn(volume, |offer| offer_path(&context_for_names, path, offer));
+        if let Err(error) = outcome {
             context.warn(error);
         }
     }

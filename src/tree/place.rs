@@ -25,22 +25,18 @@ pub struct Placed {
 /// `naming` is given for a volume.
 pub fn place(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> Result<Placed> {
     let shader_paths: HashMap<usize, Vec<u8>> = naming.map(shader_paths).unwrap_or_default();
-    let judge = |naming: &Naming| {
-        (0..archive.len()).map(|at| naming.name(at).is_some_and(hashed::is_faithful)).collect()
-    };
-    let faithful: Vec<bool> = naming.map(judge).unwrap_or_default();
-    let path_of = |entry: u32| match naming {
-        None => archive.stored_path(entry as usize),
+    let path_of = |entry| match naming {
+        None => archive.stored_path(entry),
         Some(naming) => naming
-            .name(entry as usize)
-            .filter(|_| faithful[entry as usize])
-            .or_else(|| shader_paths.get(&(entry as usize)).map(Vec::as_slice)),
+            .name(entry)
+            .filter(|name| hashed::is_faithful(name))
+            .or_else(|| shader_paths.get(&entry).map(Vec::as_slice)),
     };
     let mut layout = Layout::new(archive, case);
-    for entry in 0..archive.len() as u32 {
-        layout.add(entry, path_of(entry))?;
+    for entry in 0..archive.len() {
+        layout.add(entry as u32, path_of(entry))?;
     }
-    let root = layout.build(0, Vec::new(), &path_of);
+    let root = layout.build(0, Vec::new());
     let mut odd = layout.odd;
     odd.sort_unstable();
 
@@ -88,7 +84,7 @@ struct Draft<'a> {
     /// The bytewise first of its spellings.
     name: &'a [u8],
     folders: Vec<u32>,
-    files: Vec<u32>,
+    files: Vec<(&'a [u8], Member)>,
 }
 
 struct Layout<'a> {
@@ -121,21 +117,23 @@ impl<'a> Layout<'a> {
     }
 
     fn add(&mut self, entry: u32, path: Option<&'a [u8]>) -> Result<()> {
-        let folder = match path.and_then(split_stored).filter(|(_, name)| path::is_safe(name)) {
-            Some((prefix, _)) => match self.by_prefix.get(prefix) {
-                Some(&known) => known,
-                None => {
-                    let folder = self.make_folders(prefix)?;
-                    *self.by_prefix.entry(prefix).or_insert(folder)
-                }
-            },
-            None => None,
-        };
-        match folder {
-            Some(folder) => self.drafts[folder as usize].files.push(entry),
+        let split = path.and_then(split_stored).filter(|(_, name)| path::is_safe(name));
+        let folder = split.map(|(prefix, _)| self.folder(prefix)).transpose()?.flatten();
+        match folder.zip(split) {
+            Some((at, (_, name))) => {
+                self.drafts[at as usize].files.push((name, Member::File(entry)))
+            }
             None => self.odd.push(entry),
         }
         Ok(())
+    }
+
+    fn folder(&mut self, prefix: &'a [u8]) -> Result<Option<u32>> {
+        if let Some(&known) = self.by_prefix.get(prefix) {
+            return Ok(known);
+        }
+        let made = self.make_folders(prefix)?;
+        Ok(*self.by_prefix.entry(prefix).or_insert(made))
     }
 
     fn make_folders(&mut self, prefix: &'a [u8]) -> Result<Option<u32>> {
@@ -164,20 +162,13 @@ impl<'a> Layout<'a> {
     }
 
     /// `own` holds the entries whose path is this folder's.
-    fn build(
-        &mut self,
-        at: u32,
-        own: Vec<u32>,
-        path_of: &impl Fn(u32) -> Option<&'a [u8]>,
-    ) -> Folder {
-        let Draft { folders, files, .. } = std::mem::take(&mut self.drafts[at as usize]);
-        let name_of = |entry| path_of(entry).and_then(split_stored).unwrap_or_default().1;
-        let mut members: Vec<(&[u8], Member)> = Vec::with_capacity(folders.len() + files.len());
+    fn build(&mut self, at: u32, own: Vec<u32>) -> Folder {
+        let Draft { folders, files: mut members, .. } =
+            std::mem::take(&mut self.drafts[at as usize]);
         members.extend(
             folders.into_iter().map(|at| (self.drafts[at as usize].name, Member::Folder(at))),
         );
         members.extend(own.into_iter().map(|entry| (SELF, Member::File(entry))));
-        members.extend(files.into_iter().map(|entry| (name_of(entry), Member::File(entry))));
 
         // Of two entries with one name the first record wins, as in the engines. Only a cecal's
         // records are in an order that someone chose; the others' spellings go bytewise.
@@ -207,7 +198,7 @@ impl<'a> Layout<'a> {
                     self.odd.extend(unfaithful.iter().map(|(_, entry)| entry));
                     name = own.iter().map(|(spelling, _)| *spelling).fold(name, Ord::min);
                     let own = own.into_iter().map(|(_, entry)| entry).collect();
-                    Node::Folder(Arc::new(self.build(at, own, path_of)))
+                    Node::Folder(Arc::new(self.build(at, own)))
                 }
             };
             children.push((name, node));

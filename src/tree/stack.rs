@@ -237,30 +237,8 @@ impl Stack {
             return Some(own.clone());
         }
         let mut naming = Naming::clone(own);
-        let mut offer = |shown: &[u8]| {
-            let name =
-                if shown.contains(&b'@') { hashed::identify(shown).name } else { Some(shown) };
-            name.map(|name| naming.offer(volume, name));
-        };
         for (_, other) in self.layers.iter().enumerate().filter(|&(other, _)| other != number) {
-            match other {
-                Layer::Loose(other) => other.root().visit(b"", &mut |path, file| {
-                    let (folder, name) = path::split(path);
-                    match whiteout_target(name, file) {
-                        Some(target) => offer(&path::join(folder, target)),
-                        None => offer(path),
-                    }
-                }),
-                Layer::Archive(other) => {
-                    let (archive, names) = (other.archive(), other.naming());
-                    let name = |entry| archive.stored_path(entry).or_else(|| names?.name(entry));
-                    (0..archive.len())
-                        .filter_map(name)
-                        .for_each(|path| offer(&path::normalise(path)));
-                    let shaders = names.iter().flat_map(|names| names.shaders());
-                    shaders.filter_map(|(.., name)| name).for_each(&mut offer);
-                }
-            }
+            naming.learn(volume, |offer| offer_paths(other, offer));
         }
         Some(if naming == **own { own.clone() } else { Arc::new(naming) })
     }
@@ -390,4 +368,28 @@ fn open_layers(context: &Arc<Context>, specs: &[Spec]) -> Result<(Vec<Layer>, Op
         return Err(Error::refused("no layer was given"));
     }
     Ok((layers, game))
+}
+
+/// Offers each of the layer's paths as a name for another layer's entry.
+fn offer_paths(layer: &Layer, offer: &mut dyn FnMut(&[u8])) {
+    let mut offer = |shown: &[u8]| {
+        let name = if shown.contains(&b'@') { hashed::identify(shown).name } else { Some(shown) };
+        name.map(&mut *offer);
+    };
+    match layer {
+        Layer::Loose(layer) => layer.root().visit(b"", &mut |path, file| {
+            let (folder, name) = path::split(path);
+            match whiteout_target(name, file) {
+                Some(target) => offer(&path::join(folder, target)),
+                None => offer(path),
+            }
+        }),
+        Layer::Archive(layer) => {
+            let (archive, names) = (layer.archive(), layer.naming());
+            let name = |entry| archive.stored_path(entry).or_else(|| names?.name(entry));
+            (0..archive.len()).filter_map(name).for_each(|path| offer(&path::normalise(path)));
+            let shaders = names.iter().flat_map(|names| names.shaders());
+            shaders.filter_map(|(.., name)| name).for_each(&mut offer);
+        }
+    }
 }

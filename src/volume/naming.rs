@@ -2,6 +2,7 @@
 //! full hash is in the index, so no wrong name gets through.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::shaders::{self, Shader};
@@ -21,6 +22,22 @@ pub struct Naming {
     shader_names: BTreeMap<NameHash, Vec<u8>>,
 }
 
+/// Candidates that are looked up together, so that their cache misses in a large index overlap.
+#[derive(Default)]
+struct Batch {
+    text: Vec<u8>,
+    names: Vec<(NameHash, Range<usize>)>,
+}
+
+impl Batch {
+    const SIZE: usize = 64;
+
+    fn push(&mut self, name: &[u8]) {
+        self.names.push((NameHash::of(name), self.text.len()..self.text.len() + name.len()));
+        self.text.extend_from_slice(name);
+    }
+}
+
 impl Naming {
     pub fn new(volume: &Volume, shaders: Vec<Shader>) -> Self {
         let locate = |shader: Shader| Some((volume.find(&shader.record.entry)?, shader));
@@ -28,25 +45,55 @@ impl Naming {
         let shader_names = shaders.values().map(|shader| (shader.record.shader, vec![])).collect();
         let mut naming =
             Self { spans: vec![], text: vec![], shaders: Arc::new(shaders), shader_names };
-        for name in FIXED_NAMES {
-            naming.offer(volume, name);
-        }
+        naming.learn(volume, |offer| FIXED_NAMES.into_iter().for_each(offer));
         naming
     }
 
+    /// Tries each candidate that `source` offers. Returns its outcome, and how many belong here.
+    pub fn learn<T>(
+        &mut self,
+        volume: &Volume,
+        source: impl FnOnce(&mut dyn FnMut(&[u8])) -> T,
+    ) -> (T, usize) {
+        let (mut batch, mut matches) = (Batch::default(), 0);
+        let outcome = source(&mut |name| {
+            if (1..=limits::PATH_BYTES).contains(&name.len()) {
+                batch.push(name);
+            }
+            if batch.names.len() == Batch::SIZE {
+                matches += self.take_batch(volume, &mut batch);
+            }
+        });
+        (outcome, matches + self.take_batch(volume, &mut batch))
+    }
+
+    fn take_batch(&mut self, volume: &Volume, Batch { text, names }: &mut Batch) -> usize {
+        let entries: Vec<_> = names.iter().map(|(hash, _)| volume.find(hash)).collect();
+        let mut matches = 0;
+        for ((hash, span), entry) in names.drain(..).zip(entries) {
+            matches += usize::from(self.take(volume, &text[span], &hash, entry));
+        }
+        text.clear();
+        matches
+    }
+
     /// Returns whether the name belongs to the volume. The first spelling offered stays.
-    pub fn offer(&mut self, volume: &Volume, name: &[u8]) -> bool {
-        let room = self.text.len() as u64 <= limits::NAME_BYTES;
-        if !(1..=limits::PATH_BYTES).contains(&name.len()) || !room {
+    fn take(
+        &mut self,
+        volume: &Volume,
+        name: &[u8],
+        hash: &NameHash,
+        entry: Option<usize>,
+    ) -> bool {
+        if self.text.len() as u64 > limits::NAME_BYTES {
             return false;
         }
-        let hash = NameHash::of(name);
-        let shader = self.shader_names.get_mut(&hash);
+        let shader = self.shader_names.get_mut(hash);
         let is_a_shader = shader.is_some();
         if let Some(unknown) = shader.filter(|known| known.is_empty()) {
             *unknown = name.into();
         }
-        let Some(entry) = volume.find(&hash) else { return is_a_shader };
+        let Some(entry) = entry else { return is_a_shader };
         if self.name(entry).is_none() {
             self.spans.resize(volume.records().len(), (0, 0));
             self.spans[entry] = (self.text.len() as u32, name.len() as u32);

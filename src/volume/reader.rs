@@ -19,6 +19,8 @@ pub struct Volume {
     header: Header,
     /// The records, in hash order.
     index: MmapMut,
+    /// Where the records of each bucket start, and where the last ones end.
+    starts: Vec<u32>,
 }
 
 impl Volume {
@@ -48,38 +50,25 @@ impl Volume {
                 pair[0].hash
             );
         }
-        Ok(Self { path: path.into(), segments, header, index })
+        let mut starts = vec![0; records.len() / 2 + 2];
+        for record in &*records {
+            starts[bucket(&record.hash, records.len()) + 1] += 1;
+        }
+        for at in 1..starts.len() {
+            starts[at] += starts[at - 1];
+        }
+        Ok(Self { path: path.into(), segments, header, index, starts })
     }
 
     pub fn records(&self) -> &[Record] {
         <[Record]>::ref_from_bytes(&self.index).expect("the index is whole records")
     }
 
-    /// Hashes are spread evenly, so one's value says nearly where it is. In a large index that
-    /// spares most of a binary search's cache misses.
     pub fn find(&self, hash: &NameHash) -> Option<usize> {
-        let records = self.records();
-        let place = |hash: &NameHash| {
-            ((u128::from(hash.0[0].get()) * records.len() as u128) >> 64) as usize
-        };
-        let (last, mut guess) = (records.len().checked_sub(1)?, place(hash));
-        for _ in 0..2 {
-            guess = (guess + place(hash)).saturating_sub(place(&records[guess].hash)).min(last);
-        }
-        let mut reach = 2;
-        let (start, end) = loop {
-            let (start, end) = (guess.saturating_sub(reach), (guess + reach).min(last));
-            if (start == 0 || records[start].hash <= *hash)
-                && (end == last || *hash <= records[end].hash)
-            {
-                break (start, end);
-            }
-            reach *= 4;
-        };
-        records[start..=end]
-            .binary_search_by(|record| record.hash.cmp(hash))
-            .ok()
-            .map(|at| start + at)
+        let bucket = bucket(hash, self.records().len());
+        let (start, end) = (self.starts[bucket] as usize, self.starts[bucket + 1] as usize);
+        let found = self.records()[start..end].binary_search_by(|record| record.hash.cmp(hash));
+        found.ok().map(|at| start + at)
     }
 
     pub fn segments(&self) -> &[Source] {
@@ -113,6 +102,12 @@ impl Volume {
             && self.records() != old.records()
             && self.records().iter().all(plausible)
     }
+}
+
+/// Hashes are spread evenly, so about two of `count` share a bucket. That spares a search most of
+/// its cache misses.
+fn bucket(hash: &NameHash, count: usize) -> usize {
+    ((u128::from(hash.0[0].get()) * (count / 2 + 1) as u128) >> 64) as usize
 }
 
 fn read_header(first: &Source) -> Result<Header> {
