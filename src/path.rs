@@ -28,10 +28,7 @@ impl Case {
         if self == Self::Sensitive {
             return a.cmp(b);
         }
-        // Names in one folder often start alike.
-        let words = a.as_chunks::<4>().0.iter().zip(b.as_chunks::<4>().0);
-        let alike = 4 * words.take_while(|(x, y)| x == y && x.is_ascii()).count();
-        for (at, (x, y)) in a.iter().zip(b).enumerate().skip(alike) {
+        for (at, (x, y)) in a.iter().zip(b).enumerate() {
             if !(x | y).is_ascii() {
                 return folded_units(&a[at..]).cmp(folded_units(&b[at..]));
             }
