@@ -43,7 +43,7 @@ struct Cli {
     #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 900)]
     verbose: u8,
 
-    /// Say nothing but errors, and show no progress
+    /// Print only results and errors: no warnings, notes or progress
     #[arg(short, long, global = true, display_order = 900)]
     quiet: bool,
 }
