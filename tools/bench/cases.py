@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -64,6 +64,15 @@ def read_set(bench: Bench, label: str, source: Path, again: bool = False, cold: 
                 bench.loop(f"{label} again", contender.name, "read", point, source)
             if not cold:
                 bench.check_bytes(contender.name, point, source)
+
+
+def large(bench: Bench) -> None:
+    """By default arcfs does not check files this large, so a second row has it check them."""
+    source = bench.data.large()
+    read_set(bench, "read L", source)
+    checking = {it: replace(it, command=(*it.command, "--verify", "always")) for it in (CECAL, PAK)}
+    contenders = [checking.get(it, it) for it in bench.contenders if it in (*checking, SQUASHFUSE)]
+    read_set(replace(bench, contenders=contenders), "read L, checked", source)
 
 
 def diff(bench: Bench) -> None:
@@ -200,7 +209,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "read": lambda bench: read_set(bench, "read S", bench.data.small(), again=True),
     "diff": diff,
     "paths": paths,
-    "large": lambda bench: read_set(bench, "read L", bench.data.large()),
+    "large": large,
     "game": lambda bench: read_set(bench, "read Neverball", bench.data.game()),
     "first-file": first_file,
     "overlay": overlay,

@@ -88,7 +88,7 @@ RATARMOUNT = Contender(
     lambda folder, image: run("tar", "cf", image, "-C", folder, "."),
     ("ratarmount", "-o", "kernel_cache,entry_timeout=3600,attr_timeout=3600,negative_timeout=3600"),
 )
-EROFS = Contender("erofs", ".erofs", lambda folder, image: run("mkfs.erofs", image, folder), ("mount", "-t", "erofs", "-o", "ro"))
+EROFS = Contender("erofs", ".erofs", lambda folder, image: run("mkfs.erofs", image, folder), (WORKLOAD, "mount-erofs"))
 FOLDER = Contender("folder", "", lambda folder, image: None, ("mount", "--bind"))
 CONTENDERS = [CECAL, PAK, VOLUME, SQUASHFUSE, FUSE_ZIP, RATARMOUNT, EROFS, FOLDER]
 

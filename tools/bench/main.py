@@ -20,6 +20,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=PROJECT / "target/bench", help="where to keep about 13 GiB of data")
     parser.add_argument("--write-docs", action="store_true", help="put the tables and the chart into docs/")
     options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
 
     options.data.mkdir(parents=True, exist_ok=True)
     contenders = [it for it in CONTENDERS if not any(word in it.name for word in options.without)]
@@ -30,7 +32,7 @@ def main() -> None:
             CASES[case](bench)
 
     medians = {row: {name: statistics.median(it) for name, it in samples.items()} for row, samples in bench.samples.items()}
-    text = f"Medians of {options.rounds} rounds on {describe()}.\n\n{report.tables(medians)}"
+    text = f"Medians of {options.rounds} round{'s' * (options.rounds > 1)} on {describe()}.\n\n{report.tables(medians)}"
     print(text)
     if options.write_docs:
         page = PROJECT / "docs/performance.md"

@@ -20,7 +20,7 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 
 def races(medians: Medians) -> Medians:
-    """The rows in which all contenders take part."""
+    """The rows that set the contenders against each other."""
     return {row: values for row, values in medians.items() if set(values) <= set(NAMES)}
 
 
@@ -49,14 +49,14 @@ def tables(medians: Medians) -> str:
 
 def chart(medians: Medians) -> str:
     """For each row, a bar for each contender: its speed as a multiple of squashfuse_ll's."""
-    rows = {row: values for row, values in races(medians).items() if not row.startswith("mount")}
+    rows = races(medians)
     columns, panel_width, bar_height = 3, 310, 15
     panel_height = 38 + bar_height * len(NAMES)
     height = 34 + panel_height * -(-len(rows) // columns)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{columns * panel_width + 10}" height="{height}" font-family="sans-serif" font-size="11">',
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="10" y="20" font-size="13">Speed as a multiple of squashfuse_ll. Longer is faster; grey bars use no FUSE.</text>',
+        '<text x="10" y="20" font-size="13">Speed as a multiple of squashfuse_ll. Longer is faster, each panel has its own scale, and grey bars use no FUSE.</text>',
     ]
     for at, (row, values) in enumerate(rows.items()):
         x, y = 10 + at % columns * panel_width, 48 + at // columns * panel_height

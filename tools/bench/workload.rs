@@ -1,5 +1,5 @@
-//! The benchmark's timed loops, and its generator of large indexes. Each loop prints what it took,
-//! in milliseconds, and then a figure by which its result can be checked.
+//! The benchmark's timed loops, and the set-up that no packaged tool does. Each loop prints what it
+//! took, in milliseconds, and then a figure by which its result can be checked.
 
 #![allow(dead_code, reason = "the included modules have other users too")]
 
@@ -12,9 +12,12 @@ use std::fs::{self, File};
 use std::hint::black_box;
 use std::io::Read;
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use keystream::{Keystream, Pepper};
+use nix::errno::Errno;
+use nix::mount::{MsFlags, mount};
 
 fn timed(work: impl FnOnce() -> u64) {
     let started = Instant::now();
@@ -116,6 +119,18 @@ fn generate(format: &str, count: usize, output: &Path) {
     fs::write(output.with_extension("names"), paths.join("\n")).unwrap();
 }
 
+/// Since Linux 6.12 erofs reads an image straight from its file. That is several times as fast as
+/// through the loop device that `mount` sets up.
+fn mount_erofs(image: &str, point: &str) {
+    match mount(Some(image), point, Some("erofs"), MsFlags::MS_RDONLY, None::<&str>) {
+        Err(Errno::ENOTBLK) => {
+            let status = Command::new("mount").args(["-rt", "erofs", image, point]).status();
+            assert!(status.unwrap().success());
+        }
+        outcome => outcome.unwrap(),
+    }
+}
+
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let mut buffer = vec![0; 128 << 10];
@@ -137,6 +152,7 @@ fn main() {
         ["generate", format, count, output] => {
             generate(format, count.parse().unwrap(), output.as_ref())
         }
+        ["mount-erofs", image, point] => mount_erofs(image, point),
         _ => panic!("this program is run by tools/bench/run"),
     }
 }
