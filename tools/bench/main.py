@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import signal
 import statistics
 import sys
 from pathlib import Path
@@ -22,6 +23,9 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    # Unmount on these as on Ctrl-C.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
 
     options.data.mkdir(parents=True, exist_ok=True)
     contenders = [it for it in CONTENDERS if not any(word in it.name for word in options.without)]
