@@ -16,7 +16,7 @@ use nix::unistd::{getgid, getuid};
 
 use super::inodes::Ino;
 use super::prefetch::Prefetch;
-use super::service::{Attributes, Found, Service};
+use super::service::{Attributes, Desk, Found, Service};
 use super::settings::is_without;
 use super::status;
 use crate::path::{self, NAME_MAX};
@@ -26,6 +26,8 @@ const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 /// What one line of a listing takes besides its name, without and with attributes.
 const LINE_SIZE: usize = 24;
 const PLUS_LINE_SIZE: usize = 152;
+
+thread_local!(static DESK: RefCell<Desk> = RefCell::default());
 
 pub struct Adapter {
     service: Arc<Service>,
@@ -115,6 +117,7 @@ impl Filesystem for Adapter {
                     &attributes,
                     Generation(0),
                 );
+                DESK.with_borrow_mut(|desk| self.service.after_lookup(found.ino, desk));
             }
             // Only as inode 0 is a miss cached.
             Ok(Found { attributes: None, may_cache: true }) => {
@@ -188,9 +191,8 @@ impl Filesystem for Adapter {
     ) {
         let reader = request.pid();
         let answer = move |service: &Service| {
-            thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-            BUFFER.with_borrow_mut(|buffer| {
-                match service.read(ours(ino), offset, length, reader, buffer) {
+            DESK.with_borrow_mut(|desk| {
+                match service.read(ours(ino), offset, length, reader, desk) {
                     Ok(bytes) => reply.data(bytes),
                     Err(error) => reply.error(errno(error)),
                 }

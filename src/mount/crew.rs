@@ -11,6 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::unistd::{Pid, gettid};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// Requests that can be under way at once. It takes this many slow reads to hold up the others.
@@ -38,6 +39,8 @@ struct State {
     busy: usize,
     aside: usize,
     recalls: u64,
+    /// The worker that last stayed on, since the others were recalled.
+    lone: Option<Pid>,
 }
 
 impl Crew {
@@ -46,6 +49,11 @@ impl Crew {
         if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
             _ = self.device.set(device);
         }
+    }
+
+    /// The thread that serves a lone reader, while there is one.
+    pub fn lone_worker(&self) -> Option<Pid> {
+        self.state.lock().lone
     }
 
     /// Runs `answer`, and returns when this worker should fetch another request.
@@ -65,6 +73,8 @@ impl Crew {
         if state.busy + state.aside + 1 < WORKERS {
             return self.step_aside(state);
         }
+        thread_local!(static THREAD: Pid = gettid());
+        state.lone = Some(THREAD.with(Pid::clone));
         drop(state);
         if may_poll {
             wait_awake(device);
@@ -88,6 +98,7 @@ impl Crew {
 
     fn recall(&self, state: &mut State) {
         (state.streak, state.aside, state.recalls) = (0, 0, state.recalls + 1);
+        state.lone = None;
         self.recalled.notify_all();
     }
 }

@@ -130,7 +130,7 @@ fn start(
     spawn("notify", move || relay.relay(&notices))?;
     spawn("prefetch", move || {
         if let Some(prefetch) = &service.prefetch {
-            prefetch.run(&service.live.inodes, &kernel);
+            prefetch.run(&service.live.inodes, &service.crew, &kernel);
         }
     })?;
     Ok(session)

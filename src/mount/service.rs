@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::cookies::{self, Cookies};
 use super::crew::Crew;
+use super::forecast::Forecast;
 use super::inodes::{Ino, Inodes, MARKER};
 use super::live::Live;
 use super::prefetch::Prefetch;
@@ -49,6 +50,13 @@ pub struct Listed<'a> {
     pub name: &'a [u8],
     pub next_offset: u64,
     pub attributes: Attributes,
+}
+
+/// What one worker keeps from one request to the next.
+#[derive(Default)]
+pub struct Desk {
+    buffer: Vec<u8>,
+    forecast: Forecast,
 }
 
 pub struct Service {
@@ -201,6 +209,16 @@ impl Service {
         }
     }
 
+    /// Uses the time after a lookup's answer. Only a lone worker is sure to get the read as well.
+    pub fn after_lookup(&self, ino: Ino, desk: &mut Desk) {
+        if self.prefetch.is_some()
+            && self.crew.lone_worker().is_some()
+            && let Some(file) = self.file(ino)
+        {
+            desk.forecast.note_lookup(&file);
+        }
+    }
+
     pub fn forget(&self, ino: Ino, count: u64) {
         let _dropped_after_unlocking = self.live.inodes.lock().forget(ino, count);
     }
@@ -301,8 +319,8 @@ impl Service {
             }
             let inode = inodes.folder(ino).ok_or(Errno::ESTALE)?;
             inode.cookies = Some(cookies);
-            if keeps {
-                inode.warmth.note_listing();
+            if keeps && let Some(prefetch) = &self.prefetch {
+                prefetch.note_listing(ino, inode);
             }
             return Ok(());
         }
@@ -326,14 +344,14 @@ impl Service {
         self.settings.verify == Verify::Always && self.file(ino).is_some_and(is_slow)
     }
 
-    /// Reads into `buffer`. Fewer than `length` bytes come only at the end of the file.
+    /// Fewer than `length` bytes come only at the end of the file.
     pub fn read<'a>(
         &self,
         ino: Ino,
         offset: u64,
         length: u32,
         reader: u32,
-        buffer: &'a mut Vec<u8>,
+        Desk { buffer, forecast }: &'a mut Desk,
     ) -> Answer<&'a [u8]> {
         if ino == MARKER {
             return Ok(&[]);
@@ -343,6 +361,9 @@ impl Service {
             self.prefetch.iter().for_each(|prefetch| prefetch.note_read(&mut inodes, ino, reader));
             inodes.file(ino).ok_or(Errno::ESTALE)?.file.clone()
         };
+        if let Some(piece) = forecast.note_read(&file, offset, length) {
+            return Ok(piece);
+        }
         let read = file.open().and_then(|payload| {
             let length = payload.size().saturating_sub(offset).min(length.into()) as usize;
             buffer.resize(buffer.len().max(length), 0);

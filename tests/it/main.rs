@@ -19,6 +19,7 @@ mod mutation;
 mod names;
 mod pack_safety;
 mod packing;
+mod prefetching;
 mod reloading;
 mod running;
 mod samples;

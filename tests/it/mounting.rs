@@ -331,28 +331,3 @@ fn it_works_on_a_kernel_that_lacks_any_one_feature() {
         s.becomes("mnt/d/file-7", Some("new"));
     }
 }
-
-#[test]
-fn a_second_pass_never_reaches_the_server_and_one_cat_fetches_little() {
-    needs!("fuse");
-    let s = Sandbox::new();
-    s.write("a", build::cecal((0..2000).map(|at| (format!("d/{at}"), noise(at, 16_000)))));
-    s.ok("arcfs mount a mnt; ls -l mnt/d >/dev/null");
-    let server = s.server();
-    let before = bytes_read(server);
-    s.ok("cat mnt/d/7 >/dev/null; sleep 0.3");
-    assert!(bytes_read(server) - before < 32_000);
-    s.ok("cat mnt/d/8 >/dev/null");
-    eventually("a second file starts the prefetch", || bytes_read(server) - before > 500_000);
-    s.ok("sleep 0.3");
-    assert!(bytes_read(server) - before < 2 << 20);
-
-    let pass = || {
-        s.tree("mnt");
-        assert!(!s.at("mnt/d/missing").exists());
-        bytes_read(server)
-    };
-    // Each request is at least 40 bytes, and there are 2,000 files.
-    let first = pass();
-    assert!(pass() - first < 20_000);
-}

@@ -1,0 +1,145 @@
+//! What the server reads before it is asked: never much, and never anything wrong.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::mounting::bytes_read;
+use crate::support::{Files, Sandbox, build, eventually, noise, try_tree};
+
+/// Folders of 40 files, with sizes from a few bytes to more than is ever read ahead.
+fn folders(count: u64) -> Files {
+    let file = |at: u64| {
+        let size = [16_000, 100, 40_000, 4096, 9000, 131_072, 131_073, 0][at as usize % 8];
+        (format!("{:02}/{:02}", at / 40, at % 40), noise(at, size))
+    };
+    (0..count * 40).map(file).collect()
+}
+
+/// As `fread` does, which makes the kernel ask for a file in several pieces.
+fn read_by_pages(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut file, mut content, mut page) = (File::open(path)?, Vec::new(), [0; 4096]);
+    while let count @ 1.. = file.read(&mut page)? {
+        content.extend(&page[..count]);
+    }
+    Ok(content)
+}
+
+#[test]
+fn a_second_pass_never_reaches_the_server_and_one_cat_fetches_little() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.write("a", build::cecal((0..2000).map(|at| (format!("d/{at}"), noise(at, 16_000)))));
+    s.ok("arcfs mount a mnt; ls -l mnt/d >/dev/null");
+    let server = s.server();
+    let before = bytes_read(server);
+    s.ok("cat mnt/d/7 >/dev/null; sleep 0.3");
+    assert!(bytes_read(server) - before < 32_000);
+    s.ok("cat mnt/d/8 >/dev/null");
+    eventually("a second file starts the prefetch", || bytes_read(server) - before > 500_000);
+    s.ok("sleep 0.3");
+    assert!(bytes_read(server) - before < 2 << 20);
+
+    let pass = || {
+        s.tree("mnt");
+        assert!(!s.at("mnt/d/missing").exists());
+        bytes_read(server)
+    };
+    // Each request is at least 40 bytes, and there are 2,000 files.
+    let first = pass();
+    assert!(pass() - first < 20_000);
+}
+
+#[test]
+fn a_damaged_file_is_never_sent_ahead() {
+    needs!("fuse");
+    let content = folders(6);
+    let is_damaged = |path: &str| path.ends_with("34") || path.ends_with("08");
+    let mut archive = build::cecal(&content);
+    for (_, bytes) in content.iter().filter(|(path, _)| is_damaged(path)) {
+        let start = archive.windows(16).position(|window| window == &bytes[..16]).unwrap();
+        archive[start + bytes.len() - 1] ^= 1;
+    }
+    for lists in [true, false] {
+        let s = Sandbox::new();
+        s.write("a", &archive);
+        s.ok("arcfs mount a mnt");
+        for (path, bytes) in &content {
+            if lists && let Some(folder) = path.strip_suffix("/00") {
+                assert_eq!(s.list(&format!("mnt/{folder}")).len(), 40);
+            }
+            let read = read_by_pages(&s.at("mnt").join(path)).map_err(|it| it.raw_os_error());
+            let expected = if is_damaged(path) { Err(&Some(5)) } else { Ok(bytes) };
+            assert!(read.as_ref() == expected, "{path}, lists: {lists}");
+        }
+    }
+}
+
+#[test]
+fn a_reader_who_turns_to_stat_calls_has_little_fetched() {
+    needs!("fuse");
+    let (s, content) = (Sandbox::new(), folders(20));
+    s.write("a", build::pak(&content));
+    for (lists, most) in [(false, 400_000), (true, 3 << 20)] {
+        s.ok("arcfs mount a mnt");
+        let (server, mut files) = (s.server(), content.iter());
+        if lists {
+            s.list("mnt/00");
+        }
+        for (path, bytes) in files.by_ref().take(40) {
+            assert!(s.read(&format!("mnt/{path}")) == *bytes, "{path}");
+        }
+        let before = bytes_read(server);
+        for (path, bytes) in files {
+            if lists && let Some(folder) = path.strip_suffix("/00") {
+                s.list(&format!("mnt/{folder}"));
+            }
+            assert_eq!(s.at("mnt").join(path).metadata().unwrap().len(), bytes.len() as u64);
+        }
+        assert!(bytes_read(server) - before < most, "lists: {lists}");
+        s.ok("arcfs unmount mnt");
+    }
+}
+
+#[test]
+fn what_was_read_during_a_listing_does_not_outlive_an_edit() {
+    needs!("fuse");
+    let (s, mut content) = (Sandbox::new(), folders(2));
+    s.write_all("mod", &content);
+    s.ok("arcfs mount mod mnt; cat mnt/00/* >/dev/null; sleep 0.3");
+    let server = s.server();
+    let before = bytes_read(server);
+    s.list("mnt/01");
+    eventually("the listed folder is read", || bytes_read(server) - before > 500_000);
+
+    for (path, bytes) in content.iter_mut().filter(|(path, _)| path.starts_with("01/")) {
+        bytes.reverse();
+        s.write(&format!("mod/{path}"), bytes);
+    }
+    s.write("mod/done", "yes");
+    s.becomes("mnt/done", Some("yes"));
+    content.insert("done".into(), "yes".into());
+    eventually("the edits show", || try_tree(&s.at("mnt")).is_ok_and(|tree| tree == content));
+}
+
+#[test]
+fn workers_get_all_their_cores_back() {
+    needs!("fuse");
+    let (s, content) = (Sandbox::new(), folders(10));
+    s.write("a", build::cecal(&content));
+    s.ok("arcfs mount a mnt");
+    assert!(s.tree("mnt") == content);
+
+    let cores = |task: &Path| {
+        let status = fs::read_to_string(task.join("status")).unwrap();
+        status.lines().find(|line| line.starts_with("Cpus_allowed:")).unwrap().to_owned()
+    };
+    let tasks = fs::read_dir(format!("/proc/{}/task", s.server())).unwrap();
+    let workers: Vec<_> = tasks
+        .map(|task| task.unwrap().path())
+        .filter(|task| fs::read(task.join("comm")).unwrap().starts_with(b"fuser-"))
+        .collect();
+    assert_eq!(workers.len(), 8);
+    let all = cores("/proc/thread-self".as_ref());
+    eventually("no worker is pinned", || workers.iter().all(|worker| cores(worker) == all));
+}
