@@ -14,6 +14,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 20 else f"{value:.1f}"
 
 
+def multiple(value: float) -> str:
+    return f"{value:.1f}×" if value >= 0.1 else f"{value:.2f}×"
+
+
 def table(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines) + "\n" if rows else ""
@@ -31,7 +35,7 @@ def tables(medians: Medians) -> str:
         has_ratio = name.startswith("arcfs") and SQUASHFUSE.name in values
         if name not in values:
             return ""
-        return number(values[name]) + (f" ({values[SQUASHFUSE.name] / values[name]:.1f}×)" if has_ratio else "")
+        return number(values[name]) + (f" ({multiple(values[SQUASHFUSE.name] / values[name])})" if has_ratio else "")
 
     pairs, singles = [], []
     for row, values in medians.items():
@@ -66,5 +70,5 @@ def chart(medians: Medians) -> str:
             colour = "#1f6feb" if name.startswith("arcfs") else "#b8bec6" if name in ("erofs", "folder") else "#e08a1e"
             parts.append(f'<text x="{x + 80}" y="{top + 10}" text-anchor="end">{escape(name)}</text>')
             parts.append(f'<rect x="{x + 85}" y="{top}" width="{length:.1f}" height="{bar_height - 3}" fill="{colour}"/>')
-            parts.append(f'<text x="{x + 89 + length:.1f}" y="{top + 10}">{values[SQUASHFUSE.name] / value:.1f}×</text>')
+            parts.append(f'<text x="{x + 89 + length:.1f}" y="{top + 10}">{multiple(values[SQUASHFUSE.name] / value)}</text>')
     return "\n".join([*parts, "</svg>\n"])
