@@ -93,6 +93,9 @@ impl Source {
     pub fn read_index(&self, position: u64, length: u64) -> Result<MmapMut> {
         ensure!(self.holds(position, length), corrupt, "cut off: its index lies past the end");
         let mut index = index_memory(length)?;
+        // One call is cheaper than a fault for each page. It too is only a wish.
+        #[cfg(target_os = "linux")]
+        let _ = index.advise(memmap2::Advice::PopulateWrite);
         self.read_at(position, &mut index)?;
         Ok(index)
     }

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Checksum, Context, File, LooseLayer, Payload};
+use memmap2::MmapMut;
+
+use super::{Context, File, LooseLayer};
 use crate::disk::{Disk, Trail};
 use crate::error::{At, Error, Result, ensure};
 use crate::source::ReadAt;
@@ -71,11 +73,10 @@ pub fn gather<'a>(
     Ok(naming)
 }
 
-fn read_file(disk: &Disk, path: &Path) -> Result<Vec<u8>> {
+fn read_file(disk: &Disk, path: &Path) -> Result<MmapMut> {
     let source = disk.open(path, &mut Trail::new())?;
-    let size = source.size();
-    limits::check_name_bytes(size).at(path)?;
-    Payload::plain(Arc::new(source), 0, size, Checksum::None).read()
+    limits::check_name_bytes(source.size()).at(path)?;
+    source.read_index(0, source.size()).at(path)
 }
 
 /// A text file in UTF-8, or in what its byte order mark says.
@@ -115,15 +116,17 @@ fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8]))
 fn offer_lines(bytes: &[u8], offer: &mut dyn FnMut(&[u8])) -> Result<(), Error> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     ensure!(
-        !text.contains('\0'),
+        memchr::memchr(0, text.as_bytes()).is_none(),
         unsupported,
         "not a list of names: it is binary, or UTF-16 with no byte order mark; save it as UTF-8"
     );
     if malformed {
         log::warn!("a list of names is not all UTF-8, so some cannot match; save it as UTF-8");
     }
-    // Splitting at one character is much faster than at either of two.
-    for line in text.split('\n').flat_map(|line| line.split('\r')) {
+    let mut start = 0;
+    for end in memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]) {
+        let line = &text[start..end];
+        start = end + 1;
         if let Some(name) = namesym::name(line.as_bytes()) {
             offer(&name);
             if name.trim_ascii().len() < name.len() {
