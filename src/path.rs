@@ -10,6 +10,8 @@ use std::path::Path;
 
 /// The name under which a file appears when its path is also a folder.
 pub const SELF: &[u8] = b"@self";
+/// An empty loose file with this before its name hides that name in the layers below.
+pub const WHITEOUT: &[u8] = b".wh.";
 /// The longest name that a file system takes.
 pub const NAME_MAX: usize = 255;
 

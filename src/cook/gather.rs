@@ -13,8 +13,7 @@ use crate::disk::{self, Disk};
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Layer, Payload, read_text};
 use crate::path::{self, shown};
-use crate::tree::hashed;
-use crate::volume::{NameHash, artifact, shaders};
+use crate::volume::{NameHash, artifact, hashed, shaders};
 
 /// `None` if the request is not to gather.
 pub fn gather(job: &Job) -> Result<Option<Vec<Item>>> {

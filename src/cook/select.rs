@@ -15,9 +15,8 @@ use crate::layer::{File, Format, Layer, Payload};
 use crate::pak::Pepper;
 use crate::path::{self, Case, Escaped};
 use crate::source::Stamp;
-use crate::tree::hashed;
-use crate::volume::NameHash;
 use crate::volume::artifact::Span;
+use crate::volume::{NameHash, hashed};
 use crate::{archive, limits};
 
 pub enum Origin {

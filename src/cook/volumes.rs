@@ -8,10 +8,9 @@ use super::select::{self, Item, Origin};
 use super::{Done, Job, promote};
 use crate::disk::{self, Disk, Trail};
 use crate::error::{Result, ensure};
-use crate::tree::hashed;
 use crate::volume::segments::Shelf;
 use crate::volume::writer::{self, Plan};
-use crate::volume::{Volume, VolumeId, canonical, namesym};
+use crate::volume::{Volume, VolumeId, canonical, hashed, namesym};
 
 /// Every reader of a volume keeps all its segments open.
 const MOST_SEGMENTS: u64 = 10_000;

@@ -11,7 +11,8 @@ use serde::Serialize;
 use crate::layer::{File, Format};
 use crate::limits::total;
 use crate::path::{self, Case};
-use crate::tree::{Stack, hashed};
+use crate::tree::Stack;
+use crate::volume::hashed;
 
 #[derive(Default, Serialize)]
 pub struct Diff {

@@ -94,7 +94,7 @@ fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8]))
         files.extend(file.loose().map(|file| (relative.to_vec(), file.real.clone())));
     });
     for (relative, file) in files {
-        offer(path::without_self(&relative));
+        offer(&relative);
         if path::has_extension(&relative, "nwb") {
             let text = read_text(&context.disk, &file)?;
             nwb::candidates(
@@ -137,9 +137,8 @@ fn offer_lines(bytes: &[u8], offer: &mut dyn FnMut(&[u8])) -> Result<(), Error> 
         // The line may be a name as it stands, or one with stray spaces, quotes or `./` around it.
         offer(line.as_bytes());
         let tidy = path::normalise(line.trim().trim_matches('"').as_bytes());
-        let tidy = path::without_self(&tidy);
         if tidy != line.as_bytes() {
-            offer(tidy);
+            offer(&tidy);
         }
     }
     Ok(())

@@ -8,9 +8,7 @@ use foldhash::HashSet;
 use super::{Folder, Node};
 use crate::glob::Globs;
 use crate::layer::{File, Item, LooseFolder};
-use crate::path::{Case, SELF};
-
-pub const WHITEOUT: &[u8] = b".wh.";
+use crate::path::{Case, SELF, WHITEOUT};
 
 /// What one layer brings to one merged folder. A loose layer can bring several spellings of it.
 #[derive(Clone)]

@@ -6,7 +6,6 @@
 
 mod claims;
 mod folder;
-pub mod hashed;
 mod merge;
 mod place;
 mod stack;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Folder, Names, Node, hashed};
+use super::{Folder, Names, Node};
 use crate::error::{Error, Result, ensure};
 use crate::layer::{Archive, File, Format};
 use crate::limits;
 use crate::path::{self, Case, Escaped, NAME_MAX, SELF};
 use crate::source::ReadAt;
-use crate::volume::{Naming, Volume, kind};
+use crate::volume::{Naming, Volume, hashed, kind};
 
 const RENAMED: &[u8] = b"@renamed";
 

@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use super::claims::whiteout_target;
 use super::merge::Merge;
 use super::place::{self, Placed};
-use super::{Claim, Folder, Node, Outcome, Part, Rules, hashed};
+use super::{Claim, Folder, Node, Outcome, Part, Rules};
 use crate::archive;
 use crate::disk::{Disk, Trail};
 use crate::error::{At, Error, Result};
@@ -372,10 +372,6 @@ fn open_layers(context: &Arc<Context>, specs: &[Spec]) -> Result<(Vec<Layer>, Op
 
 /// Offers each of the layer's paths as a name for another layer's entry.
 fn offer_paths(layer: &Layer, offer: &mut dyn FnMut(&[u8])) {
-    let mut offer = |shown: &[u8]| {
-        let name = if shown.contains(&b'@') { hashed::identify(shown).name } else { Some(shown) };
-        name.map(&mut *offer);
-    };
     match layer {
         Layer::Loose(layer) => layer.root().visit(b"", &mut |path, file| {
             let (folder, name) = path::split(path);
@@ -389,7 +385,7 @@ fn offer_paths(layer: &Layer, offer: &mut dyn FnMut(&[u8])) {
             let name = |entry| archive.stored_path(entry).or_else(|| names?.name(entry));
             (0..archive.len()).filter_map(name).for_each(|path| offer(&path::normalise(path)));
             let shaders = names.iter().flat_map(|names| names.shaders());
-            shaders.filter_map(|(.., name)| name).for_each(&mut offer);
+            shaders.filter_map(|(.., name)| name).for_each(offer);
         }
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod artifact;
 mod hash;
+pub mod hashed;
 pub mod kind;
 mod layout;
 pub mod namesym;

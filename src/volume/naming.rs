@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::shaders::{self, Shader};
-use super::{NameHash, Volume};
+use super::{NameHash, Volume, hashed};
 use crate::limits;
 
 const FIXED_NAMES: [&[u8]; 2] = [shaders::INDEX_PATH, b"vulkan/pipeline_cache.bin"];
@@ -33,8 +33,10 @@ impl Batch {
     const SIZE: usize = 64;
 
     fn push(&mut self, name: &[u8]) {
-        self.names.push((NameHash::of(name), self.text.len()..self.text.len() + name.len()));
-        self.text.extend_from_slice(name);
+        if (1..=limits::PATH_BYTES).contains(&name.len()) {
+            self.names.push((NameHash::of(name), self.text.len()..self.text.len() + name.len()));
+            self.text.extend_from_slice(name);
+        }
     }
 }
 
@@ -57,10 +59,12 @@ impl Naming {
     ) -> (T, usize) {
         let (mut batch, mut matches) = (Batch::default(), 0);
         let outcome = source(&mut |name| {
-            if (1..=limits::PATH_BYTES).contains(&name.len()) {
-                batch.push(name);
+            batch.push(name);
+            // It may be a path as arcfs shows it, with a name inside `@shaders` or before `@self`.
+            if name.contains(&b'@') {
+                hashed::identify(name).name.inspect(|meant| batch.push(meant));
             }
-            if batch.names.len() == Batch::SIZE {
+            if batch.names.len() >= Batch::SIZE {
                 matches += self.take_batch(volume, &mut batch);
             }
         });

@@ -45,6 +45,17 @@ fn extracting_and_repacking_keeps_every_hash() {
 }
 
 #[test]
+fn an_extracted_folder_or_a_listing_names_its_volume_again() {
+    let s = Sandbox::new();
+    s.ok("cp -r $F/volume/cooked res; arcfs extract res out --names $F/volume/cooked.src");
+    let listing = s.ok("arcfs ls out | tee list").prints("@shaders/engine/").prints("/@self").out;
+    s.ok(r"tr / '\\' < list > backslashes");
+    for source in ["--names out", "--names list", "--names backslashes", "--overlay out"] {
+        assert_eq!(s.ok(&format!("arcfs ls res {source}")).out, listing, "{source}");
+    }
+}
+
+#[test]
 fn a_name_that_would_not_hash_back_stays_unnamed() {
     let s = Sandbox::new();
     let names = ["a//b", "./c", "../d", "e/@self", "@unnamed/f", ".wh.g", "É/h", "é/i", "plain"];

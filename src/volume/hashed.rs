@@ -1,8 +1,8 @@
 //! The paths under which a volume's nameless entries appear, and the way back to their hashes.
 
+use super::NameHash;
+use super::shaders::{self, STAGES, Shader};
 use crate::path;
-use crate::volume::NameHash;
-use crate::volume::shaders::{self, STAGES, Shader};
 
 pub const UNNAMED: &[u8] = b"@unnamed";
 const SHADERS: &[u8] = b"@shaders";
@@ -64,7 +64,7 @@ pub fn is_faithful(name: &[u8]) -> bool {
     let is_ordinary = |part: &[u8]| {
         !matches!(part, b"" | b".")
             && !part.eq_ignore_ascii_case(path::SELF)
-            && !part.starts_with(super::claims::WHITEOUT)
+            && !part.starts_with(path::WHITEOUT)
     };
     let is_reserved =
         |top: &[u8]| [UNNAMED, SHADERS].iter().any(|word| top.eq_ignore_ascii_case(word));
