@@ -27,7 +27,7 @@ pub use manifest::path_for as manifest_path;
 
 use crate::disk::{Disk, real_path};
 use crate::error::{At, Error, Result, ensure};
-use crate::layer::{Format, Spec};
+use crate::layer::Format;
 use crate::output::MadeFolders;
 use crate::path;
 use crate::tree::{Options, Stack};
@@ -159,15 +159,11 @@ impl Request {
             Target::Volume => {
                 options.hidden.extend(volumes::own_files(output, &self.volume_name())?)
             }
-            Target::Artifacts => {
-                let is_output =
-                    |spec: &Spec| real_path(spec.path()).is_ok_and(|real| real == output);
-                ensure!(
-                    !options.layers.iter().any(is_output),
-                    refused,
-                    "artifacts need a folder of their own"
-                );
-            }
+            Target::Artifacts => ensure!(
+                !options.layers.iter().any(|spec| leads_to(spec.path(), output)),
+                refused,
+                "artifacts need a folder of their own"
+            ),
             Target::Static => {}
         }
         let stack = Stack::open(&options, Disk::default())?;
@@ -180,6 +176,10 @@ impl Request {
         }
         Ok(stack)
     }
+}
+
+fn leads_to(path: &Path, real: &Path) -> bool {
+    real_path(path).is_ok_and(|found| found == real)
 }
 
 pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {

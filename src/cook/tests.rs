@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use super::*;
 use crate::Assets;
+use crate::layer::Spec;
 
 #[derive(Clone, Copy)]
 struct Fault {

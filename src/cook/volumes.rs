@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use super::copy::{self, Copier, Sink};
 use super::publish::{self, Draft, Stage};
 use super::select::{self, Item, Origin};
-use super::{Done, Job, promote};
+use super::{Done, Job, leads_to, promote};
 use crate::disk::{self, Disk, Trail};
 use crate::error::{Result, ensure};
+use crate::layer::{Layer, Spec};
+use crate::path::shown;
 use crate::volume::segments::Shelf;
 use crate::volume::writer::{self, Plan};
 use crate::volume::{Volume, VolumeId, canonical, hashed, namesym};
@@ -102,7 +104,23 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
         names.publish()?;
         publish::sync_folder(folder)?;
     }
+    warn_if_it_hides_its_source(job);
     Ok(Done { size, ..Done::default() })
+}
+
+/// The same command would otherwise go on saying `up to date`, however the files change.
+fn warn_if_it_hides_its_source(job: &Job) {
+    let mut loose = job.stack.layers().iter().filter_map(Layer::loose);
+    let was_loose = loose.any(|layer| layer.root().real == job.output);
+    for spec in &job.request.source.layers {
+        if let Spec::Source(folder) = spec
+            && was_loose
+            && leads_to(folder, job.output)
+        {
+            let name = shown(folder);
+            log::warn!("{name}: now read as a volume; to pack its files again, write loose:{name}");
+        }
+    }
 }
 
 /// The old volume, if its segments have the planned lengths.

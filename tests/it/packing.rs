@@ -295,6 +295,17 @@ fn packing_a_volume_onto_itself_compacts_it_and_spares_its_neighbours() {
 }
 
 #[test]
+fn a_folder_that_becomes_a_volume_says_how_to_pack_its_files_again() {
+    let s = Sandbox::new();
+    s.write("res/a", "1");
+    s.ok("arcfs pack res res/ --format volume").says("write loose:res");
+    s.write("res/a", "2");
+    assert_eq!(s.ok("arcfs pack loose:res res --format volume").err, "");
+    assert_eq!(s.ok("arcfs ls res; arcfs cat res a").out, "a\n2");
+    assert_eq!(s.ok("arcfs pack res res --format volume").err, "");
+}
+
+#[test]
 fn build_folders_of_both_versions_are_gathered() {
     for name in ["artifacts", "artifacts_v2"] {
         let s = Sandbox::new();
