@@ -1,5 +1,6 @@
 //! Writes a volume, and its name file.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::copy::{self, Copier, Sink};
@@ -7,10 +8,10 @@ use super::publish::{self, Draft, Stage};
 use super::select::{self, Item, Origin};
 use super::{Done, Job, leads_to, promote};
 use crate::disk::{self, Disk, Trail};
-use crate::error::{Result, ensure};
-use crate::layer::{Layer, Spec};
-use crate::path::shown;
-use crate::volume::segments::Shelf;
+use crate::error::{At, Error, Result, ensure};
+use crate::layer::{Spec, Warning};
+use crate::path;
+use crate::volume::segments::{self, Shelf};
 use crate::volume::writer::{self, Plan};
 use crate::volume::{Volume, VolumeId, canonical, hashed, namesym};
 
@@ -47,6 +48,7 @@ pub fn arrange(items: &mut [Item]) {
 
 pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let Job { request, folder, progress, .. } = *job;
+    mention_loose_files(job)?;
     let size = select::measure(&mut items)?;
     arrange(&mut items);
     let entries: Vec<_> = items.iter().map(|item| (item.hash(), item.size)).collect();
@@ -63,10 +65,8 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let names = request.writes_names.then(|| namesym::write(names));
     let names_path = namesym_path(folder, &name);
     if names.is_none() && names_path.exists() {
-        log::warn!(
-            "{}: is left as it is; delete it to ship no names",
-            crate::path::shown(&names_path)
-        );
+        let error = Error::refused("is left as it is").hint("delete it to ship no names");
+        Warning::from(error.at(&names_path)).report(request.strict)?;
     }
     let names = names.filter(|names| request.force || !publish::holds(&names_path, names));
 
@@ -104,23 +104,30 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
         names.publish()?;
         publish::sync_folder(folder)?;
     }
-    warn_if_it_hides_its_source(job);
     Ok(Done { size, ..Done::default() })
 }
 
-/// The same command would otherwise go on saying `up to date`, however the files change.
-fn warn_if_it_hides_its_source(job: &Job) {
-    let mut loose = job.stack.layers().iter().filter_map(Layer::loose);
-    let was_loose = loose.any(|layer| layer.root().real == job.output);
+/// A source that is also the output reads as a volume from the first run on. The same command then
+/// says `up to date`, however the loose files change.
+fn mention_loose_files(job: &Job) -> Result<()> {
+    let is_loose = |entry: fs::DirEntry| {
+        let name = entry.file_name();
+        let name = path::bytes(&name);
+        segments::stem(name).is_none() && !path::has_extension(name, "namesym")
+    };
     for spec in &job.request.source.layers {
         if let Spec::Source(folder) = spec
-            && was_loose
             && leads_to(folder, job.output)
+            && fs::read_dir(folder).at(folder)?.flatten().any(is_loose)
         {
-            let name = shown(folder);
-            log::warn!("{name}: now read as a volume; to pack its files again, write loose:{name}");
+            let name = path::shown(folder);
+            log::info!(
+                "{name}: once it holds a volume, only that is read; to pack its loose files again, \
+                 write loose:{name}"
+            );
         }
     }
+    Ok(())
 }
 
 /// The old volume, if its segments have the planned lengths.

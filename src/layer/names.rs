@@ -8,7 +8,7 @@ use memmap2::MmapMut;
 
 use super::{Context, File, LooseLayer};
 use crate::disk::{Disk, Trail};
-use crate::error::{At, Error, Result, ensure};
+use crate::error::{At, Error, Result};
 use crate::source::ReadAt;
 use crate::volume::{Naming, Volume, artifact, namesym, nwb, shaders};
 use crate::{limits, path};
@@ -50,13 +50,15 @@ pub fn gather<'a>(
 
     for NameSource { path, piped } in &context.names {
         let (outcome, matches) = naming.learn(volume, |offer| match piped {
-            Some(bytes) => offer_lines(bytes, offer).at(path),
+            Some(bytes) => offer_lines(context, path, bytes, offer),
             None => offer_path(&context_for_names, path, offer),
         });
         outcome?;
+        // This is no fault for `--strict`: the names may be those of another volume in the stack.
         if matches == 0 {
-            log::warn!(
-                "{}: none of its names is in {}; a list has one path a line, in UTF-8 or UTF-16",
+            log::info!(
+                "{}: none of its names is in {}; give that volume's paths, one a line, or its \
+                 asset source folder",
                 path::shown(path),
                 path::shown(volume.path())
             );
@@ -69,6 +71,7 @@ pub fn gather<'a>(
             context.warn(error);
         }
     }
+    context.warnings.lock().append(&mut context_for_names.warnings.lock());
     naming.shrink();
     Ok(naming)
 }
@@ -87,7 +90,7 @@ pub fn read_text(disk: &Disk, path: &Path) -> Result<String> {
 fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8])) -> Result<()> {
     let (real, metadata) = context.disk.resolve(path, &mut Trail::new()).at(path)?;
     if !metadata.is_dir() {
-        return offer_lines(&read_file(&context.disk, path)?, offer).at(path);
+        return offer_lines(context, path, &read_file(&context.disk, path)?, offer);
     }
     let mut files = Vec::new();
     LooseLayer::open(context, path, 0)?.root().visit(b"", &mut |relative, file: &File| {
@@ -103,7 +106,7 @@ fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8]))
                 &mut *offer,
             );
         } else if path::has_extension(&relative, "namesym") {
-            offer_lines(&read_file(&context.disk, &file)?, offer).at(&file)?;
+            offer_lines(context, &file, &read_file(&context.disk, &file)?, offer)?;
         } else if path::has_extension(&relative, "nwba") {
             let artifact = artifact::read(&context.disk.open(&file, &mut Trail::new())?)?;
             artifact.entries.iter().filter_map(|entry| entry.path.as_deref()).for_each(&mut *offer);
@@ -113,15 +116,20 @@ fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8]))
 }
 
 /// Offers the names in a `.namesym` or a list of paths.
-fn offer_lines(bytes: &[u8], offer: &mut dyn FnMut(&[u8])) -> Result<(), Error> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    ensure!(
-        memchr::memchr(0, text.as_bytes()).is_none(),
-        unsupported,
-        "not a list of names: it is binary, or UTF-16 with no byte order mark; save it as UTF-8"
-    );
+fn offer_lines(
+    context: &Context,
+    file: &Path,
+    bytes: &[u8],
+    offer: &mut dyn FnMut(&[u8]),
+) -> Result<()> {
+    let (text, encoding, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if memchr::memchr(0, text.as_bytes()).is_some() {
+        let cause = "not a list of names: it is binary, or UTF-16 with no byte order mark";
+        return Err(Error::unsupported(cause).hint("save it as UTF-8").at(file));
+    }
     if malformed {
-        log::warn!("a list of names is not all UTF-8, so some cannot match; save it as UTF-8");
+        let cause = format!("not all {}, so some names cannot match", encoding.name());
+        context.warn(Error::corrupt(cause).hint("save it as UTF-8").at(file));
     }
     let mut start = 0;
     for end in memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]) {

@@ -32,6 +32,14 @@ pub fn identify(shown: &[u8]) -> Identity<'_> {
     made_up(path).unwrap_or_else(plain)
 }
 
+/// The name that a shown path has within it, as in `NAME/@self` and `@shaders/NAME/ps.default`.
+pub fn name_within(shown: &[u8]) -> Option<&[u8]> {
+    match path::split(shown) {
+        (folder, last) if last.eq_ignore_ascii_case(path::SELF) => identify(folder).name,
+        _ => made_up(shown)?.name,
+    }
+}
+
 fn made_up(path: &[u8]) -> Option<Identity<'_>> {
     let (top, rest) = split_at_first(path, b'/')?;
     if top.eq_ignore_ascii_case(UNNAMED) {

@@ -60,9 +60,8 @@ impl Naming {
         let (mut batch, mut matches) = (Batch::default(), 0);
         let outcome = source(&mut |name| {
             batch.push(name);
-            // It may be a path as arcfs shows it, with a name inside `@shaders` or before `@self`.
             if name.contains(&b'@') {
-                hashed::identify(name).name.inspect(|meant| batch.push(meant));
+                hashed::name_within(name).inspect(|within| batch.push(within));
             }
             if batch.names.len() >= Batch::SIZE {
                 matches += self.take_batch(volume, &mut batch);

@@ -53,6 +53,7 @@ fn an_extracted_folder_or_a_listing_names_its_volume_again() {
     for source in ["--names out", "--names list", "--names backslashes", "--overlay out"] {
         assert_eq!(s.ok(&format!("arcfs ls res {source}")).out, listing, "{source}");
     }
+    s.ok("tr a-z A-Z < list > upper; arcfs info res --names upper").prints("13 of 13 named");
 }
 
 #[test]
@@ -99,7 +100,12 @@ fn a_list_is_read_as_people_save_it() {
     s.write("list", &utf16(u16::to_le_bytes)[2..]);
     s.refuses("arcfs ls res --names list", "byte order mark");
     s.write("list", b"project/\xe9\n");
-    s.ok("arcfs ls res --names list").says("UTF-8");
+    s.ok("arcfs ls res --names list").says("list: not all UTF-8");
+    s.refuses("arcfs ls res --names list --strict", "list: not all UTF-8");
+    s.write("list", &utf16(u16::to_le_bytes)[..41]);
+    s.ok("arcfs ls res --names list").says("list: not all UTF-16LE");
+    s.write("list", "");
+    s.ok("arcfs ls res --names list --strict").says("list: none of its names is in res");
     s.refuses("arcfs ls res --names nowhere", "nowhere");
 }
 

@@ -300,9 +300,12 @@ fn a_folder_that_becomes_a_volume_says_how_to_pack_its_files_again() {
     s.write("res/a", "1");
     s.ok("arcfs pack res res/ --format volume").says("write loose:res");
     s.write("res/a", "2");
+    s.ok("arcfs pack res res --format volume").prints("up to date").says("write loose:res");
     assert_eq!(s.ok("arcfs pack loose:res res --format volume").err, "");
     assert_eq!(s.ok("arcfs ls res; arcfs cat res a").out, "a\n2");
-    assert_eq!(s.ok("arcfs pack res res --format volume").err, "");
+    assert_eq!(s.ok("rm res/a; arcfs pack res res --format volume").err, "");
+    s.ok("arcfs pack res res --format volume --no-names").says("graphics.namesym: is left");
+    s.refuses("arcfs pack res res --format volume --no-names --strict", "graphics.namesym");
 }
 
 #[test]
