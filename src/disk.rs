@@ -38,7 +38,7 @@ pub trait Observer: Send + Sync {
 }
 
 /// A mount point, and a way to what lies beneath the mount.
-pub struct Cover {
+pub struct CoveredFolder {
     pub real: PathBuf,
     /// Opened before mounting.
     pub beneath: File,
@@ -46,12 +46,12 @@ pub struct Cover {
 
 #[derive(Default)]
 pub struct Disk {
-    pub cover: Option<Arc<Cover>>,
+    pub cover: Option<Arc<CoveredFolder>>,
     pub observer: Option<Arc<dyn Observer>>,
 }
 
 /// The real paths on which the meaning of a path depends: each link met, and where it ended.
-pub type Trail = Vec<PathBuf>;
+pub type VisitedPaths = Vec<PathBuf>;
 
 impl Disk {
     pub fn is_covered(&self, real: &Path) -> bool {
@@ -100,12 +100,16 @@ impl Disk {
         fs::read_dir(self.reach(real))
     }
 
-    /// The real path of `path`. The trail grows even on failure, so that a dangling link is
+    /// The real path of `path`. The visited grows even on failure, so that a dangling link is
     /// noticed when its target appears.
-    pub fn resolve(&self, path: &Path, trail: &mut Trail) -> io::Result<(PathBuf, Metadata)> {
+    pub fn resolve(
+        &self,
+        path: &Path,
+        visited: &mut VisitedPaths,
+    ) -> io::Result<(PathBuf, Metadata)> {
         let mut real = PathBuf::new();
-        let walked = self.walk(&mut real, &std::path::absolute(path)?, trail, &mut 0);
-        trail.push(real.clone());
+        let walked = self.walk(&mut real, &std::path::absolute(path)?, visited, &mut 0);
+        visited.push(real.clone());
         let mut metadata = walked.and_then(|()| self.metadata(&real))?;
         if let Some(parent) = real.parent().filter(|_| metadata.is_file()) {
             self.watch(parent, Interest::Contents);
@@ -118,7 +122,7 @@ impl Disk {
         &self,
         real: &mut PathBuf,
         rest: &Path,
-        trail: &mut Trail,
+        visited: &mut VisitedPaths,
         links: &mut usize,
     ) -> io::Result<()> {
         for part in rest.components() {
@@ -135,9 +139,9 @@ impl Disk {
                             return Err(io::Error::other("a loop of symbolic links"));
                         }
                         let target = fs::read_link(self.reach(real))?;
-                        trail.push(real.clone());
+                        visited.push(real.clone());
                         real.pop();
-                        self.walk(real, &target, trail, links)?;
+                        self.walk(real, &target, visited, links)?;
                     }
                 }
             }
@@ -146,8 +150,8 @@ impl Disk {
     }
 
     /// Opens the regular file that `path` leads to.
-    pub fn open(&self, path: &Path, trail: &mut Trail) -> Result<Source> {
-        let (real, metadata) = self.resolve(path, trail).at(path)?;
+    pub fn open(&self, path: &Path, visited: &mut VisitedPaths) -> Result<Source> {
+        let (real, metadata) = self.resolve(path, visited).at(path)?;
         if !metadata.is_file() {
             return Err(crate::Error::unsupported("not a regular file").at(path));
         }
@@ -179,7 +183,7 @@ impl Disk {
 
 /// Opens a regular file that lies under no mount of ours, and needs no watching.
 pub fn open(path: &Path) -> Result<Source> {
-    Disk::default().open(path, &mut Trail::new())
+    Disk::default().open(path, &mut VisitedPaths::new())
 }
 
 /// The real path of something that need not exist yet. A dead mount on it is not touched.

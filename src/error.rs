@@ -4,7 +4,7 @@ use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::path::{Escaped, shown};
+use crate::path::{Escaped, escaped};
 
 /// The result of anything that reads a source.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -101,7 +101,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { file, entry, cause, .. } = &*self.0;
         if let Some(file) = file {
-            write!(f, "{}: ", shown(file))?;
+            write!(f, "{}: ", escaped(file))?;
         }
         // A loose file's own path says which entry it is.
         let is_said = |entry: &[u8]| {

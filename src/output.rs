@@ -27,12 +27,12 @@ impl Drop for MadeFolders {
 }
 
 /// A folder that paths from an archive are written into, and never out of.
-pub struct Enclosure {
+pub struct OutputFolder {
     root: PathBuf,
     checked: HashSet<Vec<u8>>,
 }
 
-impl Enclosure {
+impl OutputFolder {
     pub fn new(root: &Path) -> Self {
         Self { root: root.into(), checked: HashSet::default() }
     }

@@ -161,7 +161,7 @@ pub fn text(name: &[u8]) -> String {
 /// Shows a name on one line, with nothing in it that a terminal would act on.
 pub struct Escaped<'a>(pub &'a [u8]);
 
-pub fn shown(path: &Path) -> Escaped<'_> {
+pub fn escaped(path: &Path) -> Escaped<'_> {
     Escaped(bytes(path))
 }
 

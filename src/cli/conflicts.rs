@@ -26,7 +26,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let stack = self.reading.open(self.stacking.layers(&self.layers)?)?;
-        let report = conflicts::survey(&stack);
+        let report = conflicts::find(&stack);
         let is_base = |number| stack.game().map_or(number == 0, |game| number == game + 1);
         self.style.report(&report, |out, report| write(out, report, is_base))?;
         Ok(super::conclude(&report.errors, true))

@@ -5,7 +5,7 @@ use super::sources::{Reading, Stacking};
 use super::{logging, print};
 use crate::error::{Error, Result};
 use crate::inspect::extract::extract;
-use crate::path::shown;
+use crate::path::escaped;
 
 /// Copy files out to a folder
 ///
@@ -55,7 +55,7 @@ impl Args {
         let status = super::conclude(&errors, report.unmatched.is_empty());
         let (files, size) =
             (print::count(report.files, "file", "files"), print::size(report.bytes));
-        log::info!("extracted {files} ({size}) to {}", shown(folder));
+        log::info!("extracted {files} ({size}) to {}", escaped(folder));
         Ok(status)
     }
 }

@@ -67,7 +67,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let size = select::measure(&mut items)?;
     job.progress.set_length(size);
     volumes::arrange(&mut items);
-    let describe = |item| Artifact::new(item).map_err(|error| item.blame(error));
+    let describe = |item| Artifact::new(item).map_err(|error| item.name_in(error));
     let artifacts = items.par_iter().map(describe).collect::<Result<Vec<_>>>()?;
 
     let (mut list, mut missing, mut slots) = (String::new(), Vec::new(), 0..);

@@ -96,7 +96,7 @@ impl Copier<'_> {
         let copy = |buffer: &mut Vec<u8>, (start, run): (u64, Range<usize>)| {
             let hashes = match &items[run.clone()] {
                 [item] if item.size > RUN_SIZE => {
-                    self.stream(item, start).map(|hash| vec![hash]).map_err(|e| item.blame(e))
+                    self.stream(item, start).map(|hash| vec![hash]).map_err(|e| item.name_in(e))
                 }
                 items => self.together(items, start, buffer),
             };
@@ -110,7 +110,7 @@ impl Copier<'_> {
 
     fn together(self, items: &[Item], start: u64, buffer: &mut Vec<u8>) -> Result<Vec<u128>> {
         buffer.clear();
-        let append = |item: &Item| self.append(item, buffer).map_err(|error| item.blame(error));
+        let append = |item: &Item| self.append(item, buffer).map_err(|error| item.name_in(error));
         let hashes = items.iter().map(append).collect::<Result<_>>()?;
         self.sink.write_at(start, buffer)?;
         self.progress.inc(items.iter().map(|item| item.size).sum());

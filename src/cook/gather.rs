@@ -12,7 +12,7 @@ use super::{Job, Target};
 use crate::disk::{self, Disk};
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Layer, Payload, read_text};
-use crate::path::{self, shown};
+use crate::path::{self, escaped};
 use crate::volume::{NameHash, artifact, hashed, shaders};
 
 /// `None` if the request is not to gather.
@@ -63,7 +63,7 @@ fn artifacts_of(job: &Job, layer: &Layer) -> Result<Option<Vec<PathBuf>>> {
         let lines = artifact::parse_list(&read_text(&Disk::default(), &list)?).at(&list)?;
         let resolve = |line: &String| root.real.join(line).canonicalize().at(&root.real.join(line));
         let paths = lines.iter().map(resolve).collect::<Result<_>>();
-        return paths.map(Some).map_err(|error| error.hint(format!("{} lists it", shown(&list))));
+        return paths.map(Some).map_err(|error| error.hint(format!("{} lists it", escaped(&list))));
     }
     let (mut paths, mut has_others) = (Vec::new(), false);
     root.visit(b"", &mut |path, file| {
@@ -105,7 +105,7 @@ fn merge(first: &mut Item, second: Item) -> Result<()> {
         return Ok(());
     }
     if first.hash() != NameHash::of(shaders::INDEX_PATH) {
-        let cause = format!("{} has other content for the same name", shown(theirs.path()));
+        let cause = format!("{} has other content for the same name", escaped(theirs.path()));
         return Err(Error::refused(cause).at(ours.path()).about(&first.path));
     }
     let parse = |payload: &Payload| {

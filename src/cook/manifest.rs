@@ -20,7 +20,7 @@ const VERSION: u32 = 1;
 pub struct Manifest {
     arcfs_manifest: u32,
     pub options: Settings,
-    pub output: Mark,
+    pub output: StoredStamp,
     /// The output may be the only copy of its files.
     pub pruned: bool,
     pub files: Vec<Record>,
@@ -37,7 +37,7 @@ pub struct Settings {
 
 /// A `Stamp`, with times in nanoseconds since 1970.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct StoredStamp {
     size: u64,
     mtime: i64,
     pub ctime: i64,
@@ -48,7 +48,7 @@ pub struct Mark {
 pub struct Record {
     /// The path; for a pak, whose purpose is to hide names, a hash of it.
     pub id: String,
-    pub source: Mark,
+    pub source: StoredStamp,
     /// Of the content as it was packed.
     pub size: u64,
     pub hash: String,
@@ -66,7 +66,7 @@ pub fn is_named_like_one(path: &[u8]) -> bool {
 }
 
 impl Manifest {
-    pub fn new(request: &Request, output: Mark, pruned: bool, files: Vec<Record>) -> Self {
+    pub fn new(request: &Request, output: StoredStamp, pruned: bool, files: Vec<Record>) -> Self {
         Self { arcfs_manifest: VERSION, options: Settings::of(request), output, pruned, files }
     }
 
@@ -74,7 +74,7 @@ impl Manifest {
     pub fn read(output: &Path) -> Option<Self> {
         let manifest: Self =
             serde_json::from_str(&read_text(&Disk::default(), &path_for(output)).ok()?).ok()?;
-        let now = Mark::of(&Stamp::of(&output.metadata().ok()?));
+        let now = StoredStamp::of(&Stamp::of(&output.metadata().ok()?));
         (manifest.arcfs_manifest == VERSION && manifest.output == now).then_some(manifest)
     }
 
@@ -96,7 +96,7 @@ impl Settings {
     }
 }
 
-impl Mark {
+impl StoredStamp {
     pub fn of(stamp: &Stamp) -> Self {
         let mtime = match stamp.modified.duration_since(UNIX_EPOCH) {
             Ok(after) => after.as_nanos() as i64,

@@ -7,12 +7,12 @@ mod artifacts;
 mod copy;
 mod gather;
 mod manifest;
-mod promote;
 mod prune;
 mod publish;
 mod select;
 mod single;
 mod statics;
+mod swap;
 #[cfg(test)]
 mod tests;
 mod volumes;
@@ -192,7 +192,7 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     let _lock = publish::lock(folder)?;
     // This comes first, since the output may be one of the sources.
     if request.target == Target::Volume {
-        promote::recover(folder, &request.volume_name())?;
+        swap::recover(folder, &request.volume_name())?;
     }
     publish::clear_stage(folder, &request.label(&output))?;
 

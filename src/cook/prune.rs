@@ -10,7 +10,7 @@ use crate::disk;
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Archive, Layer, LooseLayer, Reader};
 use crate::pak::{self, Pak, Pepper};
-use crate::path::{self, Escaped, shown};
+use crate::path::{self, Escaped, escaped};
 
 fn sole_folder<'a>(job: &Job<'a>) -> Option<&'a LooseLayer> {
     match job.stack.layers() {
@@ -70,7 +70,7 @@ pub fn prune(job: &Job, items: &[Item], records: &[Record]) -> Result<usize> {
         if own_path.as_ref() != Ok(&item.path) {
             log::warn!("{}: kept, since it is reached through a link", Escaped(&item.path));
         } else if !is_as_packed(file) {
-            log::warn!("{}: kept, since it has changed since it was packed", shown(&file.real));
+            log::warn!("{}: kept, since it has changed since it was packed", escaped(&file.real));
         } else {
             publish::remove(&file.real)?;
             deleted += 1;
@@ -98,7 +98,7 @@ fn read_back(job: &Job, items: &[Item], records: &[Record]) -> Result<()> {
         let stored =
             entries.get(&Some(&item.path[..])).map(|&entry| archive.open(entry)?.content_hash());
         let is_same =
-            stored.transpose().map_err(|error| item.blame(error))?.map(manifest::hex).as_ref()
+            stored.transpose().map_err(|error| item.name_in(error))?.map(manifest::hex).as_ref()
                 == Some(&record.hash);
         ensure!(is_same, corrupt, "it does not hold '{}' as that was packed", Escaped(&item.path));
         Ok(())

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::copy::Sink;
 use crate::disk;
 use crate::error::{At, Result};
-use crate::path::{self, shown};
+use crate::path::{self, escaped};
 
 const STAGE: &str = ".arcfs-stage";
 pub const BACKUP: &str = ".arcfs-backup";
@@ -58,7 +58,7 @@ pub fn lock(folder: &Path) -> Result<Option<File>> {
     match handle.try_lock() {
         Ok(()) => {}
         Err(TryLockError::WouldBlock) => {
-            log::info!("{}: waiting for another pack to finish", shown(folder));
+            log::info!("{}: waiting for another pack to finish", escaped(folder));
             handle.lock().at(folder)?;
         }
         Err(TryLockError::Error(error)) => return Err(error).at(folder),

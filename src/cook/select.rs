@@ -47,7 +47,7 @@ impl Item {
     }
 
     /// Names the entry in an error.
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn name_in(&self, error: Error) -> Error {
         error.about(&self.path)
     }
 
@@ -88,7 +88,7 @@ pub fn measure(items: &mut [Item]) -> Result<u64> {
             Origin::Artifact(.., span) => Ok(span.size),
             _ => item.open().map(|payload| payload.size()),
         };
-        item.size = size.map_err(|error| item.blame(error))?;
+        item.size = size.map_err(|error| item.name_in(error))?;
         Ok::<_, Error>(())
     })?;
     let total = items.iter().try_fold(0u64, |total, item| total.checked_add(item.size));

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use rayon::prelude::*;
 
 use super::copy::{Copier, Sink};
-use super::manifest::{self, Manifest, Mark, Record, Settings};
+use super::manifest::{self, Manifest, Record, Settings, StoredStamp};
 use super::publish::{self, Stage};
 use super::select::{self, Item};
 use super::{Done, Job, Target, prune};
@@ -24,10 +24,10 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
         prune::check_request(job)?;
     }
     let was_whole_elsewhere = old.as_ref().is_some_and(|old| !old.pruned);
-    let marks: Vec<Mark> = items.iter().filter_map(Mark::of_item).collect();
+    let stamps: Vec<StoredStamp> = items.iter().filter_map(StoredStamp::of_item).collect();
 
     let current = old.filter(|old| !request.force && old.options == Settings::of(request));
-    let current = current.map(|old| confirm(job, old, &items, &marks)).transpose()?.flatten();
+    let current = current.map(|old| confirm(job, old, &items, &stamps)).transpose()?.flatten();
     let up_to_date = current.is_some();
     let mut stage = None;
     let (mut manifest, mut is_saved) = match current {
@@ -43,8 +43,8 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
                     if archive.sources()[0].stamp().same_file(&output))
             };
             let pruned = !was_whole_elsewhere && items.iter().any(is_from_output);
-            let records = build(job, &mut items, &marks, &mut stage)?;
-            let output = Mark::of(&Stamp::of(&output.metadata().at(output)?));
+            let records = build(job, &mut items, &stamps, &mut stage)?;
+            let output = StoredStamp::of(&Stamp::of(&output.metadata().at(output)?));
             (Manifest::new(request, output, pruned, records), false)
         }
     };
@@ -63,12 +63,12 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
 }
 
 /// The manifest, if the output holds just these items, and whether it needs no saving. Only the
-/// files whose marks have changed are read.
+/// files whose stamps have changed are read.
 fn confirm(
     job: &Job,
     mut old: Manifest,
     items: &[Item],
-    marks: &[Mark],
+    stamps: &[StoredStamp],
 ) -> Result<Option<(Manifest, bool)>> {
     let same_path = |(record, item): (&Record, &Item)| {
         record.id == manifest::id(job.request.target, &item.path)
@@ -77,9 +77,9 @@ fn confirm(
         return Ok(None);
     }
     let touched: Vec<usize> =
-        (0..items.len()).filter(|&at| old.files[at].source != marks[at]).collect();
+        (0..items.len()).filter(|&at| old.files[at].source != stamps[at]).collect();
     if !touched.is_empty() {
-        outwait_the_clock(marks);
+        outwait_the_clock(stamps);
         let differs = |&at: &usize| -> Result<bool> {
             let (record, payload) = (&old.files[at], items[at].open()?);
             Ok(payload.size() != record.size
@@ -89,15 +89,15 @@ fn confirm(
         if touched.par_iter().any(|at| differs(at).unwrap_or(true)) {
             return Ok(None);
         }
-        touched.iter().for_each(|&at| old.files[at].source = marks[at]);
+        touched.iter().for_each(|&at| old.files[at].source = stamps[at]);
     }
     Ok(Some((old, touched.is_empty())))
 }
 
 /// A second edit within one tick of the clock leaves a file's times as they are. Reading it only
 /// after that tick makes sure that the content on record is the last that had these times.
-fn outwait_the_clock(marks: &[Mark]) {
-    let newest = marks.iter().map(|mark| mark.ctime.max(0) as u64).max().unwrap_or(0);
+fn outwait_the_clock(stamps: &[StoredStamp]) {
+    let newest = stamps.iter().map(|mark| mark.ctime.max(0) as u64).max().unwrap_or(0);
     let safe = UNIX_EPOCH + Duration::from_nanos(newest) + CLOCK_TICK;
     std::thread::sleep(safe.duration_since(SystemTime::now()).unwrap_or_default().min(CLOCK_TICK));
 }
@@ -106,11 +106,11 @@ fn outwait_the_clock(marks: &[Mark]) {
 fn build(
     job: &Job,
     items: &mut [Item],
-    marks: &[Mark],
+    stamps: &[StoredStamp],
     stage: &mut Option<Stage>,
 ) -> Result<Vec<Record>> {
     let Job { request, output, folder, progress, .. } = *job;
-    outwait_the_clock(marks);
+    outwait_the_clock(stamps);
     progress.set_length(select::measure(items)?);
     let plan = (request.target == Target::Pak).then(|| plan_pak(job, items)).transpose()?;
 
@@ -140,13 +140,13 @@ fn build(
     staged.publish()?;
     publish::sync_folder(folder)?;
 
-    let record = |((item, &source), hash): ((&Item, &Mark), u128)| Record {
+    let record = |((item, &source), hash): ((&Item, &StoredStamp), u128)| Record {
         id: manifest::id(request.target, &item.path),
         source,
         size: item.size,
         hash: manifest::hex(hash),
     };
-    Ok(items.iter().zip(marks).zip(hashes).map(record).collect())
+    Ok(items.iter().zip(stamps).zip(hashes).map(record).collect())
 }
 
 fn plan_pak(job: &Job, items: &[Item]) -> Result<pak::writer::Plan> {

@@ -15,16 +15,16 @@ use super::{Done, Job};
 use crate::disk;
 use crate::error::{Result, ensure};
 use crate::layer::Layer;
-use crate::output::Enclosure;
+use crate::output::OutputFolder;
 use crate::pak::{self, Pepper, container};
 use crate::path::{self, Escaped};
 
 pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let size = select::measure(&mut items)?;
     job.progress.set_length(size);
-    let mut enclosure = Enclosure::new(job.folder);
+    let mut output = OutputFolder::new(job.folder);
     let plan = |item: &Item| {
-        plan(job, item, &enclosure.join(&item.path)?).map_err(|error| item.blame(error))
+        plan(job, item, &output.join(&item.path)?).map_err(|error| item.name_in(error))
     };
     let plans = items.par_iter().map(plan).collect::<Result<Vec<_>>>()?;
     let work: Vec<_> =
@@ -38,7 +38,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     job.progress.set_length(work.iter().map(|(item, _)| item.size).sum());
     let stage = Stage::new(job)?;
     let write = |(number, &(item, Plan { wrap })): (usize, &(&Item, Plan))| {
-        let draft = stage.start(number, enclosure.join(&item.path)?)?;
+        let draft = stage.start(number, output.join(&item.path)?)?;
         #[cfg(unix)]
         if let Some(file) = item.file().and_then(|file| file.loose()) {
             // A game's executable must stay one. A file system with no modes needs none.
@@ -52,7 +52,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let staged = work.par_iter().enumerate().map(write).collect::<Result<Vec<Staged>>>()?;
     select::ensure_unchanged(&items)?;
     for (item, _) in &work {
-        let target = enclosure.place(&item.path)?;
+        let target = output.place(&item.path)?;
         ensure!(!target.is_dir(), refused, "a folder is where '{}' must go", Escaped(&item.path));
     }
 

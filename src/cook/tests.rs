@@ -108,7 +108,7 @@ fn fail_each_step(target: Target, old: &Files, new: &Files) {
                 // A volume caught in mid-promotion must not open as a mixture, and comes back.
                 let caught = contents(&request, &all).unwrap_or_default();
                 assert!([old, new, &Files::new()].contains(&&caught), "step {step}");
-                promote::recover(&request.output, "graphics").unwrap();
+                swap::recover(&request.output, "graphics").unwrap();
             }
             let found = contents(&request, &all).unwrap();
             if target == Target::Static {

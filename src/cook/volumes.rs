@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use super::copy::{self, Copier, Sink};
 use super::publish::{self, Draft, Stage};
 use super::select::{self, Item, Origin};
-use super::{Done, Job, leads_to, promote};
-use crate::disk::{self, Disk, Trail};
+use super::{Done, Job, leads_to, swap};
+use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Spec, Warning};
 use crate::path;
-use crate::volume::segments::{self, Shelf};
+use crate::volume::segments::{self, SegmentFolder};
 use crate::volume::writer::{self, Plan};
 use crate::volume::{Volume, VolumeId, canonical, hashed, namesym};
 
@@ -24,12 +24,14 @@ fn namesym_path(folder: &Path, name: &str) -> PathBuf {
 
 /// The volume's segments, with strays past a gap, which `count` new ones could join up with.
 fn old_segments(folder: &Path, name: &str, count: usize) -> Result<Vec<PathBuf>> {
-    let (shelf, id) =
-        (Shelf::read(&Disk::default(), folder, &mut Trail::new())?, VolumeId::named(name));
-    Ok(shelf
+    let (listing, id) = (
+        SegmentFolder::read(&Disk::default(), folder, &mut VisitedPaths::new())?,
+        VolumeId::named(name),
+    );
+    Ok(listing
         .numbers(id, count + 16)
         .into_iter()
-        .filter_map(|number| shelf.segment(id, number))
+        .filter_map(|number| listing.segment(id, number))
         .collect())
 }
 
@@ -98,7 +100,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
         fill(&segments)?;
         let new = segments.drafts.into_iter().map(Draft::finish).collect::<Result<Vec<_>>>()?;
         select::ensure_unchanged(&items)?;
-        promote::promote(folder, &name, &old, &new)?;
+        swap::swap_segments(folder, &name, &old, &new)?;
     }
     if let Some(names) = names {
         names.publish()?;
@@ -120,7 +122,7 @@ fn mention_loose_files(job: &Job) -> Result<()> {
             && leads_to(folder, job.output)
             && fs::read_dir(folder).at(folder)?.flatten().any(is_loose)
         {
-            let name = path::shown(folder);
+            let name = path::escaped(folder);
             log::info!(
                 "{name}: once it holds a volume, only that is read; to pack its loose files again, \
                  write loose:{name}"

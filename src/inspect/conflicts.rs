@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::layer::File;
 use crate::path;
-use crate::tree::{Claim, Claimed, Outcome, Part, Stack};
+use crate::tree::{Candidate, Content, Outcome, Part, Stack};
 
 #[derive(Serialize)]
 pub struct Conflicts {
@@ -40,14 +40,14 @@ pub struct Relation {
     pub layer: String,
 }
 
-struct Survey<'a> {
+struct Collector<'a> {
     stack: &'a Stack,
     report: Conflicts,
     /// Each served file that has another beneath it: its path, itself, and that other.
     covered: Vec<(Vec<u8>, File, File)>,
 }
 
-pub fn survey(stack: &Stack) -> Conflicts {
+pub fn find(stack: &Stack) -> Conflicts {
     let layers = stack.layers().iter().map(|layer| LayerReport {
         path: path::text(path::bytes(layer.path())),
         format: layer.kind(),
@@ -55,21 +55,21 @@ pub fn survey(stack: &Stack) -> Conflicts {
     });
     let report =
         Conflicts { layers: layers.collect(), never_loaded: Vec::new(), errors: Vec::new() };
-    let mut survey = Survey { stack, report, covered: Vec::new() };
-    survey.folder(&stack.root_parts(), b"");
+    let mut collector = Collector { stack, report, covered: Vec::new() };
+    collector.folder(&stack.root_parts(), b"");
 
-    let covered = std::mem::take(&mut survey.covered);
+    let covered = std::mem::take(&mut collector.covered);
     let outcomes: Vec<_> =
         covered.par_iter().map(|(path, top, below)| top.same_content(path, below)).collect();
     for ((path, top, below), outcome) in covered.iter().zip(outcomes) {
-        let relation = survey.relation(path, below.layer());
-        let layer = &mut survey.report.layers[top.layer()];
+        let relation = collector.relation(path, below.layer());
+        let layer = &mut collector.report.layers[top.layer()];
         if matches!(outcome, Ok(true)) { &mut layer.repeats } else { &mut layer.overrides }
             .push(relation);
-        survey.report.errors.extend(outcome.err().map(|error| error.to_string()));
+        collector.report.errors.extend(outcome.err().map(|error| error.to_string()));
     }
 
-    let mut report = survey.report;
+    let mut report = collector.report;
     for LayerReport { adds, overrides, repeats, hides, loses, .. } in &mut report.layers {
         adds.sort();
         [overrides, repeats, hides, loses].into_iter().for_each(|list| list.sort());
@@ -98,61 +98,65 @@ fn never_loaded(stack: &Stack) -> Vec<String> {
     paths
 }
 
-impl Survey<'_> {
+impl Collector<'_> {
     fn relation(&self, path: &[u8], layer: usize) -> Relation {
         Relation { path: path::text(path), layer: self.report.layers[layer].path.clone() }
     }
 
     fn folder(&mut self, parts: &[Part], folder: &[u8]) {
         let rules = self.stack.rules();
-        let mut claims = rules.claims(parts, folder.is_empty() && !self.stack.has_subdir());
-        for rivals in
-            rules.rivals(&mut claims).filter(|rivals| !rules.excludes(folder, rivals[0].name))
+        let mut candidates = rules.candidates(parts, folder.is_empty() && !self.stack.has_subdir());
+        for namesakes in rules
+            .by_name(&mut candidates)
+            .filter(|namesakes| !rules.excludes(folder, namesakes[0].name))
         {
-            let served = match rules.settle(rivals) {
+            let served = match rules.resolve(namesakes) {
                 Outcome::Nothing => None,
                 Outcome::Folder(name, parts) => {
                     self.folder(&parts, &path::join(folder, name));
                     None
                 }
                 Outcome::File(name, file) => {
-                    self.served(path::join(folder, name), file, rivals);
+                    self.served(path::join(folder, name), file, namesakes);
                     Some(file.layer())
                 }
             };
-            for claim in &*rivals {
-                let Some(winner) = claim.lost_to else { continue };
-                let is_replaced = served.is_some() && !claim.is_folder();
-                self.lost(claim, &path::join(folder, claim.name), winner, !is_replaced);
+            for candidate in &*namesakes {
+                let Some(winner) = candidate.lost_to else { continue };
+                let is_replaced = served.is_some() && !candidate.is_folder();
+                self.lost(candidate, &path::join(folder, candidate.name), winner, !is_replaced);
             }
         }
     }
 
-    fn served(&mut self, path: Vec<u8>, file: &File, rivals: &[Claim]) {
-        // The claim that would be served in its place: the first of the highest layer that it beat.
+    fn served(&mut self, path: Vec<u8>, file: &File, namesakes: &[Candidate]) {
+        // The candidate that would be served in its place: the first of the highest layer that it beat.
         let beaten = || {
-            rivals.iter().filter(|it| it.lost_to == Some(file.layer()) && it.layer != file.layer())
+            namesakes
+                .iter()
+                .filter(|it| it.lost_to == Some(file.layer()) && it.layer != file.layer())
         };
         let next = beaten().next_back().and_then(|top| beaten().find(|it| it.layer == top.layer));
-        match next.map(|claim| claim.what) {
-            Some(Claimed::File(below)) => self.covered.push((path, file.clone(), below.clone())),
+        match next.map(|candidate| candidate.what) {
+            Some(Content::File(below)) => self.covered.push((path, file.clone(), below.clone())),
             _ => self.report.layers[file.layer()].adds.push(path::text(&path)),
         }
     }
 
-    /// Records all files at or below a claim that lost.
-    fn lost(&mut self, claim: &Claim, path: &[u8], winner: usize, is_hidden: bool) {
-        if claim.is_folder() {
-            let parts = Vec::from_iter(claim.part());
-            for inner in self.stack.rules().claims(&parts, false) {
+    /// Records all files at or below a candidate that lost.
+    fn lost(&mut self, candidate: &Candidate, path: &[u8], winner: usize, is_hidden: bool) {
+        if candidate.is_folder() {
+            let parts = Vec::from_iter(candidate.part());
+            for inner in self.stack.rules().candidates(&parts, false) {
                 self.lost(&inner, &path::join(path, inner.name), winner, true);
             }
-        } else if !claim.is_whiteout() {
-            let (loses, hides) = (self.relation(path, winner), self.relation(path, claim.layer));
-            self.report.layers[claim.layer].loses.push(loses);
+        } else if !candidate.is_whiteout() {
+            let (loses, hides) =
+                (self.relation(path, winner), self.relation(path, candidate.layer));
+            self.report.layers[candidate.layer].loses.push(loses);
             self.report.layers[winner]
                 .hides
-                .extend((is_hidden && winner != claim.layer).then_some(hides));
+                .extend((is_hidden && winner != candidate.layer).then_some(hides));
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::error::{At, Error, Result};
 use crate::glob::Globs;
 use crate::layer::File;
 use crate::limits::total;
-use crate::output::Enclosure;
+use crate::output::OutputFolder;
 use crate::path;
 use crate::tree::{Node, Stack};
 
@@ -49,19 +49,17 @@ pub fn extract(
     }
 
     std::fs::create_dir_all(folder).at(folder)?;
-    let (mut enclosure, mut errors) = (Enclosure::new(folder), Vec::new());
+    let (mut output, mut errors) = (OutputFolder::new(folder), Vec::new());
     if patterns.is_empty() {
         stack.root().walk(b"", &mut |path, node| {
             errors.extend(
-                matches!(node, Node::Folder(_))
-                    .then(|| enclosure.make_folder(path).err())
-                    .flatten(),
+                matches!(node, Node::Folder(_)).then(|| output.make_folder(path).err()).flatten(),
             );
         });
     }
     let mut jobs: Vec<(&[u8], &File, PathBuf)> = Vec::new();
     for (path, file) in &files {
-        match enclosure.place(path) {
+        match output.place(path) {
             Ok(target) => jobs.push((path, file, target)),
             Err(error) => errors.push(error),
         }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::layer::{Archive, File, Format};
 use crate::limits::total;
-use crate::path::{self, shown};
+use crate::path::{self, escaped};
 use crate::source::Source;
 use crate::tree::Stack;
 use crate::volume::kind;
@@ -175,7 +175,7 @@ pub fn log_naming(stack: &Stack) {
         if let (Some(naming), Some(archive)) = (stack.naming(number), layer.archive()) {
             let (named, entries) = (naming.count(), archive.archive().len());
             let advice = if named < entries { format!("; {HOW_TO_NAME}") } else { String::new() };
-            log::info!("{}: {named} of {entries} named{advice}", shown(layer.path()));
+            log::info!("{}: {named} of {entries} named{advice}", escaped(layer.path()));
         }
     }
 }

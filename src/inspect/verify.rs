@@ -8,13 +8,13 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::disk::{self, Disk, Trail};
+use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layer::{Archive, Checksum, File, LooseFile, Payload, Reader, read_text};
 use crate::limits::total;
 use crate::source::Source;
 use crate::tree::Stack;
-use crate::volume::segments::Shelf;
+use crate::volume::segments::SegmentFolder;
 use crate::volume::{Volume, artifact, shaders};
 use crate::{archive, pak, path};
 
@@ -105,8 +105,10 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
 /// A note, if the volume's folder has segments that are not its own.
 fn other_volumes(stack: &Stack) -> Option<String> {
     let layer = stack.sole_archive()?;
-    let shelf = Shelf::read(&Disk::default(), layer.segment_folder()?, &mut Trail::new()).ok()?;
-    let others = shelf.segment_count().saturating_sub(layer.archive().sources().len());
+    let listing =
+        SegmentFolder::read(&Disk::default(), layer.segment_folder()?, &mut VisitedPaths::new())
+            .ok()?;
+    let others = listing.segment_count().saturating_sub(layer.archive().sources().len());
     let name = layer.volume_name().unwrap_or("one volume");
     (others != 0)
         .then(|| format!("only {name} was checked, not {others} other segment files; see --volume"))
@@ -231,7 +233,7 @@ fn check_list(stack: &Stack, report: &mut Report) {
     for line in lines.map_err(|error| report.failure(Some(name), error)).unwrap_or_default() {
         if stack.find_file(line.as_bytes()).is_none() {
             match disk
-                .open(&stack.layers()[0].path().join(&line), &mut Trail::new())
+                .open(&stack.layers()[0].path().join(&line), &mut VisitedPaths::new())
                 .and_then(check_artifact)
             {
                 Err(error) if error.is_absence() => {

@@ -4,11 +4,11 @@ use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 use super::{ArchiveLayer, Context};
-use crate::disk::{self, Disk, Trail};
+use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::pak;
-use crate::path::{self, Case, shown};
-use crate::volume::segments::Shelf;
+use crate::path::{self, Case, escaped};
+use crate::volume::segments::SegmentFolder;
 
 /// `None` if the game has no archive. As in the engines, one that does not open passes the turn to
 /// the next.
@@ -23,7 +23,7 @@ pub fn find_archive(
             [] => continue,
             [only] => only,
             several => {
-                let list: Vec<_> = several.iter().map(|path| shown(path).to_string()).collect();
+                let list: Vec<_> = several.iter().map(|path| escaped(path).to_string()).collect();
                 let cause = format!("the game could load any of {}", list.join(", "));
                 return Err(Error::refused(cause).hint("give the layers by name").at(folder));
             }
@@ -33,7 +33,7 @@ pub fn find_archive(
                 failures
                     .into_iter()
                     .for_each(|error: Error| context.warn(error.hint("passed over")));
-                log::info!("the game's archive is {}", shown(path));
+                log::info!("the game's archive is {}", escaped(path));
                 return Ok(Some(layer));
             }
             Err(error) => failures.push(error),
@@ -66,7 +66,9 @@ fn candidates(disk: &Disk, folder: &Path) -> Result<Vec<Vec<PathBuf>>> {
     let below = below.filter_map(|(path, _)| Listing::read(disk, path).ok());
     let pak = pak::rules::FILE_NAME.as_bytes();
     let mut res = top.named(b"res");
-    res.retain(|res| Shelf::read(disk, res, &mut Trail::new()).is_ok_and(|at| at.has_segments()));
+    res.retain(|res| {
+        SegmentFolder::read(disk, res, &mut VisitedPaths::new()).is_ok_and(|at| at.has_segments())
+    });
     Ok(vec![
         own,
         cecal(b"game"),
@@ -87,7 +89,7 @@ struct Listing(Vec<(PathBuf, Metadata)>);
 
 impl Listing {
     fn read(disk: &Disk, folder: &Path) -> Result<Self> {
-        let resolve = |path: &Path| disk.resolve(path, &mut Trail::new());
+        let resolve = |path: &Path| disk.resolve(path, &mut VisitedPaths::new());
         let mut entries = Vec::new();
         for entry in disk.list(&resolve(folder).at(folder)?.0).at(folder)? {
             let path = folder.join(entry.at(folder)?.file_name());

@@ -12,7 +12,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::{Changes, Context, File, LooseFile};
-use crate::disk::{self, Trail};
+use crate::disk::{self, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::source::Stamp;
 use crate::{limits, path};
@@ -20,7 +20,7 @@ use crate::{limits, path};
 pub struct LooseLayer {
     path: PathBuf,
     number: usize,
-    trail: Trail,
+    visited: VisitedPaths,
     root: Arc<LooseFolder>,
     /// Why the layer is empty for now.
     trouble: Option<String>,
@@ -41,7 +41,7 @@ pub struct Entry {
     pub name: Arc<[u8]>,
     pub item: Item,
     /// Only a link has one.
-    trail: Option<Arc<Trail>>,
+    visited: Option<Arc<VisitedPaths>>,
 }
 
 #[derive(Clone)]
@@ -62,7 +62,7 @@ pub struct Skipped {
 impl LooseLayer {
     pub fn open(context: &Arc<Context>, path: &Path, number: usize) -> Result<Self> {
         let root = Arc::new(LooseFolder::empty());
-        let mut layer = Self { path: path.into(), number, trail: vec![], root, trouble: None };
+        let mut layer = Self { path: path.into(), number, visited: vec![], root, trouble: None };
         layer.root = layer.scan(context, &Changes::default()).at(path)?;
         Ok(layer)
     }
@@ -70,11 +70,11 @@ impl LooseLayer {
     /// Takes in the changes, and returns whether there were any. A layer that is gone or cannot be
     /// read is empty until it is back.
     pub fn refresh(&mut self, context: &Arc<Context>, changes: &Changes) -> bool {
-        let root = if self.trail.iter().any(|real| changes.touch(real)) {
+        let root = if self.visited.iter().any(|real| changes.touch(real)) {
             let scanned = self.scan(context, changes);
             let trouble = scanned.as_ref().err().map(|error| error.cause().to_owned());
             if let Some(cause) = trouble.as_ref().filter(|_| trouble != self.trouble) {
-                log::warn!("{}: {cause}; the layer is empty for now", path::shown(&self.path));
+                log::warn!("{}: {cause}; the layer is empty for now", path::escaped(&self.path));
             }
             self.trouble = trouble;
             scanned.unwrap_or_else(|_| Arc::new(LooseFolder::empty()))
@@ -87,8 +87,8 @@ impl LooseLayer {
     }
 
     fn scan(&mut self, context: &Arc<Context>, changes: &Changes) -> Result<Arc<LooseFolder>> {
-        self.trail.clear();
-        let (real, metadata) = context.disk.resolve(&self.path, &mut self.trail)?;
+        self.visited.clear();
+        let (real, metadata) = context.disk.resolve(&self.path, &mut self.visited)?;
         if !metadata.is_dir() {
             return Err(Error::unsupported("not a folder"));
         }
@@ -111,13 +111,13 @@ impl LooseLayer {
 
     /// Names the folders that must be watched to notice any change to the layer.
     pub fn folders(&self, name: &mut dyn FnMut(&Path)) {
-        name_folders_above(&self.trail, name);
+        name_folders_above(&self.visited, name);
         self.root.folders(name);
     }
 }
 
-fn name_folders_above(trail: &Trail, name: &mut dyn FnMut(&Path)) {
-    trail.iter().flat_map(|real| real.ancestors().skip(1)).for_each(name);
+fn name_folders_above(visited: &VisitedPaths, name: &mut dyn FnMut(&Path)) {
+    visited.iter().flat_map(|real| real.ancestors().skip(1)).for_each(name);
 }
 
 impl LooseFolder {
@@ -145,7 +145,7 @@ impl LooseFolder {
     fn folders(&self, name: &mut dyn FnMut(&Path)) {
         name(&self.real);
         for entry in &self.entries {
-            entry.trail.iter().for_each(|trail| name_folders_above(trail, name));
+            entry.visited.iter().for_each(|visited| name_folders_above(visited, name));
             if let Item::Folder(folder) = &entry.item {
                 folder.folders(name);
             }
@@ -161,11 +161,11 @@ impl Entry {
             (Item::Skipped(a), Item::Skipped(b)) => Arc::ptr_eq(a, b),
             _ => false,
         };
-        same_item && self.name == other.name && self.trail == other.trail
+        same_item && self.name == other.name && self.visited == other.visited
     }
 
     fn has_links(&self) -> bool {
-        self.trail.is_some() || matches!(&self.item, Item::Folder(folder) if folder.has_links)
+        self.visited.is_some() || matches!(&self.item, Item::Folder(folder) if folder.has_links)
     }
 }
 
@@ -233,7 +233,7 @@ impl<'a> Scan<'a> {
         let (mut entries, mut stale) = (Vec::with_capacity(old.entries.len()), marked.clone());
         for entry in old.entries.iter().filter(|entry| marked.binary_search(&&*entry.name).is_err())
         {
-            if entry.trail.iter().any(|trail| trail.iter().any(|real| changes.touch(real))) {
+            if entry.visited.iter().any(|visited| visited.iter().any(|real| changes.touch(real))) {
                 stale.push(&entry.name);
             } else if let Item::Folder(folder) = &entry.item {
                 entries.push(Entry { item: Item::Folder(self.update(folder)), ..entry.clone() });
@@ -281,23 +281,29 @@ impl<'a> Scan<'a> {
         metadata: io::Result<Metadata>,
         old: Option<&Entry>,
     ) -> Option<Entry> {
-        let (old, mut trail) = (old.map(|old| &old.item), None);
+        let (old, mut visited) = (old.map(|old| &old.item), None);
         let item = match metadata {
-            Ok(link) if link.is_symlink() => match self.follow(&path, trail.insert(Trail::new())) {
-                Ok((real, metadata)) => self.item(real, &metadata, old),
-                Err(cause) => Some(skip(path, cause, false, old)),
-            },
+            Ok(link) if link.is_symlink() => {
+                match self.follow(&path, visited.insert(VisitedPaths::new())) {
+                    Ok((real, metadata)) => self.item(real, &metadata, old),
+                    Err(cause) => Some(skip(path, cause, false, old)),
+                }
+            }
             Ok(metadata) => self.item(path, &metadata, old),
             Err(error) => self.unreadable(path, error, old),
         };
-        Some(Entry { name: path::bytes(name).into(), item: item?, trail: trail.map(Arc::new) })
+        Some(Entry { name: path::bytes(name).into(), item: item?, visited: visited.map(Arc::new) })
     }
 
     /// Where a link leads, or why it is not followed.
-    fn follow(&self, link: &Path, trail: &mut Trail) -> Result<(PathBuf, Metadata), String> {
+    fn follow(
+        &self,
+        link: &Path,
+        visited: &mut VisitedPaths,
+    ) -> Result<(PathBuf, Metadata), String> {
         let disk = &self.context.disk;
-        let resolved = disk.resolve(link, trail);
-        if trail.last().is_some_and(|end| disk.is_covered(end)) && !disk.is_covered(link) {
+        let resolved = disk.resolve(link, visited);
+        if visited.last().is_some_and(|end| disk.is_covered(end)) && !disk.is_covered(link) {
             return Err("a link into the mount".into());
         }
         let (real, metadata) = resolved.map_err(|error| match error {

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::file::Health;
 use super::{Checksum, Context, Payload};
-use crate::disk::{self, Trail};
+use crate::disk::{self, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::pak::container;
 use crate::source::{Source, Stamp};
@@ -74,7 +74,7 @@ impl LooseFile {
     /// The version that is at this file's path now.
     pub fn current(&self) -> Result<Self> {
         let (real, metadata) =
-            self.context.disk.resolve(&self.real, &mut Trail::new()).at(&self.real)?;
+            self.context.disk.resolve(&self.real, &mut VisitedPaths::new()).at(&self.real)?;
         Ok(Self::new(&self.context, self.layer, real, &metadata))
     }
 

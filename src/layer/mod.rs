@@ -2,6 +2,7 @@
 //!
 //! A layer knows what it holds, but nothing of the layers around it.
 
+mod archive_layer;
 mod changes;
 mod file;
 mod foreign;
@@ -11,7 +12,6 @@ mod loose_file;
 mod names;
 mod packed;
 mod payload;
-mod slot;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,6 +19,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+pub use archive_layer::{ArchiveLayer, ArchiveStamps};
 pub use changes::{Change, Changes};
 pub use file::File;
 pub use loose::{Item, LooseFolder, LooseLayer};
@@ -26,13 +27,12 @@ pub use loose_file::LooseFile;
 pub use names::{NameSource, read_text};
 pub use packed::{Archive, Format, Reader};
 pub use payload::{Checksum, Payload};
-pub use slot::{ArchiveLayer, Survey};
 
-use crate::disk::{Disk, Trail};
+use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::pak::Pepper;
 use crate::path;
-use crate::volume::segments::Shelf;
+use crate::volume::segments::SegmentFolder;
 
 /// A source as the user gives it.
 #[derive(Clone, Debug)]
@@ -127,8 +127,9 @@ pub enum Layer {
 impl Layer {
     /// Opens `path` as the layer numbered `number` from the bottom.
     pub fn open(context: &Arc<Context>, path: &Path, number: usize) -> Result<Self> {
-        let (_, metadata) = context.disk.resolve(path, &mut Trail::new()).at(path)?;
-        if metadata.is_dir() && !Shelf::read(&context.disk, path, &mut Trail::new())?.has_segments()
+        let (_, metadata) = context.disk.resolve(path, &mut VisitedPaths::new()).at(path)?;
+        if metadata.is_dir()
+            && !SegmentFolder::read(&context.disk, path, &mut VisitedPaths::new())?.has_segments()
         {
             return LooseLayer::open(context, path, number).map(Self::Loose);
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use memmap2::MmapMut;
 
 use super::{Context, File, LooseLayer};
-use crate::disk::{Disk, Trail};
+use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::source::ReadAt;
 use crate::volume::{Naming, Volume, artifact, namesym, nwb, shaders};
@@ -59,8 +59,8 @@ pub fn gather<'a>(
             log::info!(
                 "{}: none of its names is in {}; give that volume's paths, one a line, or its \
                  asset source folder",
-                path::shown(path),
-                path::shown(volume.path())
+                path::escaped(path),
+                path::escaped(volume.path())
             );
         }
     }
@@ -77,7 +77,7 @@ pub fn gather<'a>(
 }
 
 fn read_file(disk: &Disk, path: &Path) -> Result<MmapMut> {
-    let source = disk.open(path, &mut Trail::new())?;
+    let source = disk.open(path, &mut VisitedPaths::new())?;
     limits::check_name_bytes(source.size()).at(path)?;
     source.read_index(0, source.size()).at(path)
 }
@@ -88,7 +88,7 @@ pub fn read_text(disk: &Disk, path: &Path) -> Result<String> {
 }
 
 fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8])) -> Result<()> {
-    let (real, metadata) = context.disk.resolve(path, &mut Trail::new()).at(path)?;
+    let (real, metadata) = context.disk.resolve(path, &mut VisitedPaths::new()).at(path)?;
     if !metadata.is_dir() {
         return offer_lines(context, path, &read_file(&context.disk, path)?, offer);
     }
@@ -108,7 +108,7 @@ fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8]))
         } else if path::has_extension(&relative, "namesym") {
             offer_lines(context, &file, &read_file(&context.disk, &file)?, offer)?;
         } else if path::has_extension(&relative, "nwba") {
-            let artifact = artifact::read(&context.disk.open(&file, &mut Trail::new())?)?;
+            let artifact = artifact::read(&context.disk.open(&file, &mut VisitedPaths::new())?)?;
             artifact.entries.iter().filter_map(|entry| entry.path.as_deref()).for_each(&mut *offer);
         }
     }

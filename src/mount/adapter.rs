@@ -16,7 +16,7 @@ use nix::unistd::{getgid, getuid};
 
 use super::inodes::Ino;
 use super::prefetch::Prefetch;
-use super::service::{Attributes, Desk, Found, Service};
+use super::service::{Attributes, Found, Service, WorkerBuffers};
 use super::settings::is_without;
 use super::status;
 use crate::path::{self, NAME_MAX};
@@ -27,7 +27,7 @@ const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 const LINE_SIZE: usize = 24;
 const PLUS_LINE_SIZE: usize = 152;
 
-thread_local!(static DESK: RefCell<Desk> = RefCell::default());
+thread_local!(static BUFFERS: RefCell<WorkerBuffers> = RefCell::default());
 
 pub struct Adapter {
     service: Arc<Service>,
@@ -40,7 +40,7 @@ pub struct Adapter {
 
 /// Survives a panic, which would otherwise end the thread. The panic hook logs it, and fuser
 /// answers a request whose reply was dropped with EIO.
-pub fn contain(work: impl FnOnce()) {
+pub fn catch_panic(work: impl FnOnce()) {
     _ = catch_unwind(AssertUnwindSafe(work));
 }
 
@@ -67,7 +67,7 @@ impl Adapter {
     fn serve(&self, request: &Request, answer: impl FnOnce()) {
         // A thread that is fetching ahead has better use for the core.
         let may_poll = !self.service.prefetch.as_ref().is_some_and(Prefetch::is_busy);
-        self.service.crew.serve(request.pid(), may_poll, || contain(answer));
+        self.service.workers.serve(request.pid(), may_poll, || catch_panic(answer));
     }
 
     fn convert(&self, attributes: &Attributes) -> FileAttr {
@@ -117,7 +117,7 @@ impl Filesystem for Adapter {
                     &attributes,
                     Generation(0),
                 );
-                DESK.with_borrow_mut(|desk| self.service.after_lookup(found.ino, desk));
+                BUFFERS.with_borrow_mut(|buffers| self.service.after_lookup(found.ino, buffers));
             }
             // Only as inode 0 is a miss cached.
             Ok(Found { attributes: None, may_cache: true }) => {
@@ -139,7 +139,7 @@ impl Filesystem for Adapter {
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, count: u64) {
-        contain(|| self.service.forget(ours(ino), count));
+        catch_panic(|| self.service.forget(ours(ino), count));
     }
 
     fn getattr(&self, request: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
@@ -191,8 +191,8 @@ impl Filesystem for Adapter {
     ) {
         let reader = request.pid();
         let answer = move |service: &Service| {
-            DESK.with_borrow_mut(|desk| {
-                match service.read(ours(ino), offset, length, reader, desk) {
+            BUFFERS.with_borrow_mut(|buffers| {
+                match service.read(ours(ino), offset, length, reader, buffers) {
                     Ok(bytes) => reply.data(bytes),
                     Err(error) => reply.error(errno(error)),
                 }

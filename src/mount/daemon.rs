@@ -18,14 +18,14 @@ pub enum Side {
 pub struct Server {
     pid: Pid,
     ready: PipeReader,
-    lifeline: PipeWriter,
+    parent_pipe: PipeWriter,
 }
 
 /// The caller, as the server sees it.
 pub struct Caller {
     ready: PipeWriter,
     /// Reaches its end when the caller is gone, if the mount is to go with it.
-    pub(super) lifeline: Option<PipeReader>,
+    pub(super) parent_pipe: Option<PipeReader>,
     /// What the caller had open besides the standard streams.
     inherited: Vec<RawFd>,
 }
@@ -38,15 +38,15 @@ pub fn split(mount_dies_with_caller: bool) -> Result<Side> {
     // That listing's own descriptor is closed by now.
     inherited.retain(|fd| *fd > 2 && fs::read_link(format!("/proc/self/fd/{fd}")).is_ok());
 
-    let (ready, lifeline) = (io::pipe()?, io::pipe()?);
+    let (ready, parent_pipe) = (io::pipe()?, io::pipe()?);
     // SAFETY: the process has one thread, so the child inherits no lock that is held.
     Ok(match unsafe { unistd::fork() }.map_err(io::Error::from)? {
         ForkResult::Parent { child } => {
-            Side::Caller(Server { pid: child, ready: ready.0, lifeline: lifeline.1 })
+            Side::Caller(Server { pid: child, ready: ready.0, parent_pipe: parent_pipe.1 })
         }
         ForkResult::Child => {
-            let lifeline = mount_dies_with_caller.then_some(lifeline.0);
-            Side::Server(Caller { ready: ready.1, lifeline, inherited })
+            let parent_pipe = mount_dies_with_caller.then_some(parent_pipe.0);
+            Side::Server(Caller { ready: ready.1, parent_pipe, inherited })
         }
     })
 }
@@ -67,7 +67,7 @@ impl Server {
 
     /// Has the server unmount, and waits for it to end.
     pub fn stop(self) {
-        drop(self.lifeline);
+        drop(self.parent_pipe);
         // It fails only if the server has been waited for already.
         _ = waitpid(self.pid, None);
     }

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::cookies::Cookies;
 use super::notify::Notice;
-use super::prefetch::Warmth;
+use super::offsets::ListingOffsets;
+use super::prefetch::PrefetchState;
 use crate::layer::File;
 use crate::path::{self, Case};
 use crate::tree::{Folder, Node};
@@ -46,11 +46,11 @@ pub struct FolderInode {
     /// As it was asked for.
     pub path: Arc<[u8]>,
     /// What `stat` reports: the same for all its spellings.
-    pub shown: Ino,
+    pub stat_ino: Ino,
     pub parent: Ino,
     /// Present once it has been listed.
-    pub cookies: Option<Cookies>,
-    pub warmth: Warmth,
+    pub offsets: Option<ListingOffsets>,
+    pub prefetch: PrefetchState,
     subfolders: HashMap<Box<[u8]>, Ino>,
     /// The cached names that are not in its listing: misses, and other spellings.
     spellings: HashSet<Box<[u8]>>,
@@ -59,15 +59,15 @@ pub struct FolderInode {
 }
 
 impl FolderInode {
-    fn new(folder: Arc<Folder>, path: Arc<[u8]>, shown: Ino, parent: Ino) -> Self {
-        let (subfolders, spellings, warmth) = Default::default();
+    fn new(folder: Arc<Folder>, path: Arc<[u8]>, stat_ino: Ino, parent: Ino) -> Self {
+        let (subfolders, spellings, prefetch) = Default::default();
         Self {
             folder,
             path,
-            shown,
+            stat_ino,
             parent,
-            cookies: None,
-            warmth,
+            offsets: None,
+            prefetch,
             subfolders,
             spellings,
             answered: None,
@@ -186,13 +186,13 @@ impl Inodes {
         let numbers = || candidates(FOLDERS, xxh3_64(&self.case.key(&path)));
         let ino = numbers().find(|ino| !self.folders.contains_key(ino)).expect("memory ends first");
         let mut passed = numbers().map_while(|taken| self.folders.get(&taken));
-        let shown = passed
+        let stat_ino = passed
             .find(|other| self.case.same(&other.path, &path))
-            .map_or(ino, |other| other.shown);
+            .map_or(ino, |other| other.stat_ino);
         self.folders
             .entry(parent)
             .and_modify(|parent| _ = parent.subfolders.insert(name.into(), ino));
-        self.folders.insert(ino, FolderInode::new(folder.clone(), path, shown, parent));
+        self.folders.insert(ino, FolderInode::new(folder.clone(), path, stat_ino, parent));
         ino
     }
 

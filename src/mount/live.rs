@@ -12,13 +12,13 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::inodes::Inodes;
 use super::notify::Notice;
-use super::reload::Follower;
+use super::reload::ReloadState;
 use super::watch::Watcher;
 use crate::disk::Observer;
 use crate::error::Result;
 use crate::inspect::trace::{Event, Trace};
 use crate::layer::{Changes, File, Layer};
-use crate::path::{self, shown};
+use crate::path::{self, escaped};
 use crate::tree::Stack;
 
 /// One save is several events. This lets them gather.
@@ -39,13 +39,13 @@ pub struct Live {
 pub struct State {
     pub stack: Stack,
     /// One for each layer; `None` for a loose one.
-    pub followers: Vec<Option<Follower>>,
+    pub reloads: Vec<Option<ReloadState>>,
     next_poll: Instant,
 }
 
 impl State {
     fn deadline(&self, watcher: &Watcher) -> Option<Instant> {
-        let reloads = self.followers.iter().flatten().filter_map(|follower| follower.due);
+        let reloads = self.reloads.iter().flatten().filter_map(|reload| reload.due);
         reloads.chain(watcher.needs_polling().then_some(self.next_poll)).min()
     }
 }
@@ -59,11 +59,10 @@ impl Live {
         trace: Option<Trace>,
         is_eager: bool,
     ) -> Result<Self> {
-        let follow = |layer: &Layer| layer.archive().map(|layer| Follower::new(layer, is_eager));
-        let followers = stack.layers().iter().map(follow).collect();
+        let follow = |layer: &Layer| layer.archive().map(|layer| ReloadState::new(layer, is_eager));
+        let reloads = stack.layers().iter().map(follow).collect();
         let inodes = Mutex::new(Inodes::new(stack.root().clone(), stack.rules().case));
-        let state =
-            Mutex::new(State { stack, followers, next_poll: Instant::now() + POLL_INTERVAL });
+        let state = Mutex::new(State { stack, reloads, next_poll: Instant::now() + POLL_INTERVAL });
         Ok(Self { state, inodes, trace, watcher, notices, alarm: std::io::pipe()?, is_eager })
     }
 
@@ -86,7 +85,7 @@ impl Live {
                 _ = (&self.alarm.0).read(&mut [0; 4096]);
             }
             std::thread::sleep(GATHER);
-            super::adapter::contain(|| self.advance(&mut self.state()));
+            super::adapter::catch_panic(|| self.advance(&mut self.state()));
         }
     }
 
@@ -120,7 +119,7 @@ impl Live {
         if !changes.is_empty() {
             self.refresh(state, &changes);
         }
-        for number in 0..state.followers.len() {
+        for number in 0..state.reloads.len() {
             self.reload(state, number);
         }
         if polls {
@@ -133,10 +132,10 @@ impl Live {
         }
     }
 
-    fn refresh(&self, State { stack, followers, .. }: &mut State, changes: &Changes) {
-        for (layer, follower) in stack.layers().iter().zip(followers) {
-            if let (Layer::Archive(layer), Some(follower)) = (layer, follower) {
-                follower.notice(layer, stack.context(), changes);
+    fn refresh(&self, State { stack, reloads, .. }: &mut State, changes: &Changes) {
+        for (layer, reload) in stack.layers().iter().zip(reloads) {
+            if let (Layer::Archive(layer), Some(reload)) = (layer, reload) {
+                reload.notice(layer, stack.context(), changes);
             }
         }
         let old = stack.root().clone();
@@ -151,28 +150,27 @@ impl Live {
         }
     }
 
-    fn reload(&self, State { stack, followers, .. }: &mut State, number: usize) {
-        let (Layer::Archive(layer), Some(follower)) =
-            (&stack.layers()[number], &mut followers[number])
+    fn reload(&self, State { stack, reloads, .. }: &mut State, number: usize) {
+        let (Layer::Archive(layer), Some(reload)) = (&stack.layers()[number], &mut reloads[number])
         else {
             return;
         };
-        let Some(next) = follower.poll(layer, stack.context()).transpose() else { return };
+        let Some(next) = reload.poll(layer, stack.context()).transpose() else { return };
         let path = layer.path().to_owned();
         match next.and_then(|next| stack.replace(number, next)) {
             Ok(()) => {
-                (follower.reloads, follower.trouble) = (follower.reloads + 1, None);
+                (reload.reloads, reload.trouble) = (reload.reloads + 1, None);
                 self.publish(stack);
-                log::info!("{}: reloaded", shown(&path));
+                log::info!("{}: reloaded", escaped(&path));
                 self.trace.iter().for_each(|trace| trace.record(Event::Reload, path::bytes(&path)));
                 release_memory();
             }
             Err(error) => {
                 let trouble = Some(error.to_string());
-                if follower.trouble != trouble {
+                if reload.trouble != trouble {
                     log::warn!("{error}; keeping what can still be served of the old version");
                 }
-                follower.trouble = trouble;
+                reload.trouble = trouble;
             }
         }
     }
@@ -196,12 +194,7 @@ impl Live {
             .iter()
             .filter_map(Layer::loose)
             .for_each(|layer| layer.folders(&mut need));
-        state
-            .followers
-            .iter()
-            .flatten()
-            .flat_map(|follower| follower.seen.folders())
-            .for_each(need);
+        state.reloads.iter().flatten().flat_map(|reload| reload.seen.folders()).for_each(need);
         self.watcher.sweep(&needed);
     }
 }

@@ -9,25 +9,25 @@
 //!   A notification can wait for a request, so anything else would deadlock.
 
 mod adapter;
-mod cookies;
-mod crew;
+mod affinity;
 pub mod daemon;
-mod forecast;
 mod guard;
 mod inodes;
 mod live;
+mod lookup_read_ahead;
 mod notify;
+mod offsets;
 pub mod point;
 mod prefetch;
+mod read_ahead;
 mod reload;
-mod seating;
 mod server;
 mod service;
 mod settings;
-mod shelf;
 pub mod status;
 pub mod table;
 mod watch;
+mod workers;
 
 pub use server::serve;
 pub use settings::{Cache, Settings, Verify};

@@ -64,17 +64,17 @@ pub struct MountPoint {
 }
 
 /// Keeps other arcfs processes from mounting at one place until it is dropped.
-pub struct Turn(#[expect(dead_code, reason = "held, not used")] Option<UnixDatagram>);
+pub struct MountLock(#[expect(dead_code, reason = "held, not used")] Option<UnixDatagram>);
 
 impl MountPoint {
-    pub fn prepare(given: &Path) -> Result<(Self, Turn)> {
+    pub fn prepare(given: &Path) -> Result<(Self, MountLock)> {
         let real = real_path(given)?;
-        let turn = take_turn(&real);
+        let turn = lock_mount_point(&real);
         while let Some(mounted) = table::at(&real)? {
             if !matches!(probe(&mounted), Server::Dead) {
                 return Err(Error::refused("already mounted; `arcfs unmount` it first").at(given));
             }
-            log::info!("{}: clearing a dead mount", path::shown(given));
+            log::info!("{}: clearing a dead mount", path::escaped(given));
             clear(&mounted).at(given)?;
         }
         if real.exists() && !real.is_dir() {
@@ -85,7 +85,7 @@ impl MountPoint {
 }
 
 /// An abstract socket is a lock that leaves no file and dies with its holder.
-fn take_turn(real: &Path) -> Turn {
+fn lock_mount_point(real: &Path) -> MountLock {
     let name = format!("arcfs-mounting-{:x}", xxhash_rust::xxh3::xxh3_64(path::bytes(real)));
     let bind = || UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?);
     let mut socket = None;
@@ -96,7 +96,7 @@ fn take_turn(real: &Path) -> Turn {
             true
         }
     });
-    Turn(socket)
+    MountLock(socket)
 }
 
 fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) {

@@ -8,11 +8,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::crew::Crew;
+use super::affinity::CpuAffinity;
 use super::inodes::{FolderInode, Ino, Inodes};
 use super::notify::Kernel;
-use super::seating::Seating;
-use super::shelf::{self, Shelf};
+use super::read_ahead::{self, ReadAheadBuffer};
+use super::workers::WorkerPool;
 use crate::layer::File;
 
 /// The bytes that the first job in a folder sends ahead. Each read that still comes doubles them.
@@ -24,7 +24,7 @@ const MOST_LOOKED_AT: usize = 4096;
 
 /// How far one folder has been fetched.
 #[derive(Default)]
-pub struct Warmth {
+pub struct PrefetchState {
     is_listed: bool,
     was_read: bool,
     is_queued: bool,
@@ -65,7 +65,7 @@ pub struct Prefetch {
 
 impl Prefetch {
     pub fn note_listing(&self, folder: Ino, inode: &mut FolderInode) {
-        let is_new = !std::mem::replace(&mut inode.warmth.is_listed, true);
+        let is_new = !std::mem::replace(&mut inode.prefetch.is_listed, true);
         let has_files = inode.folder.len() > inode.folder.subfolders as usize;
         let mut queue = self.queue.lock();
         if is_new
@@ -82,14 +82,15 @@ impl Prefetch {
         file.is_fetched = true;
         let (folder, name) = (file.parent, crate::path::split(&file.path).1.to_vec());
         let Some(inode) = inodes.folder(folder) else { return };
-        let (warmth, mut queue) = (&mut inode.warmth, self.queue.lock());
+        let (prefetch, mut queue) = (&mut inode.prefetch, self.queue.lock());
         // One file alone is no sign that more will be wanted.
-        let is_a_series = std::mem::replace(&mut warmth.was_read, true)
+        let is_a_series = std::mem::replace(&mut prefetch.was_read, true)
             | (queue.last_reader.replace(reader) == Some(reader));
-        if is_a_series && warmth.is_listed && !warmth.is_queued && queue.jobs.len() < MOST_JOBS {
-            warmth.is_queued = true;
-            warmth.budget = (2 * warmth.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
-            let (start, budget) = (inode.folder.names.after(&name), warmth.budget);
+        if is_a_series && prefetch.is_listed && !prefetch.is_queued && queue.jobs.len() < MOST_JOBS
+        {
+            prefetch.is_queued = true;
+            prefetch.budget = (2 * prefetch.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
+            let (start, budget) = (inode.folder.names.after(&name), prefetch.budget);
             queue.helped = Some(reader);
             self.push(&mut queue, Job { step: Step::Store, reader, folder, start, budget });
         }
@@ -106,8 +107,8 @@ impl Prefetch {
     }
 
     /// Does the jobs as they come, for good.
-    pub fn run(&self, inodes: &Mutex<Inodes>, crew: &Crew, kernel: &Kernel) -> ! {
-        let (mut shelf, mut seating) = (Shelf::default(), Seating::new());
+    pub fn run(&self, inodes: &Mutex<Inodes>, workers: &WorkerPool, kernel: &Kernel) -> ! {
+        let (mut ahead, mut affinity) = (ReadAheadBuffer::default(), CpuAffinity::new());
         loop {
             let mut queue = self.queue.lock();
             self.busy.store(!queue.jobs.is_empty(), Ordering::Relaxed);
@@ -116,38 +117,38 @@ impl Prefetch {
             drop(queue);
             match job.step {
                 Step::Prepare => {
-                    seating.arrange(job.reader, None, || self.prepare(&job, inodes, &mut shelf));
+                    affinity.arrange(job.reader, None, || self.prepare(&job, inodes, &mut ahead));
                 }
-                Step::Store => seating.arrange(job.reader, crew.lone_worker(), || {
-                    job.store(inodes, &mut shelf, kernel);
+                Step::Store => affinity.arrange(job.reader, workers.lone_worker(), || {
+                    job.store(inodes, &mut ahead, kernel);
                 }),
             }
         }
     }
 
-    /// Stocks the shelf with the files that would be stored first, until there is another job.
-    fn prepare(&self, job: &Job, inodes: &Mutex<Inodes>, shelf: &mut Shelf) {
-        shelf.clear();
+    /// Stocks the ahead with the files that would be stored first, until there is another job.
+    fn prepare(&self, job: &Job, inodes: &Mutex<Inodes>, ahead: &mut ReadAheadBuffer) {
+        ahead.clear();
         let window = job.window(&mut inodes.lock());
         for (_, file) in window.iter().rev().take_while(|_| self.queue.lock().jobs.is_empty()) {
-            shelf.stock(file);
+            ahead.fill(file);
         }
     }
 }
 
 impl Job {
-    fn store(&self, inodes: &Mutex<Inodes>, shelf: &mut Shelf, kernel: &Kernel) {
+    fn store(&self, inodes: &Mutex<Inodes>, ahead: &mut ReadAheadBuffer, kernel: &Kernel) {
         let window = self.window(&mut inodes.lock());
         // A reader is faster than this thread, and would overtake it and ask for the very files
         // that it is fetching. Starting from the far end, the two meet and repeat no work.
         for (ino, file) in window.into_iter().rev() {
             let is_claimed = self.claim(&mut inodes.lock(), ino, &file) == Some(true);
-            if is_claimed && let Some(content) = shelf.take_or_read(&file) {
+            if is_claimed && let Some(content) = ahead.take_or_read(&file) {
                 kernel.store(ino, content);
             }
         }
         if let Some(inode) = inodes.lock().folder(self.folder) {
-            inode.warmth.is_queued = false;
+            inode.prefetch.is_queued = false;
         }
     }
 
@@ -158,7 +159,7 @@ impl Job {
         };
         let positions = (self.start..folder.len()).chain(0..self.start.min(folder.len()));
         let files = positions.take(MOST_LOOKED_AT).filter_map(|at| folder.child(at).1.file());
-        let wanted = files.filter(|file| shelf::is_small(file)).filter_map(|file| {
+        let wanted = files.filter(|file| read_ahead::is_small(file)).filter_map(|file| {
             let ino = inodes.held(file)?;
             (!inodes.file(ino)?.is_fetched).then_some((ino, file))
         });

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 
 use crate::error::{ErrorKind, Result};
-use crate::layer::{Archive, ArchiveLayer, Change, Changes, Context, Survey};
+use crate::layer::{Archive, ArchiveLayer, ArchiveStamps, Change, Changes, Context};
 
 /// How long an archive must lie still: after a rename, after its writer has closed it, and while a
 /// writer still has it open.
@@ -18,9 +18,9 @@ const IN_DOUBT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(500);
 
 /// Follows one archive layer.
-pub struct Follower {
+pub struct ReloadState {
     /// The latest look at its files.
-    pub seen: Survey,
+    pub seen: ArchiveStamps,
     pub reloads: u64,
     /// Why what is on disk is not what is served.
     pub trouble: Option<String>,
@@ -34,10 +34,10 @@ pub struct Follower {
     is_eager: bool,
 }
 
-impl Follower {
+impl ReloadState {
     pub fn new(layer: &ArchiveLayer, is_eager: bool) -> Self {
         Self {
-            seen: layer.survey().clone(),
+            seen: layer.stamps().clone(),
             reloads: 0,
             trouble: None,
             due: None,
@@ -52,10 +52,10 @@ impl Follower {
         if !self.seen.is_touched_by(changes) {
             return;
         }
-        let survey = layer.survey_now(context);
-        layer.retire_altered(&survey, changes);
-        let mut is_news = survey != self.seen;
-        for (real, change) in survey.writes(changes) {
+        let stamps = layer.stamps_now(context);
+        layer.retire_altered(&stamps, changes);
+        let mut is_news = stamps != self.seen;
+        for (real, change) in stamps.writes(changes) {
             (is_news, self.was_written) = (true, true);
             match change {
                 Change::Writing => self.writers.insert(real.into()),
@@ -63,23 +63,23 @@ impl Follower {
             };
         }
         if is_news {
-            self.start_waiting(layer, survey);
+            self.start_waiting(layer, stamps);
         }
     }
 
-    fn start_waiting(&mut self, layer: &ArchiveLayer, survey: Survey) {
-        self.writers.retain(|writer| survey.real_paths().any(|real| real == writer));
+    fn start_waiting(&mut self, layer: &ArchiveLayer, stamps: ArchiveStamps) {
+        self.writers.retain(|writer| stamps.real_paths().any(|real| real == writer));
         let wait = if !self.writers.is_empty() {
             WHILE_OPEN
         } else if self.is_eager {
             Duration::ZERO
-        } else if layer.is_rewritten_in(&survey) {
+        } else if layer.is_rewritten_in(&stamps) {
             AFTER_CLOSE
         } else {
             AFTER_RENAME
         };
         self.last_change = Instant::now();
-        (self.seen, self.due) = (survey, Some(self.last_change + wait));
+        (self.seen, self.due) = (stamps, Some(self.last_change + wait));
     }
 
     /// The new version, if it is due and ready.
@@ -91,12 +91,12 @@ impl Follower {
         if self.due.take_if(|due| *due <= Instant::now()).is_none() {
             return Ok(None);
         }
-        let survey = layer.survey_now(context);
-        if survey != self.seen {
-            self.start_waiting(layer, survey);
+        let stamps = layer.stamps_now(context);
+        if stamps != self.seen {
+            self.start_waiting(layer, stamps);
             return Ok(None);
         }
-        let next = layer.reopen(context, survey, self.was_written).inspect_err(|error| {
+        let next = layer.reopen(context, stamps, self.was_written).inspect_err(|error| {
             // A lack of descriptors, say, passes with no event.
             if error.kind() != ErrorKind::Corrupt
                 && error.kind() != ErrorKind::Unsupported

@@ -13,7 +13,6 @@ use nix::sys::signal::{SigSet, Signal};
 use parking_lot::Mutex;
 
 use super::adapter::Adapter;
-use super::crew::{Crew, WORKERS};
 use super::daemon::Caller;
 use super::guard;
 use super::live::{self, Live};
@@ -24,12 +23,13 @@ use super::service::Service;
 use super::settings::is_without;
 use super::table::{self, Mounted};
 use super::watch::Watcher;
+use super::workers::{WORKERS, WorkerPool};
 use super::{Cache, Settings};
-use crate::disk::{Cover, Disk};
+use crate::disk::{CoveredFolder, Disk};
 use crate::error::{At, Error, Result};
 use crate::inspect::trace::Trace;
 use crate::layer::Layer;
-use crate::path::shown;
+use crate::path::escaped;
 use crate::tree::{Options, Stack};
 
 /// Enough for the deepest tree that the limits allow.
@@ -37,13 +37,13 @@ const STACK_SIZE: usize = 16 << 20;
 
 /// What must be undone when the server ends, however that comes about.
 #[derive(Default)]
-struct Traces {
+struct Cleanup {
     point: Option<MountPoint>,
     mounted: Option<Mounted>,
     kernel: Option<Arc<Kernel>>,
 }
 
-impl Traces {
+impl Cleanup {
     fn undo(&mut self) {
         self.kernel.take().inspect(|kernel| kernel.close());
         // After a lazy unmount, another server may have the place by now.
@@ -66,13 +66,13 @@ pub fn serve(
     mut caller: Option<Caller>,
     on_ready: impl FnOnce(),
 ) -> Result<()> {
-    let traces = Arc::new(Mutex::new(Traces::default()));
+    let cleanup = Arc::new(Mutex::new(Cleanup::default()));
     let end_after = |name, wait: Box<dyn FnOnce() + Send>| {
-        let traces = traces.clone();
+        let cleanup = cleanup.clone();
         spawn(name, move || {
             wait();
-            let mut traces = traces.lock();
-            traces.undo();
+            let mut cleanup = cleanup.lock();
+            cleanup.undo();
             std::process::exit(0)
         })
     };
@@ -80,11 +80,11 @@ pub fn serve(
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM].into_iter().chain(hangup));
     signals.thread_block().map_err(io::Error::from)?;
     end_after("signals", Box::new(move || _ = signals.wait()))?;
-    if let Some(mut lifeline) = caller.as_mut().and_then(|caller| caller.lifeline.take()) {
-        end_after("lifeline", Box::new(move || _ = lifeline.read_exact(&mut [0])))?;
+    if let Some(mut parent_pipe) = caller.as_mut().and_then(|caller| caller.parent_pipe.take()) {
+        end_after("parent_pipe", Box::new(move || _ = parent_pipe.read_exact(&mut [0])))?;
     }
 
-    let outcome = start(options, settings, mount_point, &traces).and_then(|session| {
+    let outcome = start(options, settings, mount_point, &cleanup).and_then(|session| {
         // Its own clean-up, which knows less than ours, finds nothing left to do.
         let session = thread::Builder::new().spawn(|| session.run())?;
         caller.map(Caller::release).transpose()?;
@@ -94,7 +94,7 @@ pub fn serve(
             .unwrap_or_else(|_| Err(io::Error::other("the session panicked")))
             .at(mount_point)
     });
-    traces.lock().undo();
+    cleanup.lock().undo();
     outcome
 }
 
@@ -106,21 +106,21 @@ fn start(
     options: Options,
     settings: Settings,
     given: &Path,
-    traces: &Mutex<Traces>,
+    cleanup: &Mutex<Cleanup>,
 ) -> Result<Session<Adapter>> {
     let (point, _turn) = MountPoint::prepare(given)?;
-    let real = traces.lock().point.insert(point).real.clone();
+    let real = cleanup.lock().point.insert(point).real.clone();
     let (service, notices) = load(options, settings, &real)?;
 
     // A signal now waits until there is a mount on record to take away.
-    let mut traces = traces.lock();
+    let mut cleanup = cleanup.lock();
     let session = mount(&service, &real).at(given)?;
-    service.crew.attach(session.as_fd().try_clone_to_owned()?);
-    traces.mounted = table::at(&real)?;
+    service.workers.attach(session.as_fd().try_clone_to_owned()?);
+    cleanup.mounted = table::at(&real)?;
     // It is opened now, since after an unmount its number may be another mount's.
-    let abort_switch = traces.mounted.as_ref().map(guard::abort_switch);
+    let abort_switch = cleanup.mounted.as_ref().map(guard::abort_switch);
     let kernel = Arc::new(Kernel::new(session.notifier(), abort_switch));
-    traces.kernel = Some(kernel.clone());
+    cleanup.kernel = Some(kernel.clone());
 
     let (watched, relay) = (service.clone(), kernel.clone());
     spawn("watch", move || {
@@ -130,7 +130,7 @@ fn start(
     spawn("notify", move || relay.relay(&notices))?;
     spawn("prefetch", move || {
         if let Some(prefetch) = &service.prefetch {
-            prefetch.run(&service.live.inodes, &service.crew, &kernel);
+            prefetch.run(&service.live.inodes, &service.workers, &kernel);
         }
     })?;
     Ok(session)
@@ -142,7 +142,7 @@ pub(super) fn load(
     real: &Path,
 ) -> Result<(Arc<Service>, mpsc::Receiver<Vec<Notice>>)> {
     let watcher = Arc::new(Watcher::new());
-    let cover = Arc::new(Cover { real: real.into(), beneath: File::open(real).at(real)? });
+    let cover = Arc::new(CoveredFolder { real: real.into(), beneath: File::open(real).at(real)? });
     let disk = Disk { cover: Some(cover), observer: Some(watcher.clone()) };
     // In a loose layer, the trace would otherwise record its own growth.
     options.hidden.extend(settings.trace.as_deref().map(crate::disk::real_path).transpose()?);
@@ -163,7 +163,7 @@ pub(super) fn load(
         case: stack.rules().case,
         prefetch: (caches && !is_without("prefetch")).then(Prefetch::default),
         live: Live::new(stack, watcher, sender, trace, !caches)?,
-        crew: Crew::default(),
+        workers: WorkerPool::default(),
         damaged: Mutex::default(),
         settings,
     };
@@ -177,7 +177,7 @@ pub(super) fn mount(service: &Arc<Service>, real: &Path) -> Result<Session<Adapt
         Error::from(error).hint(hint).at(device)
     })?;
     let mut config = Config::default();
-    config.mount_options = service.settings.kernel_options(shown(&service.source).to_string());
+    config.mount_options = service.settings.kernel_options(escaped(&service.source).to_string());
     config.acl = if service.settings.allow_other { SessionACL::All } else { SessionACL::Owner };
     config.n_threads = Some(WORKERS);
     Session::new(Adapter::new(service.clone()), real, &config).map_err(|error| match error.kind() {

@@ -8,12 +8,12 @@ use std::time::SystemTime;
 use nix::errno::Errno;
 use parking_lot::Mutex;
 
-use super::cookies::{self, Cookies};
-use super::crew::Crew;
-use super::forecast::Forecast;
 use super::inodes::{Ino, Inodes, MARKER};
 use super::live::Live;
+use super::lookup_read_ahead::LookupReadAhead;
+use super::offsets::{self, ListingOffsets};
 use super::prefetch::Prefetch;
+use super::workers::WorkerPool;
 use super::{Cache, Settings, Verify};
 use crate::error::{Error, ErrorKind};
 use crate::inspect::trace::Event;
@@ -54,15 +54,15 @@ pub struct Listed<'a> {
 
 /// What one worker keeps from one request to the next.
 #[derive(Default)]
-pub struct Desk {
+pub struct WorkerBuffers {
     buffer: Vec<u8>,
-    forecast: Forecast,
+    after_lookup: LookupReadAhead,
 }
 
 pub struct Service {
     pub live: Live,
     pub settings: Settings,
-    pub crew: Crew,
+    pub workers: WorkerPool,
     pub prefetch: Option<Prefetch>,
     /// What the mount table shows as mounted.
     pub source: PathBuf,
@@ -154,9 +154,9 @@ impl Service {
             Node::Folder(folder) => {
                 // This reply can carry only the spelling's own number. If it is not cached, the
                 // kernel asks `attributes`, and learns the number that all spellings share.
-                let is_shown = inodes.folder(ino).is_some_and(|inode| inode.shown == ino);
+                let has_own_number = inodes.folder(ino).is_some_and(|inode| inode.stat_ino == ino);
                 Attributes {
-                    may_cache: self.caches() && is_shown,
+                    may_cache: self.caches() && has_own_number,
                     ..self.folder_attributes(ino, folder)
                 }
             }
@@ -210,12 +210,12 @@ impl Service {
     }
 
     /// Uses the time after a lookup's answer. Only a lone worker is sure to get the read as well.
-    pub fn after_lookup(&self, ino: Ino, desk: &mut Desk) {
+    pub fn after_lookup(&self, ino: Ino, buffers: &mut WorkerBuffers) {
         if self.prefetch.is_some()
-            && self.crew.lone_worker().is_some()
+            && self.workers.lone_worker().is_some()
             && let Some(file) = self.file(ino)
         {
-            desk.forecast.note_lookup(&file);
+            buffers.after_lookup.note_lookup(&file);
         }
     }
 
@@ -252,8 +252,8 @@ impl Service {
             let folder = self.snapshot(ino)?;
             let mut inodes = self.live.inodes.lock();
             if inodes.answer_from(ino, &folder) {
-                let shown = inodes.folder(ino).map_or(ino, |inode| inode.shown);
-                return Ok(self.folder_attributes(shown, &folder));
+                let stat_ino = inodes.folder(ino).map_or(ino, |inode| inode.stat_ino);
+                return Ok(self.folder_attributes(stat_ino, &folder));
             }
         }
     }
@@ -276,11 +276,11 @@ impl Service {
                 .inodes
                 .lock()
                 .folder(ino)
-                .and_then(|inode| inode.cookies.as_ref())
+                .and_then(|inode| inode.offsets.as_ref())
             {
-                _ if offset < cookies::FIRST.into() => 0,
-                Some(cookies) => cookies.resume(&folder.names, offset),
-                None => Cookies::new(&folder.names).resume(&folder.names, offset),
+                _ if offset < offsets::FIRST.into() => 0,
+                Some(offsets) => offsets.resume(&folder.names, offset),
+                None => ListingOffsets::new(&folder.names).resume(&folder.names, offset),
             };
             let mut room = room.saturating_sub(dots.iter().map(|dot| cost(dot)).sum());
             let fitting = (start..folder.len()).map_while(|at| {
@@ -295,9 +295,10 @@ impl Service {
                 continue;
             }
             let inode = inodes.folder(ino).ok_or(Errno::ESTALE)?;
-            let mut cookies = inode.cookies.take().unwrap_or_else(|| Cookies::new(&folder.names));
-            let own =
-                [ino, inode.parent].map(|ino| inodes.folder(ino).map_or(ino, |inode| inode.shown));
+            let mut offsets =
+                inode.offsets.take().unwrap_or_else(|| ListingOffsets::new(&folder.names));
+            let own = [ino, inode.parent]
+                .map(|ino| inodes.folder(ino).map_or(ino, |inode| inode.stat_ino));
             for (at, name) in (offset..).zip(dots) {
                 emit(Listed {
                     name,
@@ -313,12 +314,12 @@ impl Service {
                 }
                 emit(Listed {
                     name,
-                    next_offset: cookies.after(&folder.names, at).into(),
+                    next_offset: offsets.after(&folder.names, at).into(),
                     attributes,
                 });
             }
             let inode = inodes.folder(ino).ok_or(Errno::ESTALE)?;
-            inode.cookies = Some(cookies);
+            inode.offsets = Some(offsets);
             if keeps && let Some(prefetch) = &self.prefetch {
                 prefetch.note_listing(ino, inode);
             }
@@ -351,7 +352,7 @@ impl Service {
         offset: u64,
         length: u32,
         reader: u32,
-        Desk { buffer, forecast }: &'a mut Desk,
+        WorkerBuffers { buffer, after_lookup }: &'a mut WorkerBuffers,
     ) -> Answer<&'a [u8]> {
         if ino == MARKER {
             return Ok(&[]);
@@ -361,7 +362,7 @@ impl Service {
             self.prefetch.iter().for_each(|prefetch| prefetch.note_read(&mut inodes, ino, reader));
             inodes.file(ino).ok_or(Errno::ESTALE)?.file.clone()
         };
-        if let Some(piece) = forecast.note_read(&file, offset, length) {
+        if let Some(piece) = after_lookup.note_read(&file, offset, length) {
             return Ok(piece);
         }
         let read = file.open().and_then(|payload| {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::inodes::{Ino, ROOT};
-use super::reload::Follower;
+use super::reload::ReloadState;
 use super::service::{Answer, Service};
 use crate::layer::Layer;
 use crate::path;
@@ -101,16 +101,16 @@ pub struct Damage {
 fn report(service: &Service) -> Report {
     let state = service.live.state();
     let stack = &state.stack;
-    let describe = |(layer, follower): (&Layer, &Option<Follower>)| {
-        let trouble = follower.as_ref().and_then(|follower| follower.trouble.as_deref());
+    let describe = |(layer, reload): (&Layer, &Option<ReloadState>)| {
+        let trouble = reload.as_ref().and_then(|reload| reload.trouble.as_deref());
         LayerReport {
             path: path::text(path::bytes(layer.path())),
             format: layer.kind().into(),
-            reloads: follower.as_ref().map_or(0, |follower| follower.reloads),
+            reloads: reload.as_ref().map_or(0, |reload| reload.reloads),
             trouble: trouble.or(layer.loose().and_then(|layer| layer.trouble())).map(Into::into),
         }
     };
-    let layers: Vec<_> = stack.layers().iter().zip(&state.followers).map(describe).collect();
+    let layers: Vec<_> = stack.layers().iter().zip(&state.reloads).map(describe).collect();
 
     // Damage to a version that has been replaced is of no more interest.
     let mut damaged = service.damaged.lock();

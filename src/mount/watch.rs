@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::settings::is_without;
 use crate::disk::{Interest, Observer};
 use crate::layer::{Change, Changes};
-use crate::path::shown;
+use crate::path::escaped;
 
 /// File systems whose content can change with no event: NFS, SMB in three forms, FUSE (which
 /// includes virtiofs), 9p, Ceph, AFS in two forms, VirtualBox, OCFS2, GFS2 and Lustre.
@@ -167,7 +167,7 @@ impl Observer for Watcher {
         {
             log::warn!(
                 "{}: its file system sends no events, so changes are found by polling",
-                shown(real)
+                escaped(real)
             );
             state.silent.push(real.into());
         }

@@ -31,9 +31,9 @@ impl Merge<'_> {
         }
 
         let mut children = Vec::new();
-        let mut claims = self.rules.claims(&parts, self.starts_at_root && path.is_empty());
-        for rivals in self.rules.rivals(&mut claims) {
-            match self.rules.settle(rivals) {
+        let mut candidates = self.rules.candidates(&parts, self.starts_at_root && path.is_empty());
+        for namesakes in self.rules.by_name(&mut candidates) {
+            match self.rules.resolve(namesakes) {
                 Outcome::Nothing => {}
                 Outcome::File(name, _) | Outcome::Folder(name, _)
                     if self.rules.excludes(path, name) => {}
@@ -45,7 +45,7 @@ impl Merge<'_> {
                 }
             }
         }
-        drop(claims);
+        drop(candidates);
 
         let mut folder = Folder::new(self.rules.case, children, newest(&parts));
         if let Some(old) = old {

@@ -4,12 +4,12 @@
 //! (`place`), and the layers are then merged folder by folder (`merge`). A folder that only one
 //! archive has is shared, not copied, and so is every folder that a change did not touch.
 
-mod claims;
 mod folder;
+mod layout;
 mod merge;
-mod place;
+mod precedence;
 mod stack;
 
-pub use claims::{Claim, Claimed, Outcome, Part, Rules};
 pub use folder::{Folder, Names, Node};
+pub use precedence::{Candidate, Content, Outcome, Part, Rules};
 pub use stack::{Options, Stack};

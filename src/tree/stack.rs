@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::claims::whiteout_target;
+use super::layout::{self, LaidOut};
 use super::merge::Merge;
-use super::place::{self, Placed};
-use super::{Claim, Folder, Node, Outcome, Part, Rules};
+use super::precedence::whiteout_target;
+use super::{Candidate, Folder, Node, Outcome, Part, Rules};
 use crate::archive;
-use crate::disk::{Disk, Trail};
+use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::glob::Globs;
 use crate::layer::{
@@ -20,7 +20,7 @@ use crate::layer::{
 };
 use crate::pak::Pepper;
 use crate::path::{self, Case, Escaped};
-use crate::volume::segments::Shelf;
+use crate::volume::segments::SegmentFolder;
 use crate::volume::{NameHash, Naming};
 
 #[derive(Clone, Debug, Default)]
@@ -45,7 +45,7 @@ pub struct Options {
 
 /// An archive laid out as folders.
 struct View {
-    placed: Placed,
+    laid_out: LaidOut,
     /// With the names that other layers lend.
     naming: Option<Arc<Naming>>,
 }
@@ -163,7 +163,7 @@ impl Stack {
         else {
             return Ok(());
         };
-        let there = Shelf::read(&self.context.disk, folder, &mut Trail::new())?
+        let there = SegmentFolder::read(&self.context.disk, folder, &mut VisitedPaths::new())?
             .describe(&self.context.disk)?;
         Err(Error::refused(format!("has no volume named '{wanted}', only {there}")).at(folder))
     }
@@ -192,7 +192,7 @@ impl Stack {
             self.lay_out(number).at(self.layers[number].path())?;
         }
         let archives = self.layers.iter().filter_map(Layer::archive);
-        let archives = archives.flat_map(|layer| layer.survey().real_paths());
+        let archives = archives.flat_map(|layer| layer.stamps().real_paths());
         let cover = self.context.disk.cover.iter().map(|cover| &*cover.real);
         let hidden: HashSet<OsString> = archives
             .chain(cover)
@@ -220,12 +220,13 @@ impl Stack {
             _ => true,
         };
         if !self.views[number].as_ref().is_some_and(is_same) {
-            let placed = place::place(layer.archive(), naming.as_deref(), self.rules.case)?;
-            if naming.is_none() && !placed.odd.is_empty() {
-                self.context
-                    .warn(place::describe_renamed(layer.archive(), &placed.odd).at(layer.path()));
+            let laid_out = layout::lay_out(layer.archive(), naming.as_deref(), self.rules.case)?;
+            if naming.is_none() && !laid_out.odd.is_empty() {
+                self.context.warn(
+                    layout::describe_renamed(layer.archive(), &laid_out.odd).at(layer.path()),
+                );
             }
-            self.views[number] = Some(View { placed, naming });
+            self.views[number] = Some(View { laid_out, naming });
         }
         Ok(())
     }
@@ -247,14 +248,15 @@ impl Stack {
     pub fn root_parts(&self) -> Vec<Part> {
         let part = |(number, (layer, view)): (usize, (&Layer, &Option<View>))| match layer {
             Layer::Loose(layer) => Some(Part::Loose(number, layer.root().clone())),
-            Layer::Archive(_) => Some(Part::Packed(number, view.as_ref()?.placed.root.clone())),
+            Layer::Archive(_) => Some(Part::Packed(number, view.as_ref()?.laid_out.root.clone())),
         };
         let mut parts: Vec<_> =
             self.layers.iter().zip(&self.views).enumerate().filter_map(part).collect();
         for name in path::parts(&self.subdir) {
             // The way may lead through the mount point, which is otherwise hidden.
-            let is_it = |claim: &Claim| self.rules.case.same(claim.name, name);
-            parts = match self.rules.settle(&mut self.rules.claims_where(&parts, false, is_it)) {
+            let is_it = |candidate: &Candidate| self.rules.case.same(candidate.name, name);
+            parts = match self.rules.resolve(&mut self.rules.candidates_where(&parts, false, is_it))
+            {
                 Outcome::Folder(_, parts) => parts,
                 _ => Vec::new(),
             };
@@ -272,25 +274,26 @@ impl Stack {
         for (depth, name) in
             path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).enumerate()
         {
-            let is_it = |claim: &Claim| {
-                self.rules.case.same(claim.name, name) && !self.rules.is_hidden(claim)
+            let is_it = |candidate: &Candidate| {
+                self.rules.case.same(candidate.name, name) && !self.rules.is_hidden(candidate)
             };
-            let mut rivals =
-                self.rules.claims_where(&parts, depth == 0 && !self.has_subdir(), is_it);
-            let outcome = self.rules.settle(&mut rivals);
-            rivals.reverse();
-            rivals.sort_by_key(|claim| claim.lost_to.is_some());
-            let standing = rivals.iter().take_while(|claim| claim.lost_to.is_none()).count();
-            rivals.extend(self.rules.claims_where(&lost, false, is_it).iter().rev());
+            let mut namesakes =
+                self.rules.candidates_where(&parts, depth == 0 && !self.has_subdir(), is_it);
+            let outcome = self.rules.resolve(&mut namesakes);
+            namesakes.reverse();
+            namesakes.sort_by_key(|candidate| candidate.lost_to.is_some());
+            let standing =
+                namesakes.iter().take_while(|candidate| candidate.lost_to.is_none()).count();
+            namesakes.extend(self.rules.candidates_where(&lost, false, is_it).iter().rev());
 
-            layers = rivals
+            layers = namesakes
                 .iter()
-                .filter(|claim| !claim.is_whiteout())
-                .map(|claim| claim.layer)
+                .filter(|candidate| !candidate.is_whiteout())
+                .map(|candidate| candidate.layer)
                 .collect();
-            let still_lost = rivals[standing..].iter().filter(|claim| claim.is_folder());
+            let still_lost = namesakes[standing..].iter().filter(|candidate| candidate.is_folder());
             (lost, parts) = (
-                still_lost.filter_map(Claim::part).collect(),
+                still_lost.filter_map(Candidate::part).collect(),
                 if let Outcome::Folder(_, parts) = outcome { parts } else { Vec::new() },
             );
         }
@@ -315,7 +318,7 @@ impl Stack {
         }
         let names = [path, &tidy].map(|path| path::join(&self.subdir, path));
         let unnamed = |(layer, view): (&Layer, &Option<View>)| {
-            let (archive, odd) = (layer.archive()?.archive(), &view.as_ref()?.placed.odd);
+            let (archive, odd) = (layer.archive()?.archive(), &view.as_ref()?.laid_out.odd);
             let entry =
                 names.iter().find_map(|name| archive.volume()?.find(&NameHash::of(name)))? as u32;
             odd.binary_search(&entry).is_ok().then(|| File::Packed(archive.clone(), entry))

@@ -9,7 +9,7 @@ use super::layout::{HEADER_SIZE, Header, MAGIC, MAGIC_STEM, RECORD_SIZE, Record}
 use super::{NameHash, VolumeId};
 use crate::error::{At, Error, Result, ensure};
 use crate::limits;
-use crate::path::{Escaped, shown};
+use crate::path::{Escaped, escaped};
 use crate::source::{ReadAt, Source};
 
 pub struct Volume {
@@ -148,7 +148,7 @@ fn check_segments(header: &Header, id: Option<VolumeId>, segments: &[Source]) ->
             size == full || (number + 1 == count && (1..full).contains(&size)),
             corrupt,
             "segment {number} ({}) has {size} bytes, but the segment size is {full}",
-            shown(segment.path())
+            escaped(segment.path())
         );
     }
     let total: u64 = segments.iter().map(Source::size).sum();

@@ -11,7 +11,7 @@ use foldhash::HashSet;
 
 use super::hash::{fnv64, fnv64_from, parse_hex16};
 use super::{MAGIC, MAGIC_STEM};
-use crate::disk::{Disk, Trail};
+use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result, ensure};
 use crate::path;
 
@@ -62,29 +62,30 @@ pub fn stem(file_name: &[u8]) -> Option<u64> {
 }
 
 /// The segment files and name files in one folder.
-pub struct Shelf {
+pub struct SegmentFolder {
     folder: PathBuf,
     segments: BTreeMap<u64, OsString>,
     namesyms: Vec<OsString>,
 }
 
-impl Shelf {
-    pub fn read(disk: &Disk, folder: &Path, trail: &mut Trail) -> Result<Self> {
-        let mut shelf = Self { folder: folder.into(), segments: BTreeMap::new(), namesyms: vec![] };
-        let (real, _) = disk.resolve(folder, trail).at(folder)?;
+impl SegmentFolder {
+    pub fn read(disk: &Disk, folder: &Path, visited: &mut VisitedPaths) -> Result<Self> {
+        let mut listing =
+            Self { folder: folder.into(), segments: BTreeMap::new(), namesyms: vec![] };
+        let (real, _) = disk.resolve(folder, visited).at(folder)?;
         for entry in disk.list(&real).at(folder)? {
             let entry = entry.at(folder)?;
             let name = entry.file_name();
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 continue;
             } else if let Some(stem) = stem(path::bytes(&name)) {
-                shelf.segments.insert(stem, name);
+                listing.segments.insert(stem, name);
             } else if name == "namesym" || path::has_extension(path::bytes(&name), "namesym") {
-                shelf.namesyms.push(name);
+                listing.namesyms.push(name);
             }
         }
-        shelf.namesyms.sort();
-        Ok(shelf)
+        listing.namesyms.sort();
+        Ok(listing)
     }
 
     pub fn has_segments(&self) -> bool {
@@ -133,7 +134,7 @@ impl Shelf {
     /// alone do not tell which of two segments is the first.
     fn first_is_full(&self, disk: &Disk, volume: VolumeId) -> Result<Option<bool>> {
         let Some(path) = self.segment(volume, 0) else { return Ok(None) };
-        let source = disk.open(&path, &mut Trail::new())?;
+        let source = disk.open(&path, &mut VisitedPaths::new())?;
         let head = source.head(MAGIC.len() + 8)?;
         Ok(head.starts_with(MAGIC_STEM).then(|| head.ends_with(&source.size().to_le_bytes())))
     }

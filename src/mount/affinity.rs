@@ -13,13 +13,13 @@ use super::table;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-pub struct Seating {
+pub struct CpuAffinity {
     /// The cores that the server was given.
     allowed: CpuSet,
     avoided: Option<usize>,
 }
 
-impl Seating {
+impl CpuAffinity {
     pub fn new() -> Self {
         Self { allowed: sched_getaffinity(THIS_THREAD).unwrap_or_default(), avoided: None }
     }

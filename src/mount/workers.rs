@@ -24,7 +24,7 @@ const POLLING: Duration = Duration::from_micros(50);
 const PATIENCE: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
-pub struct Crew {
+pub struct WorkerPool {
     /// Until it is set, no worker steps aside.
     device: OnceLock<OwnedFd>,
     state: Mutex<State>,
@@ -43,7 +43,7 @@ struct State {
     lone: Option<Pid>,
 }
 
-impl Crew {
+impl WorkerPool {
     pub fn attach(&self, device: OwnedFd) {
         // On a single core, polling would only take time from the reader.
         if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
@@ -119,15 +119,15 @@ mod tests {
 
     #[test]
     fn workers_that_stepped_aside_come_back_when_the_last_is_held_up() {
-        let crew = Arc::new(Crew::default());
-        crew.device.set(tempfile::tempfile().unwrap().into()).unwrap();
+        let workers = Arc::new(WorkerPool::default());
+        workers.device.set(tempfile::tempfile().unwrap().into()).unwrap();
         let (requests, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         let queue = Arc::new(Mutex::new(queue));
         for _ in 0..WORKERS {
-            let (crew, queue) = (crew.clone(), queue.clone());
+            let (workers, queue) = (workers.clone(), queue.clone());
             thread::spawn(move || {
                 let fetch = || queue.lock().recv().ok();
-                std::iter::from_fn(fetch).for_each(|answer| crew.serve(7, true, answer));
+                std::iter::from_fn(fetch).for_each(|answer| workers.serve(7, true, answer));
             });
         }
 
@@ -137,9 +137,9 @@ mod tests {
         let _held = never.lock();
         let limit = Duration::from_secs(60);
         loop {
-            let (crew, tell, never) = (crew.clone(), tell.clone(), never.clone());
+            let (workers, tell, never) = (workers.clone(), tell.clone(), never.clone());
             let answer = move || {
-                let is_alone = crew.state.lock().aside == WORKERS - 1;
+                let is_alone = workers.state.lock().aside == WORKERS - 1;
                 tell.send(is_alone).unwrap();
                 drop(is_alone.then(|| never.lock()));
             };

@@ -16,14 +16,14 @@ use crate::volume::{Naming, Volume, hashed, kind};
 
 const RENAMED: &[u8] = b"@renamed";
 
-pub struct Placed {
+pub struct LaidOut {
     pub root: Arc<Folder>,
     /// The entries that are not under their own path, in order.
     pub odd: Vec<u32>,
 }
 
 /// `naming` is given for a volume.
-pub fn place(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> Result<Placed> {
+pub fn lay_out(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> Result<LaidOut> {
     let shader_paths: HashMap<usize, Vec<u8>> = naming.map(shader_paths).unwrap_or_default();
     let path_of = |entry| match naming {
         None => archive.stored_path(entry),
@@ -42,10 +42,12 @@ pub fn place(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> Res
 
     let root = match archive.volume() {
         _ if odd.is_empty() => root,
-        Some(volume) => graft(&root, hashed::UNNAMED, unnamed(archive, volume, &odd, case)?, case),
-        None => graft(&root, RENAMED, renamed(archive, &odd, root.get(RENAMED), case), case),
+        Some(volume) => {
+            with_child(&root, hashed::UNNAMED, unnamed(archive, volume, &odd, case)?, case)
+        }
+        None => with_child(&root, RENAMED, renamed(archive, &odd, root.get(RENAMED), case), case),
     };
-    Ok(Placed { root: Arc::new(root), odd })
+    Ok(LaidOut { root: Arc::new(root), odd })
 }
 
 /// The warning about an archive's renamed entries.
@@ -80,7 +82,7 @@ fn shader_paths(naming: &Naming) -> HashMap<usize, Vec<u8>> {
 }
 
 #[derive(Default)]
-struct Draft<'a> {
+struct PendingFolder<'a> {
     /// The bytewise first of its spellings.
     name: &'a [u8],
     folders: Vec<u32>,
@@ -91,9 +93,9 @@ struct Layout<'a> {
     archive: &'a Arc<Archive>,
     case: Case,
     /// The root is the first.
-    drafts: Vec<Draft<'a>>,
+    folders: Vec<PendingFolder<'a>>,
     by_name: HashMap<(u32, Cow<'a, [u8]>), u32>,
-    /// The draft that a stored folder path leads to, so that most entries cost one lookup.
+    /// The pending that a stored folder path leads to, so that most entries cost one lookup.
     by_prefix: HashMap<&'a [u8], Option<u32>>,
     odd: Vec<u32>,
 }
@@ -113,7 +115,14 @@ fn split_stored(mut path: &[u8]) -> Option<(&[u8], &[u8])> {
 impl<'a> Layout<'a> {
     fn new(archive: &'a Arc<Archive>, case: Case) -> Self {
         let (by_name, by_prefix) = Default::default();
-        Self { archive, case, drafts: vec![Draft::default()], by_name, by_prefix, odd: Vec::new() }
+        Self {
+            archive,
+            case,
+            folders: vec![PendingFolder::default()],
+            by_name,
+            by_prefix,
+            odd: Vec::new(),
+        }
     }
 
     fn add(&mut self, entry: u32, path: Option<&'a [u8]>) -> Result<()> {
@@ -121,7 +130,7 @@ impl<'a> Layout<'a> {
         let folder = split.map(|(prefix, _)| self.folder(prefix)).transpose()?.flatten();
         match folder.zip(split) {
             Some((at, (_, name))) => {
-                self.drafts[at as usize].files.push((name, Member::File(entry)))
+                self.folders[at as usize].files.push((name, Member::File(entry)))
             }
             None => self.odd.push(entry),
         }
@@ -143,30 +152,34 @@ impl<'a> Layout<'a> {
         }
         let mut at = 0;
         for name in path::parts(prefix) {
-            let (parent, fresh) = (at, self.drafts.len() as u32);
+            let (parent, fresh) = (at, self.folders.len() as u32);
             at = *self.by_name.entry((parent, self.case.key(name))).or_insert(fresh);
             if at == fresh {
                 let most = limits::FOLDERS;
-                ensure!(self.drafts.len() <= most, unsupported, "over the limit of {most} folders");
-                self.drafts[parent as usize].folders.push(at);
-                self.drafts.push(Draft { name, ..Draft::default() });
+                ensure!(
+                    self.folders.len() <= most,
+                    unsupported,
+                    "over the limit of {most} folders"
+                );
+                self.folders[parent as usize].folders.push(at);
+                self.folders.push(PendingFolder { name, ..PendingFolder::default() });
             }
-            let draft = &mut self.drafts[at as usize];
+            let pending = &mut self.folders[at as usize];
             // A volume folds only ASCII, so under another spelling the entry would change its hash.
-            if self.archive.format() == Format::Volume && !draft.name.eq_ignore_ascii_case(name) {
+            if self.archive.format() == Format::Volume && !pending.name.eq_ignore_ascii_case(name) {
                 return Ok(None);
             }
-            draft.name = draft.name.min(name);
+            pending.name = pending.name.min(name);
         }
         Ok(Some(at))
     }
 
     /// `own` holds the entries whose path is this folder's.
     fn build(&mut self, at: u32, own: Vec<u32>) -> Folder {
-        let Draft { folders, files: mut members, .. } =
-            std::mem::take(&mut self.drafts[at as usize]);
+        let PendingFolder { folders, files: mut members, .. } =
+            std::mem::take(&mut self.folders[at as usize]);
         members.extend(
-            folders.into_iter().map(|at| (self.drafts[at as usize].name, Member::Folder(at))),
+            folders.into_iter().map(|at| (self.folders[at as usize].name, Member::Folder(at))),
         );
         members.extend(own.into_iter().map(|entry| (SELF, Member::File(entry))));
 
@@ -215,7 +228,7 @@ enum Member {
 }
 
 /// `root`, with `folder` in place of whatever it has under `name`.
-fn graft(root: &Folder, name: &[u8], folder: Folder, case: Case) -> Folder {
+fn with_child(root: &Folder, name: &[u8], folder: Folder, case: Case) -> Folder {
     let others = root.children_by_rank().filter(|(other, _)| !case.same(other, name));
     let mut children: Vec<_> = others.map(|(name, node)| (name, node.clone())).collect();
     children.push((name, Node::Folder(Arc::new(folder))));

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::publish::{self, BACKUP, Staged};
 use crate::error::{At, Result};
-use crate::path::shown;
+use crate::path::escaped;
 use crate::volume::VolumeId;
 
 /// In the backup, an empty `<segment>.new` says that the old volume had no such segment.
@@ -20,7 +20,7 @@ fn backup_folder(folder: &Path, name: &str) -> PathBuf {
 }
 
 /// `old` and `new` are in order of number.
-pub fn promote(folder: &Path, name: &str, old: &[PathBuf], new: &[Staged]) -> Result<()> {
+pub fn swap_segments(folder: &Path, name: &str, old: &[PathBuf], new: &[Staged]) -> Result<()> {
     if let [only] = new
         && old.iter().all(|old| *old == only.target)
     {
@@ -60,7 +60,7 @@ pub fn recover(folder: &Path, name: &str) -> Result<()> {
     if folder.join(&first).symlink_metadata().is_err() {
         log::warn!(
             "{}: putting back the volume that an unfinished pack was replacing",
-            shown(folder)
+            escaped(folder)
         );
         let entries = fs::read_dir(&backup)
             .and_then(Iterator::collect::<std::io::Result<Vec<_>>>)

@@ -15,24 +15,24 @@ pub fn is_small(file: &File) -> bool {
 }
 
 #[derive(Default)]
-pub struct Shelf {
+pub struct ReadAheadBuffer {
     bytes: Vec<u8>,
     /// Each file's serial, and its place in `bytes`.
     places: Vec<(u64, Range<usize>)>,
 }
 
-impl Shelf {
+impl ReadAheadBuffer {
     pub fn clear(&mut self) {
         self.places.clear();
     }
 
-    pub fn stock(&mut self, file: &File) {
+    pub fn fill(&mut self, file: &File) {
         if let Some(place) = self.read(file) {
             self.places.push((file.serial(), place));
         }
     }
 
-    /// A part of a file that is in stock. With its last byte, the file leaves the shelf.
+    /// A part of a file that is in fill. With its last byte, the file leaves the ahead.
     pub fn take_part(&mut self, file: &File, offset: u64, length: u32) -> Option<&[u8]> {
         let at = self.position(file)?;
         let place = self.places[at].1.clone();
@@ -52,7 +52,7 @@ impl Shelf {
         self.places.iter().position(|(serial, _)| *serial == file.serial())
     }
 
-    /// Reads into the room after the stock.
+    /// Reads into the room after the fill.
     fn read(&mut self, file: &File) -> Option<Range<usize>> {
         let payload = is_small(file).then(|| file.open().ok())??;
         let start = self.places.last().map_or(0, |(_, place)| place.end);

@@ -3,31 +3,31 @@
 //! That is done only if the file looked up before it was read too. So a reader who turns to mere
 //! `stat` calls wastes one small file.
 
-use super::shelf::Shelf;
+use super::read_ahead::ReadAheadBuffer;
 use crate::layer::File;
 
 /// Each worker has its own.
 #[derive(Default)]
-pub struct Forecast {
+pub struct LookupReadAhead {
     /// The serial of the latest file to be looked up, and whether a read of it followed.
     looked_up: Option<u64>,
     was_read: bool,
-    shelf: Shelf,
+    ahead: ReadAheadBuffer,
 }
 
-impl Forecast {
+impl LookupReadAhead {
     pub fn note_lookup(&mut self, file: &File) {
         self.looked_up = Some(file.serial());
-        self.shelf.clear();
+        self.ahead.clear();
         if std::mem::take(&mut self.was_read) {
-            self.shelf.stock(file);
+            self.ahead.fill(file);
         }
     }
 
     /// The answer, if this read was foreseen.
     pub fn note_read(&mut self, file: &File, offset: u64, length: u32) -> Option<&[u8]> {
         self.was_read |= self.looked_up == Some(file.serial());
-        self.shelf.take_part(file, offset, length)
+        self.ahead.take_part(file, offset, length)
     }
 }
 
@@ -44,18 +44,19 @@ mod tests {
         let stack =
             Stack::open(&Options { layers, ..Options::default() }, Disk::default()).unwrap();
         let file = stack.root().get(b"settings.json").unwrap().file().unwrap();
-        let (content, mut forecast) = (file.open().unwrap().read().unwrap(), Forecast::default());
+        let (content, mut after_lookup) =
+            (file.open().unwrap().read().unwrap(), LookupReadAhead::default());
 
-        forecast.note_lookup(file);
-        assert_eq!(forecast.note_read(file, 0, 4096), None);
-        forecast.note_lookup(file);
-        assert_eq!(forecast.note_read(file, 2, 3), Some(&content[2..5]));
-        assert_eq!(forecast.note_read(file, 5, 4096), Some(&content[5..]));
-        assert_eq!(forecast.note_read(file, 0, 4096), None);
-        forecast.note_lookup(file);
-        assert_eq!(forecast.note_read(file, u64::MAX, 1), Some(&[][..]));
-        forecast.note_lookup(file);
-        forecast.note_lookup(file);
-        assert_eq!(forecast.note_read(file, 0, 4096), None);
+        after_lookup.note_lookup(file);
+        assert_eq!(after_lookup.note_read(file, 0, 4096), None);
+        after_lookup.note_lookup(file);
+        assert_eq!(after_lookup.note_read(file, 2, 3), Some(&content[2..5]));
+        assert_eq!(after_lookup.note_read(file, 5, 4096), Some(&content[5..]));
+        assert_eq!(after_lookup.note_read(file, 0, 4096), None);
+        after_lookup.note_lookup(file);
+        assert_eq!(after_lookup.note_read(file, u64::MAX, 1), Some(&[][..]));
+        after_lookup.note_lookup(file);
+        after_lookup.note_lookup(file);
+        assert_eq!(after_lookup.note_read(file, 0, 4096), None);
     }
 }

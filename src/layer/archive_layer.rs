@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use super::{Archive, Change, Changes, Context, Reader, foreign, names};
 use crate::archive::{self, Cecal};
-use crate::disk::{Disk, Trail};
+use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::pak::{self, Pak, Pepper};
 use crate::path;
 use crate::source::{ReadAt, Source, Stamp};
-use crate::volume::segments::{self, Shelf};
+use crate::volume::segments::{self, SegmentFolder};
 use crate::volume::{self, Naming, Volume, VolumeId};
 
 #[derive(Clone)]
-enum Place {
+enum Location {
     /// One file, whose format may change from one version to the next.
     File,
     Segments {
@@ -26,53 +26,55 @@ enum Place {
 #[derive(Clone)]
 pub struct ArchiveLayer {
     path: PathBuf,
-    place: Place,
+    location: Location,
     archive: Arc<Archive>,
     /// For a volume: the names that do not come from other layers.
     naming: Option<Arc<Naming>>,
     volume_name: Option<String>,
     /// Taken just before the archive was opened.
-    survey: Survey,
+    stamps: ArchiveStamps,
 }
 
-/// What lies at an archive's place, as far as can be told without opening anything.
+/// What lies at an archive's location, as far as can be told without opening anything.
 #[derive(Clone, Default, PartialEq)]
-pub struct Survey {
+pub struct ArchiveStamps {
     /// The archive or its segments: path, real path and stamp.
     files: Vec<(PathBuf, PathBuf, Stamp)>,
     namesyms: Vec<(PathBuf, PathBuf, Stamp)>,
     /// The real folders in which a new file would matter.
     folders: Vec<PathBuf>,
-    trail: Trail,
+    visited: VisitedPaths,
 }
 
-impl Survey {
-    fn take(disk: &Disk, path: &Path, place: &Place) -> Self {
-        let mut survey = Self::default();
+impl ArchiveStamps {
+    fn take(disk: &Disk, path: &Path, location: &Location) -> Self {
+        let mut stamps = Self::default();
         let (mut files, mut namesyms) = (vec![path.to_owned()], Vec::new());
-        if let &Place::Segments { ref folder, id } = place {
+        if let &Location::Segments { ref folder, id } = location {
             files.clear();
             for (folder, is_own) in [(folder.clone(), true), (folder.join(".."), false)] {
-                let Ok(shelf) = Shelf::read(disk, &folder, &mut survey.trail) else { continue };
-                survey.folders.extend(survey.trail.last().cloned());
-                namesyms.extend(shelf.namesyms(id));
+                let Ok(listing) = SegmentFolder::read(disk, &folder, &mut stamps.visited) else {
+                    continue;
+                };
+                stamps.folders.extend(stamps.visited.last().cloned());
+                namesyms.extend(listing.namesyms(id));
                 if is_own {
-                    files = shelf.segments(id);
+                    files = listing.segments(id);
                 }
             }
         }
         let mut stamp = |path: PathBuf| {
-            let (real, metadata) = disk.resolve(&path, &mut survey.trail).ok()?;
+            let (real, metadata) = disk.resolve(&path, &mut stamps.visited).ok()?;
             Some((path, real, Stamp::of(&metadata)))
         };
-        survey.files = files.into_iter().map_while(&mut stamp).collect();
-        survey.namesyms = namesyms.into_iter().filter_map(stamp).collect();
-        survey
+        stamps.files = files.into_iter().map_while(&mut stamp).collect();
+        stamps.namesyms = namesyms.into_iter().filter_map(stamp).collect();
+        stamps
     }
 
     pub fn is_touched_by(&self, changes: &Changes) -> bool {
         let has_news = |folder| changes.at(folder).is_some_and(|at| at.marked().next().is_some());
-        self.trail.iter().any(|real| changes.touch(real))
+        self.visited.iter().any(|real| changes.touch(real))
             || self.folders.iter().map(PathBuf::as_path).any(has_news)
     }
 
@@ -88,7 +90,7 @@ impl Survey {
 
     /// The folders that must be watched to notice any change to this.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        let above = self.trail.iter().flat_map(|real| real.ancestors().skip(1));
+        let above = self.visited.iter().flat_map(|real| real.ancestors().skip(1));
         above.chain(self.folders.iter().map(PathBuf::as_path))
     }
 }
@@ -96,25 +98,25 @@ impl Survey {
 impl ArchiveLayer {
     /// `path` is a file, or a folder with segments in it.
     pub fn open(context: &Context, path: &Path, number: usize) -> Result<Self> {
-        let place = locate(context, path)?;
-        let survey = Survey::take(&context.disk, path, &place);
-        let archive = Arc::new(Archive::new(read(context, path, &place).at(path)?, number));
+        let location = locate(context, path)?;
+        let stamps = ArchiveStamps::take(&context.disk, path, &location);
+        let archive = Arc::new(Archive::new(read(context, path, &location).at(path)?, number));
         let mut layer =
-            Self { path: path.into(), place, archive, naming: None, volume_name: None, survey };
+            Self { path: path.into(), location, archive, naming: None, volume_name: None, stamps };
         layer.find_names(context)?;
         Ok(layer)
     }
 
-    pub fn survey_now(&self, context: &Context) -> Survey {
-        Survey::take(&context.disk, &self.path, &self.place)
+    pub fn stamps_now(&self, context: &Context) -> ArchiveStamps {
+        ArchiveStamps::take(&context.disk, &self.path, &self.location)
     }
 
-    /// The version that `survey` saw. If only its name files differ, the archive stays as it is,
+    /// The version that `stamps` saw. If only its name files differ, the archive stays as it is,
     /// unless it is known to have been `written` to.
-    pub fn reopen(&self, context: &Context, survey: Survey, written: bool) -> Result<Self> {
-        let mut next = Self { survey, ..self.clone() };
-        if written || next.survey.files != self.survey.files {
-            let reader = read(context, &self.path, &self.place).at(&self.path)?;
+    pub fn reopen(&self, context: &Context, stamps: ArchiveStamps, written: bool) -> Result<Self> {
+        let mut next = Self { stamps, ..self.clone() };
+        if written || next.stamps.files != self.stamps.files {
+            let reader = read(context, &self.path, &self.location).at(&self.path)?;
             next.archive = Arc::new(Archive::new(reader, self.archive.layer));
         }
         next.find_names(context)?;
@@ -122,31 +124,31 @@ impl ArchiveLayer {
     }
 
     fn find_names(&mut self, context: &Context) -> Result<()> {
-        let namesyms = self.survey.namesyms.iter().map(|(path, ..)| &**path);
+        let namesyms = self.stamps.namesyms.iter().map(|(path, ..)| &**path);
         let naming = self.archive.volume().map(|volume| names::gather(context, volume, namesyms));
         self.naming = naming.transpose()?.map(Arc::new);
-        if let Place::Segments { folder, id } = &self.place {
-            let shelf = Shelf::read(&context.disk, folder, &mut Trail::new())?;
-            self.volume_name = shelf.name(*id, context.volume.as_deref());
+        if let Location::Segments { folder, id } = &self.location {
+            let listing = SegmentFolder::read(&context.disk, folder, &mut VisitedPaths::new())?;
+            self.volume_name = listing.name(*id, context.volume.as_deref());
         }
         Ok(())
     }
 
-    /// Stops reads from the files that `survey` shows to be altered. See `Source::retire_if_altered`.
-    pub fn retire_altered(&self, survey: &Survey, changes: &Changes) {
-        for (source, (_, real, stamp)) in self.archive.sources().iter().zip(&survey.files) {
+    /// Stops reads from the files that `stamps` shows to be altered. See `Source::retire_if_altered`.
+    pub fn retire_altered(&self, stamps: &ArchiveStamps, changes: &Changes) {
+        for (source, (_, real, stamp)) in self.archive.sources().iter().zip(&stamps.files) {
             if changes.write(real).is_some() {
                 source.retire_if_altered(stamp);
             }
         }
     }
 
-    /// Whether any file that `survey` saw is one of this version, changed in place.
-    pub fn is_rewritten_in(&self, survey: &Survey) -> bool {
+    /// Whether any file that `stamps` saw is one of this version, changed in location.
+    pub fn is_rewritten_in(&self, stamps: &ArchiveStamps) -> bool {
         let rewritten = |(source, (.., now)): (&Source, &(_, _, Stamp))| {
             source.stamp().same_file(now) && source.stamp() != now
         };
-        self.archive.sources().iter().zip(&survey.files).any(rewritten)
+        self.archive.sources().iter().zip(&stamps.files).any(rewritten)
     }
 
     pub fn path(&self) -> &Path {
@@ -161,8 +163,8 @@ impl ArchiveLayer {
         self.naming.as_ref()
     }
 
-    pub fn survey(&self) -> &Survey {
-        &self.survey
+    pub fn stamps(&self) -> &ArchiveStamps {
+        &self.stamps
     }
 
     /// A volume's name, if it could be guessed.
@@ -172,38 +174,41 @@ impl ArchiveLayer {
 
     /// The folder of a volume's segments.
     pub fn segment_folder(&self) -> Option<&Path> {
-        match &self.place {
-            Place::File => None,
-            Place::Segments { folder, .. } => Some(folder),
+        match &self.location {
+            Location::File => None,
+            Location::Segments { folder, .. } => Some(folder),
         }
     }
 }
 
-fn locate(context: &Context, path: &Path) -> Result<Place> {
-    let (disk, trail) = (&context.disk, &mut Trail::new());
-    let (real, metadata) = disk.resolve(path, trail).at(path)?;
+fn locate(context: &Context, path: &Path) -> Result<Location> {
+    let (disk, visited) = (&context.disk, &mut VisitedPaths::new());
+    let (real, metadata) = disk.resolve(path, visited).at(path)?;
     if metadata.is_dir() {
-        let id = Shelf::read(disk, path, trail)?.choose(disk, context.volume.as_deref())?;
-        return Ok(Place::Segments { folder: path.into(), id });
+        let id =
+            SegmentFolder::read(disk, path, visited)?.choose(disk, context.volume.as_deref())?;
+        return Ok(Location::Segments { folder: path.into(), id });
     }
     // A link to a segment need not be named like one.
     let stem = |file: &Path| segments::stem(path::bytes(file.file_name()?));
     let Some((file, stem)) = [path, &real].into_iter().find_map(|file| Some((file, stem(file)?)))
     else {
-        return Ok(Place::File);
+        return Ok(Location::File);
     };
     let folder = file.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    Ok(match Shelf::read(disk, folder, trail)?.owner(disk, stem)? {
-        Some(id) => Place::Segments { folder: folder.into(), id },
-        None => Place::File,
+    Ok(match SegmentFolder::read(disk, folder, visited)?.owner(disk, stem)? {
+        Some(id) => Location::Segments { folder: folder.into(), id },
+        None => Location::File,
     })
 }
 
-fn read(context: &Context, path: &Path, place: &Place) -> Result<Reader> {
-    let open = |path: &Path| context.disk.open(path, &mut Trail::new());
-    let Place::Segments { folder, id } = place else { return read_file(context, open(path)?) };
+fn read(context: &Context, path: &Path, location: &Location) -> Result<Reader> {
+    let open = |path: &Path| context.disk.open(path, &mut VisitedPaths::new());
+    let Location::Segments { folder, id } = location else {
+        return read_file(context, open(path)?);
+    };
 
-    let paths = Shelf::read(&context.disk, folder, &mut Trail::new())?.segments(*id);
+    let paths = SegmentFolder::read(&context.disk, folder, &mut VisitedPaths::new())?.segments(*id);
     let Some(first) = paths.first() else {
         let cause = format!("a damaged volume: its first segment, {}, is missing", id.file_name(0));
         return Err(Error::corrupt(cause));

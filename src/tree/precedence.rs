@@ -1,4 +1,4 @@
-//! Precedence: which of the layers' claims to one name stand.
+//! Precedence: which of the layers' candidates to one name stand.
 
 use std::ffi::OsString;
 use std::sync::Arc;
@@ -44,7 +44,7 @@ impl Part {
 }
 
 #[derive(Clone, Copy)]
-pub enum Claimed<'a> {
+pub enum Content<'a> {
     File(&'a File),
     Packed(&'a Arc<Folder>),
     Loose(&'a Arc<LooseFolder>),
@@ -52,30 +52,30 @@ pub enum Claimed<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Claim<'a> {
+pub struct Candidate<'a> {
     /// In this layer's spelling.
     pub name: &'a [u8],
     pub layer: usize,
-    pub what: Claimed<'a>,
-    /// The layer that hides it, once `Rules::settle` has run.
+    pub what: Content<'a>,
+    /// The layer that hides it, once `Rules::resolve` has run.
     pub lost_to: Option<usize>,
 }
 
-impl Claim<'_> {
+impl Candidate<'_> {
     pub fn is_folder(&self) -> bool {
-        matches!(self.what, Claimed::Packed(_) | Claimed::Loose(_))
+        matches!(self.what, Content::Packed(_) | Content::Loose(_))
     }
 
     pub fn is_whiteout(&self) -> bool {
-        matches!(self.what, Claimed::Whiteout)
+        matches!(self.what, Content::Whiteout)
     }
 
     pub fn part(&self) -> Option<Part> {
         match self.what {
-            Claimed::File(file) => Some(Part::Own(file.clone())),
-            Claimed::Packed(folder) => Some(Part::Packed(self.layer, folder.clone())),
-            Claimed::Loose(folder) => Some(Part::Loose(self.layer, folder.clone())),
-            Claimed::Whiteout => None,
+            Content::File(file) => Some(Part::Own(file.clone())),
+            Content::Packed(folder) => Some(Part::Packed(self.layer, folder.clone())),
+            Content::Loose(folder) => Some(Part::Loose(self.layer, folder.clone())),
+            Content::Whiteout => None,
         }
     }
 }
@@ -99,40 +99,40 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// The claims within a folder, those to one name together and from the lowest layer up. Within
+    /// The candidates within a folder, those to one name together and from the lowest layer up. Within
     /// a layer they are in bytewise order of their whole paths.
-    pub fn claims<'a>(&self, parts: &'a [Part], is_root: bool) -> Vec<Claim<'a>> {
-        self.claims_where(parts, is_root, |claim| !self.is_hidden(claim))
+    pub fn candidates<'a>(&self, parts: &'a [Part], is_root: bool) -> Vec<Candidate<'a>> {
+        self.candidates_where(parts, is_root, |candidate| !self.is_hidden(candidate))
     }
 
-    pub(super) fn is_hidden(&self, claim: &Claim) -> bool {
-        let real = match claim.what {
-            Claimed::File(File::Loose(file)) => &file.real,
-            Claimed::Loose(folder) => &folder.real,
+    pub(super) fn is_hidden(&self, candidate: &Candidate) -> bool {
+        let real = match candidate.what {
+            Content::File(File::Loose(file)) => &file.real,
+            Content::Loose(folder) => &folder.real,
             _ => return false,
         };
         self.hidden.contains(real.as_os_str())
     }
 
-    pub(super) fn claims_where<'a>(
+    pub(super) fn candidates_where<'a>(
         &self,
         parts: &'a [Part],
         is_root: bool,
-        wanted: impl Fn(&Claim) -> bool,
-    ) -> Vec<Claim<'a>> {
-        let mut claims = Vec::new();
+        wanted: impl Fn(&Candidate) -> bool,
+    ) -> Vec<Candidate<'a>> {
+        let mut candidates = Vec::new();
         for part in parts {
-            let mut claim = |name, what| {
-                let claim = Claim { name, layer: part.layer(), what, lost_to: None };
-                claims.extend(Some(claim).filter(&wanted));
+            let mut candidate = |name, what| {
+                let candidate = Candidate { name, layer: part.layer(), what, lost_to: None };
+                candidates.extend(Some(candidate).filter(&wanted));
             };
             match part {
-                Part::Own(file) => claim(SELF, Claimed::File(file)),
+                Part::Own(file) => candidate(SELF, Content::File(file)),
                 Part::Packed(_, folder) => {
                     for (name, node) in folder.children_by_rank() {
                         match node {
-                            Node::File(file) => claim(name, Claimed::File(file)),
-                            Node::Folder(folder) => claim(name, Claimed::Packed(folder)),
+                            Node::File(file) => candidate(name, Content::File(file)),
+                            Node::Folder(folder) => candidate(name, Content::Packed(folder)),
                         }
                     }
                 }
@@ -140,36 +140,36 @@ impl Rules {
                     for entry in &folder.entries {
                         match &entry.item {
                             Item::File(file) => match whiteout_target(&entry.name, file) {
-                                Some(target) => claim(target, Claimed::Whiteout),
-                                None => claim(&entry.name, Claimed::File(file)),
+                                Some(target) => candidate(target, Content::Whiteout),
+                                None => candidate(&entry.name, Content::File(file)),
                             },
-                            Item::Folder(folder) => claim(&entry.name, Claimed::Loose(folder)),
+                            Item::Folder(folder) => candidate(&entry.name, Content::Loose(folder)),
                             Item::Skipped(_) => {}
                         }
                     }
                 }
             }
         }
-        let rank = |claim: &Claim<'a>| match self.exception {
+        let rank = |candidate: &Candidate<'a>| match self.exception {
             Some((name, layer))
-                if is_root && claim.layer == layer && self.case.same(name, claim.name) =>
+                if is_root && candidate.layer == layer && self.case.same(name, candidate.name) =>
             {
                 2 * layer + 3
             }
-            _ => 2 * claim.layer,
+            _ => 2 * candidate.layer,
         };
-        claims
+        candidates
             .sort_by(|a, b| self.case.compare(a.name, b.name).then_with(|| rank(a).cmp(&rank(b))));
-        claims
+        candidates
     }
 
-    /// Splits `claims` by name.
-    pub fn rivals<'s, 'a>(
+    /// Splits `candidates` by name.
+    pub fn by_name<'s, 'a>(
         &self,
-        claims: &'s mut [Claim<'a>],
-    ) -> impl Iterator<Item = &'s mut [Claim<'a>]> + use<'s, 'a> {
+        candidates: &'s mut [Candidate<'a>],
+    ) -> impl Iterator<Item = &'s mut [Candidate<'a>]> + use<'s, 'a> {
         let case = self.case;
-        claims.chunk_by_mut(move |a, b| case.same(a.name, b.name))
+        candidates.chunk_by_mut(move |a, b| case.same(a.name, b.name))
     }
 
     /// Whether the game reads this path loose even when its archive has it.
@@ -181,43 +181,52 @@ impl Rules {
         !self.exclude.is_empty() && self.exclude.matches(&crate::path::join(folder, name))
     }
 
-    /// Decides among the claims to one name, and marks those that lose.
-    pub fn settle<'a>(&self, rivals: &mut [Claim<'a>]) -> Outcome<'a> {
-        // A whiteout ends all claims of the layers below it.
-        let whiteout = rivals.iter().rposition(Claim::is_whiteout).map(|at| rivals[at].layer);
-        let floor = rivals.iter().position(|claim| Some(claim.layer) == whiteout).unwrap_or(0);
-        let (gone, rivals) = rivals.split_at_mut(floor);
-        gone.iter_mut().for_each(|claim| claim.lost_to = whiteout);
+    /// Decides among the candidates to one name, and marks those that lose.
+    pub fn resolve<'a>(&self, namesakes: &mut [Candidate<'a>]) -> Outcome<'a> {
+        // A whiteout ends all candidates of the layers below it.
+        let whiteout =
+            namesakes.iter().rposition(Candidate::is_whiteout).map(|at| namesakes[at].layer);
+        let floor =
+            namesakes.iter().position(|candidate| Some(candidate.layer) == whiteout).unwrap_or(0);
+        let (gone, namesakes) = namesakes.split_at_mut(floor);
+        gone.iter_mut().for_each(|candidate| candidate.lost_to = whiteout);
 
-        let mut present = rivals.iter().filter(|claim| !claim.is_whiteout());
+        let mut present = namesakes.iter().filter(|candidate| !candidate.is_whiteout());
         let Some(lowest) = present.next() else { return Outcome::Nothing };
-        let spellings = present.filter(|claim| claim.layer == lowest.layer).map(|claim| claim.name);
+        let spellings = present
+            .filter(|candidate| candidate.layer == lowest.layer)
+            .map(|candidate| candidate.name);
         let name = spellings.fold(lowest.name, Ord::min);
-        if self.keep_both && rivals.iter().any(Claim::is_folder) {
-            return Outcome::Folder(name, rivals.iter().filter_map(Claim::part).collect());
+        if self.keep_both && namesakes.iter().any(Candidate::is_folder) {
+            return Outcome::Folder(name, namesakes.iter().filter_map(Candidate::part).collect());
         }
 
         // From the top down, folders merge until a layer has a file; a file ends all below it.
-        let (mut winner, mut ended_by) = (None::<Claim>, None);
-        for layer in rivals.chunk_by_mut(|a, b| a.layer == b.layer).rev() {
-            let Some(first) = layer.iter().find(|claim| !claim.is_whiteout()).copied() else {
+        let (mut winner, mut ended_by) = (None::<Candidate>, None);
+        for layer in namesakes.chunk_by_mut(|a, b| a.layer == b.layer).rev() {
+            let Some(first) = layer.iter().find(|candidate| !candidate.is_whiteout()).copied()
+            else {
                 continue;
             };
             let top = *winner.get_or_insert(first);
-            for (at, claim) in layer.iter_mut().filter(|claim| !claim.is_whiteout()).enumerate() {
-                claim.lost_to = match ended_by {
+            for (at, candidate) in
+                layer.iter_mut().filter(|candidate| !candidate.is_whiteout()).enumerate()
+            {
+                candidate.lost_to = match ended_by {
                     Some(layer) => Some(layer),
-                    None if at == 0 => (top.is_folder() != claim.is_folder()).then_some(top.layer),
-                    None => (!first.is_folder() || !claim.is_folder()).then_some(first.layer),
+                    None if at == 0 => {
+                        (top.is_folder() != candidate.is_folder()).then_some(top.layer)
+                    }
+                    None => (!first.is_folder() || !candidate.is_folder()).then_some(first.layer),
                 };
             }
             ended_by = ended_by.or((!first.is_folder()).then_some(first.layer));
         }
-        match winner.map(|claim| claim.what) {
-            Some(Claimed::File(file)) => Outcome::File(name, file),
+        match winner.map(|candidate| candidate.what) {
+            Some(Content::File(file)) => Outcome::File(name, file),
             _ => {
-                let standing = rivals.iter().filter(|claim| claim.lost_to.is_none());
-                Outcome::Folder(name, standing.filter_map(Claim::part).collect())
+                let standing = namesakes.iter().filter(|candidate| candidate.lost_to.is_none());
+                Outcome::Folder(name, standing.filter_map(Candidate::part).collect())
             }
         }
     }
