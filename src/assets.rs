@@ -1,4 +1,4 @@
-//! The library's face: the merged tree, for a game or a tool, with no mount.
+//! The public API: the merged tree, for a game or a tool, with no mount.
 
 use std::fs;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -11,7 +11,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::disk::Disk;
 use crate::error::{At, Error, Result};
-use crate::layer::{File, Payload, Spec};
+use crate::format::Payload;
+use crate::layer::{File, Spec};
 use crate::pak::Pepper;
 use crate::path::{self, Case};
 use crate::tree::{Options, Stack};

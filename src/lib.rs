@@ -27,6 +27,8 @@ mod output;
 mod path;
 mod source;
 
+mod format;
+
 mod archive;
 mod pak;
 mod volume;

@@ -57,6 +57,18 @@ pub trait ReadAt: Send + Sync {
     fn path(&self) -> &Path;
 }
 
+impl ReadAt for Vec<u8> {
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        buffer.copy_from_slice(&self[position as usize..][..buffer.len()]);
+        Ok(())
+    }
+
+    fn path(&self) -> &Path {
+        Path::new("memory")
+    }
+}
+
+/// An open file, and the stamp that it had when it was opened.
 #[derive(Debug)]
 pub struct Source {
     file: File,
@@ -93,7 +105,7 @@ impl Source {
     pub fn read_index(&self, position: u64, length: u64) -> Result<MmapMut> {
         ensure!(self.holds(position, length), corrupt, "cut off: its index lies past the end");
         let mut index = index_memory(length)?;
-        // One call is cheaper than a fault for each page. It too is only a wish.
+        // One call is cheaper than a fault for each page. If it fails, the faults do the work.
         #[cfg(target_os = "linux")]
         let _ = index.advise(memmap2::Advice::PopulateWrite);
         self.read_at(position, &mut index)?;
@@ -143,7 +155,7 @@ impl ReadAt for Source {
 /// an error, and it all goes back to the system when a mount replaces the archive.
 pub fn index_memory(length: u64) -> Result<MmapMut> {
     let mapped = usize::try_from(length).map_err(io::Error::other).and_then(MmapMut::map_anon);
-    // A large index is read at random, which huge pages make cheaper. They are only a wish.
+    // A large index is read at random, which huge pages make cheaper where there are any.
     #[cfg(target_os = "linux")]
     if let Some(large) = mapped.as_ref().ok().filter(|_| length >= 16 << 20) {
         _ = large.advise(memmap2::Advice::HugePage);

@@ -31,7 +31,8 @@ pub struct Record {
 pub const HEADER_SIZE: usize = size_of::<Header>();
 pub const RECORD_SIZE: usize = size_of::<Record>();
 
-/// The format's description leaves the hash's byte order open, so both are accepted.
-pub fn hash_matches(stored: [u8; 16], computed: u128) -> bool {
-    stored == computed.to_be_bytes() || stored == computed.to_le_bytes()
+/// The format's description leaves the hash's byte order open, so both are accepted. This is the
+/// form in which the two orders are equal.
+pub fn in_either_order(hash: u128) -> u128 {
+    hash.min(hash.swap_bytes())
 }

@@ -5,5 +5,4 @@ mod reader;
 pub mod rules;
 pub mod writer;
 
-pub use layout::{MAGIC, VERSION, hash_matches};
-pub use reader::Cecal;
+pub use reader::FORMAT;

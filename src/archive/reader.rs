@@ -3,18 +3,33 @@
 use std::sync::Arc;
 
 use memmap2::MmapMut;
+use xxhash_rust::xxh3::Xxh3Default;
 use zerocopy::FromBytes;
 
-use super::layout::{HEADER_SIZE, Header, RECORD_SIZE, Record, VERSION};
+use super::layout::{HEADER_SIZE, Header, MAGIC, RECORD_SIZE, Record, VERSION, in_either_order};
+use super::rules;
 use crate::error::{Error, Result, ensure};
+use crate::format::{Checksum, Digest, Fault, Format, Payload, Reader};
 use crate::limits;
-use crate::path::Escaped;
+use crate::path::{Case, Escaped};
 use crate::source::{ReadAt, Source, index_memory};
 
 /// The TOC's size is not stored, so it is read in steps of this much, as far as its records go.
 const STEP: usize = 1 << 20;
 
-pub struct Cecal {
+pub static FORMAT: Format = Format {
+    name: "cecal",
+    version: VERSION,
+    magic: MAGIC,
+    open: |source, _| Ok(Box::new(Cecal::open(source)?)),
+    case: Case::Insensitive,
+    has_chosen_order: true,
+    packs: rules::packs,
+    enters: rules::enters,
+};
+
+/// An open `.cecal`, with its whole TOC in memory and checked.
+struct Cecal {
     source: Arc<Source>,
     toc: MmapMut,
     /// Where each record starts in `toc`, and where the last one ends.
@@ -22,8 +37,7 @@ pub struct Cecal {
 }
 
 impl Cecal {
-    /// Opens a file that starts with the magic.
-    pub fn open(source: Source) -> Result<Self> {
+    fn open(source: Source) -> Result<Self> {
         let size = source.size();
         let header = Header::read_from_bytes(&source.head(HEADER_SIZE)?)
             .map_err(|_| Error::corrupt(format!("cut off: {size} bytes hold no cecal header")))?;
@@ -98,25 +112,67 @@ impl Cecal {
         Ok(())
     }
 
-    pub fn source(&self) -> &Arc<Source> {
-        &self.source
-    }
-
-    pub fn len(&self) -> usize {
-        self.starts.len() - 1
-    }
-
-    /// Bytes taken by the header and the TOC.
-    pub fn index_size(&self) -> u64 {
-        HEADER_SIZE as u64 + u64::from(self.starts[self.len()])
-    }
-
-    pub fn record(&self, entry: usize) -> &Record {
+    fn record(&self, entry: usize) -> &Record {
         let bytes = &self.toc[self.starts[entry] as usize..][..RECORD_SIZE];
         Record::ref_from_bytes(bytes).expect("the slice has a record's size")
     }
+}
 
-    pub fn path(&self, entry: usize) -> &[u8] {
-        &self.toc[self.starts[entry] as usize + RECORD_SIZE..self.starts[entry + 1] as usize]
+impl Reader for Cecal {
+    fn format(&self) -> &'static Format {
+        &FORMAT
+    }
+
+    fn sources(&self) -> &[Source] {
+        std::slice::from_ref(&self.source)
+    }
+
+    fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    fn path(&self, entry: usize) -> Option<&[u8]> {
+        Some(&self.toc[self.starts[entry] as usize + RECORD_SIZE..self.starts[entry + 1] as usize])
+    }
+
+    fn span(&self, entry: usize) -> (u64, u64) {
+        let record = self.record(entry);
+        (record.position.get(), record.size.get())
+    }
+
+    fn open(&self, entry: usize) -> Result<Payload> {
+        let (position, size) = self.span(entry);
+        let checksum = self.content_hash(entry).map(|hash| Checksum::new(hash, Xxh3::start));
+        Ok(Payload::new(self.source.clone(), position, size, checksum))
+    }
+
+    fn content_hash(&self, entry: usize) -> Option<u128> {
+        Some(in_either_order(u128::from_be_bytes(self.record(entry).hash)))
+    }
+
+    fn index_size(&self) -> u64 {
+        HEADER_SIZE as u64 + u64::from(self.starts[self.len()])
+    }
+
+    fn faults(&self) -> Vec<Fault> {
+        rules::faults(self)
+    }
+}
+
+struct Xxh3(Xxh3Default);
+
+impl Xxh3 {
+    fn start() -> Box<dyn Digest> {
+        Box::new(Self(Xxh3Default::new()))
+    }
+}
+
+impl Digest for Xxh3 {
+    fn update(&mut self, piece: &[u8]) {
+        self.0.update(piece);
+    }
+
+    fn value(&self) -> u128 {
+        in_either_order(self.0.digest128())
     }
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::Cecal;
+use crate::format::{Fault, Reader};
 use crate::path::{self, Case};
 
 const EXTENSIONS: [&str; 22] = [
@@ -23,8 +23,8 @@ pub fn packs(path: &[u8]) -> bool {
     EXTENSIONS.iter().any(|wanted| path::has_extension(path, wanted)) && enters(path::split(path).0)
 }
 
-/// The entries that the engine could not find, each with the reason.
-pub fn unreachable(cecal: &Cecal) -> Vec<(usize, &'static str)> {
+/// The entries that the engine could not find.
+pub fn faults(cecal: &dyn Reader) -> Vec<Fault> {
     let mut seen = HashSet::default();
     let mut fault = |path| {
         if str::from_utf8(path).is_err() {
@@ -39,5 +39,6 @@ pub fn unreachable(cecal: &Cecal) -> Vec<(usize, &'static str)> {
             None
         }
     };
-    (0..cecal.len()).filter_map(|entry| Some((entry, fault(cecal.path(entry))?))).collect()
+    let fault = |entry| Some(Fault { entry: Some(entry), cause: fault(cecal.path(entry)?)? });
+    (0..cecal.len()).filter_map(fault).collect()
 }

@@ -27,7 +27,8 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let stack = self.reading.open(self.stacking.layers(&self.layers)?)?;
         let report = conflicts::find(&stack);
-        let is_base = |number| stack.game().map_or(number == 0, |game| number == game + 1);
+        let base = stack.game().map_or(stack.layers()[0].id(), |game| game.archive);
+        let is_base = |number: usize| stack.layers()[number].id() == base;
         self.style.report(&report, |out, report| write(out, report, is_base))?;
         Ok(super::conclude(&report.errors, true))
     }

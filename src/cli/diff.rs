@@ -42,7 +42,8 @@ impl Args {
             self.reading.open_whole(&options, &mut errors)
         };
         let (a, b) = (open(&self.a, &self.b)?, open(&self.b, &self.a)?);
-        let volumes = [&a, &b].into_iter().filter(|stack| stack.naming(0).is_some());
+        let volumes =
+            [&a, &b].into_iter().filter(|stack| stack.naming(&stack.layers()[0]).is_some());
         volumes.map(|stack| stack.check_volume_name()).reduce(Result::or).transpose()?;
 
         let format = a.layers()[0].format().or(b.layers()[0].format()).filter(|_| self.packable);

@@ -1,29 +1,14 @@
 //! Fails each step of publishing in turn, once or for good, as a kill would.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::{fs, io};
+use std::fs;
+use std::path::Path;
 
+use super::stage::faults::{FAULT, Fault};
 use super::*;
 use crate::Assets;
 use crate::layer::Spec;
-
-#[derive(Clone, Copy)]
-struct Fault {
-    steps_left: usize,
-    is_fatal: bool,
-    has_struck: bool,
-}
-
-thread_local!(static FAULT: Cell<Option<Fault>> = const { Cell::new(None) });
-
-pub fn inject_fault() -> io::Result<()> {
-    let Some(fault) = FAULT.get() else { return Ok(()) };
-    let strikes = fault.steps_left == 0 && (fault.is_fatal || !fault.has_struck);
-    let has_struck = fault.has_struck || strikes;
-    FAULT.set(Some(Fault { steps_left: fault.steps_left.saturating_sub(1), has_struck, ..fault }));
-    if strikes { Err(io::Error::other("injected")) } else { Ok(()) }
-}
+use crate::volume::writer::Sizes;
 
 type Files = BTreeMap<String, Vec<u8>>;
 
@@ -108,7 +93,7 @@ fn fail_each_step(target: Target, old: &Files, new: &Files) {
                 // A volume caught in mid-promotion must not open as a mixture, and comes back.
                 let caught = contents(&request, &all).unwrap_or_default();
                 assert!([old, new, &Files::new()].contains(&&caught), "step {step}");
-                swap::recover(&request.output, "graphics").unwrap();
+                stage::recover(&request.output, "graphics").unwrap();
             }
             let found = contents(&request, &all).unwrap();
             if target == Target::Static {

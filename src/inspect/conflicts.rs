@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::layer::File;
+use crate::layer::{File, LayerId};
 use crate::path;
 use crate::tree::{Candidate, Content, Outcome, Part, Stack};
 
@@ -40,8 +40,11 @@ pub struct Relation {
     pub layer: String,
 }
 
+/// Walks the layers as the merge does, and writes down who wins and who loses.
 struct Collector<'a> {
     stack: &'a Stack,
+    /// Each layer's position in the report.
+    positions: foldhash::HashMap<LayerId, usize>,
     report: Conflicts,
     /// Each served file that has another beneath it: its path, itself, and that other.
     covered: Vec<(Vec<u8>, File, File)>,
@@ -55,7 +58,8 @@ pub fn find(stack: &Stack) -> Conflicts {
     });
     let report =
         Conflicts { layers: layers.collect(), never_loaded: Vec::new(), errors: Vec::new() };
-    let mut collector = Collector { stack, report, covered: Vec::new() };
+    let positions = stack.layers().iter().zip(0..).map(|(layer, at)| (layer.id(), at)).collect();
+    let mut collector = Collector { stack, positions, report, covered: Vec::new() };
     collector.folder(&stack.root_parts(), b"");
 
     let covered = std::mem::take(&mut collector.covered);
@@ -63,7 +67,7 @@ pub fn find(stack: &Stack) -> Conflicts {
         covered.par_iter().map(|(path, top, below)| top.same_content(path, below)).collect();
     for ((path, top, below), outcome) in covered.iter().zip(outcomes) {
         let relation = collector.relation(path, below.layer());
-        let layer = &mut collector.report.layers[top.layer()];
+        let layer = collector.layer(top.layer());
         if matches!(outcome, Ok(true)) { &mut layer.repeats } else { &mut layer.overrides }
             .push(relation);
         collector.report.errors.extend(outcome.err().map(|error| error.to_string()));
@@ -81,13 +85,13 @@ pub fn find(stack: &Stack) -> Conflicts {
 /// An engine asks its archive first, wherever the user has put the loose layers.
 fn never_loaded(stack: &Stack) -> Vec<String> {
     let (parts, mut paths) = (stack.root_parts(), Vec::new());
-    let is_the_games = |part: &&Part| stack.game().is_some_and(|game| part.layer() == game + 1);
+    let is_the_games = |part: &&Part| stack.game().is_some_and(|game| part.layer() == game.archive);
     let Some(packed) = parts.iter().find(is_the_games) else { return paths };
     for part in &parts {
         let Part::Loose(_, folder) = part else { continue };
         folder.visit(b"", &mut |path, _| {
             let is_packed = packed.has_packed(path);
-            let is_exempt = !stack.has_subdir() && stack.rules().is_exception(path);
+            let is_exempt = !stack.has_subdir() && stack.rules().is_loose_first(path);
             if is_packed && !is_exempt && !stack.rules().excludes(b"", path) {
                 paths.push(path::text(path));
             }
@@ -99,8 +103,12 @@ fn never_loaded(stack: &Stack) -> Vec<String> {
 }
 
 impl Collector<'_> {
-    fn relation(&self, path: &[u8], layer: usize) -> Relation {
-        Relation { path: path::text(path), layer: self.report.layers[layer].path.clone() }
+    fn layer(&mut self, id: LayerId) -> &mut LayerReport {
+        &mut self.report.layers[self.positions[&id]]
+    }
+
+    fn relation(&mut self, path: &[u8], layer: LayerId) -> Relation {
+        Relation { path: path::text(path), layer: self.layer(layer).path.clone() }
     }
 
     fn folder(&mut self, parts: &[Part], folder: &[u8]) {
@@ -139,12 +147,12 @@ impl Collector<'_> {
         let next = beaten().next_back().and_then(|top| beaten().find(|it| it.layer == top.layer));
         match next.map(|candidate| candidate.what) {
             Some(Content::File(below)) => self.covered.push((path, file.clone(), below.clone())),
-            _ => self.report.layers[file.layer()].adds.push(path::text(&path)),
+            _ => self.layer(file.layer()).adds.push(path::text(&path)),
         }
     }
 
     /// Records all files at or below a candidate that lost.
-    fn lost(&mut self, candidate: &Candidate, path: &[u8], winner: usize, is_hidden: bool) {
+    fn lost(&mut self, candidate: &Candidate, path: &[u8], winner: LayerId, is_hidden: bool) {
         if candidate.is_folder() {
             let parts = Vec::from_iter(candidate.part());
             for inner in self.stack.rules().candidates(&parts, false) {
@@ -153,8 +161,8 @@ impl Collector<'_> {
         } else if !candidate.is_whiteout() {
             let (loses, hides) =
                 (self.relation(path, winner), self.relation(path, candidate.layer));
-            self.report.layers[candidate.layer].loses.push(loses);
-            self.report.layers[winner]
+            self.layer(candidate.layer).loses.push(loses);
+            self.layer(winner)
                 .hides
                 .extend((is_hidden && winner != candidate.layer).then_some(hides));
         }

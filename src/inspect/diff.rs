@@ -8,7 +8,8 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::layer::{File, Format};
+use crate::format::Format;
+use crate::layer::File;
 use crate::limits::total;
 use crate::path::{self, Case};
 use crate::tree::Stack;
@@ -49,13 +50,13 @@ type Entry = (Vec<u8>, File);
 pub fn compare(
     a: &Stack,
     b: &Stack,
-    packable: Option<Format>,
+    packable: Option<&Format>,
     ignores_case: bool,
     progress: &ProgressBar,
 ) -> Diff {
     let (mut only_a, mut only_b) = (a.files_as_stored(), b.files_as_stored());
     let mut pairs = pair_off(&mut only_a, &mut only_b, |path| path::without_self(path).to_vec());
-    if [a, b].iter().any(|stack| stack.naming(0).is_some()) {
+    if [a, b].iter().any(|stack| stack.naming(&stack.layers()[0]).is_some()) {
         pairs.extend(pair_off(&mut only_a, &mut only_b, |path| hashed::identify(path).hash));
     }
     let folded = |path: &[u8]| Case::Insensitive.key(path::without_self(path)).into_owned();
@@ -65,7 +66,7 @@ pub fn compare(
     let unmatched = |entries: Vec<Entry>| {
         let matters = |(path, file): &Entry| {
             file.loose().is_none()
-                || packable.is_none_or(|format| format.packs(path::without_self(path)))
+                || packable.is_none_or(|format| (format.packs)(path::without_self(path)))
         };
         entries.into_iter().filter(matters).map(|(path, _)| path::text(&path)).collect()
     };

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::layer::{Archive, File, Format};
+use crate::layer::{Archive, File};
 use crate::limits::total;
 use crate::path::{self, escaped};
 use crate::source::Source;
@@ -79,11 +79,11 @@ pub fn describe(stack: &Stack) -> Result<Info> {
         Some(archive) => total(archive.sources().iter().map(Source::size)),
         None => total(files.iter().map(|it| it.file.rough_size())),
     };
-    let entries = archive.map_or(files.len(), Archive::len);
+    let entries = archive.map_or(files.len(), |archive| archive.len());
     let duplicates = find_duplicates(&files);
 
-    let type_of = |it: &Sized| match layer.format() {
-        Some(Format::Volume) => Ok(kind::of(&it.file.open()?.head(kind::TAG_SIZE)?).into()),
+    let type_of = |it: &Sized| match volume {
+        Some(_) => Ok(kind::of(&it.file.open()?.head(kind::TAG_SIZE)?).into()),
         _ => Ok(path::extension(path::without_self(&it.path))
             .map_or("(none)".into(), |extension| path::text(extension).to_lowercase())),
     };
@@ -94,14 +94,14 @@ pub fn describe(stack: &Stack) -> Result<Info> {
     Ok(Info {
         path: path::text(path::bytes(layer.path())),
         format: layer.kind(),
-        version: layer.format().map(Format::version),
+        version: layer.format().map(|format| format.version),
         entries,
-        named: stack.naming(0).map_or(entries, |naming| naming.count()),
+        named: stack.naming(layer).map_or(entries, |naming| naming.count()),
         size: total(files.iter().map(|it| it.size)),
         stored_size,
-        index_size: archive.map_or(0, Archive::index_size),
+        index_size: archive.map_or(0, |archive| archive.index_size()),
         dead_space: archive.map_or(0, |archive| dead_space(archive, stored_size)),
-        segments: volume.map(|volume| volume.segments().len()),
+        segments: volume.and(archive).map(|volume| volume.sources().len()),
         segment_size: volume.map(|volume| volume.segment_size()),
         volume: layer.archive().and_then(|layer| layer.volume_name()).map(Into::into),
         by_type: shares(&files, type_of)?,
@@ -142,7 +142,10 @@ fn dead_space(archive: &Archive, stored_size: u64) -> u64 {
 fn find_duplicates(files: &[Sized]) -> Vec<Duplicates> {
     let all = vec![files.iter().filter(|it| it.size != 0).collect()];
     let by_size = subdivide(all, |it| Some(it.size.into()));
-    let by_checksum = subdivide(by_size, |it| Some(it.file.open().ok()?.checksum().fingerprint()));
+    let by_checksum = subdivide(by_size, |it| match &it.file {
+        File::Packed(archive, entry) => archive.content_hash(*entry as usize).or(Some(0)),
+        File::Loose(_) => Some(0),
+    });
     let by_content = subdivide(by_checksum, |it| it.file.open().ok()?.content_hash().ok());
 
     let describe = |group: Vec<&Sized>| Duplicates {
@@ -171,8 +174,8 @@ fn subdivide(
 
 /// Says of each volume how many of its entries are named.
 pub fn log_naming(stack: &Stack) {
-    for (number, layer) in stack.layers().iter().enumerate() {
-        if let (Some(naming), Some(archive)) = (stack.naming(number), layer.archive()) {
+    for layer in stack.layers() {
+        if let (Some(naming), Some(archive)) = (stack.naming(layer), layer.archive()) {
             let (named, entries) = (naming.count(), archive.archive().len());
             let advice = if named < entries { format!("; {HOW_TO_NAME}") } else { String::new() };
             log::info!("{}: {named} of {entries} named{advice}", escaped(layer.path()));

@@ -10,13 +10,14 @@ use serde::Serialize;
 
 use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{Error, ErrorKind, Result};
-use crate::layer::{Archive, Checksum, File, LooseFile, Payload, Reader, read_text};
+use crate::format::{Fault, Reader};
+use crate::layer::{Archive, File, LooseFile, read_text};
 use crate::limits::total;
+use crate::path;
 use crate::source::Source;
 use crate::tree::Stack;
 use crate::volume::segments::SegmentFolder;
 use crate::volume::{Volume, artifact, shaders};
-use crate::{archive, pak, path};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -74,7 +75,7 @@ fn is_named_like_an_artifact(path: &[u8]) -> bool {
 fn check_artifact(source: Source) -> Result<()> {
     let (artifact, source) = (artifact::read(&source)?, Arc::new(source));
     let mut spans = artifact.entries.iter().map(|entry| entry.payload).chain(artifact.body);
-    spans.try_for_each(|span| Payload::of_artifact(source.clone(), span).verify())
+    spans.try_for_each(|span| span.payload(source.clone()).verify())
 }
 
 /// Checks a stack of one layer.
@@ -129,35 +130,28 @@ fn check_entries<'a>(
 }
 
 fn check_rules(archive: &Archive, files: &[(Vec<u8>, File)], report: &mut Report) {
-    let faults = match &archive.reader {
-        Reader::Cecal(cecal) => archive::rules::unreachable(cecal),
-        Reader::Pak(pak) => {
-            if pak.source().size() >= pak::rules::PORTABLE_SIZE {
-                report.problem(None, pak::rules::TOO_LARGE);
-            }
-            pak::rules::unreachable(pak)
-        }
-        Reader::Volume(volume) => check_volume(archive, volume, report),
-    };
+    let mut faults = archive.faults();
+    faults.extend(archive.volume().map(|volume| check_volume(volume, report)).unwrap_or_default());
     if !faults.is_empty() {
-        let shown: HashMap<_, _> = files.iter().map(|(path, file)| (file.entry(), path)).collect();
-        for (entry, fault) in faults {
-            shown.get(&Some(entry)).into_iter().for_each(|path| report.problem(Some(path), fault));
+        let paths: HashMap<_, _> = files.iter().map(|(path, file)| (file.entry(), path)).collect();
+        for Fault { entry, cause } in faults {
+            match paths.get(&entry) {
+                Some(path) => report.problem(Some(path), cause),
+                None if entry.is_none() => report.problem(None, cause),
+                // It is outside `--subdir`, or excluded.
+                None => {}
+            }
         }
     }
 }
 
-/// The loader's own checks have passed, or the volume would not be open.
-fn check_volume(
-    archive: &Archive,
-    volume: &Volume,
-    report: &mut Report,
-) -> Vec<(usize, &'static str)> {
+/// Checks what can be checked with no checksums: overlaps, and the shader index.
+fn check_volume(volume: &Volume, report: &mut Report) -> Vec<Fault> {
     report
         .notes
         .push("volumes have no checksums, so damage inside a payload cannot be seen".into());
     let mut spans: Vec<_> =
-        (0..archive.len()).map(|entry| archive.span(entry)).filter(|span| span.1 != 0).collect();
+        (0..volume.len()).map(|entry| volume.span(entry)).filter(|span| span.1 != 0).collect();
     spans.sort_unstable();
     if spans.windows(2).any(|pair| pair[0].0 + pair[0].1 > pair[1].0) {
         report
@@ -166,11 +160,6 @@ fn check_volume(
     }
 
     let mut faults = Vec::new();
-    faults.extend(
-        volume
-            .find(&Default::default())
-            .map(|entry| (entry, "its hash is all zeros, which no path has")),
-    );
     let index = Some(shaders::INDEX_PATH);
     let shaders =
         shaders::read(volume).map_err(|error| report.failure(index, error)).unwrap_or_default();
@@ -189,9 +178,10 @@ fn check_volume(
             report.problem(index, &format!("it lists the shader {hash}, which the volume lacks"));
             continue;
         };
-        match archive.open(entry).and_then(|payload| payload.read()) {
+        match volume.open(entry).and_then(|payload| payload.read()) {
             Ok(payload) if shader.contradicts(&payload) => {
-                faults.push((entry, "its SPIR-V differs from the checksum in the shader index"));
+                let cause = "its SPIR-V differs from the checksum in the shader index";
+                faults.push(Fault { entry: Some(entry), cause });
             }
             Ok(_) => {}
             Err(error) => report.failure(None, error),
@@ -212,7 +202,7 @@ fn check_loose<'a>(
             return check_artifact(disk::open(&file.real)?).map(|()| true);
         }
         let payload = file.open()?;
-        payload.verify().map(|()| payload.checksum() != Checksum::None)
+        payload.verify().map(|()| payload.has_checksum())
     };
     let loose = files.par_iter().filter_map(|(path, file)| Some((&path[..], file.loose()?)));
     let outcomes: Vec<(&[u8], Result<bool>)> =

@@ -3,15 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Archive, Change, Changes, Context, Reader, foreign, names};
-use crate::archive::{self, Cecal};
+use super::{Archive, Change, Changes, Context, LayerId, formats, names};
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
-use crate::pak::{self, Pak, Pepper};
+use crate::format::Reader;
 use crate::path;
 use crate::source::{ReadAt, Source, Stamp};
 use crate::volume::segments::{self, SegmentFolder};
-use crate::volume::{self, Naming, Volume, VolumeId};
+use crate::volume::{Naming, Volume, VolumeId};
 
 #[derive(Clone)]
 enum Location {
@@ -97,10 +96,11 @@ impl ArchiveStamps {
 
 impl ArchiveLayer {
     /// `path` is a file, or a folder with segments in it.
-    pub fn open(context: &Context, path: &Path, number: usize) -> Result<Self> {
+    pub fn open(context: &Context, path: &Path) -> Result<Self> {
         let location = locate(context, path)?;
         let stamps = ArchiveStamps::take(&context.disk, path, &location);
-        let archive = Arc::new(Archive::new(read(context, path, &location).at(path)?, number));
+        let archive =
+            Arc::new(Archive::new(read(context, path, &location).at(path)?, LayerId::unused()));
         let mut layer =
             Self { path: path.into(), location, archive, naming: None, volume_name: None, stamps };
         layer.find_names(context)?;
@@ -202,7 +202,7 @@ fn locate(context: &Context, path: &Path) -> Result<Location> {
     })
 }
 
-fn read(context: &Context, path: &Path, location: &Location) -> Result<Reader> {
+fn read(context: &Context, path: &Path, location: &Location) -> Result<Box<dyn Reader>> {
     let open = |path: &Path| context.disk.open(path, &mut VisitedPaths::new());
     let Location::Segments { folder, id } = location else {
         return read_file(context, open(path)?);
@@ -218,21 +218,16 @@ fn read(context: &Context, path: &Path, location: &Location) -> Result<Reader> {
     if !open(first)?.stamp().same_bytes(segments[0].stamp()) {
         return Err(Error::changed());
     }
-    Ok(Reader::Volume(Arc::new(Volume::open(path, Some(*id), segments)?)))
+    Ok(Box::new(Volume::open(path, Some(*id), segments)?))
 }
 
-fn read_file(context: &Context, source: Source) -> Result<Reader> {
-    let (head, path) = (source.head(8)?, source.path().to_owned());
-    if head.starts_with(archive::MAGIC) {
-        Cecal::open(source).map(Reader::Cecal)
-    } else if head.starts_with(pak::MAGIC) {
-        let fallback = context.pepper_is_optional.then(Pepper::default);
-        Pak::open(source, context.pepper, fallback).map(Reader::Pak)
-    } else if head.starts_with(volume::MAGIC_STEM) {
-        Ok(Reader::Volume(Arc::new(Volume::open(&path, None, vec![source])?)))
-    } else if path.file_name().and_then(|name| segments::stem(path::bytes(name))).is_some() {
-        Err(Error::corrupt("a segment of a volume whose first segment is missing or damaged"))
-    } else {
-        Err(foreign::explain(&source)?)
+fn read_file(context: &Context, source: Source) -> Result<Box<dyn Reader>> {
+    let name = source.path().file_name().map(path::bytes).unwrap_or_default();
+    match formats::recognise(&source)? {
+        Some(format) => (format.open)(source, &context.open_options()),
+        None if segments::stem(name).is_some() => {
+            Err(Error::corrupt("a segment of a volume whose first segment is missing or damaged"))
+        }
+        None => Err(formats::explain(&source)?),
     }
 }

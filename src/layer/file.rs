@@ -5,8 +5,10 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
-use super::{Archive, Checksum, LooseFile, Payload};
+use super::health::Health;
+use super::{Archive, LayerId, LooseFile};
 use crate::error::{ErrorKind, Result};
+use crate::format::Payload;
 
 /// Keeps its layer's version alive. It never yields the bytes of another version: once they are
 /// gone from the disk, reading fails.
@@ -14,15 +16,6 @@ use crate::error::{ErrorKind, Result};
 pub enum File {
     Packed(Arc<Archive>, u32),
     Loose(Arc<LooseFile>),
-}
-
-/// What checking a file has shown.
-#[derive(Clone, Copy, Default)]
-pub enum Health {
-    #[default]
-    Unknown,
-    Sound,
-    Damaged,
 }
 
 impl File {
@@ -34,8 +27,7 @@ impl File {
         }
     }
 
-    /// The number of its layer, from the bottom.
-    pub fn layer(&self) -> usize {
+    pub fn layer(&self) -> LayerId {
         match self {
             Self::Packed(archive, _) => archive.layer,
             Self::Loose(file) => file.layer,
@@ -109,7 +101,7 @@ impl File {
     /// Fills `buffer` from this file's `payload`, once all of it has passed its checksum. That is
     /// tried once: other readers of this file wait for the result, and nobody else does.
     pub fn read_checked(&self, payload: &Payload, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        if payload.checksum() != Checksum::None {
+        if payload.has_checksum() {
             let mut health = self.health().lock();
             match *health {
                 Health::Sound => {}

@@ -12,11 +12,7 @@ use crate::volume::segments::SegmentFolder;
 
 /// `None` if the game has no archive. As in the engines, one that does not open passes the turn to
 /// the next.
-pub fn find_archive(
-    context: &Context,
-    folder: &Path,
-    number: usize,
-) -> Result<Option<ArchiveLayer>> {
+pub fn find_archive(context: &Context, folder: &Path) -> Result<Option<ArchiveLayer>> {
     let mut failures = Vec::new();
     for rank in candidates(&context.disk, folder)? {
         let path = match &rank[..] {
@@ -28,7 +24,7 @@ pub fn find_archive(
                 return Err(Error::refused(cause).hint("give the layers by name").at(folder));
             }
         };
-        match ArchiveLayer::open(context, path, number) {
+        match ArchiveLayer::open(context, path) {
             Ok(layer) => {
                 failures
                     .into_iter()

@@ -11,15 +11,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::{Changes, Context, File, LooseFile};
+use super::{Changes, Context, File, LayerId, LooseFile};
 use crate::disk::{self, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::source::Stamp;
 use crate::{limits, path};
 
+#[derive(Clone)]
 pub struct LooseLayer {
     path: PathBuf,
-    number: usize,
+    id: LayerId,
     visited: VisitedPaths,
     root: Arc<LooseFolder>,
     /// Why the layer is empty for now.
@@ -60,9 +61,10 @@ pub struct Skipped {
 }
 
 impl LooseLayer {
-    pub fn open(context: &Arc<Context>, path: &Path, number: usize) -> Result<Self> {
+    pub fn open(context: &Arc<Context>, path: &Path) -> Result<Self> {
         let root = Arc::new(LooseFolder::empty());
-        let mut layer = Self { path: path.into(), number, visited: vec![], root, trouble: None };
+        let mut layer =
+            Self { path: path.into(), id: LayerId::unused(), visited: vec![], root, trouble: None };
         layer.root = layer.scan(context, &Changes::default()).at(path)?;
         Ok(layer)
     }
@@ -79,7 +81,7 @@ impl LooseLayer {
             self.trouble = trouble;
             scanned.unwrap_or_else(|_| Arc::new(LooseFolder::empty()))
         } else if self.trouble.is_none() {
-            Scan::new(context, self.number, &self.root.real, changes).update(&self.root)
+            Scan::new(context, self.id, &self.root.real, changes).update(&self.root)
         } else {
             return false;
         };
@@ -92,9 +94,13 @@ impl LooseLayer {
         if !metadata.is_dir() {
             return Err(Error::unsupported("not a folder"));
         }
-        let mut scan = Scan::new(context, self.number, &real, changes);
+        let mut scan = Scan::new(context, self.id, &real, changes);
         let root = scan.folder(real.clone(), &metadata, Some(&self.root));
         Ok(root.inspect_err(|error| scan.retry_after(error, &real))?)
+    }
+
+    pub fn id(&self) -> LayerId {
+        self.id
     }
 
     pub fn path(&self) -> &Path {
@@ -172,7 +178,7 @@ impl Entry {
 /// One pass over one layer.
 struct Scan<'a> {
     context: &'a Arc<Context>,
-    layer: usize,
+    layer: LayerId,
     root: &'a Path,
     changes: &'a Changes,
     /// The real paths of the folders from the root down to the one being read.
@@ -181,7 +187,12 @@ struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    fn new(context: &'a Arc<Context>, layer: usize, root: &'a Path, changes: &'a Changes) -> Self {
+    fn new(
+        context: &'a Arc<Context>,
+        layer: LayerId,
+        root: &'a Path,
+        changes: &'a Changes,
+    ) -> Self {
         Self { context, layer, root, changes, above: Vec::new(), folders_read: 0 }
     }
 

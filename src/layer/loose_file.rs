@@ -1,46 +1,24 @@
 //! One version of a loose file, and the descriptors of those read lately.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::file::Health;
-use super::{Checksum, Context, Payload};
+use super::health::Health;
+use super::{Context, LayerId};
 use crate::disk::{self, VisitedPaths};
 use crate::error::{At, Error, Result};
+use crate::format::Payload;
 use crate::pak::container;
 use crate::source::{Source, Stamp};
-
-/// Open loose files, by serial. A file in here keeps its bytes after a rename or a deletion.
-pub struct Descriptors(Mutex<LruCache<u64, Arc<Source>>>);
-
-impl Default for Descriptors {
-    fn default() -> Self {
-        #[cfg(unix)]
-        let allowed = nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE)
-            .map_or(1024, |(soft, _)| soft.min(1024) as usize);
-        #[cfg(not(unix))]
-        let allowed = 1024;
-        Self(Mutex::new(LruCache::new(NonZeroUsize::MIN.saturating_add(allowed / 4))))
-    }
-}
-
-impl Descriptors {
-    /// Makes room for other uses of descriptors.
-    pub fn release(&self) {
-        self.0.lock().clear();
-    }
-}
 
 pub struct LooseFile {
     pub real: PathBuf,
     pub stamp: Stamp,
     pub mode: u16,
-    pub(super) layer: usize,
+    pub(super) layer: LayerId,
     pub(super) serial: u64,
     pub(super) health: Mutex<Health>,
     /// Learnt only when the size or the bytes are wanted.
@@ -52,7 +30,7 @@ pub struct LooseFile {
 impl LooseFile {
     pub(super) fn new(
         context: &Arc<Context>,
-        layer: usize,
+        layer: LayerId,
         real: PathBuf,
         metadata: &std::fs::Metadata,
     ) -> Self {
@@ -63,7 +41,7 @@ impl LooseFile {
             stamp,
             mode: disk::mode(metadata),
             layer,
-            serial: super::reserve_serials(1),
+            serial: super::ids::reserve_serials(1),
             health: Mutex::default(),
             container: if is_plain { OnceLock::from(None) } else { OnceLock::new() },
             retired: false.into(),
@@ -100,14 +78,16 @@ impl LooseFile {
         if let Some(known) = self.container.get() {
             return Ok(*known);
         }
-        let header = self.stored(false)?.container_header()?;
+        let header = container::Header::of(&self.stored(false)?)?;
         Ok(*self.container.get_or_init(|| header))
     }
 
     pub fn open(&self) -> Result<Payload> {
         let stored = self.stored(true)?;
         Ok(match self.container()? {
-            Some(header) => stored.unwrap(&header, self.context.pepper),
+            Some(header) => {
+                header.unwrap(stored, self.context.pepper, container::DAMAGED_OR_OTHER_PEPPER)
+            }
             None => stored,
         })
     }
@@ -134,7 +114,7 @@ impl LooseFile {
                 source
             }
         };
-        Ok(Payload::plain(source, 0, self.stamp.size, Checksum::None))
+        Ok(Payload::new(source, 0, self.stamp.size, None))
     }
 
     fn open_source(&self) -> Result<Source> {

@@ -1,37 +1,16 @@
 //! Where candidates for a volume's names come from: lists, name files and asset source folders.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use memmap2::MmapMut;
 
-use super::{Context, File, LooseLayer};
+use super::{Context, File, LooseLayer, NameSource};
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::source::ReadAt;
 use crate::volume::{Naming, Volume, artifact, namesym, nwb, shaders};
 use crate::{limits, path};
-
-/// What `--names` was given. It is read anew for each version of a volume.
-pub struct NameSource {
-    path: PathBuf,
-    /// The content of a pipe, which can be read only once.
-    piped: Option<Vec<u8>>,
-}
-
-impl NameSource {
-    pub fn new(path: &Path) -> Result<Self> {
-        let metadata = fs::metadata(path).at(path)?;
-        let is_pipe = !metadata.is_file() && !metadata.is_dir();
-        let mut piped = Vec::new();
-        if is_pipe {
-            let mut pipe = std::io::Read::take(fs::File::open(path).at(path)?, limits::NAME_BYTES);
-            std::io::Read::read_to_end(&mut pipe, &mut piped).at(path)?;
-        }
-        Ok(Self { path: path.into(), piped: is_pipe.then_some(piped) })
-    }
-}
 
 /// The names of `volume` that the user's sources and the given name files know.
 pub fn gather<'a>(
@@ -60,7 +39,7 @@ pub fn gather<'a>(
                 "{}: none of its names is in {}; give that volume's paths, one a line, or its \
                  asset source folder",
                 path::escaped(path),
-                path::escaped(volume.path())
+                path::escaped(volume.data().path())
             );
         }
     }
@@ -93,7 +72,7 @@ fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8]))
         return offer_lines(context, path, &read_file(&context.disk, path)?, offer);
     }
     let mut files = Vec::new();
-    LooseLayer::open(context, path, 0)?.root().visit(b"", &mut |relative, file: &File| {
+    LooseLayer::open(context, path)?.root().visit(b"", &mut |relative, file: &File| {
         files.extend(file.loose().map(|file| (relative.to_vec(), file.real.clone())));
     });
     for (relative, file) in files {

@@ -157,7 +157,7 @@ impl Live {
         };
         let Some(next) = reload.poll(layer, stack.context()).transpose() else { return };
         let path = layer.path().to_owned();
-        match next.and_then(|next| stack.replace(number, next)) {
+        match next.and_then(|next| stack.replace(Layer::Archive(next))) {
             Ok(()) => {
                 (reload.reloads, reload.trouble) = (reload.reloads + 1, None);
                 self.publish(stack);

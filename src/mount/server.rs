@@ -28,7 +28,6 @@ use super::{Cache, Settings};
 use crate::disk::{CoveredFolder, Disk};
 use crate::error::{At, Error, Result};
 use crate::inspect::trace::Trace;
-use crate::layer::Layer;
 use crate::path::escaped;
 use crate::tree::{Options, Stack};
 
@@ -159,7 +158,7 @@ pub(super) fn load(
     let archive_first = stack.layers().iter().find(|layer| layer.archive().is_some());
     let service = Service {
         source: archive_first.unwrap_or(&stack.layers()[0]).path().into(),
-        layer_paths: stack.layers().iter().map(Layer::path).map(Into::into).collect(),
+        layer_paths: stack.layers().iter().map(|it| (it.id(), it.path().into())).collect(),
         case: stack.rules().case,
         prefetch: (caches && !is_without("prefetch")).then(Prefetch::default),
         live: Live::new(stack, watcher, sender, trace, !caches)?,

@@ -17,7 +17,7 @@ use super::workers::WorkerPool;
 use super::{Cache, Settings, Verify};
 use crate::error::{Error, ErrorKind};
 use crate::inspect::trace::Event;
-use crate::layer::{Checksum, File};
+use crate::layer::{File, LayerId};
 use crate::path::{self, Case, NAME_MAX};
 use crate::tree::{Folder, Node};
 
@@ -66,7 +66,7 @@ pub struct Service {
     pub prefetch: Option<Prefetch>,
     /// What the mount table shows as mounted.
     pub source: PathBuf,
-    pub layer_paths: Vec<PathBuf>,
+    pub layer_paths: foldhash::HashMap<LayerId, PathBuf>,
     pub case: Case,
     /// By serial: the path and the error of each entry that was found damaged.
     pub damaged: Mutex<BTreeMap<u64, (Vec<u8>, String)>>,
@@ -340,7 +340,7 @@ impl Service {
         let is_slow = |file: File| {
             !Verify::Auto.covers(file.rough_size())
                 && file.is_unchecked()
-                && file.open().is_ok_and(|payload| payload.checksum() != Checksum::None)
+                && file.open().is_ok_and(|payload| payload.has_checksum())
         };
         self.settings.verify == Verify::Always && self.file(ino).is_some_and(is_slow)
     }

@@ -47,11 +47,11 @@ pub(super) fn attribute(
             Some(file) => file.layer(),
             None => *providers()?.first().ok_or(Errno::ENODATA)?,
         };
-        Ok(path::bytes(&service.layer_paths[layer]).into())
+        Ok(path::bytes(&service.layer_paths[&layer]).into())
     } else if let Some(page) = page(WHICH) {
         let layers = providers()?
             .into_iter()
-            .map(|layer| path::text(path::bytes(&service.layer_paths[layer])));
+            .map(|layer| path::text(path::bytes(&service.layer_paths[&layer])));
         Ok(paged(layers.collect(), page))
     } else if ino == ROOT && (name == PID || page(STATUS).is_some()) {
         if asker != Some(0) && asker != Some(getuid().as_raw()) {

@@ -1,9 +1,15 @@
-//! The header of a PLYOBF container. The scrambled data follows it.
+//! The PLYOBF container: a header, and then the scrambled data.
+
+use std::path::Path;
+use std::sync::Arc;
 
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Keystream, Pepper, fnv32};
+use crate::error::Result;
+use crate::format::{Checksum, Digest, Payload};
+use crate::source::ReadAt;
 
 const MAGIC: &[u8; 6] = b"PLYOBF";
 const VERSION: u8 = 1;
@@ -44,6 +50,35 @@ impl Header {
         (known && header.header_check == header.own_check()).then_some(header)
     }
 
+    /// The header of `stored`, if that is a container.
+    pub fn of(stored: &Payload) -> Result<Option<Self>> {
+        Ok(Self::parse(&stored.head(HEADER_SIZE)?))
+    }
+
+    /// The content of the container `stored`, which has this header. `failure` is the message for
+    /// content that fails the checksum.
+    pub fn unwrap(&self, stored: Payload, pepper: Pepper, failure: &'static str) -> Payload {
+        let size = self.size().min(stored.size() - HEADER_SIZE as u64);
+        let checksum = if size < self.size() {
+            let stated = self.size();
+            let cause = format!("damaged: the container is cut off after {size} of {stated} bytes");
+            Some(Checksum::failing(cause))
+        } else {
+            let start = || Box::new(Fnv32(fnv32::BASIS)) as Box<dyn Digest>;
+            self.checksum().map(|sum| Checksum {
+                expected: sum.into(),
+                start,
+                failure: failure.into(),
+            })
+        };
+        Payload::new(
+            Arc::new(Unscrambled { stored, keystream: self.keystream(pepper) }),
+            0,
+            size,
+            checksum,
+        )
+    }
+
     fn own_check(&self) -> u32 {
         fnv32::hash(&self.as_bytes()[..HEADER_SIZE - 4])
     }
@@ -64,6 +99,42 @@ impl Header {
 
     pub fn keystream(&self, pepper: Pepper) -> Keystream {
         Keystream::new(self.salt(), pepper)
+    }
+}
+
+/// Why a container may fail its checksum: within an archive, and as a loose file. A pak's index has
+/// already shown that the peppers are right.
+pub const DAMAGED: &str = "damaged: it fails its checksum";
+pub const DAMAGED_OR_OTHER_PEPPER: &str =
+    "it fails its checksum: it is damaged, or needs --pepper A,B";
+
+/// The plain data of a container.
+struct Unscrambled {
+    stored: Payload,
+    keystream: Keystream,
+}
+
+impl ReadAt for Unscrambled {
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        self.stored.read_at(HEADER_SIZE as u64 + position, buffer)?;
+        self.keystream.apply(position, buffer);
+        Ok(())
+    }
+
+    fn path(&self) -> &Path {
+        self.stored.path()
+    }
+}
+
+struct Fnv32(u32);
+
+impl Digest for Fnv32 {
+    fn update(&mut self, piece: &[u8]) {
+        self.0 = fnv32::update(self.0, piece);
+    }
+
+    fn value(&self) -> u128 {
+        self.0.into()
     }
 }
 

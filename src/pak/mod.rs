@@ -11,5 +11,4 @@ pub mod rules;
 pub mod writer;
 
 pub use keystream::{Keystream, Pepper};
-pub use layout::{MAGIC, VERSION};
-pub use reader::Pak;
+pub use reader::FORMAT;

@@ -2,18 +2,33 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use memmap2::MmapMut;
 use zerocopy::FromBytes;
 
-use super::layout::{HEADER_SIZE, Header, RECORD_SIZE, Record, VERSION};
-use super::{Pepper, container, fnv32};
-use crate::error::{Error, Result, ensure};
+use super::layout::{HEADER_SIZE, Header, MAGIC, RECORD_SIZE, Record, VERSION, key_hash};
+use super::{Pepper, container, fnv32, rules};
+use crate::error::{At, Error, Result, ensure};
+use crate::format::{Fault, Format, Payload, Reader};
 use crate::limits;
+use crate::path::Case;
 use crate::source::{ReadAt, Source};
 
 const WRAPPING: u64 = container::HEADER_SIZE as u64;
 
-pub struct Pak {
+pub static FORMAT: Format = Format {
+    name: "pak",
+    version: VERSION,
+    magic: MAGIC,
+    open: |source, options| Ok(Box::new(Pak::open(source, &options.peppers)?)),
+    case: Case::Sensitive,
+    has_chosen_order: false,
+    packs: rules::packs,
+    enters: rules::enters,
+};
+
+/// An open pak, with its whole index in memory and unscrambled.
+struct Pak {
     source: Arc<Source>,
     pepper: Pepper,
     count: usize,
@@ -22,8 +37,8 @@ pub struct Pak {
 }
 
 impl Pak {
-    /// Opens a file that starts with the magic. `fallback` is tried if `pepper` does not fit.
-    pub fn open(source: Source, mut pepper: Pepper, fallback: Option<Pepper>) -> Result<Self> {
+    /// Takes the first of `peppers` that unscrambles the index.
+    fn open(source: Source, peppers: &[[u32; 2]]) -> Result<Self> {
         let size = source.size();
         let header = Header::read_from_bytes(&source.head(HEADER_SIZE)?)
             .map_err(|_| Error::corrupt(format!("cut off: {size} bytes hold no pak header")))?;
@@ -56,23 +71,25 @@ impl Pak {
         limits::check_name_bytes(length - records)?;
 
         let mut index = source.read_index(position + WRAPPING, length)?;
-        wrapper.keystream(pepper).apply(0, &mut index);
-        let passes = |index: &[u8]| wrapper.checksum().is_none_or(|sum| sum == fnv32::hash(index));
-        let mut is_sound = passes(&index);
-        if let Some(other) = fallback.filter(|_| !is_sound) {
-            [pepper, other].iter().for_each(|&it| wrapper.keystream(it).apply(0, &mut index));
-            (pepper, is_sound) = (other, passes(&index));
-        }
-        ensure!(
-            is_sound,
-            corrupt,
-            "its index fails its checksum: the pak is damaged, or was made with other peppers \
-             (give the studio's own with --pepper A,B)"
-        );
+        let unscrambles = |&pepper: &Pepper| {
+            wrapper.keystream(pepper).apply(0, &mut index);
+            let passes = wrapper.checksum().is_none_or(|sum| sum == fnv32::hash(&index));
+            if !passes {
+                // A second application undoes the first.
+                wrapper.keystream(pepper).apply(0, &mut index);
+            }
+            passes
+        };
+        let pepper = peppers.iter().map(|&[a, b]| Pepper(a, b)).find(unscrambles).ok_or_else(|| {
+            Error::corrupt(
+                "its index fails its checksum: the pak is damaged, or was made with other peppers \
+                 (give the studio's own with --pepper A,B)",
+            )
+        })?;
         let pak = Self { source: Arc::new(source), pepper, count: count as usize, index };
         // Keys may overlap, so the index's size does not bound their sum.
         let mut total = 0;
-        for key in (0..pak.count).filter_map(|entry| pak.key(entry)) {
+        for key in (0..pak.count).filter_map(|entry| pak.path(entry)) {
             limits::check_path_length(key.len())?;
             total += key.len() as u64;
         }
@@ -80,49 +97,13 @@ impl Pak {
         Ok(pak)
     }
 
-    pub fn source(&self) -> &Arc<Source> {
-        &self.source
-    }
-
-    pub fn pepper(&self) -> Pepper {
-        self.pepper
-    }
-
-    pub fn len(&self) -> usize {
-        self.count
-    }
-
-    /// Bytes taken by the header and the index.
-    pub fn index_size(&self) -> u64 {
-        (HEADER_SIZE + container::HEADER_SIZE + self.index.len()) as u64
-    }
-
-    pub fn record(&self, entry: usize) -> &Record {
+    fn record(&self, entry: usize) -> &Record {
         let bytes = &self.index[entry * RECORD_SIZE..][..RECORD_SIZE];
         Record::ref_from_bytes(bytes).expect("the slice has a record's size")
     }
 
-    /// `None` if the record points outside the keys.
-    pub fn key(&self, entry: usize) -> Option<&[u8]> {
-        let (record, keys) = (self.record(entry), &self.index[self.count * RECORD_SIZE..]);
-        keys.get(record.key_position.get() as usize..)?.get(..record.key_length.get() as usize)
-    }
-
-    /// The position and size of the entry's container.
-    pub fn span(&self, entry: usize) -> (u64, u64) {
-        let record = self.record(entry);
-        (record.position.get().into(), record.stored_size.get().into())
-    }
-
-    /// The plain size, as far as the index tells. An entry too small to be a container is never
-    /// called empty, since nobody would then read it and learn of the damage.
-    pub fn size(&self, entry: usize) -> u64 {
-        let stored = self.span(entry).1;
-        stored.checked_sub(WRAPPING).unwrap_or(stored.max(1))
-    }
-
     /// The entry's own header, which must agree with the index.
-    pub fn header(&self, entry: usize) -> Result<container::Header> {
+    fn header(&self, entry: usize) -> Result<container::Header> {
         let (position, stored) = self.span(entry);
         let header = read_header(&self.source, position, stored)?;
         ensure!(
@@ -133,6 +114,72 @@ impl Pak {
             stored - WRAPPING
         );
         Ok(header)
+    }
+}
+
+impl Reader for Pak {
+    fn format(&self) -> &'static Format {
+        &FORMAT
+    }
+
+    fn sources(&self) -> &[Source] {
+        std::slice::from_ref(&self.source)
+    }
+
+    fn len(&self) -> usize {
+        self.count
+    }
+
+    /// `None` if the record points outside the keys.
+    fn path(&self, entry: usize) -> Option<&[u8]> {
+        let (record, keys) = (self.record(entry), &self.index[self.count * RECORD_SIZE..]);
+        keys.get(record.key_position.get() as usize..)?.get(..record.key_length.get() as usize)
+    }
+
+    fn span(&self, entry: usize) -> (u64, u64) {
+        let record = self.record(entry);
+        (record.position.get().into(), record.stored_size.get().into())
+    }
+
+    /// An entry too small to be a container is never called empty, since nobody would then read it
+    /// and learn of the damage.
+    fn size(&self, entry: usize) -> u64 {
+        let stored = self.span(entry).1;
+        stored.checked_sub(WRAPPING).unwrap_or(stored.max(1))
+    }
+
+    fn open(&self, entry: usize) -> Result<Payload> {
+        let (header, (position, size)) =
+            (self.header(entry).at(self.source.path())?, self.span(entry));
+        let stored = Payload::new(self.source.clone(), position, size, None);
+        Ok(header.unwrap(stored, self.pepper, container::DAMAGED))
+    }
+
+    fn index_size(&self) -> u64 {
+        (HEADER_SIZE + container::HEADER_SIZE + self.index.len()) as u64
+    }
+
+    fn faults(&self) -> Vec<Fault> {
+        let mut seen = HashSet::default();
+        let hash = |entry| self.record(entry).key_hash.get();
+        let mut cause = |entry| {
+            let Some(key) = self.path(entry) else { return Some("its key lies outside the index") };
+            if hash(entry) != key_hash(key) {
+                Some("its key hash is wrong, so the engine's lookup misses it")
+            } else if entry > 0 && hash(entry - 1) > hash(entry) {
+                Some("its record is out of hash order, which breaks the engine's binary search")
+            } else if key.contains(&b'\\') || key.starts_with(b"./") {
+                Some("its key has a '\\' or starts with './', so the engine's lookup misses it")
+            } else if !seen.insert(key) {
+                Some("an earlier entry has the same key")
+            } else {
+                None
+            }
+        };
+        let fault = |entry| Some(Fault { entry: Some(entry), cause: cause(entry)? });
+        let too_large = Fault { entry: None, cause: rules::TOO_LARGE };
+        let too_large = (self.source.size() >= rules::PORTABLE_SIZE).then_some(too_large);
+        (0..self.count).filter_map(fault).chain(too_large).collect()
     }
 }
 

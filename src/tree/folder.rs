@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::Part;
-use crate::layer::File;
+use crate::layer::{File, LayerId, LooseFolder};
 use crate::path::{self, Case, SELF};
 
+/// What a name in the tree stands for.
 #[derive(Clone)]
 pub enum Node {
     File(File),
@@ -111,6 +111,8 @@ pub struct Totals {
     pub blocks: u64,
 }
 
+/// One folder of the tree, with all that is below it. It never changes, so it needs no lock, and
+/// one tree shares it with the next.
 pub struct Folder {
     pub names: Arc<Names>,
     nodes: Vec<Node>,
@@ -270,6 +272,39 @@ impl Folder {
             if old != new {
                 changed(&path::join(prefix, name));
             }
+        }
+    }
+}
+
+/// What one layer brings to one merged folder. A loose layer can bring several spellings of it.
+#[derive(Clone)]
+pub enum Part {
+    Packed(LayerId, Arc<Folder>),
+    Loose(LayerId, Arc<LooseFolder>),
+    /// A file at the folder's own path.
+    Own(File),
+}
+
+impl Part {
+    pub fn layer(&self) -> LayerId {
+        match self {
+            Self::Packed(layer, _) | Self::Loose(layer, _) => *layer,
+            Self::Own(file) => file.layer(),
+        }
+    }
+
+    /// Whether this is an archive's folder with a file at `path` below it.
+    pub fn has_packed(&self, path: &[u8]) -> bool {
+        let Self::Packed(_, folder) = self else { return false };
+        folder.descend(path::parts(path)).is_some_and(|(_, node)| node.own_file().is_some())
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Packed(_, a), Self::Packed(_, b)) => Arc::ptr_eq(a, b),
+            (Self::Loose(_, a), Self::Loose(_, b)) => Arc::ptr_eq(a, b),
+            (Self::Own(a), Self::Own(b)) => a.serial() == b.serial(),
+            _ => false,
         }
     }
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::{Folder, Names, Node};
 use crate::error::{Error, Result, ensure};
-use crate::layer::{Archive, File, Format};
+use crate::layer::{Archive, File};
 use crate::limits;
 use crate::path::{self, Case, Escaped, NAME_MAX, SELF};
 use crate::source::ReadAt;
@@ -16,6 +16,7 @@ use crate::volume::{Naming, Volume, hashed, kind};
 
 const RENAMED: &[u8] = b"@renamed";
 
+/// An archive's entries, as folders.
 pub struct LaidOut {
     pub root: Arc<Folder>,
     /// The entries that are not under their own path, in order.
@@ -26,7 +27,7 @@ pub struct LaidOut {
 pub fn lay_out(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> Result<LaidOut> {
     let shader_paths: HashMap<usize, Vec<u8>> = naming.map(shader_paths).unwrap_or_default();
     let path_of = |entry| match naming {
-        None => archive.stored_path(entry),
+        None => archive.path(entry),
         Some(naming) => naming
             .name(entry)
             .filter(|name| hashed::is_faithful(name))
@@ -34,7 +35,10 @@ pub fn lay_out(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> R
     };
     let mut layout = Layout::new(archive, case);
     for entry in 0..archive.len() {
-        layout.add(entry as u32, path_of(entry))?;
+        match path_of(entry) {
+            Some(path) if archive.is_folder(entry) => _ = layout.folder(path)?,
+            path => layout.add(entry as u32, path)?,
+        }
     }
     let root = layout.build(0, Vec::new());
     let mut odd = layout.odd;
@@ -53,7 +57,7 @@ pub fn lay_out(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> R
 /// The warning about an archive's renamed entries.
 pub fn describe_renamed(archive: &Archive, odd: &[u32]) -> Error {
     let describe = |&entry: &u32| {
-        let path = archive.stored_path(entry as usize).unwrap_or_default();
+        let path = archive.path(entry as usize).unwrap_or_default();
         let cause = match path::parts(path).find(|part| !path::is_safe(part)) {
             Some(b"..") => "leads out of the archive",
             Some(part) if part.len() > NAME_MAX => "has a part over 255 bytes",
@@ -81,6 +85,7 @@ fn shader_paths(naming: &Naming) -> HashMap<usize, Vec<u8>> {
     paths
 }
 
+/// A folder whose members are still being collected.
 #[derive(Default)]
 struct PendingFolder<'a> {
     /// The bytewise first of its spellings.
@@ -89,6 +94,7 @@ struct PendingFolder<'a> {
     files: Vec<(&'a [u8], Member)>,
 }
 
+/// The state of laying out one archive.
 struct Layout<'a> {
     archive: &'a Arc<Archive>,
     case: Case,
@@ -166,7 +172,7 @@ impl<'a> Layout<'a> {
             }
             let pending = &mut self.folders[at as usize];
             // A volume folds only ASCII, so under another spelling the entry would change its hash.
-            if self.archive.format() == Format::Volume && !pending.name.eq_ignore_ascii_case(name) {
+            if self.archive.volume().is_some() && !pending.name.eq_ignore_ascii_case(name) {
                 return Ok(None);
             }
             pending.name = pending.name.min(name);
@@ -183,9 +189,9 @@ impl<'a> Layout<'a> {
         );
         members.extend(own.into_iter().map(|entry| (SELF, Member::File(entry))));
 
-        // Of two entries with one name the first record wins, as in the engines. Only a cecal's
-        // records are in an order that someone chose; the others' spellings go bytewise.
-        let (case, by_spelling) = (self.case, self.archive.format() != Format::Cecal);
+        // Of two entries with one name the first record wins, as in the engines. Where nobody
+        // chose the order of the records, the bytewise first spelling wins.
+        let (case, by_spelling) = (self.case, !self.archive.format().has_chosen_order);
         let rank = |&(name, member): &(&'a [u8], Member)| {
             (matches!(member, Member::File(_)), by_spelling.then_some(name), member)
         };
@@ -204,7 +210,7 @@ impl<'a> Layout<'a> {
                     Node::File(File::Packed(self.archive.clone(), entry))
                 }
                 Member::Folder(at) => {
-                    let is_volume = self.archive.format() == Format::Volume;
+                    let is_volume = self.archive.volume().is_some();
                     let (own, unfaithful): (Vec<_>, Vec<_>) = others.partition(|(spelling, _)| {
                         !is_volume || spelling.eq_ignore_ascii_case(name)
                     });
@@ -245,7 +251,7 @@ fn renamed(archive: &Arc<Archive>, odd: &[u32], own: Option<&Node>, case: Case) 
         None => own.map(|file| (SELF.into(), file.clone())).into_iter().collect(),
     };
     for &entry in odd {
-        let path = archive.stored_path(entry as usize).unwrap_or_default();
+        let path = archive.path(entry as usize).unwrap_or_default();
         let last = String::from_utf8_lossy(path::parts(path).next_back().unwrap_or(b"entry"));
         let start = (last.len().saturating_sub(200)..).find(|&at| last.is_char_boundary(at));
         let tail = last[start.unwrap_or(0)..].replace(char::is_control, "_");
@@ -271,7 +277,7 @@ fn unnamed(archive: &Arc<Archive>, volume: &Volume, odd: &[u32], case: Case) -> 
     for &entry in odd {
         let (record, mut tag) = (&volume.records()[entry as usize], [0; kind::TAG_SIZE]);
         if record.size.get() >= tag.len() as u64 {
-            volume.read_at(record.offset.get(), &mut tag)?;
+            volume.data().read_at(record.offset.get(), &mut tag)?;
         }
         names.push(&[&record.hash.digits(), b".", kind::of(&tag).as_bytes()]);
     }

@@ -1,7 +1,7 @@
 //! The merged tree: the only place that knows precedence, case and odd names.
 //!
 //! The tree is an immutable snapshot. Each archive is first laid out as a tree of its own
-//! (`place`), and the layers are then merged folder by folder (`merge`). A folder that only one
+//! (`layout`), and the layers are then merged folder by folder (`merge`). A folder that only one
 //! archive has is shared, not copied, and so is every folder that a change did not touch.
 
 mod folder;
@@ -10,6 +10,6 @@ mod merge;
 mod precedence;
 mod stack;
 
-pub use folder::{Folder, Names, Node};
-pub use precedence::{Candidate, Content, Outcome, Part, Rules};
+pub use folder::{Folder, Names, Node, Part};
+pub use precedence::{Candidate, Content, Outcome, Rules};
 pub use stack::{Options, Stack};

@@ -1,48 +1,16 @@
-//! Precedence: which of the layers' candidates to one name stand.
+//! Precedence: which layer's file or folder a name stands for.
 
 use std::ffi::OsString;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::{Folder, Node};
+use super::{Folder, Node, Part};
 use crate::glob::Globs;
-use crate::layer::{File, Item, LooseFolder};
+use crate::layer::{File, Item, LayerId, LooseFolder};
 use crate::path::{Case, SELF, WHITEOUT};
 
-/// What one layer brings to one merged folder. A loose layer can bring several spellings of it.
-#[derive(Clone)]
-pub enum Part {
-    Packed(usize, Arc<Folder>),
-    Loose(usize, Arc<LooseFolder>),
-    /// A file at the folder's own path.
-    Own(File),
-}
-
-impl Part {
-    pub fn layer(&self) -> usize {
-        match self {
-            Self::Packed(layer, _) | Self::Loose(layer, _) => *layer,
-            Self::Own(file) => file.layer(),
-        }
-    }
-
-    /// Whether this is an archive's folder with a file at `path` below it.
-    pub fn has_packed(&self, path: &[u8]) -> bool {
-        let Self::Packed(_, folder) = self else { return false };
-        folder.descend(crate::path::parts(path)).is_some_and(|(_, node)| node.own_file().is_some())
-    }
-
-    pub(super) fn is_same(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Packed(_, a), Self::Packed(_, b)) => Arc::ptr_eq(a, b),
-            (Self::Loose(_, a), Self::Loose(_, b)) => Arc::ptr_eq(a, b),
-            (Self::Own(a), Self::Own(b)) => a.serial() == b.serial(),
-            _ => false,
-        }
-    }
-}
-
+/// What one layer has under a name.
 #[derive(Clone, Copy)]
 pub enum Content<'a> {
     File(&'a File),
@@ -51,14 +19,15 @@ pub enum Content<'a> {
     Whiteout,
 }
 
+/// One layer's entry for a name, which competes with those of the other layers.
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
     /// In this layer's spelling.
     pub name: &'a [u8],
-    pub layer: usize,
+    pub layer: LayerId,
     pub what: Content<'a>,
     /// The layer that hides it, once `Rules::resolve` has run.
-    pub lost_to: Option<usize>,
+    pub lost_to: Option<LayerId>,
 }
 
 impl Candidate<'_> {
@@ -87,15 +56,25 @@ pub enum Outcome<'a> {
     Folder(&'a [u8], Vec<Part>),
 }
 
+/// A name in the root that a game reads from its own folder, even if its archive has it.
+#[derive(Clone, Copy)]
+pub struct LooseFirst {
+    pub name: &'static [u8],
+    pub folder: LayerId,
+    /// The layer that the folder goes just above, for this name.
+    pub above: LayerId,
+}
+
+/// The rules by which one stack's layers are merged.
+#[derive(Clone)]
 pub struct Rules {
     pub case: Case,
     /// A file and a folder of one name both stay.
     pub(super) keep_both: bool,
-    pub(super) exclude: Globs,
+    pub(super) exclude: Arc<Globs>,
     /// The real paths of loose files and folders that are not part of the tree.
     pub(super) hidden: HashSet<OsString>,
-    /// At this path of the root, this layer beats the one just above it.
-    pub(super) exception: Option<(&'static [u8], usize)>,
+    pub(super) loose_first: Option<LooseFirst>,
 }
 
 impl Rules {
@@ -150,16 +129,16 @@ impl Rules {
                 }
             }
         }
-        let rank = |candidate: &Candidate<'a>| match self.exception {
-            Some((name, layer))
-                if is_root && candidate.layer == layer && self.case.same(name, candidate.name) =>
+        // The sort is stable, so the layers stay in the order of the parts.
+        candidates.sort_by(|a, b| self.case.compare(a.name, b.name));
+        if let Some(LooseFirst { name, folder, above }) = self.loose_first.filter(|_| is_root) {
+            let mut groups = self.by_name(&mut candidates);
+            if let Some(namesakes) = groups.find(|group| self.case.same(group[0].name, name))
+                && let Some(last) = namesakes.iter().rposition(|it| it.layer == above)
             {
-                2 * layer + 3
+                namesakes[..=last].sort_by_key(|candidate| candidate.layer == folder);
             }
-            _ => 2 * candidate.layer,
-        };
-        candidates
-            .sort_by(|a, b| self.case.compare(a.name, b.name).then_with(|| rank(a).cmp(&rank(b))));
+        }
         candidates
     }
 
@@ -173,8 +152,8 @@ impl Rules {
     }
 
     /// Whether the game reads this path loose even when its archive has it.
-    pub fn is_exception(&self, path: &[u8]) -> bool {
-        self.exception.is_some_and(|(name, _)| self.case.same(name, path))
+    pub fn is_loose_first(&self, path: &[u8]) -> bool {
+        self.loose_first.is_some_and(|rule| self.case.same(rule.name, path))
     }
 
     pub fn excludes(&self, folder: &[u8], name: &[u8]) -> bool {

@@ -4,25 +4,26 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::layout::{self, LaidOut};
 use super::merge::Merge;
-use super::precedence::whiteout_target;
+use super::precedence::{LooseFirst, whiteout_target};
 use super::{Candidate, Folder, Node, Outcome, Part, Rules};
 use crate::archive;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::glob::Globs;
 use crate::layer::{
-    ArchiveLayer, Changes, Context, File, Format, Layer, LooseLayer, NameSource, Spec, Warning,
-    game,
+    Archive, ArchiveLayer, Changes, Context, File, Layer, LayerId, LooseLayer, NameSource, Spec,
+    Warning, game,
 };
 use crate::pak::Pepper;
 use crate::path::{self, Case, Escaped};
 use crate::volume::segments::SegmentFolder;
-use crate::volume::{NameHash, Naming};
+use crate::volume::{self, NameHash, Naming};
 
+/// What the user chose about a stack: its layers, and how to read them.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// From the bottom up.
@@ -45,21 +46,32 @@ pub struct Options {
 
 /// An archive laid out as folders.
 struct View {
+    archive: Arc<Archive>,
     laid_out: LaidOut,
     /// With the names that other layers lend.
     naming: Option<Arc<Naming>>,
 }
 
+/// The two layers of an installed game.
+#[derive(Clone, Copy)]
+pub struct Game {
+    pub folder: LayerId,
+    pub archive: LayerId,
+}
+
+/// A list of layers, and the tree that they make. It has no lock of its own. Cloning it copies no
+/// files, so a slow change can be prepared on a clone while the original is in use.
+#[derive(Clone)]
 pub struct Stack {
     context: Arc<Context>,
+    /// From the bottom up.
     layers: Vec<Layer>,
-    /// One for each layer; `None` for a loose one.
-    views: Vec<Option<View>>,
+    /// One for each archive layer.
+    views: HashMap<LayerId, Arc<View>>,
     rules: Rules,
     subdir: Vec<u8>,
     hidden: Vec<PathBuf>,
-    /// The layer that is a game's folder.
-    game: Option<usize>,
+    game: Option<Game>,
     root: Arc<Folder>,
 }
 
@@ -77,22 +89,24 @@ impl Stack {
         });
         let (layers, game) = open_layers(&context, &options.layers)?;
 
-        let has = |format| layers.iter().any(|layer| layer.format() == Some(format));
-        let folds = has(Format::Cecal) || has(Format::Volume);
+        let formats = || layers.iter().filter_map(Layer::format);
+        let folds = formats().any(|format| format.case == Case::Insensitive);
         let case = options.case.unwrap_or(if folds { Case::Insensitive } else { Case::Sensitive });
         let is_cecal =
-            |number: usize| layers.get(number).and_then(Layer::format) == Some(Format::Cecal);
+            |id| layers.iter().any(|it| it.id() == id && it.format() == Some(&archive::FORMAT));
         let rules = Rules {
             case,
-            keep_both: has(Format::Volume),
-            exclude: Globs::new(&options.exclude, case)?,
+            keep_both: formats().any(|format| *format == volume::FORMAT),
+            exclude: Arc::new(Globs::new(&options.exclude, case)?),
             hidden: HashSet::default(),
-            exception: game
-                .filter(|game| is_cecal(game + 1))
-                .map(|game| (archive::rules::SETTINGS, game)),
+            loose_first: game.filter(|game| is_cecal(game.archive)).map(|game| LooseFirst {
+                name: archive::rules::SETTINGS,
+                folder: game.folder,
+                above: game.archive,
+            }),
         };
         let mut stack = Self {
-            views: layers.iter().map(|_| None).collect(),
+            views: HashMap::default(),
             subdir: path::normalise(&options.subdir),
             hidden: options.hidden.clone(),
             root: Arc::new(Folder::empty()),
@@ -117,6 +131,11 @@ impl Stack {
         &self.layers
     }
 
+    /// `None` once the layer has left the stack.
+    pub fn layer(&self, id: LayerId) -> Option<&Layer> {
+        self.layers.iter().find(|layer| layer.id() == id)
+    }
+
     pub fn rules(&self) -> &Rules {
         &self.rules
     }
@@ -125,7 +144,7 @@ impl Stack {
         &self.root
     }
 
-    pub fn game(&self) -> Option<usize> {
+    pub fn game(&self) -> Option<Game> {
         self.game
     }
 
@@ -139,8 +158,8 @@ impl Stack {
     }
 
     /// The names known for a layer that is a volume.
-    pub fn naming(&self, layer: usize) -> Option<&Naming> {
-        self.views[layer].as_ref()?.naming.as_deref()
+    pub fn naming(&self, layer: &Layer) -> Option<&Naming> {
+        self.views.get(&layer.id())?.naming.as_deref()
     }
 
     pub fn take_warnings(&self) -> Vec<Warning> {
@@ -179,18 +198,26 @@ impl Stack {
         if changed { self.rebuild(true) } else { Ok(()) }
     }
 
-    /// Puts a new version of an archive in place of the old one, which stays if that fails.
-    pub fn replace(&mut self, number: usize, next: ArchiveLayer) -> Result<()> {
-        let old_layer = std::mem::replace(&mut self.layers[number], Layer::Archive(next));
-        let old_view = self.views[number].take();
-        self.rebuild(true)
-            .inspect_err(|_| (self.layers[number], self.views[number]) = (old_layer, old_view))
+    /// Gives the stack a new list of layers. What was worked out for those that it has already is
+    /// kept, wherever they now stand. If that fails, the stack stays as it is.
+    pub fn set_layers(&mut self, layers: Vec<Layer>) -> Result<()> {
+        let mut next = Self { layers, ..self.clone() };
+        next.rebuild(true)?;
+        *self = next;
+        Ok(())
+    }
+
+    /// Puts a new version of a layer in place of the old one.
+    pub fn replace(&mut self, next: Layer) -> Result<()> {
+        let choose = |old: &Layer| if old.id() == next.id() { &next } else { old }.clone();
+        self.set_layers(self.layers.iter().map(choose).collect())
     }
 
     fn rebuild(&mut self, has_tree: bool) -> Result<()> {
-        for number in 0..self.layers.len() {
-            self.lay_out(number).at(self.layers[number].path())?;
-        }
+        let view =
+            |layer: &ArchiveLayer| Ok((layer.archive().layer, self.view(layer).at(layer.path())?));
+        self.views =
+            self.layers.iter().filter_map(Layer::archive).map(view).collect::<Result<_>>()?;
         let archives = self.layers.iter().filter_map(Layer::archive);
         let archives = archives.flat_map(|layer| layer.stamps().real_paths());
         let cover = self.context.disk.cover.iter().map(|cover| &*cover.real);
@@ -211,34 +238,29 @@ impl Stack {
         Ok(())
     }
 
-    /// Brings the view of an archive up to date.
-    fn lay_out(&mut self, number: usize) -> Result<()> {
-        let Some(layer) = self.layers[number].archive() else { return Ok(()) };
-        let naming = self.borrow_names(number, layer);
-        let is_same = |view: &View| match (&view.naming, &naming) {
-            (Some(old), Some(new)) => Arc::ptr_eq(old, new) || old == new,
-            _ => true,
-        };
-        if !self.views[number].as_ref().is_some_and(is_same) {
-            let laid_out = layout::lay_out(layer.archive(), naming.as_deref(), self.rules.case)?;
-            if naming.is_none() && !laid_out.odd.is_empty() {
-                self.context.warn(
-                    layout::describe_renamed(layer.archive(), &laid_out.odd).at(layer.path()),
-                );
-            }
-            self.views[number] = Some(View { laid_out, naming });
+    /// The archive as folders: the present view, unless the archive or its names have changed.
+    fn view(&self, layer: &ArchiveLayer) -> Result<Arc<View>> {
+        let (archive, naming) = (layer.archive(), self.borrow_names(layer));
+        let is_current =
+            |view: &&Arc<View>| Arc::ptr_eq(&view.archive, archive) && view.naming == naming;
+        if let Some(view) = self.views.get(&archive.layer).filter(is_current) {
+            return Ok(view.clone());
         }
-        Ok(())
+        let laid_out = layout::lay_out(archive, naming.as_deref(), self.rules.case)?;
+        if naming.is_none() && !laid_out.odd.is_empty() {
+            self.context.warn(layout::describe_renamed(archive, &laid_out.odd).at(layer.path()));
+        }
+        Ok(Arc::new(View { archive: archive.clone(), laid_out, naming }))
     }
 
     /// A volume's own names, and those that the paths of the other layers reveal.
-    fn borrow_names(&self, number: usize, layer: &ArchiveLayer) -> Option<Arc<Naming>> {
+    fn borrow_names(&self, layer: &ArchiveLayer) -> Option<Arc<Naming>> {
         let (own, volume) = (layer.naming()?, layer.archive().volume()?);
         if self.layers.len() == 1 || own.count() == volume.records().len() {
             return Some(own.clone());
         }
         let mut naming = Naming::clone(own);
-        for (_, other) in self.layers.iter().enumerate().filter(|&(other, _)| other != number) {
+        for other in self.layers.iter().filter(|other| other.id() != layer.archive().layer) {
             naming.learn(volume, |offer| offer_paths(other, offer));
         }
         Some(if naming == **own { own.clone() } else { Arc::new(naming) })
@@ -246,12 +268,13 @@ impl Stack {
 
     /// What the layers bring to the root of the tree. Nothing, if its folder does not exist.
     pub fn root_parts(&self) -> Vec<Part> {
-        let part = |(number, (layer, view)): (usize, (&Layer, &Option<View>))| match layer {
-            Layer::Loose(layer) => Some(Part::Loose(number, layer.root().clone())),
-            Layer::Archive(_) => Some(Part::Packed(number, view.as_ref()?.laid_out.root.clone())),
+        let part = |layer: &Layer| match layer {
+            Layer::Loose(loose) => Part::Loose(layer.id(), loose.root().clone()),
+            Layer::Archive(_) => {
+                Part::Packed(layer.id(), self.views[&layer.id()].laid_out.root.clone())
+            }
         };
-        let mut parts: Vec<_> =
-            self.layers.iter().zip(&self.views).enumerate().filter_map(part).collect();
+        let mut parts: Vec<_> = self.layers.iter().map(part).collect();
         for name in path::parts(&self.subdir) {
             // The way may lead through the mount point, which is otherwise hidden.
             let is_it = |candidate: &Candidate| self.rules.case.same(candidate.name, name);
@@ -266,7 +289,7 @@ impl Stack {
 
     /// The layers that have something at `path`: first the one that serves it, then those that it
     /// hides or, for a folder, merges with, from the top down.
-    pub fn providers(&self, path: &[u8]) -> Vec<usize> {
+    pub fn providers(&self, path: &[u8]) -> Vec<LayerId> {
         let mut parts = self.root_parts();
         let mut layers: Vec<_> = parts.iter().rev().map(Part::layer).collect();
         // What a folder that lost holds at the same path is hidden too.
@@ -317,13 +340,13 @@ impl Stack {
             return known;
         }
         let names = [path, &tidy].map(|path| path::join(&self.subdir, path));
-        let unnamed = |(layer, view): (&Layer, &Option<View>)| {
-            let (archive, odd) = (layer.archive()?.archive(), &view.as_ref()?.laid_out.odd);
+        let unnamed = |view: &Arc<View>| {
+            let (archive, odd) = (&view.archive, &view.laid_out.odd);
             let entry =
                 names.iter().find_map(|name| archive.volume()?.find(&NameHash::of(name)))? as u32;
             odd.binary_search(&entry).is_ok().then(|| File::Packed(archive.clone(), entry))
         };
-        self.layers.iter().zip(&self.views).rev().find_map(unnamed)
+        self.layers.iter().rev().filter_map(|layer| self.views.get(&layer.id())).find_map(unnamed)
     }
 
     /// Every file, by path. Where the tree is one archive, the folders in each path are spelled as
@@ -334,7 +357,8 @@ impl Stack {
             for (listed, file) in &mut files {
                 let File::Packed(archive, entry) = file else { continue };
                 let entry = *entry as usize;
-                let stored = archive.stored_path(entry).or_else(|| self.naming(0)?.name(entry));
+                let stored =
+                    archive.path(entry).or_else(|| self.naming(&self.layers[0])?.name(entry));
                 let stored = path::normalise(stored.unwrap_or_default());
                 if self.rules.case.same(&stored, listed) {
                     *listed = stored;
@@ -345,26 +369,25 @@ impl Stack {
         files
     }
 
+    /// The path of the layer that a file of this tree comes from.
     pub fn layer_path(&self, file: &File) -> &Path {
-        self.layers[file.layer()].path()
+        self.layer(file.layer()).map_or(Path::new(""), Layer::path)
     }
 }
 
-/// Also returns the number of the layer that is a game's folder.
-fn open_layers(context: &Arc<Context>, specs: &[Spec]) -> Result<(Vec<Layer>, Option<usize>)> {
+fn open_layers(context: &Arc<Context>, specs: &[Spec]) -> Result<(Vec<Layer>, Option<Game>)> {
     let (mut layers, mut game) = (Vec::new(), None);
     for spec in specs {
-        let number = layers.len();
-        layers.push(match spec {
-            Spec::Source(path) => Layer::open(context, path, number)?,
-            Spec::Loose(path) | Spec::Game(path) => {
-                Layer::Loose(LooseLayer::open(context, path, number)?)
-            }
-        });
-        if let Spec::Game(folder) = spec {
-            let archive = game::find_archive(context, folder, number + 1)?;
-            game = archive.as_ref().map(|_| number);
-            layers.extend(archive.map(Layer::Archive));
+        let layer = match spec {
+            Spec::Source(path) => Layer::open(context, path)?,
+            Spec::Loose(path) | Spec::Game(path) => Layer::Loose(LooseLayer::open(context, path)?),
+        };
+        let folder = layer.id();
+        layers.push(layer);
+        if let Spec::Game(path) = spec {
+            let archive = game::find_archive(context, path)?.map(Layer::Archive);
+            game = archive.as_ref().map(|archive| Game { folder, archive: archive.id() });
+            layers.extend(archive);
         }
     }
     if layers.is_empty() {
@@ -385,7 +408,7 @@ fn offer_paths(layer: &Layer, offer: &mut dyn FnMut(&[u8])) {
         }),
         Layer::Archive(layer) => {
             let (archive, names) = (layer.archive(), layer.naming());
-            let name = |entry| archive.stored_path(entry).or_else(|| names?.name(entry));
+            let name = |entry| archive.path(entry).or_else(|| names?.name(entry));
             (0..archive.len()).filter_map(name).for_each(|path| offer(&path::normalise(path)));
             let shaders = names.iter().flat_map(|names| names.shaders());
             shaders.filter_map(|(.., name)| name).for_each(offer);

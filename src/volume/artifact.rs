@@ -1,10 +1,15 @@
 //! Build artifacts: `.nwba` files of both versions, `.nwbobj` cache files, and `assets.list`.
 
+use std::hash::Hasher;
+use std::sync::Arc;
+
+use fnv::FnvHasher;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::{NameHash, fnv64};
 use crate::error::{At, Error, Result, ensure};
+use crate::format::{Checksum, Digest, Payload};
 use crate::limits;
 use crate::source::{ReadAt, Source};
 
@@ -56,7 +61,7 @@ struct ObjectHeader {
     cook_key: U64,
 }
 
-/// A range of the file with its 64-bit FNV-1a, which the caller checks.
+/// A range of the file with its 64-bit FNV-1a.
 #[derive(Clone, Copy)]
 pub struct Span {
     pub position: u64,
@@ -64,6 +69,24 @@ pub struct Span {
     pub checksum: u64,
 }
 
+impl Span {
+    pub fn payload(self, artifact: Arc<Source>) -> Payload {
+        let checksum = Checksum::new(self.checksum.into(), || Box::new(FnvHasher::default()));
+        Payload::new(artifact, self.position, self.size, Some(checksum))
+    }
+}
+
+impl Digest for FnvHasher {
+    fn update(&mut self, piece: &[u8]) {
+        self.write(piece);
+    }
+
+    fn value(&self) -> u128 {
+        self.finish().into()
+    }
+}
+
+/// One asset in an artifact.
 pub struct Entry {
     pub hash: NameHash,
     /// Only if the artifact has text that hashes to `hash`.

@@ -11,7 +11,8 @@ use crate::limits;
 
 const FIXED_NAMES: [&[u8]; 2] = [shaders::INDEX_PATH, b"vulkan/pipeline_cache.bin"];
 
-#[derive(Clone, PartialEq)]
+/// The names that are known for the entries and shaders of one volume.
+#[derive(Clone, PartialEq, Eq)]
 pub struct Naming {
     /// For each entry, the start and length of its name in `text`. Empty until one is named.
     spans: Vec<(u32, u32)>,

@@ -1,21 +1,45 @@
 //! Opens a volume by the checks of the engine's loader, and reads across its segments.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use memmap2::MmapMut;
 use zerocopy::FromBytes;
 
-use super::layout::{HEADER_SIZE, Header, MAGIC, MAGIC_STEM, RECORD_SIZE, Record};
+use super::layout::{HEADER_SIZE, Header, MAGIC, MAGIC_STEM, RECORD_SIZE, Record, VERSION};
 use super::{NameHash, VolumeId};
 use crate::error::{At, Error, Result, ensure};
+use crate::format::{Fault, Format, Payload, Reader};
 use crate::limits;
-use crate::path::{Escaped, escaped};
+use crate::path::{Case, Escaped, escaped};
 use crate::source::{ReadAt, Source};
 
-pub struct Volume {
-    /// The folder or file by which it was opened.
+pub static FORMAT: Format = Format {
+    name: "volume",
+    version: VERSION,
+    magic: MAGIC_STEM,
+    open: |source, _| {
+        let path = source.path().to_owned();
+        Ok(Box::new(Volume::open(&path, None, vec![source])?))
+    },
+    case: Case::Insensitive,
+    has_chosen_order: false,
+    packs: |_| true,
+    enters: |_| true,
+};
+
+/// A volume's segment files, read as one range of bytes.
+pub struct Segments {
+    /// The folder or file by which the volume was opened.
     path: PathBuf,
-    segments: Vec<Source>,
+    files: Vec<Source>,
+    /// The size of each but the last.
+    size: u64,
+}
+
+/// An open volume, with its whole index in memory and sorted.
+pub struct Volume {
+    segments: Arc<Segments>,
     header: Header,
     /// The records, in hash order.
     index: MmapMut,
@@ -57,7 +81,9 @@ impl Volume {
         for at in 1..starts.len() {
             starts[at] += starts[at - 1];
         }
-        Ok(Self { path: path.into(), segments, header, index, starts })
+        let segments =
+            Segments { path: path.into(), files: segments, size: header.segment_size.get() };
+        Ok(Self { segments: Arc::new(segments), header, index, starts })
     }
 
     pub fn records(&self) -> &[Record] {
@@ -71,7 +97,7 @@ impl Volume {
         found.ok().map(|at| start + at)
     }
 
-    pub fn segments(&self) -> &[Source] {
+    pub fn data(&self) -> &Segments {
         &self.segments
     }
 
@@ -79,15 +105,11 @@ impl Volume {
         self.header.segment_size.get()
     }
 
-    pub fn metadata_size(&self) -> u64 {
-        self.header.metadata_size.get()
-    }
-
     /// Whether this could be a copy that is still under way: some segments are those of `old`
     /// and some are not. The loader's checks pass such a mixture when the sizes happen to agree.
     pub fn may_be_mixed_with(&self, old: &Self) -> bool {
         let same = |(a, b): (&Source, &Source)| a.stamp().same_bytes(b.stamp());
-        let kept = self.segments.iter().zip(&old.segments).map(same).collect::<Vec<_>>();
+        let kept = self.sources().iter().zip(old.sources()).map(same).collect::<Vec<_>>();
         kept.contains(&true) && kept.contains(&false) && !self.is_an_edit_of(old)
     }
 
@@ -98,7 +120,7 @@ impl Volume {
             record.offset.get() >= old.header.next_free.get()
                 || old.find(&record.hash).is_some_and(|entry| old.records()[entry] == *record)
         };
-        self.segments[0].stamp().same_file(old.segments[0].stamp())
+        self.sources()[0].stamp().same_file(old.sources()[0].stamp())
             && self.records() != old.records()
             && self.records().iter().all(plausible)
     }
@@ -161,14 +183,52 @@ fn check_segments(header: &Header, id: Option<VolumeId>, segments: &[Source]) ->
     Ok(())
 }
 
-impl ReadAt for Volume {
+impl Reader for Volume {
+    fn format(&self) -> &'static Format {
+        &FORMAT
+    }
+
+    fn sources(&self) -> &[Source] {
+        &self.segments.files
+    }
+
+    fn len(&self) -> usize {
+        self.records().len()
+    }
+
+    fn path(&self, _: usize) -> Option<&[u8]> {
+        None
+    }
+
+    fn span(&self, entry: usize) -> (u64, u64) {
+        let record = &self.records()[entry];
+        (record.offset.get(), record.size.get())
+    }
+
+    fn open(&self, entry: usize) -> Result<Payload> {
+        let (offset, size) = self.span(entry);
+        Ok(Payload::new(self.segments.clone(), offset, size, None))
+    }
+
+    fn index_size(&self) -> u64 {
+        self.header.metadata_size.get()
+    }
+
+    /// The loader's own checks have passed, or the volume would not be open.
+    fn faults(&self) -> Vec<Fault> {
+        let cause = "its hash is all zeros, which no path has";
+        Vec::from_iter(self.find(&NameHash::default()).map(|at| Fault { entry: Some(at), cause }))
+    }
+}
+
+impl ReadAt for Segments {
     fn read_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> Result<()> {
-        let full = self.segment_size();
+        let full = self.size;
         while !buffer.is_empty() {
             let (number, position) = (offset / full, offset % full);
             let length = (full - position).min(buffer.len() as u64);
             let (now, later) = buffer.split_at_mut(length as usize);
-            self.segments[number as usize].read_at(position, now)?;
+            self.files[number as usize].read_at(position, now)?;
             (offset, buffer) = (offset + length, later);
         }
         Ok(())

@@ -77,15 +77,15 @@ pub fn read(volume: &Volume) -> Result<Vec<Shader>> {
     let read = || {
         check_size(record.size.get())?;
         let mut bytes = crate::source::index_memory(record.size.get())?;
-        volume.read_at(
+        volume.data().read_at(
             record.offset.get(),
             &mut bytes[..MAGIC.len().min(record.size.get() as usize)],
         )?;
         ensure!(bytes.starts_with(MAGIC), corrupt, "not a shader index");
-        volume.read_at(record.offset.get(), &mut bytes)?;
+        volume.data().read_at(record.offset.get(), &mut bytes)?;
         parse(&bytes)
     };
-    read().map_err(|error| error.at(volume.path()).about(INDEX_PATH))
+    read().map_err(|error| error.at(volume.data().path()).about(INDEX_PATH))
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Vec<Shader>> {

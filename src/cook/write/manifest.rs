@@ -1,14 +1,15 @@
 //! `<output>.manifest.json`: what an archive was packed from, so that an unchanged tree need not be
 //! read. One that is foreign, broken, or about another state of the output counts as absent.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::select::Item;
-use super::{Request, Target};
+use crate::cook::own_names;
+use crate::cook::request::{Request, Target};
+use crate::cook::select::Item;
 use crate::disk::Disk;
 use crate::layer::{File, read_text};
 use crate::path;
@@ -54,17 +55,6 @@ pub struct Record {
     pub hash: String,
 }
 
-pub fn path_for(output: &Path) -> PathBuf {
-    let mut path = output.as_os_str().to_owned();
-    path.push(".manifest.json");
-    path.into()
-}
-
-/// Another archive's manifest is JSON, but no asset, and differs from one machine to the next.
-pub fn is_named_like_one(path: &[u8]) -> bool {
-    path.ends_with(b".cecal.manifest.json") || path.ends_with(b".pak.manifest.json")
-}
-
 impl Manifest {
     pub fn new(request: &Request, output: StoredStamp, pruned: bool, files: Vec<Record>) -> Self {
         Self { arcfs_manifest: VERSION, options: Settings::of(request), output, pruned, files }
@@ -73,7 +63,8 @@ impl Manifest {
     /// The manifest of `output` as that is now.
     pub fn read(output: &Path) -> Option<Self> {
         let manifest: Self =
-            serde_json::from_str(&read_text(&Disk::default(), &path_for(output)).ok()?).ok()?;
+            serde_json::from_str(&read_text(&Disk::default(), &own_names::manifest(output)).ok()?)
+                .ok()?;
         let now = StoredStamp::of(&Stamp::of(&output.metadata().ok()?));
         (manifest.arcfs_manifest == VERSION && manifest.output == now).then_some(manifest)
     }
@@ -88,7 +79,7 @@ impl Settings {
         let Request { source, include, .. } = request;
         let rest = (source.pepper.0, source.pepper.1, &source.subdir, &source.exclude, include);
         Self {
-            format: request.target.single_file().map_or("", |format| format.name()).into(),
+            format: request.target.single_file().map_or("", |format| format.name).into(),
             all: request.all,
             raw: source.raw,
             digest: hex(xxh3_128(serde_json::json!(rest).to_string().as_bytes())),

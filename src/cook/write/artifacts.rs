@@ -8,10 +8,11 @@ use std::slice;
 use fnv::FnvHasher;
 use rayon::prelude::*;
 
-use super::copy::{self, Copier, Sink};
-use super::publish::{self, Stage, Staged};
-use super::select::{self, Item};
-use super::{Done, Job, volumes};
+use super::copy::{self, Copier};
+use super::volumes;
+use crate::cook::request::{Done, Job};
+use crate::cook::select::{self, Item};
+use crate::cook::stage::{self, Sink, Stage, Staged};
 use crate::disk;
 use crate::error::{Result, ensure};
 use crate::volume::{artifact, kind};
@@ -77,7 +78,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
         missing.extend((!is_there || job.request.force).then_some((artifact, name)));
     }
     let list_path = job.folder.join(artifact::LIST_NAME);
-    if missing.is_empty() && publish::holds(&list_path, list.as_bytes()) {
+    if missing.is_empty() && stage::holds(&list_path, list.as_bytes()) {
         return Ok(Done { up_to_date: true, size, ..Done::default() });
     }
 
@@ -91,8 +92,8 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let list = stage.write(staged.len(), list_path, list.as_bytes())?;
     select::ensure_unchanged(&items)?;
     staged.iter().try_for_each(Staged::publish)?;
-    publish::sync_folder(job.folder)?;
+    stage::sync_folder(job.folder)?;
     list.publish()?;
-    publish::sync_folder(job.folder)?;
+    stage::sync_folder(job.folder)?;
     Ok(Done { size, ..Done::default() })
 }

@@ -1,10 +1,19 @@
-//! Names the files that people bring by mistake.
+//! The list of formats, and which one a file has. It also names the files that people bring by
+//! mistake.
 
 use crate::error::{Error, Result};
+use crate::format::Format;
 use crate::source::{ReadAt, Source};
-use crate::{archive, pak, volume};
 
-const KNOWN: [(&[u8], &str); 15] = [
+const FORMATS: &[&Format] = &[&crate::archive::FORMAT, &crate::pak::FORMAT, &crate::volume::FORMAT];
+
+/// The format whose magic the file starts with.
+pub fn recognise(source: &Source) -> Result<Option<&'static Format>> {
+    let head = source.head(32)?;
+    Ok(FORMATS.iter().copied().find(|format| head.starts_with(format.magic)))
+}
+
+const FOREIGN: [(&[u8], &str); 15] = [
     (b"version https://git-lfs", "a Git LFS pointer, not the archive itself; run `git lfs pull`"),
     (b"PLYOBF", "a single PLYOBF file, not an archive; give the folder that holds it"),
     (b"NWBA", "a build artifact, not an archive; `arcfs pack` gathers its folder into a volume"),
@@ -30,13 +39,12 @@ pub fn explain(source: &Source) -> Result<Error> {
     let head = source.head(32)?;
     let mut footer = vec![0; source.size().min(FOOTER_SIZE) as usize];
     source.read_at(source.size() - footer.len() as u64, &mut footer)?;
-    let magics: [&[u8]; 3] = [archive::MAGIC, pak::MAGIC, volume::MAGIC];
 
     let cause = if head.is_empty() {
         "the file is empty"
-    } else if magics.iter().any(|magic| magic.starts_with(&head)) {
+    } else if FORMATS.iter().any(|format| format.magic.starts_with(&head)) {
         return Ok(Error::corrupt("cut off within its first bytes"));
-    } else if let Some((_, cause)) = KNOWN.iter().find(|(magic, _)| head.starts_with(magic)) {
+    } else if let Some((_, cause)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
         cause
     } else if footer.windows(4).any(|bytes| bytes == UNREAL_MAGIC) {
         "another engine's pak (Unreal's), not Polyphase's"

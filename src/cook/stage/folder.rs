@@ -1,81 +1,17 @@
-//! The staging folder, and the few steps by which anything in an output folder changes.
+//! The staging folder, in which each output file is written and synced before it gets its name.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::copy::Sink;
-use crate::disk;
+use super::steps::{create, make_folder, remove_folder, rename, step};
+use crate::cook::own_names::{STAGE, hidden};
+use crate::cook::request::Job;
 use crate::error::{At, Result};
-use crate::path::{self, escaped};
 
-const STAGE: &str = ".arcfs-stage";
-pub const BACKUP: &str = ".arcfs-backup";
-
-/// Every step goes through here, so that the tests can fail each in turn.
-fn step<T>(path: &Path, act: impl FnOnce() -> io::Result<T>) -> Result<T> {
-    #[cfg(test)]
-    super::tests::inject_fault().at(path)?;
-    act().at(path)
-}
-
-pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    step(to, || fs::rename(from, to))
-}
-
-pub fn make_folder(path: &Path) -> Result<()> {
-    step(path, || fs::create_dir(path))
-}
-
-pub fn create(path: &Path) -> Result<File> {
-    step(path, || File::create_new(path))
-}
-
-fn unless_absent(outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|error| if disk::is_absence(&error) { Ok(()) } else { Err(error) })
-}
-
-pub fn remove(path: &Path) -> Result<()> {
-    step(path, || unless_absent(fs::remove_file(path)))
-}
-
-pub fn remove_folder(path: &Path) -> Result<()> {
-    step(path, || unless_absent(fs::remove_dir_all(path)))
-}
-
-/// Makes the names in a folder survive a power cut.
-pub fn sync_folder(path: &Path) -> Result<()> {
-    step(path, || if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) })
-}
-
-/// Keeps other packs out of the folder until the result is dropped. The lock is on the folder
-/// itself, so it leaves no file, and it dies with the process.
-pub fn lock(folder: &Path) -> Result<Option<File>> {
-    if !cfg!(unix) {
-        return Ok(None);
-    }
-    let handle = File::open(folder).at(folder)?;
-    match handle.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => {
-            log::info!("{}: waiting for another pack to finish", escaped(folder));
-            handle.lock().at(folder)?;
-        }
-        Err(TryLockError::Error(error)) => return Err(error).at(folder),
-    }
-    Ok(Some(handle))
-}
-
-/// A hidden name in `folder`, for the output that `label` stands for.
-pub fn aside(folder: &Path, label: &[u8], suffix: &str) -> PathBuf {
-    folder.join(path::to_os(&[b".", &label[..label.len().min(200)], suffix.as_bytes()].concat()))
-}
-
-/// Whether a path in a source lies in some pack's staging or backup folder.
-pub fn is_staging(path: &[u8]) -> bool {
-    let is_ours =
-        |part: &[u8]| [STAGE, BACKUP].iter().any(|suffix| part.ends_with(suffix.as_bytes()));
-    path::parts(path::split(path).0).any(is_ours)
+/// Takes the bytes of an output, in any order and from any thread.
+pub trait Sink: Sync {
+    fn write_at(&self, position: u64, bytes: &[u8]) -> Result<()>;
 }
 
 /// Whether the file has just this content.
@@ -87,7 +23,7 @@ pub fn holds(path: &Path, content: &[u8]) -> bool {
 
 /// Removes what a killed run has left.
 pub fn clear_stage(folder: &Path, label: &[u8]) -> Result<()> {
-    let stage = aside(folder, label, STAGE);
+    let stage = hidden(folder, label, STAGE);
     if stage.exists() { remove_folder(&stage) } else { Ok(()) }
 }
 
@@ -95,8 +31,8 @@ pub fn clear_stage(folder: &Path, label: &[u8]) -> Result<()> {
 pub struct Stage(PathBuf);
 
 impl Stage {
-    pub fn new(job: &super::Job) -> Result<Self> {
-        let path = aside(job.folder, &job.request.label(job.output), STAGE);
+    pub fn new(job: &Job) -> Result<Self> {
+        let path = hidden(job.folder, &job.request.label(job.output), STAGE);
         make_folder(&path).map(|()| Self(path))
     }
 

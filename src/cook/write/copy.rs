@@ -9,9 +9,9 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 use zerocopy::IntoBytes;
 
-use super::select::Item;
+use crate::cook::select::Item;
+use crate::cook::stage::Sink;
 use crate::error::{Error, Result};
-use crate::layer::Payload;
 use crate::pak::container::{self, HEADER_SIZE};
 use crate::pak::{Keystream, Pepper, fnv32};
 use crate::source::ReadAt;
@@ -19,10 +19,6 @@ use crate::source::ReadAt;
 /// Items are written in runs of up to this many bytes. A larger item is streamed.
 const RUN_SIZE: u64 = 1 << 20;
 const RUN_LENGTH: usize = 32;
-
-pub trait Sink: Sync {
-    fn write_at(&self, position: u64, bytes: &[u8]) -> Result<()>;
-}
 
 /// A sink that writes nothing, and fails unless the bytes are there already.
 struct Comparison<'a> {
@@ -68,10 +64,11 @@ fn runs(items: &[Item]) -> Vec<Range<usize>> {
     runs
 }
 
-fn salt(item: &Item, payload: &Payload, content_hash: u128) -> u32 {
-    item.own_salt(payload).unwrap_or_else(|| container::salt(&item.path, content_hash))
+fn salt(item: &Item, own_salt: Option<u32>, content_hash: u128) -> u32 {
+    own_salt.unwrap_or_else(|| container::salt(&item.path, content_hash))
 }
 
+/// Copies the content of items to one sink.
 #[derive(Clone, Copy)]
 pub struct Copier<'a> {
     pub sink: &'a dyn Sink,
@@ -118,20 +115,20 @@ impl Copier<'_> {
     }
 
     fn append(self, item: &Item, buffer: &mut Vec<u8>) -> Result<u128> {
-        let (payload, start) = (item.open()?, buffer.len());
+        let ((payload, own_salt), start) = (item.open_with_salt()?, buffer.len());
         let wrapping = self.wrap.map_or(0, |_| HEADER_SIZE);
         buffer.resize(start + wrapping + payload.size() as usize, 0);
         let content = &mut buffer[start + wrapping..];
         payload.read_whole(content)?;
         let hash = xxh3_128(content);
         if let Some(pepper) = self.wrap {
-            container::wrap_in_place(&mut buffer[start..], salt(item, &payload, hash), pepper);
+            container::wrap_in_place(&mut buffer[start..], salt(item, own_salt, hash), pepper);
         }
         Ok(hash)
     }
 
     fn stream(self, item: &Item, start: u64) -> Result<u128> {
-        let payload = item.open()?;
+        let (payload, own_salt) = item.open_with_salt()?;
         let mut offset = 0;
         let mut write = |start: u64, piece: &[u8]| {
             self.sink.write_at(start + offset, piece)?;
@@ -150,7 +147,7 @@ impl Copier<'_> {
 
         // The salt depends on all the content, so that is read twice. The first pass checks it.
         let hash = payload.content_hash()?;
-        let salt = salt(item, &payload, hash);
+        let salt = salt(item, own_salt, hash);
         let (keystream, mut checksum, mut done) = (Keystream::new(salt, pepper), fnv32::BASIS, 0);
         payload.stream_unchecked(|piece| {
             checksum = fnv32::update(checksum, piece);

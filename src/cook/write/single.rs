@@ -4,11 +4,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rayon::prelude::*;
 
-use super::copy::{Copier, Sink};
+use super::copy::Copier;
 use super::manifest::{self, Manifest, Record, Settings, StoredStamp};
-use super::publish::{self, Stage};
-use super::select::{self, Item};
-use super::{Done, Job, Target, prune};
+use super::prune;
+use crate::cook::own_names;
+use crate::cook::request::{Done, Job, Target};
+use crate::cook::select::{self, Item};
+use crate::cook::stage::{self, Sink, Stage};
 use crate::error::{At, Error, Result};
 use crate::layer::{File, Warning};
 use crate::limits::total;
@@ -55,8 +57,8 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
     }
     if !is_saved {
         let stage = stage.map_or_else(|| Stage::new(job), Ok)?;
-        stage.write(1, manifest::path_for(output), &manifest.to_bytes())?.publish()?;
-        publish::sync_folder(folder)?;
+        stage.write(1, own_names::manifest(output), &manifest.to_bytes())?.publish()?;
+        stage::sync_folder(folder)?;
     }
     let pruned = if request.prune { prune::prune(job, &items, &manifest.files)? } else { 0 };
     Ok(Done { up_to_date, size: total(manifest.files.iter().map(|file| file.size)), pruned })
@@ -138,7 +140,7 @@ fn build(
     let staged = draft.finish()?;
     select::ensure_unchanged(items)?;
     staged.publish()?;
-    publish::sync_folder(folder)?;
+    stage::sync_folder(folder)?;
 
     let record = |((item, &source), hash): ((&Item, &StoredStamp), u128)| Record {
         id: manifest::id(request.target, &item.path),

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::select::{Item, Origin};
-use super::{Job, Target};
+use super::item::{Item, Origin};
+use crate::cook::request::{Job, Target};
 use crate::disk::{self, Disk};
 use crate::error::{At, Error, Result, ensure};
-use crate::layer::{Layer, Payload, read_text};
+use crate::format::Payload;
+use crate::layer::{Layer, read_text};
 use crate::path::{self, escaped};
 use crate::volume::{NameHash, artifact, hashed, shaders};
 
@@ -86,7 +87,7 @@ fn read(path: &Path) -> Result<Vec<Item>> {
     if artifact.entries.is_empty() {
         return Err(Error::refused("a .nwbobj carries no name, so it cannot be gathered").at(path));
     }
-    artifact.body.map(|body| Payload::of_artifact(source.clone(), body).verify()).transpose()?;
+    artifact.body.map(|body| body.payload(source.clone()).verify()).transpose()?;
     let item = |entry: artifact::Entry| {
         let name = entry.path.filter(|name| hashed::is_faithful(name));
         let name = name.unwrap_or_else(|| path::join(hashed::UNNAMED, &entry.hash.digits()));

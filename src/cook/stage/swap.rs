@@ -7,7 +7,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::publish::{self, BACKUP, Staged};
+use super::{Staged, steps};
+use crate::cook::own_names::{self, BACKUP};
 use crate::error::{At, Result};
 use crate::path::escaped;
 use crate::volume::VolumeId;
@@ -16,7 +17,7 @@ use crate::volume::VolumeId;
 const ADDED: &str = "new";
 
 fn backup_folder(folder: &Path, name: &str) -> PathBuf {
-    publish::aside(folder, name.as_bytes(), BACKUP)
+    own_names::hidden(folder, name.as_bytes(), BACKUP)
 }
 
 /// `old` and `new` are in order of number.
@@ -25,22 +26,22 @@ pub fn swap_segments(folder: &Path, name: &str, old: &[PathBuf], new: &[Staged])
         && old.iter().all(|old| *old == only.target)
     {
         only.publish()?;
-        return publish::sync_folder(folder);
+        return steps::sync_folder(folder);
     }
     let backup = backup_folder(folder, name);
     let in_backup = |segment: &Path| backup.join(segment.file_name().unwrap_or_default());
     let swap = || {
-        publish::make_folder(&backup)?;
+        steps::make_folder(&backup)?;
         for added in new.iter().filter(|new| !old.contains(&new.target)) {
-            publish::create(&in_backup(&added.target).with_extension(ADDED))?;
+            steps::create(&in_backup(&added.target).with_extension(ADDED))?;
         }
-        old.iter().try_for_each(|old| publish::rename(old, &in_backup(old)))?;
-        publish::sync_folder(&backup)?;
-        publish::sync_folder(folder)?;
+        old.iter().try_for_each(|old| steps::rename(old, &in_backup(old)))?;
+        steps::sync_folder(&backup)?;
+        steps::sync_folder(folder)?;
         new[1..].iter().try_for_each(Staged::publish)?;
-        publish::sync_folder(folder)?;
+        steps::sync_folder(folder)?;
         new[0].publish()?;
-        publish::sync_folder(folder)
+        steps::sync_folder(folder)
     };
     match (swap(), recover(folder, name)) {
         (Err(error), Err(_)) => {
@@ -70,11 +71,11 @@ pub fn recover(folder: &Path, name: &str) -> Result<()> {
         names.sort_by_key(|name| name.as_os_str().eq_ignore_ascii_case(&first));
         for name in names {
             match name.extension().is_some_and(|extension| extension == ADDED) {
-                true => publish::remove(&folder.join(name.with_extension("vol"))),
-                false => publish::rename(&backup.join(&name), &folder.join(&name)),
+                true => steps::remove(&folder.join(name.with_extension("vol"))),
+                false => steps::rename(&backup.join(&name), &folder.join(&name)),
             }?;
         }
-        publish::sync_folder(folder)?;
+        steps::sync_folder(folder)?;
     }
-    publish::remove_folder(&backup)
+    steps::remove_folder(&backup)
 }

@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::copy::{self, Copier, Sink};
-use super::publish::{self, Draft, Stage};
-use super::select::{self, Item, Origin};
-use super::{Done, Job, leads_to, swap};
+use super::copy::{self, Copier};
+use crate::cook::request::{Done, Job, leads_to};
+use crate::cook::select::{self, Item, Origin};
+use crate::cook::stage::{self, Draft, Sink, Stage};
 use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Spec, Warning};
@@ -70,7 +70,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
         let error = Error::refused("is left as it is").hint("delete it to ship no names");
         Warning::from(error.at(&names_path)).report(request.strict)?;
     }
-    let names = names.filter(|names| request.force || !publish::holds(&names_path, names));
+    let names = names.filter(|names| request.force || !stage::holds(&names_path, names));
 
     let fill = |sink: &dyn Sink| {
         progress.set_position(0);
@@ -80,7 +80,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     progress.set_length(size);
     let old = old_segments(folder, &name, count as usize)?;
     let is_current = match open_alike(folder, &name, &old, &plan).filter(|_| !request.force) {
-        Some(volume) => copy::is_there(&volume, fill)?,
+        Some(volume) => copy::is_there(volume.data(), fill)?,
         None => false,
     };
     if is_current && names.is_none() {
@@ -100,11 +100,11 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
         fill(&segments)?;
         let new = segments.drafts.into_iter().map(Draft::finish).collect::<Result<Vec<_>>>()?;
         select::ensure_unchanged(&items)?;
-        swap::swap_segments(folder, &name, &old, &new)?;
+        stage::swap_segments(folder, &name, &old, &new)?;
     }
     if let Some(names) = names {
         names.publish()?;
-        publish::sync_folder(folder)?;
+        stage::sync_folder(folder)?;
     }
     Ok(Done { size, ..Done::default() })
 }

@@ -4,12 +4,13 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::manifest::{self, Record};
-use super::select::Item;
-use super::{Job, publish};
+use crate::cook::request::Job;
+use crate::cook::select::Item;
+use crate::cook::stage;
 use crate::disk;
 use crate::error::{At, Error, Result, ensure};
-use crate::layer::{Archive, Layer, LooseLayer, Reader};
-use crate::pak::{self, Pak, Pepper};
+use crate::layer::{Layer, LooseLayer};
+use crate::pak;
 use crate::path::{self, Escaped, escaped};
 
 fn sole_folder<'a>(job: &Job<'a>) -> Option<&'a LooseLayer> {
@@ -35,13 +36,13 @@ pub fn refuse_to_lose_entries(job: &Job, items: &[Item]) -> Result<()> {
         Err(error) if error.is_absence() => return Ok(()),
         source => source.map_err(|error| error.hint(WAY_OUT))?,
     };
-    if source.head(pak::MAGIC.len())? != pak::MAGIC {
+    if source.head(pak::FORMAT.magic.len())? != pak::FORMAT.magic {
         return Ok(());
     }
-    let old = Pak::open(source, job.request.source.pepper, Some(Pepper::default()))
+    let old = (pak::FORMAT.open)(source, &job.stack.context().open_options())
         .map_err(|error| error.hint(WAY_OUT))?;
     let kept: HashSet<&[u8]> = items.iter().map(|item| &item.path[..]).collect();
-    let keys = (0..old.len()).map(|entry| path::normalise(old.key(entry).unwrap_or_default()));
+    let keys = (0..old.len()).map(|entry| path::normalise(old.path(entry).unwrap_or_default()));
     let lost: Vec<_> = keys.filter(|key| !kept.contains(&key[..])).collect();
     let Some(example) = lost.iter().min() else { return Ok(()) };
     let cause = format!(
@@ -72,7 +73,7 @@ pub fn prune(job: &Job, items: &[Item], records: &[Record]) -> Result<usize> {
         } else if !is_as_packed(file) {
             log::warn!("{}: kept, since it has changed since it was packed", escaped(&file.real));
         } else {
-            publish::remove(&file.real)?;
+            stage::remove(&file.real)?;
             deleted += 1;
         }
     }
@@ -85,15 +86,14 @@ fn is_as_packed(file: &crate::layer::LooseFile) -> bool {
 }
 
 fn read_back(job: &Job, items: &[Item], records: &[Record]) -> Result<()> {
-    let pak = Pak::open(disk::open(job.output)?, job.request.source.pepper, None)?;
+    let archive = (pak::FORMAT.open)(disk::open(job.output)?, &job.stack.context().open_options())?;
     ensure!(
-        pak::rules::unreachable(&pak).is_empty(),
+        archive.faults().iter().all(|fault| fault.entry.is_none()),
         corrupt,
         "the engine would not find all its entries"
     );
-    let archive = Archive::new(Reader::Pak(pak), 0);
     let entries: HashMap<_, _> =
-        (0..archive.len()).map(|entry| (archive.stored_path(entry), entry)).collect();
+        (0..archive.len()).map(|entry| (archive.path(entry), entry)).collect();
     items.par_iter().zip(records).try_for_each(|(item, record)| {
         let stored =
             entries.get(&Some(&item.path[..])).map(|&entry| archive.open(entry)?.content_hash());
@@ -103,5 +103,5 @@ fn read_back(job: &Job, items: &[Item], records: &[Record]) -> Result<()> {
         ensure!(is_same, corrupt, "it does not hold '{}' as that was packed", Escaped(&item.path));
         Ok(())
     })?;
-    super::select::ensure_unchanged(items).at(job.output)
+    crate::cook::select::ensure_unchanged(items).at(job.output)
 }

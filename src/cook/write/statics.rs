@@ -8,10 +8,10 @@ use std::slice;
 use foldhash::HashMap;
 use rayon::prelude::*;
 
-use super::copy::{self, Copier, Sink};
-use super::publish::{self, Stage, Staged};
-use super::select::{self, Item};
-use super::{Done, Job};
+use super::copy::{self, Copier};
+use crate::cook::request::{Done, Job};
+use crate::cook::select::{self, Item};
+use crate::cook::stage::{self, Sink, Stage, Staged};
 use crate::disk;
 use crate::error::{Result, ensure};
 use crate::layer::Layer;
@@ -59,7 +59,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     staged.iter().try_for_each(Staged::publish)?;
     let above = staged.iter().flat_map(|staged| staged.target.ancestors().skip(1));
     let folders: BTreeSet<_> = above.filter(|folder| folder.starts_with(job.folder)).collect();
-    folders.into_iter().try_for_each(publish::sync_folder)?;
+    folders.into_iter().try_for_each(stage::sync_folder)?;
     Ok(Done { size, ..Done::default() })
 }
 
@@ -94,8 +94,8 @@ struct Plan {
 
 /// `None` if the target is already what it should be.
 fn plan(job: &Job, item: &Item, target: &Path) -> Result<Option<Plan>> {
-    let payload = item.open()?;
-    let is_container = item.own_salt(&payload).is_some();
+    let (payload, own_salt) = item.open_with_salt()?;
+    let is_container = own_salt.is_some();
     let wrap = (is_container || pak::rules::wraps(&item.path)).then_some(job.request.source.pepper);
     let stored_size = item.size + wrap.map_or(0, |_| container::HEADER_SIZE as u64);
     ensure!(

@@ -1,0 +1,139 @@
+//! What is asked of `pack`, and what it answers.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use crate::disk::real_path;
+use crate::error::{Error, Result, ensure};
+use crate::format::Format;
+use crate::tree::{Options, Stack};
+use crate::volume::segments;
+use crate::volume::writer::Sizes;
+use crate::{archive, pak, path};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Target {
+    /// One .cecal file
+    Cecal,
+    /// One Polyphase Content.pak
+    Pak,
+    /// A folder with the segments of an NWBLot volume
+    Volume,
+    /// A folder with Polyphase's files scrambled one by one
+    Static,
+    /// A folder of NWBLot .nwba files with an assets.list
+    Artifacts,
+}
+
+impl Target {
+    /// For a target that is one file, and whose engine chooses what goes into it.
+    pub fn single_file(self) -> Option<&'static Format> {
+        match self {
+            Self::Cecal => Some(&archive::FORMAT),
+            Self::Pak => Some(&pak::FORMAT),
+            _ => None,
+        }
+    }
+
+    pub fn of_output(output: &Path) -> Result<Self> {
+        let name =
+            output.file_name().map(path::bytes).filter(|_| !output.is_dir()).unwrap_or_default();
+        let known = [("cecal", Self::Cecal), ("pak", Self::Pak)];
+        let found = known.into_iter().find(|(extension, _)| path::has_extension(name, extension));
+        let cause = "a folder, or not named .cecal or .pak, so --format must say what to write";
+        found.map(|(_, target)| target).ok_or_else(|| Error::refused(cause).at(output))
+    }
+}
+
+/// What the user asked `pack` to do.
+pub struct Request {
+    pub source: Options,
+    pub output: PathBuf,
+    pub target: Target,
+    pub all: bool,
+    pub include: Vec<String>,
+    pub force: bool,
+    pub prune: bool,
+    pub strict: bool,
+    pub sizes: Sizes,
+    pub writes_names: bool,
+}
+
+/// What `pack` did.
+#[derive(Serialize)]
+pub struct Summary {
+    pub output: String,
+    pub format: Target,
+    pub up_to_date: bool,
+    pub files: usize,
+    /// Of the files' content.
+    pub size: u64,
+    pub skipped: u64,
+    /// A file with no extension counts under the empty string.
+    pub skipped_extensions: BTreeMap<String, u64>,
+    pub pruned: usize,
+}
+
+/// What each format's writer works with.
+pub struct Job<'a> {
+    pub request: &'a Request,
+    pub stack: &'a Stack,
+    /// The real path of the output.
+    pub output: &'a Path,
+    /// The output, or the folder that it is in.
+    pub folder: &'a Path,
+    pub progress: &'a ProgressBar,
+}
+
+/// What a writer did.
+#[derive(Default)]
+pub struct Done {
+    pub up_to_date: bool,
+    pub size: u64,
+    pub pruned: usize,
+}
+
+impl Request {
+    pub fn volume_name(&self) -> String {
+        self.source.volume.as_deref().unwrap_or(segments::DEFAULT_NAME).to_ascii_lowercase()
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let has_sizes = self.sizes.segment.or(self.sizes.metadata).is_some();
+        ensure!(
+            !has_sizes || self.target == Target::Volume,
+            refused,
+            "only a volume has segments and metadata"
+        );
+        ensure!(!self.prune || self.target == Target::Pak, refused, "--prune is only for a pak");
+        match self.target.single_file() {
+            Some(_) => ensure!(
+                !self.output.exists() || self.output.is_file(),
+                refused,
+                "not a regular file"
+            ),
+            None => ensure!(!self.output.exists() || self.output.is_dir(), refused, "not a folder"),
+        }
+        segments::check_name(&self.volume_name())
+    }
+
+    /// What the staging folder is named after.
+    pub fn label(&self, output: &Path) -> Vec<u8> {
+        match self.target {
+            Target::Cecal | Target::Pak => {
+                output.file_name().map(path::bytes).unwrap_or_default().into()
+            }
+            Target::Volume => self.volume_name().into(),
+            Target::Static | Target::Artifacts => b"files".into(),
+        }
+    }
+}
+
+/// Whether `path` is another way to name `real`.
+pub fn leads_to(path: &Path, real: &Path) -> bool {
+    real_path(path).is_ok_and(|found| found == real)
+}

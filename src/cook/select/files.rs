@@ -1,0 +1,135 @@
+//! Chooses among the files of a tree, by the engine's rules and the user's.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::item::{Item, Origin};
+use crate::cook::own_names;
+use crate::cook::request::{Job, Target};
+use crate::error::{Error, Result, ensure};
+use crate::format::Format;
+use crate::glob::Globs;
+use crate::layer::{File, Layer};
+use crate::path::{self, Case, Escaped};
+use crate::volume::hashed;
+use crate::{archive, limits, pak};
+
+/// What will be packed, and a count of what will not.
+#[derive(Default)]
+pub struct Selection {
+    /// Never empty.
+    pub items: Vec<Item>,
+    /// How many files of each extension were left out.
+    pub skipped: BTreeMap<String, u64>,
+}
+
+pub fn choose(job: &Job, engine: Option<&Format>) -> Result<Selection> {
+    let Job { request, stack, .. } = job;
+    let include = Globs::new(&request.include, stack.rules().case)?;
+    // An archive is taken whole, so whatever replaces one of its entries is taken too.
+    let parts = stack.root_parts();
+    let replaces_an_entry = |path: &[u8]| parts.iter().any(|part| part.has_packed(path));
+    let is_the_engines =
+        |path: &[u8]| engine.is_none_or(|it| (it.packs)(path) && !own_names::is_manifest(path));
+    let is_wanted = |shown: &[u8]| {
+        let path = path::without_self(shown);
+        is_the_engines(path) || include.covers(shown) || replaces_an_entry(path)
+    };
+    let (spellings, selection) =
+        rayon::join(|| refuse_lost_spellings(job, is_wanted), || take_files(job, is_wanted));
+    spellings.and(selection)
+}
+
+fn take_files(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Selection> {
+    let Job { request, stack, .. } = job;
+    let files = if request.target == Target::Static {
+        stack.root().files(b"")
+    } else {
+        stack.files_as_stored()
+    };
+    let mut selection = Selection { items: Vec::with_capacity(files.len()), ..Default::default() };
+    let mut taken = HashMap::<Vec<u8>, &[u8]>::with_capacity(files.len());
+    for (shown, file) in &files {
+        if file.loose().is_some() && own_names::is_staging(shown) {
+            continue;
+        } else if file.loose().is_some() && !is_wanted(shown) {
+            let extension = path::text(path::extension(shown).unwrap_or_default());
+            *selection.skipped.entry(extension).or_default() += 1;
+            continue;
+        }
+        let path =
+            stored_path(request.target, shown).map_err(|error| error.at(stack.layer_path(file)))?;
+        let (key, clash) = match request.target {
+            Target::Cecal => {
+                (Case::Insensitive.key(&path).into(), "are one path to a cecal, which ignores case")
+            }
+            Target::Pak | Target::Static => (path.clone(), "are one path"),
+            _ => (hashed::identify(&path).hash.digits().into(), "have the same hash"),
+        };
+        if let Some(other) = taken.insert(key, shown) {
+            let cause = format!(
+                "'{}' and '{}' {clash}; rename or exclude one",
+                Escaped(other),
+                Escaped(shown)
+            );
+            return Err(Error::refused(cause).at(stack.layer_path(file)));
+        }
+        // A pak's entries and decoded loose files have lost their wrapping already.
+        let is_decoded = match file {
+            File::Packed(archive, _) => *archive.format() == pak::FORMAT,
+            File::Loose(_) => !request.source.raw,
+        };
+        let unwraps = matches!(request.target, Target::Pak | Target::Static) && !is_decoded;
+        let unwraps = unwraps.then_some(request.source.pepper);
+        selection.items.push(Item { unwraps, ..Item::new(path, Origin::File(file.clone())) });
+    }
+    selection.items.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(selection)
+}
+
+fn stored_path(target: Target, shown: &[u8]) -> Result<Vec<u8>> {
+    if target == Target::Static {
+        return Ok(shown.into());
+    }
+    // A loose file's name can have a `\` in it, which every engine takes for a separator.
+    let path = path::normalise(path::without_self(shown));
+    let is_usable = !path.is_empty() && path::parts(&path).all(path::is_safe);
+    ensure!(is_usable, refused, "'{}' cannot be a path in an archive; rename it", Escaped(shown));
+    limits::check_path_length(path.len())?;
+    limits::check_depth(path::parts(&path).count())?;
+    if target == Target::Cecal {
+        archive::writer::check_path(&path)?;
+    }
+    Ok(path)
+}
+
+/// A tree that ignores case serves one of two loose files that differ only in it. Packing that
+/// tree would lose the other without a word.
+fn refuse_lost_spellings(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<()> {
+    if job.stack.rules().case == Case::Sensitive {
+        return Ok(());
+    }
+    for layer in job.stack.layers().iter().filter_map(Layer::loose) {
+        let (mut seen, mut clash) = (HashMap::default(), None);
+        layer.root().visit(b"", &mut |path, file| {
+            let is_served =
+                || job.stack.find_file(path).is_some_and(|served| served.layer() == file.layer());
+            if let Some(other) =
+                seen.insert(Case::Insensitive.key(path).into_owned(), path.to_vec())
+                && is_wanted(path)
+                && is_served()
+            {
+                clash = Some(format!(
+                    "'{}' and '{}' differ only in case",
+                    Escaped(&other),
+                    Escaped(path)
+                ));
+            }
+        });
+        if let Some(cause) = clash {
+            return Err(Error::refused(cause).hint("rename or delete one").at(layer.path()));
+        }
+    }
+    Ok(())
+}

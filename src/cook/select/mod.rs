@@ -1,0 +1,47 @@
+//! Choosing: what goes into the output, and under which path.
+
+mod files;
+mod gather;
+mod item;
+
+pub use files::Selection;
+pub use item::{Item, Origin, ensure_unchanged, measure};
+
+use super::request::Job;
+use crate::error::{Error, Result};
+use crate::limits;
+
+pub fn select(job: &Job) -> Result<Selection> {
+    let Job { request, stack, .. } = job;
+    let engine = request.target.single_file().filter(|_| !request.all);
+    for warning in stack.take_warnings() {
+        match &warning.unread {
+            Some(folder)
+                if !request.include.is_empty() || engine.is_none_or(|it| (it.enters)(folder)) =>
+            {
+                return Err(warning
+                    .error
+                    .hint("its files would be missing; --exclude leaves it out"));
+            }
+            _ => warning.report(request.strict)?,
+        }
+    }
+
+    let selection = match gather::gather(job)? {
+        Some(items) => Selection { items, ..Selection::default() },
+        None => files::choose(job, engine)?,
+    };
+    if selection.items.is_empty() {
+        let skipped: u64 = selection.skipped.values().sum();
+        let error = Error::refused("nothing to pack").at(stack.layers()[0].path());
+        return Err(match skipped {
+            0 => error,
+            _ => error.hint(format!(
+                "{skipped} files are not of the engine's types, and --all or --include takes them"
+            )),
+        });
+    }
+    limits::check_entries(selection.items.len() as u64)?;
+    limits::check_name_bytes(selection.items.iter().map(|item| item.path.len() as u64).sum())?;
+    Ok(selection)
+}

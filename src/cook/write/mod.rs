@@ -1,0 +1,9 @@
+//! Writing: one module for each kind of output, and what they share.
+
+pub mod artifacts;
+mod copy;
+pub mod manifest;
+mod prune;
+pub mod single;
+pub mod statics;
+pub mod volumes;

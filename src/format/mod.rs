@@ -1,0 +1,98 @@
+//! What every archive format provides. A format is a folder that implements [`Reader`] and
+//! defines a [`Format`], and one line in `layer::formats`.
+
+mod checksum;
+mod payload;
+
+use std::any::Any;
+
+pub use checksum::{Checksum, Digest};
+pub use payload::Payload;
+
+use crate::error::Result;
+use crate::path::Case;
+use crate::source::Source;
+
+/// The facts about a format that hold for all its archives. Each format has one, as a `static`.
+pub struct Format {
+    /// As `info` and the JSON output show it.
+    pub name: &'static str,
+    pub version: u32,
+    /// The first bytes of each of its archives.
+    pub magic: &'static [u8],
+    /// Opens a file that starts with the magic.
+    pub open: fn(Source, &OpenOptions) -> Result<Box<dyn Reader>>,
+    /// How its engine compares names.
+    pub case: Case,
+    /// Whether someone chose the order of its records, so that the first of two spellings wins.
+    pub has_chosen_order: bool,
+    /// Whether its engine's own packer would take a loose file at this path.
+    pub packs: fn(&[u8]) -> bool,
+    /// Whether that packer would look into this folder.
+    pub enters: fn(&[u8]) -> bool,
+}
+
+impl PartialEq for Format {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+/// What the user has said about how to read archives. A format ignores what it has no use for.
+#[derive(Default)]
+pub struct OpenOptions {
+    /// The constants with which a pak may be scrambled, to be tried in turn.
+    pub peppers: Vec<[u32; 2]>,
+}
+
+/// Something in an archive that its engine would not load, or would not find.
+pub struct Fault {
+    /// `None` if it concerns the archive as a whole.
+    pub entry: Option<usize>,
+    pub cause: &'static str,
+}
+
+/// The index of one open archive. Entries are numbered from 0, in the order of the index.
+pub trait Reader: Any + Send + Sync {
+    fn format(&self) -> &'static Format;
+
+    /// The archive's file, or its segments.
+    fn sources(&self) -> &[Source];
+
+    /// The number of entries.
+    fn len(&self) -> usize;
+
+    /// The entry's path as it is stored, if it has one.
+    fn path(&self, entry: usize) -> Option<&[u8]>;
+
+    /// Whether the entry stands for a folder, which then exists even if it is empty.
+    fn is_folder(&self, _entry: usize) -> bool {
+        false
+    }
+
+    /// The position and length of what is stored for the entry.
+    fn span(&self, entry: usize) -> (u64, u64);
+
+    /// The length of the entry's content. It differs from its span's if the entry is wrapped or
+    /// compressed.
+    fn size(&self, entry: usize) -> u64 {
+        self.span(entry).1
+    }
+
+    /// The entry's content. A format that scrambles or compresses gives a payload whose store
+    /// undoes that.
+    fn open(&self, entry: usize) -> Result<Payload>;
+
+    /// A hash of the entry's content, if the index has one for every entry.
+    fn content_hash(&self, _entry: usize) -> Option<u128> {
+        None
+    }
+
+    /// Bytes taken by the header and the index, or reserved for them.
+    fn index_size(&self) -> u64;
+
+    /// Checks the rules that the engine's loader relies on.
+    fn faults(&self) -> Vec<Fault> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,20 @@
+//! Numbers that are never used twice in one process.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+
+/// Identifies a layer through all its versions, wherever it stands in its stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LayerId(u32);
+
+impl LayerId {
+    pub fn unused() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+/// Returns the first of `count` serials. A serial identifies one version of one file.
+pub fn reserve_serials(count: usize) -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(count as u64, Ordering::Relaxed)
+}
