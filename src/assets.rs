@@ -96,13 +96,19 @@ impl Assets {
         Builder::default()
     }
 
-    /// Whether there is a file at `path`.
+    /// Whether there is a file at `path`. A loose file that cannot be examined counts as missing.
     pub fn exists(&self, path: &str) -> bool {
-        !matches!(self.find(path), Ok(None))
+        matches!(self.find(path), Ok(Some(_)))
+    }
+
+    /// The bytes of a path, which may have come from [`Self::list`] with `\xNN` in it.
+    fn bytes_of(&self, path: &str) -> Vec<u8> {
+        let unescaped = path::from_text(path).filter(|bytes| self.stack.find(bytes).is_some());
+        unescaped.unwrap_or_else(|| path.into())
     }
 
     fn find(&self, path: &str) -> Result<Option<File>> {
-        match self.stack.find_file(path.as_bytes()) {
+        match self.stack.find_file(&self.bytes_of(path)) {
             Some(File::Loose(file)) => match file.current() {
                 Ok(now) if now.stamp == file.stamp => Ok(Some(File::Loose(file))),
                 Ok(now) => Ok(Some(File::Loose(Arc::new(now)))),
@@ -153,7 +159,8 @@ impl Assets {
     }
 
     /// The paths of the files that start with `prefix`, in bytewise order. End it with `/` to list
-    /// one folder and all below it.
+    /// one folder and all below it. A byte that is not UTF-8 is written as `\xNN`, and the other
+    /// methods take it back in that form.
     ///
     /// ```
     /// let assets = arcfs::Assets::builder().layer("tests/fixtures/cecal/game.cecal").build()?;
@@ -162,16 +169,20 @@ impl Assets {
     /// # Ok::<(), arcfs::Error>(())
     /// ```
     pub fn list(&self, prefix: &str) -> Vec<String> {
-        let (folder, start) = prefix.rsplit_once(['/', '\\']).unwrap_or(("", prefix));
-        let Some((listed, node)) = self.stack.find(folder.as_bytes()) else { return Vec::new() };
+        let prefix = path::from_text(prefix).unwrap_or_else(|| prefix.into());
+        let at = prefix.iter().rposition(|&byte| path::is_separator(byte));
+        let (folder, start) =
+            at.map_or((&[][..], &prefix[..]), |at| (&prefix[..at], &prefix[at + 1..]));
+        let Some((listed, node)) = self.stack.find(folder) else { return Vec::new() };
         let case = self.stack.rules().case;
-        let (start, skip) =
-            (case.key(start.as_bytes()), listed.len() + usize::from(!listed.is_empty()));
-        let files = node.folder().map(|folder| folder.files(&listed)).unwrap_or_default();
-        let paths = files.iter().map(|(path, _)| path);
+        let (start, skip) = (case.key(start), listed.len() + usize::from(!listed.is_empty()));
+        let mut files = node.folder().map(|folder| folder.files(&listed)).unwrap_or_default();
+        files.retain(|(path, _)| case.key(&path[skip..]).starts_with(&start));
+        let paths = files.iter().map(|(path, file)| (path::text(path), file));
+        // A loose file may have gone since the tree was built.
         paths
-            .filter(|path| case.key(&path[skip..]).starts_with(&start))
-            .map(|p| path::text(p))
+            .filter(|(path, file)| file.loose().is_none() || self.exists(path))
+            .map(|it| it.0)
             .collect()
     }
 
@@ -191,7 +202,7 @@ impl Assets {
     pub fn real_path(&self, path: &str) -> Result<Option<PathBuf>> {
         self.with_file(path, |file| match file.loose() {
             Some(loose) if loose.container()?.is_none() => Ok(loose.real.clone()),
-            _ => self.extract(&file, path.as_bytes()),
+            _ => self.extract(&file, &self.bytes_of(path)),
         })
     }
 

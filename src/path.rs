@@ -158,6 +158,20 @@ pub fn text(name: &[u8]) -> String {
     text
 }
 
+/// Undoes [`text`]. `None` if there is nothing to undo.
+pub fn from_text(text: &str) -> Option<Vec<u8>> {
+    let mut pieces = text.split(r"\x");
+    let mut name = Vec::from(pieces.next()?);
+    for piece in pieces {
+        let byte = piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok());
+        match byte.filter(|byte| !byte.is_ascii()) {
+            Some(byte) => name.extend([byte].into_iter().chain(piece[2..].bytes())),
+            None => name.extend(br"\x".iter().copied().chain(piece.bytes())),
+        }
+    }
+    (name != text.as_bytes()).then_some(name)
+}
+
 /// Shows a name on one line, with nothing in it that a terminal would act on.
 pub struct Escaped<'a>(pub &'a [u8]);
 

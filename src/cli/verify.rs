@@ -5,19 +5,29 @@ use serde::Serialize;
 
 use super::print::{self, Style, count, name};
 use super::sources::Reading;
+use crate::disk::Disk;
 use crate::error::Result;
+use crate::inspect::archives::{self, Found};
 use crate::inspect::verify::{self, Report};
-use crate::layer::Spec;
+use crate::layer::{Spec, game};
+use crate::path;
+use crate::source::ReadAt;
+use crate::tree::{Options, Stack};
 
 /// Check every checksum, and every rule that the engine's loader relies on
 ///
-/// Exits with 1 if it finds damage, and with 2 if a source cannot be opened at all. Volumes have no
-/// checksums, so only their structure can be checked.
+/// Of a folder, it checks every archive in it, and every loose file that has a checksum. Exits with 1
+/// if it finds damage, and with 2 if a source cannot be opened at all. Volumes have no checksums, so
+/// only their structure can be checked.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Archives, .nwba or .nwbobj files, and folders of those or of PLYOBF files
-    #[arg(value_name = "SOURCE", required = true)]
+    /// Archives, .nwba or .nwbobj files, and folders
+    #[arg(value_name = "SOURCE", required_unless_present = "game")]
     sources: Vec<PathBuf>,
+
+    /// Check an installed game: the archive that its engine loads, and its loose files
+    #[arg(long, value_name = "FOLDER")]
+    game: Option<PathBuf>,
 
     #[command(flatten)]
     style: Style,
@@ -36,9 +46,10 @@ struct Outcome {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let (mut sources, mut errors) = (Vec::new(), Vec::new());
-        for source in &self.sources {
-            match self.check(source) {
-                Ok(report) => sources.push(report),
+        let game = self.game.iter().map(|folder| self.check_game(folder));
+        for outcome in game.chain(self.sources.iter().map(|source| self.check(source))) {
+            match outcome {
+                Ok(reports) => sources.extend(reports),
                 Err(error) => errors.push(error.to_string()),
             }
         }
@@ -52,18 +63,77 @@ impl Args {
         Ok(super::conclude(&all_errors, is_sound))
     }
 
-    fn check(&self, source: &Path) -> Result<Report> {
+    /// The source's own report, and then one for each archive in it.
+    fn check(&self, source: &Path) -> Result<Vec<Report>> {
         if let Some(report) = verify::lone_artifact(source) {
-            return Ok(report);
+            return Ok(vec![report]);
         }
+        let (stack, report) = self.check_alone(&self.reading.options(vec![Spec::parse(source)]))?;
+        if !source.is_dir() {
+            return Ok(vec![report]);
+        }
+        let found = match stack.sole_archive() {
+            None if stack.has_subdir() => {
+                let root = source.join(path::to_os(stack.subdir()));
+                archives::find(&stack, &root)
+            }
+            None => archives::find(&stack, source),
+            Some(_) if stack.context().volume.is_some() => Vec::new(),
+            Some(volume) => {
+                let options = self.inner_options(Spec::Loose(source.into()));
+                let mut found = archives::find(&Stack::open(&options, Disk::default())?, source);
+                let checked = volume.archive().sources()[0].path();
+                found.retain(|it| it.source.as_deref().ok().is_none_or(|it| it != checked));
+                found
+            }
+        };
+        Ok(self.add_archives(report, found))
+    }
+
+    fn check_game(&self, folder: &Path) -> Result<Vec<Report>> {
+        let (_, report) =
+            self.check_alone(&self.reading.options(vec![Spec::Loose(folder.into())]))?;
+        let found = game::tried_archives(
+            &Stack::context_for(&self.inner_options(Spec::Game(folder.into())), Disk::default())?,
+            folder,
+        )?;
+        let below = |source: PathBuf| Found {
+            path: path::bytes(source.strip_prefix(folder).unwrap_or(&source)).into(),
+            source: Ok(source),
+        };
+        Ok(self.add_archives(report, found.into_iter().map(below).collect()))
+    }
+
+    fn add_archives(&self, mut folder: Report, found: Vec<Found>) -> Vec<Report> {
+        let mut reports = Vec::new();
+        for Found { path, source } in found {
+            let check = |source| self.check_alone(&self.inner_options(Spec::Source(source)));
+            match source.and_then(check) {
+                Ok((_, report)) => {
+                    folder.include(&path, Ok(&report));
+                    reports.push(report);
+                }
+                Err(error) => folder.include(&path, Err(error)),
+            }
+        }
+        reports.insert(0, folder);
+        reports
+    }
+
+    /// For what lies in a folder. The options that choose a part of the folder do not apply to it.
+    fn inner_options(&self, layer: Spec) -> Options {
+        let volume = self.reading.options(vec![]).volume.filter(|_| self.game.is_some());
+        let options = self.reading.options(vec![layer]);
+        Options { subdir: vec![], exclude: vec![], pepper_is_optional: true, volume, ..options }
+    }
+
+    fn check_alone(&self, options: &Options) -> Result<(Stack, Report)> {
         let mut unread = Vec::new();
-        let stack = self
-            .reading
-            .open_whole(&self.reading.options(vec![Spec::parse(source)]), &mut unread)?;
+        let stack = self.reading.open_whole(options, &mut unread)?;
         stack.check_volume_name()?;
         let mut report = verify::source(&stack, &print::progress("verifying"));
         report.errors.extend(unread);
-        Ok(report)
+        Ok((stack, report))
     }
 }
 
@@ -77,6 +147,9 @@ fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     report.notes.iter().try_for_each(|note| writeln!(out, "{source}: note: {note}"))?;
     let entries = count(report.entries, "entry", "entries");
     match (report.problems.len(), report.errors.len()) {
+        (0, 0) if report.nothing_to_check => {
+            writeln!(out, "{source}: nothing to check: no archive, and no file with a checksum")
+        }
         (0, 0) => writeln!(out, "{source}: ok, {entries}"),
         (0, unread) => writeln!(out, "{source}: {unread} of {entries} could not be checked"),
         (problems, _) => {

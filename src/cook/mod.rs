@@ -46,7 +46,7 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     let stack = stack?;
     let job = Job { request, stack: &stack, output: &output, folder, progress };
     let select::Selection { items, skipped } = select::select(&job)?;
-    let files = items.len();
+    let chosen = items.len();
     let done = match request.target {
         Target::Cecal | Target::Pak => single::write(&job, items, manifest),
         Target::Volume => volumes::write(&job, items),
@@ -55,12 +55,12 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     };
     // Freeing a large tree takes a while, and nothing needs to wait for it.
     rayon::spawn(move || drop(stack));
-    let Done { up_to_date, size, pruned } = done.at(given)?;
+    let Done { up_to_date, size, pruned, files } = done.at(given)?;
     Ok(Summary {
         output: path::text(path::bytes(given)),
         format: request.target,
         up_to_date,
-        files,
+        files: files.unwrap_or(chosen),
         size,
         skipped: skipped.values().sum(),
         skipped_extensions: skipped,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::path;
 
 pub const STAGE: &str = ".arcfs-stage";
-pub const BACKUP: &str = ".arcfs-backup";
+pub const BACKUP: &str = crate::volume::segments::BACKUP_SUFFIX;
 
 /// A hidden name in `folder`, for the output that `label` stands for.
 pub fn hidden(folder: &Path, label: &[u8], suffix: &str) -> PathBuf {

@@ -95,6 +95,8 @@ pub struct Done {
     pub up_to_date: bool,
     pub size: u64,
     pub pruned: usize,
+    /// How many the output holds, if that is more than were chosen.
+    pub files: Option<usize>,
 }
 
 impl Request {

@@ -1,5 +1,6 @@
 //! Questions about a tree, and copying out of one. Each module returns a report; none prints it.
 
+pub mod archives;
 pub mod conflicts;
 pub mod diff;
 pub mod extract;

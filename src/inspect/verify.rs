@@ -19,11 +19,14 @@ use crate::tree::Stack;
 use crate::volume::segments::SegmentFolder;
 use crate::volume::{Volume, artifact, shaders};
 
+/// What checking one source has shown.
 #[derive(Serialize)]
 pub struct Report {
     pub path: String,
     pub format: &'static str,
     pub entries: usize,
+    /// It is a folder with no archive in it, and no file that has a checksum.
+    pub nothing_to_check: bool,
     pub problems: Vec<Problem>,
     /// What the check could not show, or what is odd but harmless.
     pub notes: Vec<String>,
@@ -41,11 +44,33 @@ pub struct Problem {
 impl Report {
     fn new(source: &Path, format: &'static str, entries: usize) -> Self {
         let (problems, notes, errors) = Default::default();
-        Self { path: path::text(path::bytes(source)), format, entries, problems, notes, errors }
+        Self {
+            path: path::text(path::bytes(source)),
+            format,
+            entries,
+            nothing_to_check: false,
+            problems,
+            notes,
+            errors,
+        }
     }
 
     fn problem(&mut self, entry: Option<&[u8]>, problem: &str) {
         self.problems.push(Problem { path: entry.map(path::text), problem: problem.into() });
+    }
+
+    /// Records how an archive within this folder has fared.
+    pub fn include(&mut self, path: &[u8], archive: Result<&Self, Error>) {
+        self.nothing_to_check = false;
+        let path = Some(path).filter(|path| !path.is_empty());
+        match archive {
+            Ok(report) if report.problems.is_empty() => {}
+            Ok(_) => self.problem(path, "the archive fails its checks"),
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                self.problem(path, error.cause())
+            }
+            Err(error) => self.failure(path, error),
+        }
     }
 
     fn failure(&mut self, entry: Option<&[u8]>, error: Error) {
@@ -111,8 +136,11 @@ fn other_volumes(stack: &Stack) -> Option<String> {
             .ok()?;
     let others = listing.segment_count().saturating_sub(layer.archive().sources().len());
     let name = layer.volume_name().unwrap_or("one volume");
-    (others != 0)
-        .then(|| format!("only {name} was checked, not {others} other segment files; see --volume"))
+    (others != 0).then(|| {
+        format!(
+            "only {name} was checked for this report; its folder has {others} other segment files"
+        )
+    })
 }
 
 fn check_entries<'a>(
@@ -208,6 +236,7 @@ fn check_loose<'a>(
     let outcomes: Vec<(&[u8], Result<bool>)> =
         loose.map(|(path, file)| (path, check(path, file))).collect();
     let plain = outcomes.iter().filter(|(_, outcome)| matches!(outcome, Ok(false))).count();
+    report.nothing_to_check = plain == files.len() && report.problems.is_empty();
     if plain != 0 {
         report.notes.push(format!("{plain} of the files are plain, and have no checksums"));
     }

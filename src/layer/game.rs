@@ -43,6 +43,18 @@ pub fn find_archive(context: &Context, folder: &Path) -> Result<Option<ArchiveLa
     Ok(None)
 }
 
+/// The archives that the engine would try, up to the first that opens.
+pub fn tried_archives(context: &Context, folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut tried = Vec::new();
+    for rank in candidates(&context.disk, folder)? {
+        tried.extend(rank.iter().cloned());
+        if rank.iter().any(|path| ArchiveLayer::open(context, path).is_ok()) {
+            break;
+        }
+    }
+    Ok(tried)
+}
+
 /// From best to worst, each rank with those that are equally good.
 fn candidates(disk: &Disk, folder: &Path) -> Result<Vec<Vec<PathBuf>>> {
     let top = Listing::read(disk, folder)?;
@@ -63,7 +75,7 @@ fn candidates(disk: &Disk, folder: &Path) -> Result<Vec<Vec<PathBuf>>> {
     let pak = pak::rules::FILE_NAME.as_bytes();
     let mut res = top.named(b"res");
     res.retain(|res| {
-        SegmentFolder::read(disk, res, &mut VisitedPaths::new()).is_ok_and(|at| at.has_segments())
+        SegmentFolder::read(disk, res, &mut VisitedPaths::new()).is_ok_and(|at| at.has_volume())
     });
     Ok(vec![
         own,

@@ -21,7 +21,7 @@ impl Layer {
     pub fn open(context: &Arc<Context>, path: &Path) -> Result<Self> {
         let (_, metadata) = context.disk.resolve(path, &mut VisitedPaths::new()).at(path)?;
         if metadata.is_dir()
-            && !SegmentFolder::read(&context.disk, path, &mut VisitedPaths::new())?.has_segments()
+            && !SegmentFolder::read(&context.disk, path, &mut VisitedPaths::new())?.has_volume()
         {
             return LooseLayer::open(context, path).map(Self::Loose);
         }

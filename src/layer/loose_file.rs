@@ -53,6 +53,9 @@ impl LooseFile {
     pub fn current(&self) -> Result<Self> {
         let (real, metadata) =
             self.context.disk.resolve(&self.real, &mut VisitedPaths::new()).at(&self.real)?;
+        if !metadata.is_file() {
+            return Err(std::io::Error::from(std::io::ErrorKind::NotFound)).at(&self.real);
+        }
         Ok(Self::new(&self.context, self.layer, real, &metadata))
     }
 

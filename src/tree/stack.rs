@@ -76,8 +76,8 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub fn open(options: &Options, disk: Disk) -> Result<Self> {
-        let context = Arc::new(Context {
+    pub fn context_for(options: &Options, disk: Disk) -> Result<Context> {
+        Ok(Context {
             disk,
             pepper: options.pepper,
             pepper_is_optional: options.pepper_is_optional,
@@ -86,7 +86,11 @@ impl Stack {
             volume: options.volume.clone(),
             names: options.names.iter().map(|path| NameSource::new(path)).collect::<Result<_>>()?,
             ..Context::default()
-        });
+        })
+    }
+
+    pub fn open(options: &Options, disk: Disk) -> Result<Self> {
+        let context = Arc::new(Self::context_for(options, disk)?);
         let (layers, game) = open_layers(&context, &options.layers)?;
 
         let formats = || layers.iter().filter_map(Layer::format);
@@ -146,6 +150,10 @@ impl Stack {
 
     pub fn game(&self) -> Option<Game> {
         self.game
+    }
+
+    pub fn subdir(&self) -> &[u8] {
+        &self.subdir
     }
 
     pub fn has_subdir(&self) -> bool {

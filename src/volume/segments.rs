@@ -18,6 +18,8 @@ use crate::path;
 /// The volume that holds a game's assets.
 pub const DEFAULT_NAME: &str = "graphics";
 const ENGINE_NAMES: [&str; 2] = [DEFAULT_NAME, "runtime_pipeline_cache"];
+/// While `pack` replaces a volume, the old segments wait in the folder `.<volume name>` with this.
+pub const BACKUP_SUFFIX: &str = ".arcfs-backup";
 /// The inverse of the FNV prime, modulo 2^64.
 const UNDO: u64 = 0xCE96_5057_AFF6_957B;
 
@@ -66,18 +68,26 @@ pub struct SegmentFolder {
     folder: PathBuf,
     segments: BTreeMap<u64, OsString>,
     namesyms: Vec<OsString>,
+    /// The names of the volumes that have a backup folder here.
+    backups: Vec<String>,
 }
 
 impl SegmentFolder {
     pub fn read(disk: &Disk, folder: &Path, visited: &mut VisitedPaths) -> Result<Self> {
-        let mut listing =
-            Self { folder: folder.into(), segments: BTreeMap::new(), namesyms: vec![] };
+        let mut listing = Self {
+            folder: folder.into(),
+            segments: BTreeMap::new(),
+            namesyms: vec![],
+            backups: vec![],
+        };
         let (real, _) = disk.resolve(folder, visited).at(folder)?;
         for entry in disk.list(&real).at(folder)? {
             let entry = entry.at(folder)?;
             let name = entry.file_name();
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                continue;
+                let volume =
+                    name.to_str().and_then(|it| it.strip_prefix('.')?.strip_suffix(BACKUP_SUFFIX));
+                listing.backups.extend(volume.map(Into::into));
             } else if let Some(stem) = stem(path::bytes(&name)) {
                 listing.segments.insert(stem, name);
             } else if name == "namesym" || path::has_extension(path::bytes(&name), "namesym") {
@@ -88,8 +98,23 @@ impl SegmentFolder {
         Ok(listing)
     }
 
-    pub fn has_segments(&self) -> bool {
-        !self.segments.is_empty()
+    /// Whether the folder holds a volume, be it whole or not.
+    pub fn has_volume(&self) -> bool {
+        !self.segments.is_empty() || self.unfinished().next().is_some()
+    }
+
+    /// The volumes that a killed `pack` has left without their first segment.
+    pub fn unfinished(&self) -> impl Iterator<Item = &str> {
+        let names = self.backups.iter().map(String::as_str);
+        names.filter(|name| self.segment(VolumeId::named(name), 0).is_none())
+    }
+
+    pub fn unfinished_error(&self, name: &str) -> Error {
+        let cause =
+            format!("the volume '{name}' is half published, since a pack of it did not finish");
+        Error::corrupt(cause)
+            .hint("pack it again, which first puts the old one back")
+            .at(&self.folder)
     }
 
     pub fn segment_count(&self) -> usize {
@@ -141,6 +166,12 @@ impl SegmentFolder {
 
     /// The volume that the folder stands for: the wanted one, else `graphics`, else the only one.
     pub fn choose(&self, disk: &Disk, wanted: Option<&str>) -> Result<VolumeId> {
+        let asked = VolumeId::named(wanted.unwrap_or(DEFAULT_NAME));
+        let is_meant =
+            |name: &&str| VolumeId::named(name) == asked || self.segment(asked, 0).is_none();
+        if let Some(name) = self.unfinished().find(is_meant) {
+            return Err(self.unfinished_error(name));
+        }
         let mut preferred = wanted.into_iter().chain([DEFAULT_NAME]).map(VolumeId::named);
         if let Some(volume) = preferred.find(|&volume| !self.numbers(volume, 2).is_empty()) {
             return Ok(volume);
@@ -159,7 +190,8 @@ impl SegmentFolder {
         .at(&self.folder)
     }
 
-    fn volumes(&self, disk: &Disk) -> Result<Vec<VolumeId>> {
+    /// The volumes whose first segments are here.
+    pub fn volumes(&self, disk: &Disk) -> Result<Vec<VolumeId>> {
         let (mut volumes, mut later) = (Vec::new(), HashSet::default());
         for volume in self.segments.keys().map(|&stem| VolumeId::owning(stem, 0)) {
             if let Some(is_full) = self.first_is_full(disk, volume)? {

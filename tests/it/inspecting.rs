@@ -71,6 +71,39 @@ fn verify_passes_every_sample() {
 }
 
 #[test]
+fn verify_checks_every_archive_in_a_folder_or_says_that_there_is_none() {
+    let s = Sandbox::new();
+    s.write("g/readme.txt", "hello");
+    s.write("g/resources.pak", "another program's");
+    s.ok("arcfs verify g").prints("nothing to check");
+    assert_eq!(s.ok("arcfs verify g --json").json()["sources"][0]["nothing_to_check"], true);
+
+    s.ok("cp $F/cecal/game.cecal g; mkdir g/dlc; cp $F/pak/dlc.pak g/dlc/data; cp -r $F/volume/two_volumes g/res");
+    let formats = |command| {
+        let report = s.ok(command).json();
+        report["sources"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["format"].clone())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(formats("arcfs verify g --json"), ["loose", "pak", "cecal", "volume", "volume"]);
+    assert_eq!(formats("arcfs verify g/res --json"), ["volume", "volume"]);
+    assert_eq!(formats("arcfs verify --game g --json"), ["loose", "cecal"]);
+
+    let sound = s.read("g/game.cecal");
+    for (at, words) in [(100, "fails its checksum"), (0, "not an archive"), (17, "cut off")] {
+        let mut damaged = sound.clone();
+        damaged[at] ^= 1;
+        s.write("g/game.cecal", damaged);
+        for command in ["arcfs verify g", "arcfs verify --game g"] {
+            assert!(!s.sh(command).exits(1).prints(words).out.contains("g: ok"), "{command}");
+        }
+    }
+}
+
+#[test]
 fn verify_reports_all_damage_entry_by_entry() {
     let s = Sandbox::new();
     let entries: Vec<_> = (0..200).map(|at| (format!("f{at:03}"), [7; 1000])).collect();

@@ -94,3 +94,17 @@ fn damage_is_an_error_that_names_the_entry() {
         );
     }
 }
+
+#[test]
+fn all_that_is_listed_can_be_read_and_nothing_else_exists() {
+    let s = Sandbox::new();
+    s.write("a.pak", build::pak([(&b"d\xff/caf\xe9"[..], "1"), (b"x", "2"), (b"x/y", "3")]));
+    s.ok(r"mkdir -p mod/loop; touch mod/gone mod/folder mod/loop/f 'mod/a\b'");
+    let assets = Assets::builder().layer(s.at("a.pak")).layer(s.at("mod")).build().unwrap();
+    s.ok("cd mod; rm -r gone folder loop; mkdir folder; ln -s loop loop");
+    assert_eq!(assets.list(""), [r"a\b", r"d\xff/caf\xe9", "x/@self", "x/y"]);
+    assert!(assets.list("").iter().all(|path| assets.read(path).unwrap().is_some()));
+    assert_eq!(assets.list(r"d\xff/"), [r"d\xff/caf\xe9"]);
+    assert!(assets.read("loop/f").is_err());
+    assert!(["gone", "folder", "loop/f"].iter().all(|path| !assets.exists(path)));
+}

@@ -34,26 +34,117 @@ fn has_leftovers(s: &Sandbox) -> bool {
     !s.ok("find out -name '.*'").out.is_empty()
 }
 
+/// Runs a command, and kills it as it makes its `nth` call of these. Returns whether it got there.
+pub fn killed_at(s: &Sandbox, calls: &str, nth: usize, command: &str) -> bool {
+    let strace = format!("strace -fo /dev/null -e inject={calls}:signal=KILL:when={nth}");
+    let status = s.sh(&format!("RAYON_NUM_THREADS=1 {strace} {command}; exit")).status;
+    assert!([0, 137].contains(&status), "{command}: {status}");
+    status != 0
+}
+
+const RENAMES: &str = "rename,renameat,renameat2";
+
 #[test]
 fn a_kill_leaves_the_old_output_or_the_new() {
+    needs!("strace");
     let s = versions();
     for format in FORMATS {
-        for delay in ["0.002", "0.005", "0.009", "0.015", "0.03"] {
-            s.ok(&format!(
-                "{}; {} & sleep {delay}; kill -9 $! || true; wait",
-                pack("old", format),
-                pack("new", format)
-            ));
+        for (calls, nth) in [("pwrite64", 2), ("fsync", 1), (RENAMES, 1), (RENAMES, 2)] {
+            s.ok(&format!("rm -rf out; {}", pack("old", format)));
+            assert!(killed_at(&s, calls, nth, &pack("new", format)), "{format:?} {calls}");
             // The next run puts a volume right before it does anything else, even if it then fails.
             s.sh(&pack("nowhere", format)).exits(2);
             if format.0 == "static" {
                 s.ok("arcfs verify out/static");
             } else {
-                assert!(holds(&s, format).is_some(), "{format:?} after {delay}");
+                assert!(holds(&s, format).is_some(), "{format:?} at {calls} {nth}");
             }
             assert!(!has_leftovers(&s));
         }
     }
+}
+
+#[test]
+fn a_half_published_volume_neither_opens_nor_passes() {
+    needs!("strace");
+    let s = Sandbox::new();
+    s.write("src/a", noise(1, 12_000));
+    let pack = "arcfs pack src game/res --format volume --segment-size";
+    // Two segments move out, and four move in.
+    for nth in 2..=6 {
+        s.ok(&format!("{pack} 8K --metadata-size 1K"));
+        assert!(killed_at(&s, RENAMES, nth, &format!("{pack} 4K --metadata-size 1K")));
+        s.refuses("arcfs ls game/res", "half published");
+        s.refuses("arcfs verify game/res", "half published");
+        s.refuses("arcfs ls --game game", "half published");
+        s.sh("arcfs verify game").exits(1).prints("half published");
+    }
+}
+
+#[test]
+fn an_edit_within_one_tick_of_a_coarse_disk_is_packed_and_never_pruned_away() {
+    needs!("root", "mkfs.ext4");
+    let s = Sandbox::new();
+    s.ok("truncate -s 16M image; mkfs.ext4 -q -I 128 image 2>/dev/null; mkdir disk; mount -o loop image disk");
+    for (name, second) in [("plain", ""), ("pruned", "--prune")] {
+        let pack = format!("arcfs pack disk/{name} disk/{name}.pak");
+        // The round counts only if both writes fell within one second.
+        let round = format!(
+            "rm -rf disk/{name}*; mkdir disk/{name}; echo old > disk/{name}/a.lua; before=$(stat -c %Z disk/{name}/a.lua)
+             {pack}; echo new > disk/{name}/a.lua; [ $before = $(stat -c %Z disk/{name}/a.lua) ]"
+        );
+        assert!((0..50).any(|_| s.sh(&round).status == 0));
+        s.ok(&format!("{pack} {second}")).prints("packed");
+        assert_eq!(s.ok(&format!("arcfs cat disk/{name}.pak a.lua")).out, "new\n");
+    }
+}
+
+#[test]
+fn prune_believes_no_manifest() {
+    let s = Sandbox::new();
+    s.write("src/a.lua", "old");
+    s.ok("arcfs pack src a.pak; echo -n new > src/a.lua; arcfs pack src b.pak");
+    // This is the manifest that a disk with coarse times could have led to.
+    let read = |name| serde_json::from_slice::<serde_json::Value>(&s.read(name)).unwrap();
+    let (mut stale, fresh) = (read("a.pak.manifest.json"), read("b.pak.manifest.json"));
+    stale["files"][0]["source"] = fresh["files"][0]["source"].clone();
+    s.write("a.pak.manifest.json", stale.to_string());
+    s.ok("arcfs pack src a.pak").prints("up to date");
+    s.ok("arcfs pack src a.pak --prune").prints("pruned 1");
+    assert_eq!(s.ok("arcfs cat a.pak a.lua").out, "new");
+}
+
+#[test]
+fn a_second_prune_finishes_a_killed_one() {
+    needs!("strace");
+    let content = files(&[("a.lua", "1"), ("b.lua", "2"), ("c.lua", "3")]);
+    for force in ["", "--force"] {
+        let s = Sandbox::new();
+        s.write_all("src", &content);
+        let prune = format!("arcfs pack src out.pak --prune {force}");
+        assert!(killed_at(&s, "unlink", 2, &prune));
+        assert_eq!(s.list("src").len(), 2);
+        s.refuses("arcfs pack src out.pak", "--prune finishes");
+        s.ok(&prune).prints("up to date, 3 files").prints("pruned 2");
+        s.ok(&prune).prints("up to date, 3 files");
+        s.ok("arcfs extract out.pak copy");
+        assert!(s.list("src").is_empty() && s.tree("copy") == content);
+    }
+}
+
+#[test]
+fn a_key_keeps_its_bytes_from_one_pak_to_the_next() {
+    let s = Sandbox::new();
+    let keys = ["x//y", "x/y", "/abs", "d/./e", "../up", "plain"];
+    s.write("a.pak", build::pak(keys.map(|key| (key, key))));
+    s.write("mod/d/e", "modded");
+    s.ok("arcfs pack a.pak b.pak --overlay mod");
+    let pak = s.read("b.pak");
+    let start = u32::from_le_bytes(pak[16..20].try_into().unwrap()) as usize;
+    let stored =
+        String::from_utf8_lossy(&build::unwrap(&pak[start..])[24 * keys.len()..]).into_owned();
+    assert_eq!(stored, "../up/absd/./eplainx//yx/y");
+    assert_eq!(s.ok("arcfs verify -q b.pak >/dev/null; arcfs cat b.pak d/e").out, "modded");
 }
 
 #[test]

@@ -1,24 +1,25 @@
 //! Chooses among the files of a tree, by the engine's rules and the user's.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 
 use super::item::{Item, Origin};
 use crate::cook::own_names;
 use crate::cook::request::{Job, Target};
-use crate::error::{Error, Result, ensure};
+use crate::error::{At, Error, Result, ensure};
 use crate::format::Format;
 use crate::glob::Globs;
-use crate::layer::{File, Layer};
+use crate::layer::{File, Layer, LayerId};
 use crate::path::{self, Case, Escaped};
+use crate::tree::{Folder, Part};
 use crate::volume::hashed;
 use crate::{archive, limits, pak};
 
 /// What will be packed, and a count of what will not.
 #[derive(Default)]
 pub struct Selection {
-    /// Never empty.
     pub items: Vec<Item>,
     /// How many files of each extension were left out.
     pub skipped: BTreeMap<String, u64>,
@@ -50,6 +51,7 @@ fn take_files(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Selection>
     };
     let mut selection = Selection { items: Vec::with_capacity(files.len()), ..Default::default() };
     let mut taken = HashMap::<Vec<u8>, &[u8]>::with_capacity(files.len());
+    let mut keys = StoredKeys::new(job);
     for (shown, file) in &files {
         if file.loose().is_some() && own_names::is_staging(shown) {
             continue;
@@ -58,8 +60,10 @@ fn take_files(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Selection>
             *selection.skipped.entry(extension).or_default() += 1;
             continue;
         }
-        let path =
-            stored_path(request.target, shown).map_err(|error| error.at(stack.layer_path(file)))?;
+        let path = match keys.find(shown, file) {
+            Some(key) => key,
+            None => stored_path(request.target, shown).at(stack.layer_path(file))?,
+        };
         let (key, clash) = match request.target {
             Target::Cecal => {
                 (Case::Insensitive.key(&path).into(), "are one path to a cecal, which ignores case")
@@ -86,6 +90,59 @@ fn take_files(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Selection>
     }
     selection.items.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(selection)
+}
+
+/// The keys in the sources that have the output's format. The tree tidies a key such as `x//y`, but
+/// the engine asks for its very bytes, so those must be kept.
+struct StoredKeys {
+    format: Option<&'static Format>,
+    /// The roots of those sources, from the top down.
+    roots: Vec<Arc<Folder>>,
+    /// For the sources that have renamed entries: the first entry with each key.
+    firsts: HashMap<LayerId, HashMap<Vec<u8>, u32>>,
+}
+
+impl StoredKeys {
+    fn new(job: &Job) -> Self {
+        let stack = job.stack;
+        let format = job.request.target.single_file().filter(|_| !stack.has_subdir());
+        let root = |part| match part {
+            Part::Packed(layer, root) if stack.layer(layer)?.format() == format => Some(root),
+            _ => None,
+        };
+        Self {
+            format,
+            roots: stack.root_parts().into_iter().rev().filter_map(root).collect(),
+            firsts: HashMap::default(),
+        }
+    }
+
+    /// The key of the file, or of the entry that it replaces, if that is not what the tree shows.
+    fn find(&mut self, shown: &[u8], file: &File) -> Option<Vec<u8>> {
+        let replaced = self.roots.iter().filter_map(|root| {
+            root.descend(path::parts(path::without_self(shown)))?.1.own_file().cloned()
+        });
+        let (archive, entry) =
+            std::iter::once(file.clone()).chain(replaced).find_map(|file| match file {
+                File::Packed(archive, entry) if Some(archive.format()) == self.format => {
+                    Some((archive, entry))
+                }
+                _ => None,
+            })?;
+        let key = archive.path(entry as usize)?;
+        let case = archive.format().case;
+        if *archive.format() == archive::FORMAT && archive::writer::check_path(key).is_err() {
+            return None;
+        } else if !shown.starts_with(b"@renamed/") {
+            return (path::normalise(key) != key).then(|| key.into());
+        }
+        // A later entry with the very same key has no place but the one that the tree gives it.
+        let firsts = self.firsts.entry(archive.layer).or_insert_with(|| {
+            let pair = |entry| Some((case.key(archive.path(entry)?).into_owned(), entry as u32));
+            (0..archive.len()).rev().filter_map(pair).collect()
+        });
+        (firsts.get(&*case.key(key)) == Some(&entry)).then(|| key.into())
+    }
 }
 
 fn stored_path(target: Target, shown: &[u8]) -> Result<Vec<u8>> {

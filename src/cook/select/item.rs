@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use crate::disk;
 use crate::error::{Error, Result};
 use crate::format::Payload;
-use crate::layer::File;
+use crate::layer::{File, LooseFile};
 use crate::pak::{Pepper, container};
 use crate::source::Stamp;
 use crate::volume::artifact::Span;
@@ -36,6 +36,11 @@ pub struct Item {
 impl Item {
     pub fn new(path: Vec<u8>, origin: Origin) -> Self {
         Self { path, origin, size: 0, unwraps: None }
+    }
+
+    /// This item, with another version of its loose file.
+    pub fn with_file(&self, file: Arc<LooseFile>) -> Self {
+        Self { path: self.path.clone(), origin: Origin::File(File::Loose(file)), ..*self }
     }
 
     pub fn file(&self) -> Option<&File> {

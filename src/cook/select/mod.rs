@@ -31,17 +31,21 @@ pub fn select(job: &Job) -> Result<Selection> {
         Some(items) => Selection { items, ..Selection::default() },
         None => files::choose(job, engine)?,
     };
-    if selection.items.is_empty() {
-        let skipped: u64 = selection.skipped.values().sum();
-        let error = Error::refused("nothing to pack").at(stack.layers()[0].path());
-        return Err(match skipped {
-            0 => error,
-            _ => error.hint(format!(
-                "{skipped} files are not of the engine's types, and --all or --include takes them"
-            )),
-        });
+    // After a prune there is nothing left, and that is as it should be.
+    if selection.items.is_empty() && !(request.prune && job.output.exists()) {
+        return Err(nothing_to_pack(job, selection.skipped.values().sum()));
     }
     limits::check_entries(selection.items.len() as u64)?;
     limits::check_name_bytes(selection.items.iter().map(|item| item.path.len() as u64).sum())?;
     Ok(selection)
+}
+
+pub fn nothing_to_pack(job: &Job, skipped: u64) -> Error {
+    let error = Error::refused("nothing to pack").at(job.stack.layers()[0].path());
+    match skipped {
+        0 => error,
+        _ => error.hint(format!(
+            "{skipped} files are not of the engine's types, and --all or --include takes them"
+        )),
+    }
 }

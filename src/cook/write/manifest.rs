@@ -2,21 +2,29 @@
 //! read. One that is foreign, broken, or about another state of the output counts as absent.
 
 use std::path::Path;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::cook::own_names;
-use crate::cook::request::{Request, Target};
+use crate::cook::request::{Job, Request, Target};
 use crate::cook::select::Item;
-use crate::disk::Disk;
+use crate::disk::{self, Disk};
+use crate::error::{At, Result};
 use crate::layer::{File, read_text};
 use crate::path;
 use crate::source::Stamp;
 
 const VERSION: u32 = 1;
 
+/// The kernel's clock for file times may advance in steps this long.
+const CLOCK_TICK: Duration = Duration::from_millis(12);
+/// In place of the ctime of a file whose stamp proves nothing, so that the next run reads it.
+const UNPROVEN: i64 = -1;
+
+/// What one output was packed from, as it is stored in JSON.
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
     arcfs_manifest: u32,
@@ -27,6 +35,7 @@ pub struct Manifest {
     pub files: Vec<Record>,
 }
 
+/// The options that decide an output's bytes.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     format: String,
@@ -41,10 +50,11 @@ pub struct Settings {
 pub struct StoredStamp {
     size: u64,
     mtime: i64,
-    pub ctime: i64,
+    ctime: i64,
     inode: u64,
 }
 
+/// One packed file.
 #[derive(Serialize, Deserialize)]
 pub struct Record {
     /// The path; for a pak, whose purpose is to hide names, a hash of it.
@@ -60,13 +70,40 @@ impl Manifest {
         Self { arcfs_manifest: VERSION, options: Settings::of(request), output, pruned, files }
     }
 
-    /// The manifest of `output` as that is now.
+    /// The manifest of `output`, if that has the recorded size and time. See [`Self::describes`].
     pub fn read(output: &Path) -> Option<Self> {
-        let manifest: Self =
-            serde_json::from_str(&read_text(&Disk::default(), &own_names::manifest(output)).ok()?)
-                .ok()?;
-        let now = StoredStamp::of(&Stamp::of(&output.metadata().ok()?));
-        (manifest.arcfs_manifest == VERSION && manifest.output == now).then_some(manifest)
+        let path = own_names::manifest(output);
+        let mut manifest: Self =
+            serde_json::from_str(&read_text(&Disk::default(), &path).ok()?).ok()?;
+        // Earlier releases trusted a coarse stamp, however close it was to the pack's own time.
+        let written = path.metadata().ok()?.modified().ok()?;
+        for record in manifest.files.iter_mut().filter(|it| !it.source.step().is_zero()) {
+            record.source = record.source.as_of(written);
+        }
+        let now = StoredStamp::of_path(output).ok()?;
+        let is_alike = (manifest.output.size, manifest.output.mtime) == (now.size, now.mtime);
+        (manifest.arcfs_manifest == VERSION && is_alike).then_some(manifest)
+    }
+
+    /// Whether the output is still the one on record. Some disks, such as exFAT, give a file a new
+    /// inode number now and then, and only the content can tell that from another file.
+    pub fn describes(&self, job: &Job) -> bool {
+        let Ok(now) = StoredStamp::of_path(job.output) else { return false };
+        now == self.output
+            || (now.inode != self.output.inode && self.has_content_of(job) == Some(true))
+    }
+
+    fn has_content_of(&self, job: &Job) -> Option<bool> {
+        let (format, options) =
+            (job.request.target.single_file()?, job.stack.context().open_options());
+        let archive = (format.open)(disk::open(job.output).ok()?, &options).ok()?;
+        let hashes: HashMap<_, _> = self.files.iter().map(|it| (&it.id, &it.hash)).collect();
+        let is_recorded = |entry| {
+            let hash = hex(archive.open(entry).ok()?.content_hash().ok()?);
+            Some(**hashes.get(&id(job.request.target, archive.path(entry)?))? == hash)
+        };
+        let mut entries = 0..archive.len();
+        Some(entries.len() == hashes.len() && entries.all(|entry| is_recorded(entry) == Some(true)))
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
@@ -96,7 +133,41 @@ impl StoredStamp {
         Self { size: stamp.size, mtime, ctime: stamp.changed, inode: stamp.inode }
     }
 
-    /// A packed file has the mark of whichever of its archive's files changed last.
+    pub fn of_path(path: &Path) -> Result<Self> {
+        Ok(Self::of(&Stamp::of(&path.metadata().at(path)?)))
+    }
+
+    /// The step in which this file's disk seems to keep times: FAT's is 2 s, and exFAT's 10 ms.
+    fn step(&self) -> Duration {
+        let steps = [(1_000_000_000, 2000), (10_000_000, 10)];
+        let found = steps.into_iter().find(|(unit, _)| self.last_change() % unit == 0);
+        Duration::from_millis(found.map_or(0, |(_, step)| step))
+    }
+
+    /// The mtime stands in where the system has no ctime.
+    fn last_change(&self) -> i64 {
+        if self.ctime == 0 { self.mtime } else { self.ctime }
+    }
+
+    /// The moment from which an edit is sure to give the file another stamp.
+    fn settles(&self) -> SystemTime {
+        UNIX_EPOCH
+            + Duration::from_nanos(self.last_change().max(0) as u64)
+            + self.step()
+            + CLOCK_TICK
+    }
+
+    /// What to record for content that is read from the moment `read` on.
+    pub fn as_of(self, read: SystemTime) -> Self {
+        if self.settles() <= read { self } else { Self { ctime: UNPROVEN, ..self } }
+    }
+
+    /// Whether this is the very file that `other` saw, though perhaps too early to be sure of its bytes.
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        Self { ctime: other.ctime, ..*self } == *other
+    }
+
+    /// A packed file has the stamp of whichever of its archive's files changed last.
     pub fn of_item(item: &Item) -> Option<Self> {
         match item.file()? {
             File::Loose(file) => Some(&file.stamp),
@@ -106,6 +177,15 @@ impl StoredStamp {
         }
         .map(Self::of)
     }
+}
+
+/// Waits out the clock's tick, if that lets the newest stamp prove something, and returns the time.
+/// Content that is read from then on belongs with [`StoredStamp::as_of`] that time.
+pub fn wait_for_stamps(stamps: &[StoredStamp]) -> SystemTime {
+    let now = SystemTime::now();
+    let waits = stamps.iter().filter_map(|stamp| stamp.settles().duration_since(now).ok());
+    std::thread::sleep(waits.filter(|wait| *wait <= 2 * CLOCK_TICK).max().unwrap_or_default());
+    SystemTime::now()
 }
 
 pub fn id(target: Target, path: &[u8]) -> String {

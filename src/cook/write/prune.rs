@@ -3,15 +3,50 @@
 use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
-use super::manifest::{self, Record};
-use crate::cook::request::Job;
-use crate::cook::select::Item;
+use super::manifest::{self, Manifest, StoredStamp};
+use crate::cook::request::{Done, Job};
+use crate::cook::select::{self, Item};
 use crate::cook::stage;
-use crate::disk;
 use crate::error::{At, Error, Result, ensure};
-use crate::layer::{Layer, LooseLayer};
-use crate::pak;
+use crate::format::{Payload, Reader};
+use crate::layer::{Layer, LooseFile, LooseLayer};
+use crate::limits::total;
 use crate::path::{self, Escaped, escaped};
+use crate::{disk, pak};
+
+/// The pak that is at the output's path now.
+struct Published {
+    pak: Box<dyn Reader>,
+    entries: HashMap<Vec<u8>, usize>,
+}
+
+impl Published {
+    /// `None` if there is no pak.
+    fn open(job: &Job) -> Result<Option<Self>> {
+        let source = match disk::open(job.output) {
+            Err(error) if error.is_absence() => return Ok(None),
+            source => source?,
+        };
+        if source.head(pak::FORMAT.magic.len())? != pak::FORMAT.magic {
+            return Ok(None);
+        }
+        let pak = (pak::FORMAT.open)(source, &job.stack.context().open_options())?;
+        let entries =
+            (0..pak.len()).map(|at| (pak.path(at).unwrap_or_default().into(), at)).collect();
+        Ok(Some(Self { pak, entries }))
+    }
+
+    /// Whether the pak has this content under the item's path. Every byte of both is read.
+    fn holds(&self, item: &Item, content: &Payload) -> Result<bool> {
+        let Some(&entry) = self.entries.get(&item.path) else { return Ok(false) };
+        self.pak.open(entry).and_then(|it| it.same_content(content)).map_err(|it| item.name_in(it))
+    }
+
+    fn holds_all(&self, items: &[Item]) -> Result<bool> {
+        let holds = |item: &Item| self.holds(item, &item.open()?);
+        items.par_iter().map(holds).try_reduce(|| true, |a, b| Ok(a && b))
+    }
+}
 
 fn sole_folder<'a>(job: &Job<'a>) -> Option<&'a LooseLayer> {
     match job.stack.layers() {
@@ -31,34 +66,60 @@ pub fn check_request(job: &Job) -> Result<()> {
 
 /// Fails if the output is a pak with entries that the new one would lack.
 pub fn refuse_to_lose_entries(job: &Job, items: &[Item]) -> Result<()> {
-    const WAY_OUT: &str = "it may be the only copy of its files, so replacing it takes --force";
-    let source = match disk::open(job.output) {
-        Err(error) if error.is_absence() => return Ok(()),
-        source => source.map_err(|error| error.hint(WAY_OUT))?,
-    };
-    if source.head(pak::FORMAT.magic.len())? != pak::FORMAT.magic {
-        return Ok(());
-    }
-    let old = (pak::FORMAT.open)(source, &job.stack.context().open_options())
-        .map_err(|error| error.hint(WAY_OUT))?;
-    let kept: HashSet<&[u8]> = items.iter().map(|item| &item.path[..]).collect();
-    let keys = (0..old.len()).map(|entry| path::normalise(old.path(entry).unwrap_or_default()));
-    let lost: Vec<_> = keys.filter(|key| !kept.contains(&key[..])).collect();
+    const ONLY_COPY: &str = "it may be the only copy of its files";
+    let old =
+        Published::open(job).map_err(|error| error.hint(ONLY_COPY).hint("--force discards it"))?;
+    let Some(old) = old else { return Ok(()) };
+    let kept: HashSet<_> = items.iter().map(|item| path::normalise(&item.path)).collect();
+    let lost: Vec<_> =
+        old.entries.keys().filter(|key| !kept.contains(&path::normalise(key))).collect();
     let Some(example) = lost.iter().min() else { return Ok(()) };
     let cause = format!(
         "the new pak would lack {} of its entries, such as '{}'",
         lost.len(),
         Escaped(example)
     );
+    let way_out = match old.holds_all(items) {
+        Ok(true) => "it has all that is left here, so --prune finishes an interrupted prune",
+        _ => "to add to it, pack it onto itself with --overlay",
+    };
     Err(Error::refused(cause)
-        .hint(WAY_OUT)
-        .hint("to add to it, pack it onto itself with --overlay"))
+        .hint(ONLY_COPY)
+        .hint(way_out)
+        .hint("--force loses those entries for good"))
 }
 
-/// Reads the published pak back, and only then deletes the originals. Returns how many went.
-pub fn prune(job: &Job, items: &[Item], records: &[Record]) -> Result<usize> {
-    read_back(job, items, records)
-        .map_err(|error| error.at(job.output).hint("nothing was pruned"))?;
+/// Finishes a prune that was interrupted, or finds that it is done. `None` if the files that are
+/// left are not just a part of what the pak holds.
+pub fn resume(job: &Job, items: &[Item], old: Option<&Manifest>) -> Result<Option<Done>> {
+    // With `--force`, files that were extracted again do replace the pak, however few they are.
+    let may_resume = match old {
+        Some(old) => old.pruned && (!job.request.force || are_the_originals(job, items, old)),
+        None => !job.request.force,
+    };
+    let published = may_resume.then(|| Published::open(job).ok().flatten()).flatten();
+    let Some(Published { pak, .. }) = published
+        .filter(|it| it.entries.len() > items.len() && it.holds_all(items).unwrap_or(false))
+    else {
+        return if items.is_empty() { Err(select::nothing_to_pack(job, 0)) } else { Ok(None) };
+    };
+    let size = total((0..pak.len()).map(|entry| pak.size(entry)));
+    Ok(Some(Done { up_to_date: true, size, pruned: prune(job, items)?, files: Some(pak.len()) }))
+}
+
+fn are_the_originals(job: &Job, items: &[Item], old: &Manifest) -> bool {
+    let stamps: HashMap<_, _> = old.files.iter().map(|it| (&it.id, it.source)).collect();
+    items.iter().all(|item| {
+        let recorded = stamps.get(&manifest::id(job.request.target, &item.path));
+        recorded.zip(StoredStamp::of_item(item)).is_some_and(|(then, now)| then.is_same_file(&now))
+    })
+}
+
+/// Checks the whole published pak, and then deletes each original just after comparing its bytes
+/// with the pak's. Returns how many went.
+pub fn prune(job: &Job, items: &[Item]) -> Result<usize> {
+    let published =
+        read_back(job).map_err(|error| error.at(job.output).hint("nothing was pruned"))?;
     let Some(root) = sole_folder(job).map(|layer| &layer.root().real) else { return Ok(0) };
 
     let mut deleted = 0;
@@ -70,7 +131,7 @@ pub fn prune(job: &Job, items: &[Item], records: &[Record]) -> Result<usize> {
             .map(|rest| path::normalise(path::without_self(path::bytes(rest))));
         if own_path.as_ref() != Ok(&item.path) {
             log::warn!("{}: kept, since it is reached through a link", Escaped(&item.path));
-        } else if !is_as_packed(file) {
+        } else if !is_as_packed(&published, item, file).unwrap_or(false) {
             log::warn!("{}: kept, since it has changed since it was packed", escaped(&file.real));
         } else {
             stage::remove(&file.real)?;
@@ -80,28 +141,25 @@ pub fn prune(job: &Job, items: &[Item], records: &[Record]) -> Result<usize> {
     Ok(deleted)
 }
 
-/// The ctime is left out: deleting one hard link changes that of the others.
-fn is_as_packed(file: &crate::layer::LooseFile) -> bool {
-    file.current().is_ok_and(|now| now.real == file.real && now.stamp.same_bytes(&file.stamp))
+/// Whether what is at the file's path at this moment is in the pak.
+fn is_as_packed(published: &Published, item: &Item, file: &LooseFile) -> Result<bool> {
+    let now = std::sync::Arc::new(file.current()?);
+    let is_same =
+        now.real == file.real && published.holds(item, &item.with_file(now.clone()).open()?)?;
+    now.ensure_unchanged().map(|()| is_same)
 }
 
-fn read_back(job: &Job, items: &[Item], records: &[Record]) -> Result<()> {
-    let archive = (pak::FORMAT.open)(disk::open(job.output)?, &job.stack.context().open_options())?;
+fn read_back(job: &Job) -> Result<Published> {
+    let published = Published::open(job)?.ok_or_else(Error::changed)?;
+    let pak = &published.pak;
     ensure!(
-        archive.faults().iter().all(|fault| fault.entry.is_none()),
+        pak.faults().iter().all(|fault| fault.entry.is_none()),
         corrupt,
         "the engine would not find all its entries"
     );
-    let entries: HashMap<_, _> =
-        (0..archive.len()).map(|entry| (archive.path(entry), entry)).collect();
-    items.par_iter().zip(records).try_for_each(|(item, record)| {
-        let stored =
-            entries.get(&Some(&item.path[..])).map(|&entry| archive.open(entry)?.content_hash());
-        let is_same =
-            stored.transpose().map_err(|error| item.name_in(error))?.map(manifest::hex).as_ref()
-                == Some(&record.hash);
-        ensure!(is_same, corrupt, "it does not hold '{}' as that was packed", Escaped(&item.path));
-        Ok(())
-    })?;
-    crate::cook::select::ensure_unchanged(items).at(job.output)
+    let check = |entry| {
+        pak.open(entry)?.verify().map_err(|it| it.about(pak.path(entry).unwrap_or_default()))
+    };
+    (0..pak.len()).into_par_iter().try_for_each(check).at(job.output)?;
+    Ok(published)
 }

@@ -1,7 +1,5 @@
 //! Writes the formats that are one file with a manifest: cecal and pak.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-
 use rayon::prelude::*;
 
 use super::copy::Copier;
@@ -11,19 +9,20 @@ use crate::cook::own_names;
 use crate::cook::request::{Done, Job, Target};
 use crate::cook::select::{self, Item};
 use crate::cook::stage::{self, Sink, Stage};
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::layer::{File, Warning};
 use crate::limits::total;
 use crate::source::Stamp;
 use crate::{archive, pak};
 
-/// File times may advance in steps this long.
-const CLOCK_TICK: Duration = Duration::from_millis(12);
-
 pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<Done> {
     let Job { request, output, folder, .. } = *job;
+    let old = old.filter(|old| old.describes(job));
     if request.prune {
         prune::check_request(job)?;
+        if let Some(done) = prune::resume(job, &items, old.as_ref())? {
+            return Ok(done);
+        }
     }
     let was_whole_elsewhere = old.as_ref().is_some_and(|old| !old.pruned);
     let stamps: Vec<StoredStamp> = items.iter().filter_map(StoredStamp::of_item).collect();
@@ -46,8 +45,7 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
             };
             let pruned = !was_whole_elsewhere && items.iter().any(is_from_output);
             let records = build(job, &mut items, &stamps, &mut stage)?;
-            let output = StoredStamp::of(&Stamp::of(&output.metadata().at(output)?));
-            (Manifest::new(request, output, pruned, records), false)
+            (Manifest::new(request, StoredStamp::of_path(output)?, pruned, records), false)
         }
     };
 
@@ -60,12 +58,17 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
         stage.write(1, own_names::manifest(output), &manifest.to_bytes())?.publish()?;
         stage::sync_folder(folder)?;
     }
-    let pruned = if request.prune { prune::prune(job, &items, &manifest.files)? } else { 0 };
-    Ok(Done { up_to_date, size: total(manifest.files.iter().map(|file| file.size)), pruned })
+    let pruned = if request.prune { prune::prune(job, &items)? } else { 0 };
+    Ok(Done {
+        up_to_date,
+        size: total(manifest.files.iter().map(|file| file.size)),
+        pruned,
+        files: None,
+    })
 }
 
 /// The manifest, if the output holds just these items, and whether it needs no saving. Only the
-/// files whose stamps have changed are read.
+/// files whose stamps have changed are read, unless the originals are about to be deleted.
 fn confirm(
     job: &Job,
     mut old: Manifest,
@@ -78,10 +81,10 @@ fn confirm(
     if old.files.len() != items.len() || !old.files.iter().zip(items).all(same_path) {
         return Ok(None);
     }
-    let touched: Vec<usize> =
-        (0..items.len()).filter(|&at| old.files[at].source != stamps[at]).collect();
+    let is_in_doubt = |&at: &usize| job.request.prune || old.files[at].source != stamps[at];
+    let touched: Vec<usize> = (0..items.len()).filter(is_in_doubt).collect();
     if !touched.is_empty() {
-        outwait_the_clock(stamps);
+        let read = manifest::wait_for_stamps(stamps);
         let differs = |&at: &usize| -> Result<bool> {
             let (record, payload) = (&old.files[at], items[at].open()?);
             Ok(payload.size() != record.size
@@ -91,17 +94,12 @@ fn confirm(
         if touched.par_iter().any(|at| differs(at).unwrap_or(true)) {
             return Ok(None);
         }
-        touched.iter().for_each(|&at| old.files[at].source = stamps[at]);
+        touched.iter().for_each(|&at| old.files[at].source = stamps[at].as_of(read));
     }
-    Ok(Some((old, touched.is_empty())))
-}
-
-/// A second edit within one tick of the clock leaves a file's times as they are. Reading it only
-/// after that tick makes sure that the content on record is the last that had these times.
-fn outwait_the_clock(stamps: &[StoredStamp]) {
-    let newest = stamps.iter().map(|mark| mark.ctime.max(0) as u64).max().unwrap_or(0);
-    let safe = UNIX_EPOCH + Duration::from_nanos(newest) + CLOCK_TICK;
-    std::thread::sleep(safe.duration_since(SystemTime::now()).unwrap_or_default().min(CLOCK_TICK));
+    let output = StoredStamp::of_path(job.output)?;
+    let is_saved = touched.is_empty() && old.output == output;
+    old.output = output;
+    Ok(Some((old, is_saved)))
 }
 
 /// Writes and publishes the archive. The stage is left in `stage`, for the manifest.
@@ -112,7 +110,7 @@ fn build(
     stage: &mut Option<Stage>,
 ) -> Result<Vec<Record>> {
     let Job { request, output, folder, progress, .. } = *job;
-    outwait_the_clock(stamps);
+    let read = manifest::wait_for_stamps(stamps);
     progress.set_length(select::measure(items)?);
     let plan = (request.target == Target::Pak).then(|| plan_pak(job, items)).transpose()?;
 
@@ -144,7 +142,7 @@ fn build(
 
     let record = |((item, &source), hash): ((&Item, &StoredStamp), u128)| Record {
         id: manifest::id(request.target, &item.path),
-        source,
+        source: source.as_of(read),
         size: item.size,
         hash: manifest::hex(hash),
     };

@@ -57,10 +57,19 @@ pub fn container(plain: &[u8], pepper: [u32; 2]) -> Vec<u8> {
     let fields = [plain.len() as u32, salt, fnv32(plain)].map(u32::to_le_bytes);
     let mut bytes = [b"PLYOBF\x01\x01", fields.as_flattened()].concat();
     bytes.extend(fnv32(&bytes).to_le_bytes());
+    bytes.extend(scramble(plain, salt, pepper));
+    bytes
+}
+
+fn scramble(data: &[u8], salt: u32, pepper: [u32; 2]) -> Vec<u8> {
     let (k0, k1) = (mix(0x9E37_79B9, pepper[0], salt), mix(0x85EB_CA77, pepper[1], salt));
     let stream = (0..).flat_map(|word| mix(word, k0, k1).to_le_bytes());
-    bytes.extend(plain.iter().zip(stream).map(|(plain, key)| plain ^ key));
-    bytes
+    data.iter().zip(stream).map(|(byte, key)| byte ^ key).collect()
+}
+
+/// The plain data of a container that has the engine's own peppers.
+pub fn unwrap(container: &[u8]) -> Vec<u8> {
+    scramble(&container[24..], u32::from_le_bytes(container[12..16].try_into().unwrap()), PEPPER)
 }
 
 pub fn pak<P: AsRef<[u8]>, C: AsRef<[u8]>>(entries: impl IntoIterator<Item = (P, C)>) -> Vec<u8> {
