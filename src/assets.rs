@@ -72,7 +72,8 @@ impl Builder {
 
     /// Opens the layers. Warnings, such as those about odd names, go to the `log` crate.
     pub fn build(&self) -> Result<Assets> {
-        let stack = Stack::open(&self.0, Disk::default())?;
+        let stack =
+            Stack::open(&Options { is_long_lived: true, ..self.0.clone() }, Disk::default())?;
         stack.check_volume_name()?;
         stack.report_warnings(false)?;
         Ok(Assets { stack, extracted: Mutex::default() })

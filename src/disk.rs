@@ -8,13 +8,27 @@ use std::borrow::Cow;
 use std::fs::{self, File, Metadata, OpenOptions, ReadDir};
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::error::{At, Result};
-use crate::source::{Source, Stamp};
+use crate::history::History;
+use crate::source::Source;
 
 /// As many links as Linux follows in one path.
 const MOST_LINKS: usize = 40;
+
+/// Tells whether a real path is the mount point of an arcfs server that is paused. Whoever touches
+/// that hangs until the server goes on. The program sets this where there can be such mounts.
+pub static IS_PAUSED_MOUNT: OnceLock<fn(&Path) -> bool> = OnceLock::new();
+
+fn refuse_paused_mount(real: &Path) -> io::Result<()> {
+    match IS_PAUSED_MOUNT.get().is_some_and(|is_paused| is_paused(real)) {
+        true => Err(io::Error::other(
+            "an arcfs mount whose server is paused; continue it, or `arcfs unmount` it",
+        )),
+        false => Ok(()),
+    }
+}
 
 /// Which events in a folder matter.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +49,13 @@ pub trait Observer: Send + Sync {
 
     /// Whether another server is mounted here. Two that each showed the other would never end.
     fn is_another_mount(&self, real: &Path) -> bool;
+
+    /// Makes the next `stat` of this path ask its file system, and not the kernel's cache. A FUSE
+    /// disk that ignores case caches each spelling of a name apart.
+    fn revalidate(&self, _reach: &Path) {}
+
+    /// The history of the file at `real`, if its folder is watched and sends all events.
+    fn history(self: Arc<Self>, real: &Path) -> Option<History>;
 }
 
 /// A mount point, and a way to what lies beneath the mount.
@@ -44,6 +65,7 @@ pub struct CoveredFolder {
     pub beneath: File,
 }
 
+/// How sources are reached. Under a mount, that is beneath it, and with each folder watched.
 #[derive(Default)]
 pub struct Disk {
     pub cover: Option<Arc<CoveredFolder>>,
@@ -79,19 +101,21 @@ impl Disk {
         }
     }
 
+    pub fn revalidate(&self, real: &Path) {
+        self.observer.iter().for_each(|observer| observer.revalidate(&self.reach(real)));
+    }
+
     /// Whether this folder is where another server is mounted, as far as that matters to a mount.
-    pub fn is_another_mount(&self, real: &Path, metadata: &Metadata) -> bool {
-        let Some((observer, parent)) = self.observer.as_ref().zip(real.parent()) else {
-            return false;
-        };
-        let device = |metadata: &Metadata| Stamp::of(metadata).device;
-        !self.is_cover(real)
-            && self.metadata(parent).is_ok_and(|parent| device(&parent) != device(metadata))
-            && observer.is_another_mount(real)
+    /// The folder itself is not touched.
+    pub fn is_another_mount(&self, real: &Path) -> bool {
+        !self.is_covered(real) && self.observer.as_ref().is_some_and(|it| it.is_another_mount(real))
     }
 
     /// Does not follow a link.
     pub fn metadata(&self, real: &Path) -> io::Result<Metadata> {
+        if !self.is_cover(real) {
+            refuse_paused_mount(real)?;
+        }
         fs::symlink_metadata(self.reach(real))
     }
 
@@ -155,12 +179,19 @@ impl Disk {
         if !metadata.is_file() {
             return Err(crate::Error::unsupported("not a regular file").at(path));
         }
-        Source::new(self.open_real(&real).at(path)?, path)
+        self.open_source(&real, path)
+    }
+
+    /// Opens the regular file at `real`, which errors call `path`.
+    pub fn open_source(&self, real: &Path, path: &Path) -> Result<Source> {
+        let history = self.observer.clone().and_then(|observer| observer.history(real));
+        let history = history.map(|history| (history.clone(), history.known()));
+        Source::new(self.open_real(real).at(path)?, path, self.reach(real).into_owned(), history)
     }
 
     /// Never waits on a pipe that has taken the file's place. Under a mount it also refuses a link
     /// that has taken the place of a folder on the way.
-    pub fn open_real(&self, real: &Path) -> io::Result<File> {
+    fn open_real(&self, real: &Path) -> io::Result<File> {
         #[cfg(target_os = "linux")]
         if let Some(cover) = &self.cover {
             use nix::errno::Errno;
@@ -186,14 +217,27 @@ pub fn open(path: &Path) -> Result<Source> {
     Disk::default().open(path, &mut VisitedPaths::new())
 }
 
-/// The real path of something that need not exist yet. A dead mount on it is not touched.
+/// The real path of something that need not exist yet. A dead or paused mount on it is not touched.
 pub fn real_path(given: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(given).at(given)?;
     let (Some(parent), Some(name)) = (absolute.parent(), absolute.file_name()) else {
         return absolute.canonicalize().at(given);
     };
-    let path = real_path(parent)?.join(name);
+    let parent = real_path(parent)?;
+    refuse_paused_mount(&parent).at(&parent)?;
+    let path = parent.join(name);
+    if refuse_paused_mount(&path).is_err() {
+        return Ok(path);
+    }
     if fs::read_link(&path).is_ok() { path.canonicalize().at(given) } else { Ok(path) }
+}
+
+/// Fails if using this path would hang on a paused mount.
+pub fn ensure_responsive(path: &Path) -> Result<()> {
+    match Disk::default().resolve(path, &mut VisitedPaths::new()) {
+        Err(error) if error.to_string().contains("server is paused") => Err(error).at(path),
+        _ => Ok(()),
+    }
 }
 
 /// The permission bits of a file or folder.
@@ -207,13 +251,4 @@ pub fn mode(metadata: &Metadata) -> u16 {
 /// Whether the failure means that nothing is at the path.
 pub fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
-}
-
-/// Whether the failure is a lack of descriptors or memory, which passes.
-pub fn is_shortage(error: &io::Error) -> bool {
-    #[cfg(unix)]
-    if matches!(error.raw_os_error(), Some(nix::libc::EMFILE | nix::libc::ENFILE)) {
-        return true;
-    }
-    error.kind() == io::ErrorKind::OutOfMemory
 }

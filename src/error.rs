@@ -37,6 +37,7 @@ struct Details {
     entry: Option<Vec<u8>>,
     cause: String,
     io_kind: Option<io::ErrorKind>,
+    os_code: Option<i32>,
 }
 
 impl Error {
@@ -46,7 +47,14 @@ impl Error {
     }
 
     fn new(kind: ErrorKind, cause: String) -> Self {
-        Self(Box::new(Details { kind, file: None, entry: None, cause, io_kind: None }))
+        Self(Box::new(Details {
+            kind,
+            file: None,
+            entry: None,
+            cause,
+            io_kind: None,
+            os_code: None,
+        }))
     }
 
     pub(crate) fn unsupported(cause: impl Into<String>) -> Self {
@@ -91,6 +99,15 @@ impl Error {
         self.0.io_kind
     }
 
+    /// Whether the failure is a lack of descriptors or memory, which passes.
+    pub(crate) fn is_shortage(&self) -> bool {
+        #[cfg(unix)]
+        if matches!(self.0.os_code, Some(nix::libc::EMFILE | nix::libc::ENFILE)) {
+            return true;
+        }
+        self.io_kind() == Some(io::ErrorKind::OutOfMemory)
+    }
+
     /// Whether nothing was at the path.
     pub(crate) fn is_absence(&self) -> bool {
         matches!(self.io_kind(), Some(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
@@ -122,7 +139,7 @@ impl From<io::Error> for Error {
         let text = error.to_string();
         let cause = text.split_once(" (os error").map_or(&*text, |(words, _)| words);
         let mut converted = Self::new(ErrorKind::Io, cause.into());
-        converted.0.io_kind = Some(error.kind());
+        (converted.0.io_kind, converted.0.os_code) = (Some(error.kind()), error.raw_os_error());
         converted
     }
 }

@@ -19,13 +19,17 @@
 #![cfg_attr(not(feature = "mount"), allow(dead_code, unused_imports))]
 
 // Each group uses only the groups above it.
+mod chunked;
 mod disk;
 mod error;
 mod glob;
+mod history;
 mod limits;
 mod output;
 mod path;
 mod source;
+mod stamp;
+mod unnamed;
 
 mod format;
 
@@ -42,6 +46,9 @@ mod assets;
 mod cook;
 #[cfg(feature = "cli")]
 mod inspect;
+
+#[cfg(feature = "cli")]
+mod vfs;
 
 #[cfg(all(feature = "mount", target_os = "linux"))]
 mod mount;

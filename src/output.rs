@@ -14,9 +14,24 @@ pub struct MadeFolders(Vec<PathBuf>);
 
 impl MadeFolders {
     pub fn make(real: &Path) -> io::Result<Self> {
-        let made =
-            Self(real.ancestors().take_while(|folder| !folder.exists()).map(Into::into).collect());
+        let made = Self::found_at(real, Self::count_missing(real));
         fs::create_dir_all(real).map(|()| made)
+    }
+
+    /// How many folders would have to be made for `real`. A mount on it is not touched.
+    pub fn count_missing(real: &Path) -> usize {
+        let is_missing =
+            |folder: &&Path| fs::read_link(folder).is_err_and(|it| crate::disk::is_absence(&it));
+        real.ancestors().take_while(is_missing).count()
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The `count` folders that were made for a path, which is now `real`.
+    pub fn found_at(real: &Path, count: usize) -> Self {
+        Self(real.ancestors().take(count).map(Into::into).collect())
     }
 }
 

@@ -1,52 +1,21 @@
 //! An open file that yields only the bytes it had when it was opened.
 //!
 //! Files are read with `pread` and never mapped: a mapped file that someone truncates kills the
-//! reader or feeds it zeros. Each read is followed by a look at the file's size and time.
+//! reader or feeds it zeros. Each read is followed by a look at the file's [`Baseline`].
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::Arc;
 
 use memmap2::MmapMut;
 
 use crate::error::{At, Error, Result, ensure};
+use crate::history::{Events, History};
+use crate::stamp::{Baseline, Stamp};
 
-/// What tells one state of a file from another without reading it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp {
-    pub size: u64,
-    pub modified: SystemTime,
-    /// The ctime, in nanoseconds. No program can put it back.
-    pub changed: i64,
-    pub device: u64,
-    pub inode: u64,
-}
-
-impl Stamp {
-    pub fn of(metadata: &Metadata) -> Self {
-        #[cfg(unix)]
-        let (changed, device, inode) = {
-            use std::os::unix::fs::MetadataExt;
-            let seconds = metadata.ctime().wrapping_mul(1_000_000_000);
-            (seconds.wrapping_add(metadata.ctime_nsec()), metadata.dev(), metadata.ino())
-        };
-        #[cfg(not(unix))]
-        let (changed, device, inode) = (0, 0, 0);
-        let modified = metadata.modified().unwrap_or(UNIX_EPOCH);
-        Self { size: metadata.len(), modified, changed, device, inode }
-    }
-
-    pub fn same_file(&self, other: &Self) -> bool {
-        (self.device, self.inode) == (other.device, other.inode)
-    }
-
-    /// Leaves the ctime out, which a rename or an unlink changes too.
-    pub fn same_bytes(&self, other: &Self) -> bool {
-        self.same_file(other) && (self.size, self.modified) == (other.size, other.modified)
-    }
-}
+/// One state of a file: its stamp, and how many writes to it have been heard of.
+pub type FileState = (Stamp, u64);
 
 /// Bytes that can be read at any position, from any thread.
 pub trait ReadAt: Send + Sync {
@@ -55,6 +24,12 @@ pub trait ReadAt: Send + Sync {
 
     /// The file to name in an error.
     fn path(&self) -> &Path;
+
+    /// The same place on disk as it is now, though it may have changed. Only a checksum can then
+    /// tell whether the bytes are still the same.
+    fn as_it_is_now(&self) -> Result<(Arc<dyn ReadAt>, FileState)> {
+        Err(Error::changed().at(self.path()))
+    }
 }
 
 impl ReadAt for Vec<u8> {
@@ -68,22 +43,50 @@ impl ReadAt for Vec<u8> {
     }
 }
 
-/// An open file, and the stamp that it had when it was opened.
-#[derive(Debug)]
+/// An open file, which gives the bytes that it had when it was opened or else an error. Any thread
+/// may read it.
 pub struct Source {
-    file: File,
+    file: Arc<File>,
+    /// As the user knows it.
     path: PathBuf,
+    /// As it was when the file was opened.
     stamp: Stamp,
-    retired: AtomicBool,
+    baseline: Arc<Baseline>,
 }
 
 impl Source {
-    pub fn new(file: File, path: &Path) -> Result<Self> {
+    /// `reach` leads to the file. `history` was taken before it was opened.
+    pub fn new(
+        file: File,
+        path: &Path,
+        reach: PathBuf,
+        history: Option<(History, Events)>,
+    ) -> Result<Self> {
         let metadata = file.metadata().at(path)?;
         if !metadata.is_file() {
             return Err(Error::unsupported("not a regular file").at(path));
         }
-        Ok(Self { file, path: path.into(), stamp: Stamp::of(&metadata), retired: false.into() })
+        let baseline = Arc::new(Baseline::new(&metadata, history, reach));
+        Ok(Self { file: Arc::new(file), path: path.into(), stamp: Stamp::of(&metadata), baseline })
+    }
+
+    /// The same file as one that was opened earlier, and had this stamp and baseline.
+    pub fn continuing(self, stamp: Stamp, baseline: Arc<Baseline>) -> Self {
+        Self { stamp, baseline, ..self }
+    }
+
+    pub fn baseline(&self) -> &Arc<Baseline> {
+        &self.baseline
+    }
+
+    pub fn stamp_now(&self) -> Result<Stamp> {
+        Ok(Stamp::of(&self.file.metadata().at(&self.path)?))
+    }
+
+    /// Fails unless all that has been read so far is known to be the old bytes.
+    pub fn ensure_intact(&self) -> Result<()> {
+        let is_intact = self.baseline.holds_for(&self.file).at(&self.path)?;
+        if is_intact { Ok(()) } else { Err(Error::changed().at(&self.path)) }
     }
 
     pub fn stamp(&self) -> &Stamp {
@@ -116,22 +119,15 @@ impl Source {
         position.checked_add(length).is_some_and(|end| end <= self.size())
     }
 
-    /// Fails every later read if `now` shows this very file altered. It is for a caller who knows
-    /// of a write, which `cp -p` and `rsync` can hide from the size and the time.
-    pub fn retire_if_altered(&self, now: &Stamp) {
-        if self.stamp.same_file(now) && self.stamp != *now {
-            self.retired.store(true, Ordering::Relaxed);
-        }
-    }
-
+    /// Reads whatever is on disk now. The caller must prove that it is the old bytes.
     #[cfg(unix)]
-    fn read_raw(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
-        std::os::unix::fs::FileExt::read_exact_at(&self.file, buffer, position)
+    pub fn read_raw(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+        std::os::unix::fs::FileExt::read_exact_at(&*self.file, buffer, position)
     }
 
     #[cfg(windows)]
-    fn read_raw(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let count = std::os::windows::fs::FileExt::seek_read(&self.file, buffer, position)?;
+    pub fn read_raw(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let count = std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, position)?;
         if count == buffer.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
 }
@@ -139,11 +135,14 @@ impl Source {
 impl ReadAt for Source {
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
         let outcome = self.read_raw(position, buffer);
-        let now = Stamp::of(&self.file.metadata().at(&self.path)?);
-        if !self.stamp.same_bytes(&now) || self.retired.load(Ordering::Relaxed) {
-            return Err(Error::changed().at(&self.path));
-        }
+        self.ensure_intact()?;
         outcome.at(&self.path)
+    }
+
+    fn as_it_is_now(&self) -> Result<(Arc<dyn ReadAt>, FileState)> {
+        let (baseline, stamp, writes) = self.baseline.renewed(&self.file).at(&self.path)?;
+        let (file, path) = (self.file.clone(), self.path.clone());
+        Ok((Arc::new(Self { file, path, stamp, baseline: Arc::new(baseline) }), (stamp, writes)))
     }
 
     fn path(&self) -> &Path {

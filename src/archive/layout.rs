@@ -6,6 +6,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 pub const MAGIC: &[u8; 6] = b"CECAL\0";
 pub const VERSION: u32 = 1;
 
+/// The 26 bytes at the start of a cecal.
 #[derive(FromBytes, IntoBytes, KnownLayout, Immutable, Unaligned)]
 #[repr(C)]
 pub struct Header {

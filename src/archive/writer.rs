@@ -19,6 +19,7 @@ pub fn check_path(path: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// The table of contents of a cecal that is being written.
 #[derive(Default)]
 pub struct Toc {
     bytes: Vec<u8>,

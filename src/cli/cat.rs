@@ -68,6 +68,6 @@ impl Args {
             }
             Ok(())
         })?;
-        Ok(super::conclude(&errors, has_all))
+        Ok(super::exit::conclude(&errors, has_all))
     }
 }

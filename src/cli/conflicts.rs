@@ -30,7 +30,7 @@ impl Args {
         let base = stack.game().map_or(stack.layers()[0].id(), |game| game.archive);
         let is_base = |number: usize| stack.layers()[number].id() == base;
         self.style.report(&report, |out, report| write(out, report, is_base))?;
-        Ok(super::conclude(&report.errors, true))
+        Ok(super::exit::conclude(&report.errors, true))
     }
 }
 

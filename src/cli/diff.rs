@@ -56,7 +56,7 @@ impl Args {
         let mut diff = diff::compare(&a, &b, format, ignores_case, &print::progress("comparing"));
         diff.errors.extend(errors);
         self.style.report(&diff, write)?;
-        Ok(super::conclude(&diff.errors, diff.is_empty()))
+        Ok(super::exit::conclude(&diff.errors, diff.is_empty()))
     }
 }
 

@@ -44,15 +44,23 @@ impl Args {
         let stack = self.reading.open_whole(&options, &mut errors)?;
         stack.check_volume_name()?;
 
-        let report =
-            extract(&stack, folder, &patterns, self.force, &print::progress("extracting"))?;
+        let report = super::interrupt::deferring_signals(|is_interrupted| {
+            extract(
+                &stack,
+                folder,
+                &patterns,
+                self.force,
+                &print::progress("extracting"),
+                is_interrupted,
+            )
+        })?;
         for pattern in &report.unmatched {
             logging::error(
                 Error::refused(format!("no file matches '{pattern}'")).at(stack.layers()[0].path()),
             );
         }
         errors.extend(report.errors);
-        let status = super::conclude(&errors, report.unmatched.is_empty());
+        let status = super::exit::conclude(&errors, report.unmatched.is_empty());
         let (files, size) =
             (print::count(report.files, "file", "files"), print::size(report.bytes));
         log::info!("extracted {files} ({size}) to {}", escaped(folder));

@@ -1,7 +1,6 @@
 use std::fs;
 use std::path::PathBuf;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::error::{At, Result};
@@ -14,15 +13,14 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<u8> {
+    pub fn run(self, mut cli: clap::Command) -> Result<u8> {
         let (man, completions) = (self.folder.join("man"), self.folder.join("completions"));
         fs::create_dir_all(&man).at(&man)?;
         fs::create_dir_all(&completions).at(&completions)?;
         // The version is for each page's footer.
-        clap_mangen::generate_to(super::Cli::command().propagate_version(true), &man).at(&man)?;
+        clap_mangen::generate_to(cli.clone().propagate_version(true), &man).at(&man)?;
         for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {
-            clap_complete::generate_to(shell, &mut super::Cli::command(), "arcfs", &completions)
-                .at(&completions)?;
+            clap_complete::generate_to(shell, &mut cli, "arcfs", &completions).at(&completions)?;
         }
         Ok(0)
     }

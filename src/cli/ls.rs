@@ -50,9 +50,9 @@ impl Args {
         let mut files = stack.root().files(b"");
         if let Some(trace) = &self.unused {
             let opened = Opened::read(trace, stack.rules().case)?;
-            let strangers = opened.count_strangers(files.iter().map(|(path, _)| &path[..]));
-            if strangers != 0 {
-                let cause = format!("{strangers} of the files that it opened are not in this tree");
+            let unknown = opened.count_unknown(files.iter().map(|(path, _)| &path[..]));
+            if unknown != 0 {
+                let cause = format!("{unknown} of the files that it opened are not in this tree");
                 let error = Error::refused(cause)
                     .hint("give the layers, --subdir and --names of the mount");
                 Warning::from(error.at(trace)).report(self.reading.strict)?;
@@ -90,6 +90,6 @@ impl Args {
                 Ok(())
             },
         )?;
-        Ok(super::conclude(&errors, true))
+        Ok(super::exit::conclude(&errors, true))
     }
 }

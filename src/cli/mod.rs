@@ -3,9 +3,11 @@
 mod cat;
 mod conflicts;
 mod diff;
+mod exit;
 mod extract;
 mod generate;
 mod info;
+mod interrupt;
 mod logging;
 mod ls;
 #[cfg(all(feature = "mount", target_os = "linux"))]
@@ -18,13 +20,10 @@ mod verify;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use exit::TROUBLE;
 
 use crate::error::Result;
-
-/// The answer is no.
-const NO: u8 = 1;
-const TROUBLE: u8 = 2;
 
 /// Mounts game asset archives as read-only folders, and writes them
 ///
@@ -69,8 +68,8 @@ enum Command {
 /// Runs the program with these arguments, the first being its own name.
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
     #[cfg(all(feature = "mount", target_os = "linux"))]
-    let arguments = mounts::fstab::rewrite(arguments);
-    let cli = match Cli::try_parse_from(arguments) {
+    let arguments = mounts::fstab::rewrite(arguments, &Cli::command());
+    let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
         Err(error) => {
             _ = error.print();
@@ -78,7 +77,14 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         }
     };
     logging::start(cli.verbose, cli.quiet);
-    let status = dispatch(cli.command).unwrap_or_else(|error| {
+    #[cfg(all(feature = "mount", target_os = "linux"))]
+    let ready = mounts::avoid_paused_mounts(
+        &arguments,
+        matches!(&cli.command, Command::Mounts(it) if it.takes_any_mount()),
+    );
+    #[cfg(not(all(feature = "mount", target_os = "linux")))]
+    let ready = Ok(());
+    let status = ready.and_then(|()| dispatch(cli.command)).unwrap_or_else(|error| {
         logging::error(error);
         TROUBLE
     });
@@ -98,17 +104,7 @@ fn dispatch(command: Command) -> Result<u8> {
         Command::Diff(args) => args.run(),
         Command::Conflicts(args) => args.run(),
         Command::Pack(args) => args.run(),
-        Command::Generate(args) => args.run(),
-    }
-}
-
-/// Prints the errors that a command went on after, and gives its exit status.
-fn conclude(errors: &[String], is_yes: bool) -> u8 {
-    errors.iter().for_each(logging::error);
-    match (errors.is_empty(), is_yes) {
-        (false, _) => TROUBLE,
-        (true, false) => NO,
-        (true, true) => 0,
+        Command::Generate(args) => args.run(Cli::command()),
     }
 }
 

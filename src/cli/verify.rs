@@ -60,7 +60,7 @@ impl Args {
         self.style.report(&outcome, |out, outcome| {
             outcome.sources.iter().try_for_each(|it| write(out, it))
         })?;
-        Ok(super::conclude(&all_errors, is_sound))
+        Ok(super::exit::conclude(&all_errors, is_sound))
     }
 
     /// The source's own report, and then one for each archive in it.

@@ -14,6 +14,7 @@ use crate::volume::segments;
 use crate::volume::writer::Sizes;
 use crate::{archive, pak, path};
 
+/// The kind of output.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Target {

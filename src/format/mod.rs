@@ -7,7 +7,7 @@ mod payload;
 use std::any::Any;
 
 pub use checksum::{Checksum, Digest};
-pub use payload::Payload;
+pub use payload::{Check, Payload};
 
 use crate::error::Result;
 use crate::path::Case;

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::checksum::{Checksum, Digest};
 use crate::error::{Error, Result};
-use crate::source::ReadAt;
+use crate::source::{FileState, ReadAt};
 
 /// How much is read at a time. It stays in the processor's cache from reading to hashing.
 const CHUNK: u64 = 256 << 10;
@@ -56,6 +56,17 @@ impl Payload {
     /// The file to name in an error.
     pub fn path(&self) -> &Path {
         self.store.path()
+    }
+
+    /// This payload, with its bytes taken from `store`, which holds just those.
+    pub fn through(&self, store: Arc<dyn ReadAt>) -> Self {
+        Self { store, start: 0, size: self.size, checksum: self.checksum.clone() }
+    }
+
+    /// See [`ReadAt::as_it_is_now`].
+    pub fn as_it_is_now(&self) -> Result<(Self, FileState)> {
+        let (store, state) = self.store.as_it_is_now()?;
+        Ok((Self { store, ..self.clone() }, state))
     }
 
     /// Fills `buffer`, which ends within the payload. No checksum is consulted.

@@ -7,6 +7,7 @@ use crate::layer::{File, LayerId};
 use crate::path;
 use crate::tree::{Candidate, Content, Outcome, Part, Stack};
 
+/// The report of `conflicts`.
 #[derive(Serialize)]
 pub struct Conflicts {
     /// From the bottom up.
@@ -17,6 +18,7 @@ pub struct Conflicts {
     pub errors: Vec<String>,
 }
 
+/// What one layer does to the others.
 #[derive(Default, Serialize)]
 pub struct LayerReport {
     pub path: String,

@@ -15,6 +15,7 @@ use crate::path::{self, Case};
 use crate::tree::Stack;
 use crate::volume::hashed;
 
+/// The report of `diff`.
 #[derive(Default, Serialize)]
 pub struct Diff {
     /// Only in B.
@@ -28,6 +29,7 @@ pub struct Diff {
     pub errors: Vec<String>,
 }
 
+/// One path, as each side spells it.
 #[derive(Serialize)]
 pub struct Spellings {
     pub a: String,
@@ -55,12 +57,12 @@ pub fn compare(
     progress: &ProgressBar,
 ) -> Diff {
     let (mut only_a, mut only_b) = (a.files_as_stored(), b.files_as_stored());
-    let mut pairs = pair_off(&mut only_a, &mut only_b, |path| path::without_self(path).to_vec());
+    let mut pairs = take_pairs(&mut only_a, &mut only_b, |path| path::without_self(path).to_vec());
     if [a, b].iter().any(|stack| stack.naming(&stack.layers()[0]).is_some()) {
-        pairs.extend(pair_off(&mut only_a, &mut only_b, |path| hashed::identify(path).hash));
+        pairs.extend(take_pairs(&mut only_a, &mut only_b, |path| hashed::identify(path).hash));
     }
     let folded = |path: &[u8]| Case::Insensitive.key(path::without_self(path)).into_owned();
-    pairs.extend(pair_off(&mut only_a, &mut only_b, folded));
+    pairs.extend(take_pairs(&mut only_a, &mut only_b, folded));
     pairs.sort_by(|x, y| x.0.0.cmp(&y.0.0));
 
     let unmatched = |entries: Vec<Entry>| {
@@ -96,7 +98,7 @@ pub fn compare(
 }
 
 /// Takes out the entries whose paths have the same key on both sides.
-fn pair_off<K: Hash + Eq>(
+fn take_pairs<K: Hash + Eq>(
     a: &mut Vec<Entry>,
     b: &mut Vec<Entry>,
     key: impl Fn(&[u8]) -> K,

@@ -1,6 +1,6 @@
 //! Copies a tree out to a folder. A file gets its name only once it is whole and checked.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
@@ -14,7 +14,9 @@ use crate::limits::total;
 use crate::output::OutputFolder;
 use crate::path;
 use crate::tree::{Node, Stack};
+use crate::unnamed::UnnamedFile;
 
+/// What `extract` did.
 #[derive(Default)]
 pub struct Extracted {
     pub files: usize,
@@ -25,12 +27,14 @@ pub struct Extracted {
     pub errors: Vec<String>,
 }
 
+/// It stops soon after `is_interrupted` holds, and leaves only whole files.
 pub fn extract(
     stack: &Stack,
     folder: &Path,
     patterns: &[String],
     force: bool,
     progress: &ProgressBar,
+    is_interrupted: &(dyn Fn() -> bool + Sync),
 ) -> Result<Extracted> {
     let (mut files, mut report) = (stack.root().files(b""), Extracted::default());
     if !patterns.is_empty() {
@@ -67,9 +71,13 @@ pub fn extract(
 
     progress.set_length(total(jobs.iter().map(|(_, file, _)| file.rough_size())));
     let copy = |(path, file, target): &(&[u8], &File, PathBuf)| {
-        copy(file, target, force, progress).map_err(|error| error.about(path::without_self(path)))
+        let advance = |bytes| {
+            progress.inc(bytes);
+            if is_interrupted() { Err(Error::refused("interrupted")) } else { Ok(()) }
+        };
+        copy(file, target, force, advance).map_err(|error| error.about(path::without_self(path)))
     };
-    for outcome in jobs.par_iter().map(copy).collect::<Vec<_>>() {
+    for outcome in jobs.par_iter().filter(|_| !is_interrupted()).map(copy).collect::<Vec<_>>() {
         match outcome {
             Ok(size) => (report.files, report.bytes) = (report.files + 1, report.bytes + size),
             Err(error) => errors.push(error),
@@ -82,23 +90,22 @@ pub fn extract(
     Ok(report)
 }
 
-/// A rename replaces a link that is in the way, and never follows it.
-fn copy(file: &File, target: &Path, force: bool, progress: &ProgressBar) -> Result<u64> {
+fn copy(
+    file: &File,
+    target: &Path,
+    force: bool,
+    advance: impl Fn(u64) -> Result<()>,
+) -> Result<u64> {
     if !force && target.symlink_metadata().is_ok() {
         return Err(Error::refused("already exists; --force overwrites it").at(target));
     }
     let payload = file.open()?;
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(file.mode().into()));
-    let copy =
-        builder.prefix(".arcfs-").tempfile_in(target.parent().unwrap_or(target)).at(target)?;
+    let copy = UnnamedFile::create(target.parent().unwrap_or(target), file.mode()).at(target)?;
     payload.stream(|piece| {
-        progress.inc(piece.len() as u64);
-        copy.as_file().write_all(piece).at(target)
+        advance(piece.len() as u64)?;
+        (&copy.file).write_all(piece).at(target)
     })?;
-    copy.as_file().set_modified(file.modified()).at(target)?;
-    let named = if force { copy.persist(target) } else { copy.persist_noclobber(target) };
-    named.map_err(io::Error::from).at(target)?;
+    copy.file.set_modified(file.modified()).at(target)?;
+    copy.name(target, force).at(target)?;
     Ok(payload.size())
 }

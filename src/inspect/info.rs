@@ -15,6 +15,7 @@ use crate::volume::kind;
 pub const HOW_TO_NAME: &str =
     "for more, give --names a list of paths, a .namesym file or the asset source folder";
 
+/// The report of `info`.
 #[derive(Serialize)]
 pub struct Info {
     pub path: String,
@@ -40,6 +41,7 @@ pub struct Info {
     pub duplicates: Vec<Duplicates>,
 }
 
+/// The files of one type, or in one folder.
 #[derive(Serialize)]
 pub struct Share {
     pub name: String,
@@ -61,7 +63,7 @@ impl Duplicates {
     }
 }
 
-struct Sized {
+struct SizedFile {
     path: Vec<u8>,
     file: File,
     size: u64,
@@ -69,8 +71,8 @@ struct Sized {
 
 /// Describes a stack of one layer.
 pub fn describe(stack: &Stack) -> Result<Info> {
-    let sized = |(path, file): (Vec<u8>, File)| Ok(Sized { size: file.size()?, path, file });
-    let files: Vec<Sized> =
+    let sized = |(path, file): (Vec<u8>, File)| Ok(SizedFile { size: file.size()?, path, file });
+    let files: Vec<SizedFile> =
         stack.root().files(b"").into_par_iter().map(sized).collect::<Result<_>>()?;
     let layer = &stack.layers()[0];
     let archive = layer.archive().map(|layer| &**layer.archive());
@@ -82,12 +84,12 @@ pub fn describe(stack: &Stack) -> Result<Info> {
     let entries = archive.map_or(files.len(), |archive| archive.len());
     let duplicates = find_duplicates(&files);
 
-    let type_of = |it: &Sized| match volume {
+    let type_of = |it: &SizedFile| match volume {
         Some(_) => Ok(kind::of(&it.file.open()?.head(kind::TAG_SIZE)?).into()),
         _ => Ok(path::extension(path::without_self(&it.path))
             .map_or("(none)".into(), |extension| path::text(extension).to_lowercase())),
     };
-    let folder_of = |it: &Sized| {
+    let folder_of = |it: &SizedFile| {
         let end = it.path.iter().position(|&byte| byte == b'/');
         Ok(end.map_or(".".into(), |end| path::text(&it.path[..end])))
     };
@@ -112,7 +114,10 @@ pub fn describe(stack: &Stack) -> Result<Info> {
 }
 
 /// Largest first.
-fn shares(files: &[Sized], name_of: impl Fn(&Sized) -> Result<String>) -> Result<Vec<Share>> {
+fn shares(
+    files: &[SizedFile],
+    name_of: impl Fn(&SizedFile) -> Result<String>,
+) -> Result<Vec<Share>> {
     let mut sums: HashMap<String, (u64, u64)> = HashMap::default();
     for file in files {
         let (count, size) = sums.entry(name_of(file)?).or_default();
@@ -139,7 +144,7 @@ fn dead_space(archive: &Archive, stored_size: u64) -> u64 {
 
 /// Reads only the files that share their size and stored checksum with another. A damaged file is
 /// nobody's duplicate; `verify` reports it.
-fn find_duplicates(files: &[Sized]) -> Vec<Duplicates> {
+fn find_duplicates(files: &[SizedFile]) -> Vec<Duplicates> {
     let all = vec![files.iter().filter(|it| it.size != 0).collect()];
     let by_size = subdivide(all, |it| Some(it.size.into()));
     let by_checksum = subdivide(by_size, |it| match &it.file {
@@ -148,7 +153,7 @@ fn find_duplicates(files: &[Sized]) -> Vec<Duplicates> {
     });
     let by_content = subdivide(by_checksum, |it| it.file.open().ok()?.content_hash().ok());
 
-    let describe = |group: Vec<&Sized>| Duplicates {
+    let describe = |group: Vec<&SizedFile>| Duplicates {
         size: group[0].size,
         paths: group.iter().map(|it| path::text(&it.path)).collect(),
     };
@@ -159,11 +164,11 @@ fn find_duplicates(files: &[Sized]) -> Vec<Duplicates> {
 
 /// Splits each group by a key, and keeps the parts that have several files.
 fn subdivide(
-    groups: Vec<Vec<&Sized>>,
-    key: impl Fn(&Sized) -> Option<u128> + Sync,
-) -> Vec<Vec<&Sized>> {
+    groups: Vec<Vec<&SizedFile>>,
+    key: impl Fn(&SizedFile) -> Option<u128> + Sync,
+) -> Vec<Vec<&SizedFile>> {
     let parts = groups.into_par_iter().flat_map_iter(|group| {
-        let mut parts: HashMap<u128, Vec<&Sized>> = HashMap::default();
+        let mut parts: HashMap<u128, Vec<&SizedFile>> = HashMap::default();
         for (key, file) in group.into_iter().filter_map(|file| Some((key(file)?, file))) {
             parts.entry(key).or_default().push(file);
         }

@@ -14,6 +14,7 @@ use crate::error::{At, Error, Result};
 use crate::layer::read_text;
 use crate::path::{self, Case};
 
+/// What a line of a trace records.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Event {
@@ -32,6 +33,7 @@ struct Line {
     path: String,
 }
 
+/// A trace that is being written. Its mutex keeps the lines of several threads apart.
 pub struct Trace {
     file: Mutex<File>,
     path: PathBuf,
@@ -85,7 +87,7 @@ impl Opened {
     }
 
     /// How many of the opened files are not among these paths.
-    pub fn count_strangers<'a>(&self, paths: impl Iterator<Item = &'a [u8]>) -> usize {
+    pub fn count_unknown<'a>(&self, paths: impl Iterator<Item = &'a [u8]>) -> usize {
         let known: HashSet<_> = paths.map(|path| self.key(&path::text(path))).collect();
         self.keys.difference(&known).count()
     }

@@ -34,6 +34,7 @@ pub struct Report {
     pub errors: Vec<String>,
 }
 
+/// Damage, or a broken rule of the engine's loader.
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Problem {
     /// `None` if it concerns the source as a whole.

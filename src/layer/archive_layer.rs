@@ -8,10 +8,12 @@ use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::format::Reader;
 use crate::path;
-use crate::source::{ReadAt, Source, Stamp};
+use crate::source::{ReadAt, Source};
+use crate::stamp::Stamp;
 use crate::volume::segments::{self, SegmentFolder};
 use crate::volume::{Naming, Volume, VolumeId};
 
+/// Where an archive lies on disk.
 #[derive(Clone)]
 enum Location {
     /// One file, whose format may change from one version to the next.
@@ -22,8 +24,11 @@ enum Location {
     },
 }
 
+/// An archive as a layer: where it lies, and the version that is open. A reload makes a new one.
 #[derive(Clone)]
 pub struct ArchiveLayer {
+    /// Counts the reloads.
+    version: u64,
     path: PathBuf,
     location: Location,
     archive: Arc<Archive>,
@@ -72,7 +77,8 @@ impl ArchiveStamps {
     }
 
     pub fn is_touched_by(&self, changes: &Changes) -> bool {
-        let has_news = |folder| changes.at(folder).is_some_and(|at| at.marked().next().is_some());
+        let has_news =
+            |folder| changes.at(folder).is_some_and(|at| at.names().any(|(_, marked)| marked));
         self.visited.iter().any(|real| changes.touch(real))
             || self.folders.iter().map(PathBuf::as_path).any(has_news)
     }
@@ -101,8 +107,15 @@ impl ArchiveLayer {
         let stamps = ArchiveStamps::take(&context.disk, path, &location);
         let archive =
             Arc::new(Archive::new(read(context, path, &location).at(path)?, LayerId::unused()));
-        let mut layer =
-            Self { path: path.into(), location, archive, naming: None, volume_name: None, stamps };
+        let mut layer = Self {
+            version: 0,
+            path: path.into(),
+            location,
+            archive,
+            naming: None,
+            volume_name: None,
+            stamps,
+        };
         layer.find_names(context)?;
         Ok(layer)
     }
@@ -114,7 +127,7 @@ impl ArchiveLayer {
     /// The version that `stamps` saw. If only its name files differ, the archive stays as it is,
     /// unless it is known to have been `written` to.
     pub fn reopen(&self, context: &Context, stamps: ArchiveStamps, written: bool) -> Result<Self> {
-        let mut next = Self { stamps, ..self.clone() };
+        let mut next = Self { stamps, version: self.version + 1, ..self.clone() };
         if written || next.stamps.files != self.stamps.files {
             let reader = read(context, &self.path, &self.location).at(&self.path)?;
             next.archive = Arc::new(Archive::new(reader, self.archive.layer));
@@ -134,13 +147,8 @@ impl ArchiveLayer {
         Ok(())
     }
 
-    /// Stops reads from the files that `stamps` shows to be altered. See `Source::retire_if_altered`.
-    pub fn retire_altered(&self, stamps: &ArchiveStamps, changes: &Changes) {
-        for (source, (_, real, stamp)) in self.archive.sources().iter().zip(&stamps.files) {
-            if changes.write(real).is_some() {
-                source.retire_if_altered(stamp);
-            }
-        }
+    pub fn version(&self) -> u64 {
+        self.version
     }
 
     /// Whether any file that `stamps` saw is one of this version, changed in location.

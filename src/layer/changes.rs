@@ -1,11 +1,14 @@
 //! The real paths at which something may have changed. They are hints: what is there now is
 //! always learnt from the disk.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::Path;
 
 use foldhash::HashMap;
 
+use crate::path::{self, Case};
+
+/// What is known to have happened at a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Change {
     /// Look again at this path and all below it.
@@ -16,16 +19,29 @@ pub enum Change {
     Written,
 }
 
-/// A tree of path parts.
+/// A set of changed paths, as a tree of their parts. Case is ignored, because a disk that ignores
+/// it reports each name as the writer spelled it. On other disks that costs a needless look.
 #[derive(Default)]
 pub struct Changes {
     here: Option<Change>,
-    below: HashMap<OsString, Changes>,
+    /// The spellings in which this part was reported.
+    spellings: Vec<Vec<u8>>,
+    below: HashMap<Vec<u8>, Changes>,
+}
+
+fn key(part: &OsStr) -> Vec<u8> {
+    Case::Insensitive.key(path::bytes(part)).into_owned()
 }
 
 impl Changes {
     pub fn add(&mut self, real: &Path, change: Change) {
-        let node = real.iter().fold(self, |node, part| node.below.entry(part.into()).or_default());
+        let node = real.iter().fold(self, |node, part| {
+            let child = node.below.entry(key(part)).or_default();
+            if !child.spellings.iter().any(|known| known == path::bytes(part)) {
+                child.spellings.push(path::bytes(part).into());
+            }
+            child
+        });
         if change != Change::Unknown || node.here.is_none() {
             node.here = Some(change);
         }
@@ -37,13 +53,13 @@ impl Changes {
 
     /// The changes at and below `real`.
     pub fn at(&self, real: &Path) -> Option<&Self> {
-        real.iter().try_fold(self, |node, part| node.below.get(part))
+        real.iter().try_fold(self, |node, part| node.below.get(&key(part)))
     }
 
     /// Whether `real`, or a folder above it, is marked.
     pub fn touch(&self, real: &Path) -> bool {
         let mut parts = real.iter();
-        std::iter::successors(Some(self), |node| node.below.get(parts.next()?))
+        std::iter::successors(Some(self), |node| node.below.get(&key(parts.next()?)))
             .any(|node| node.here.is_some())
     }
 
@@ -52,8 +68,14 @@ impl Changes {
         self.at(real)?.here.filter(|&change| change != Change::Unknown)
     }
 
-    /// The names directly below that are marked themselves.
-    pub fn marked(&self) -> impl Iterator<Item = &OsStr> {
-        self.below.iter().filter(|(_, node)| node.here.is_some()).map(|(name, _)| &**name)
+    /// Each spelling of each name directly below, and whether that name is marked itself.
+    pub fn names(&self) -> impl Iterator<Item = (&[u8], bool)> {
+        let nodes = self.below.values();
+        nodes.flat_map(|node| node.spellings.iter().map(|name| (&name[..], node.here.is_some())))
+    }
+
+    /// Whether a name directly below is marked, in any spelling.
+    pub fn marks(&self, name: &[u8]) -> bool {
+        self.below.get(&*Case::Insensitive.key(name)).is_some_and(|node| node.here.is_some())
     }
 }

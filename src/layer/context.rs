@@ -4,14 +4,18 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use std::sync::{Arc, OnceLock};
+
 use parking_lot::Mutex;
 
 use super::descriptors::Descriptors;
 use crate::disk::Disk;
 use crate::error::{At, Error, Result};
 use crate::format::OpenOptions;
+use crate::glob::Globs;
 use crate::limits;
 use crate::pak::Pepper;
+use crate::path::{self, Case};
 
 /// The options, the way to the disk and the open files that all layers of one stack share.
 #[derive(Default)]
@@ -22,6 +26,10 @@ pub struct Context {
     pub pepper_is_optional: bool,
     /// Leaves loose containers undecoded.
     pub raw: bool,
+    /// Keeps what a long-lived reader needs to go on after a loose file has changed.
+    pub hashes_loose_files: bool,
+    /// Set once the case rule is known, before any loose folder is scanned.
+    pub exclusions: OnceLock<Exclusions>,
     /// Skips links that lead out of their layer.
     pub confine: bool,
     /// Which volume to take from a folder that holds several.
@@ -41,6 +49,25 @@ impl Context {
         let peppers =
             [self.pepper].into_iter().chain(self.pepper_is_optional.then(Pepper::default));
         OpenOptions { peppers: peppers.map(|Pepper(a, b)| [a, b]).collect() }
+    }
+}
+
+/// The folders that `--exclude` hides, so that they need not be scanned or watched.
+pub struct Exclusions {
+    pub globs: Arc<Globs>,
+    /// Where the patterns start.
+    pub subdir: Vec<u8>,
+    pub case: Case,
+}
+
+impl Exclusions {
+    /// `names` lead from the layer's root to the folder.
+    pub(super) fn cover(&self, names: &[&[u8]]) -> bool {
+        let (depth, subdir) = (path::parts(&self.subdir).count(), path::parts(&self.subdir));
+        !self.globs.is_empty()
+            && names.len() > depth
+            && subdir.zip(names).all(|(a, b)| self.case.same(a, b))
+            && self.globs.matches(&names[depth..].join(&b'/'))
     }
 }
 

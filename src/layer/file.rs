@@ -6,11 +6,12 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 
 use super::health::Health;
+use super::rechecked::rechecked;
 use super::{Archive, LayerId, LooseFile};
 use crate::error::{ErrorKind, Result};
 use crate::format::Payload;
 
-/// Keeps its layer's version alive. It never yields the bytes of another version: once they are
+/// One version of one file. It keeps its archive or its loose file alive, and it never yields the bytes of another version: once they are
 /// gone from the disk, reading fails.
 #[derive(Clone)]
 pub enum File {
@@ -75,7 +76,9 @@ impl File {
 
     pub fn open(&self) -> Result<Payload> {
         match self {
-            Self::Packed(archive, entry) => archive.open(*entry as usize),
+            Self::Packed(archive, entry) => {
+                Ok(rechecked(archive.open(*entry as usize)?, self.serial()))
+            }
             Self::Loose(file) => file.open(),
         }
     }
@@ -86,7 +89,8 @@ impl File {
         compare().map_err(|error| error.about(path))
     }
 
-    fn health(&self) -> &Mutex<Health> {
+    /// The lock is held while the whole file is being checked.
+    pub fn health(&self) -> &Mutex<Health> {
         match self {
             Self::Packed(archive, entry) => &archive.health[*entry as usize],
             Self::Loose(file) => &file.health,

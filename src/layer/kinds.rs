@@ -17,13 +17,13 @@ pub enum Layer {
 }
 
 impl Layer {
-    /// Opens `path` as whatever its content shows it to be.
+    /// Opens `path` as whatever its content shows it to be. A loose folder is yet to be loaded.
     pub fn open(context: &Arc<Context>, path: &Path) -> Result<Self> {
         let (_, metadata) = context.disk.resolve(path, &mut VisitedPaths::new()).at(path)?;
         if metadata.is_dir()
             && !SegmentFolder::read(&context.disk, path, &mut VisitedPaths::new())?.has_volume()
         {
-            return LooseLayer::open(context, path).map(Self::Loose);
+            return Ok(Self::Loose(LooseLayer::new(path)));
         }
         ArchiveLayer::open(context, path).map(Self::Archive)
     }
@@ -32,6 +32,14 @@ impl Layer {
         match self {
             Self::Archive(layer) => layer.archive().layer,
             Self::Loose(layer) => layer.id(),
+        }
+    }
+
+    /// Changes whenever the paths in the layer may have.
+    pub fn paths_version(&self) -> (LayerId, u64) {
+        match self {
+            Self::Archive(layer) => (self.id(), layer.version()),
+            Self::Loose(layer) => (self.id(), layer.renamings()),
         }
     }
 

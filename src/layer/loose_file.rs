@@ -1,19 +1,23 @@
-//! One version of a loose file, and the descriptors of those read lately.
+//! One version of a loose file.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 
+use super::block_hashes::{BlockHashes, Hashed};
 use super::health::Health;
+use super::rechecked::rechecked;
 use super::{Context, LayerId};
 use crate::disk::{self, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::format::Payload;
 use crate::pak::container;
-use crate::source::{Source, Stamp};
+use crate::source::Source;
+use crate::stamp::{Baseline, Stamp};
 
+/// A loose file as a scan saw it. Its bytes are those that it has when it is first opened, which
+/// must be with the stamp that the scan saw. From then on it gives those bytes or an error.
 pub struct LooseFile {
     pub real: PathBuf,
     pub stamp: Stamp,
@@ -21,10 +25,17 @@ pub struct LooseFile {
     pub(super) layer: LayerId,
     pub(super) serial: u64,
     pub(super) health: Mutex<Health>,
-    /// Learnt only when the size or the bytes are wanted.
-    container: OnceLock<Option<container::Header>>,
-    retired: AtomicBool,
+    first_open: OnceLock<Box<FirstOpen>>,
+    /// Its descriptor, for as long as anyone holds that. The lock is held while it is opened.
+    source: Mutex<Weak<Source>>,
     context: Arc<Context>,
+}
+
+/// What was learnt by opening a loose file, and must outlive that descriptor.
+struct FirstOpen {
+    container: Option<container::Header>,
+    baseline: Arc<Baseline>,
+    hashes: Option<Arc<BlockHashes>>,
 }
 
 impl LooseFile {
@@ -34,17 +45,15 @@ impl LooseFile {
         real: PathBuf,
         metadata: &std::fs::Metadata,
     ) -> Self {
-        let stamp = Stamp::of(metadata);
-        let is_plain = context.raw || stamp.size < container::HEADER_SIZE as u64;
         Self {
             real,
-            stamp,
+            stamp: Stamp::of(metadata),
             mode: disk::mode(metadata),
             layer,
             serial: super::ids::reserve_serials(1),
             health: Mutex::default(),
-            container: if is_plain { OnceLock::from(None) } else { OnceLock::new() },
-            retired: false.into(),
+            first_open: OnceLock::new(),
+            source: Mutex::default(),
             context: context.clone(),
         }
     }
@@ -62,12 +71,11 @@ impl LooseFile {
     /// Fails unless the file is just as it was, ctime included.
     pub fn ensure_unchanged(&self) -> Result<()> {
         let now = self.context.disk.metadata(&self.real).at(&self.real)?;
-        if Stamp::of(&now) == self.stamp { Ok(()) } else { Err(Error::changed().at(&self.real)) }
+        if Stamp::of(&now).same_state(&self.stamp) { Ok(()) } else { Err(self.changed()) }
     }
 
-    /// Fails every later read, as `Source::retire_if_altered` does.
-    pub(super) fn retire(&self) {
-        self.retired.store(true, Ordering::Relaxed);
+    fn changed(&self) -> Error {
+        Error::changed().at(&self.real)
     }
 
     pub fn size(&self) -> Result<u64> {
@@ -77,72 +85,103 @@ impl LooseFile {
         Ok(self.container()?.map_or(stored, unwrapped))
     }
 
+    /// Its header, if it is a container that is to be unwrapped.
     pub fn container(&self) -> Result<Option<container::Header>> {
-        if let Some(known) = self.container.get() {
-            return Ok(*known);
+        if self.context.raw || self.stamp.size < container::HEADER_SIZE as u64 {
+            return Ok(None);
         }
-        let header = container::Header::of(&self.stored(false)?)?;
-        Ok(*self.container.get_or_init(|| header))
+        if self.first_open.get().is_none() {
+            self.descriptor(false)?;
+        }
+        Ok(self.first_open.get().and_then(|first| first.container))
     }
 
     pub fn open(&self) -> Result<Payload> {
-        let stored = self.stored(true)?;
-        Ok(match self.container()? {
-            Some(header) => {
-                header.unwrap(stored, self.context.pepper, container::DAMAGED_OR_OTHER_PEPPER)
+        let (source, size) = (self.descriptor(false)?, self.stamp.size);
+        let first = self.first_open.get().ok_or_else(|| self.changed())?;
+        let stored = match &first.hashes {
+            Some(hashes) => {
+                Payload::new(Arc::new(Hashed { source, hashes: hashes.clone() }), 0, size, None)
             }
-            None => stored,
-        })
+            None => Payload::new(source, 0, size, None),
+        };
+        let Some(header) = first.container else { return Ok(stored) };
+        let content =
+            header.unwrap(stored, self.context.pepper, container::DAMAGED_OR_OTHER_PEPPER);
+        Ok(rechecked(content, self.serial))
     }
 
-    /// The bytes on disk. Unless they are wanted `for_reading`, the descriptor is the next to go,
-    /// so that a listing does not push out the files that are being read.
-    pub fn stored(&self, for_reading: bool) -> Result<Payload> {
-        if self.retired.load(Ordering::Relaxed) {
-            return Err(Error::changed().at(&self.real));
-        }
-        let descriptors = &self.context.descriptors.0;
-        let known = descriptors.lock().get(&self.serial).cloned();
-        let source = match known {
+    /// The open file. While it is held, a rename or a deletion cannot take the bytes away.
+    ///
+    /// `may_have_grown` is for a file that grows faster than it can be scanned. This version is then
+    /// its first bytes.
+    pub fn descriptor(&self, may_have_grown: bool) -> Result<Arc<Source>> {
+        let mut known = self.source.lock();
+        let source = match known.upgrade() {
             Some(source) => source,
-            None => {
-                let source = Arc::new(self.open_source()?);
-                let mut descriptors = descriptors.lock();
-                let evicted = descriptors.push(self.serial, source.clone());
-                if !for_reading {
-                    descriptors.demote(&self.serial);
-                }
-                // Closing a file can be slow, so the lock goes first.
-                drop((descriptors, evicted));
-                source
-            }
+            None => Arc::new(self.continue_with(self.open_on_disk()?, may_have_grown)?),
         };
-        Ok(Payload::new(source, 0, self.stamp.size, None))
+        *known = Arc::downgrade(&source);
+        drop(known);
+        self.context.descriptors.keep(self.serial, &source);
+        Ok(source)
     }
 
-    fn open_source(&self) -> Result<Source> {
-        let open = || self.context.disk.open_real(&self.real);
-        let file = open().or_else(|error| {
-            if !disk::is_shortage(&error) {
-                return Err(error);
+    fn open_on_disk(&self) -> Result<Source> {
+        let open = || self.context.disk.open_source(&self.real, &self.real);
+        match open() {
+            Err(error) if error.is_shortage() => {
+                self.context.descriptors.close_all();
+                open()
             }
-            self.context.descriptors.release();
-            open()
-        });
-        let source = match file {
-            Err(error) if disk::is_absence(&error) => return Err(Error::changed().at(&self.real)),
-            file => Source::new(file.at(&self.real)?, &self.real)?,
-        };
-        if self.stamp.same_bytes(source.stamp()) {
-            Ok(source)
-        } else {
-            Err(Error::changed().at(&self.real))
+            opened => opened,
         }
+        .map_err(|error| if error.is_absence() { self.changed() } else { error })
+    }
+
+    /// Makes sure that a file which was just opened is this version.
+    fn continue_with(&self, source: Source, may_have_grown: bool) -> Result<Source> {
+        let now = *source.stamp();
+        let (is_same_file, is_same_state) =
+            (self.stamp.same_file(&now), self.stamp.same_state(&now));
+        if let Some(first) = self.first_open.get() {
+            // Each read will tell whether the bytes are intact.
+            let continued = source.continuing(self.stamp, first.baseline.clone());
+            return if is_same_file || is_same_state { Ok(continued) } else { Err(self.changed()) };
+        }
+        let has_grown = may_have_grown && is_same_file && now.size > self.stamp.size;
+        if !is_same_state && !has_grown {
+            return Err(self.changed());
+        }
+        let (hashes, head) = match self.context.hashes_loose_files {
+            true => {
+                BlockHashes::start(&source, self.stamp.size).map(|(it, head)| (Some(it), head))?
+            }
+            false if self.context.raw => (None, Vec::new()),
+            false => (None, source.head(container::HEADER_SIZE)?),
+        };
+        if !may_have_grown && hashes.is_some() {
+            source.ensure_intact()?;
+        }
+        let container = container::Header::parse(&head).filter(|_| !self.context.raw);
+        let hashes =
+            hashes.filter(|_| container.is_none_or(|it| it.checksum().is_none())).map(Arc::new);
+        self.first_open.get_or_init(|| {
+            Box::new(FirstOpen { container, baseline: source.baseline().clone(), hashes })
+        });
+        Ok(source)
+    }
+
+    /// Leaves the descriptor to those who hold it themselves.
+    pub fn close(&self) {
+        self.context.descriptors.close(self.serial);
     }
 }
 
 impl Drop for LooseFile {
     fn drop(&mut self) {
-        let _closed_after_unlocking = self.context.descriptors.0.lock().pop(&self.serial);
+        if self.first_open.get().is_some() {
+            self.close();
+        }
     }
 }

@@ -3,9 +3,10 @@
 //! A layer knows what it holds, but nothing of the layers around it.
 
 mod archive_layer;
+mod block_hashes;
 mod changes;
 mod context;
-mod descriptors;
+pub mod descriptors;
 mod file;
 pub mod formats;
 pub mod game;
@@ -14,18 +15,23 @@ mod ids;
 mod kinds;
 mod loose;
 mod loose_file;
+mod loose_folder;
 mod names;
 mod packed;
+mod rechecked;
+mod scan;
 mod spec;
 
 pub use archive_layer::{ArchiveLayer, ArchiveStamps};
 pub use changes::{Change, Changes};
-pub use context::{Context, NameSource, Warning};
+pub use context::{Context, Exclusions, NameSource, Warning};
 pub use file::File;
+pub use health::Health;
 pub use ids::LayerId;
 pub use kinds::Layer;
-pub use loose::{Item, LooseFolder, LooseLayer};
+pub use loose::LooseLayer;
 pub use loose_file::LooseFile;
+pub use loose_folder::{Item, LooseFolder};
 pub use names::read_text;
 pub use packed::Archive;
 pub use spec::Spec;

@@ -72,7 +72,9 @@ fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8]))
         return offer_lines(context, path, &read_file(&context.disk, path)?, offer);
     }
     let mut files = Vec::new();
-    LooseLayer::open(context, path)?.root().visit(b"", &mut |relative, file: &File| {
+    let mut folder = LooseLayer::new(path);
+    folder.load(context)?;
+    folder.root().visit(b"", &mut |relative, file: &File| {
         files.extend(file.loose().map(|file| (relative.to_vec(), file.real.clone())));
     });
     for (relative, file) in files {

@@ -9,13 +9,14 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::{Keystream, Pepper, fnv32};
 use crate::error::Result;
 use crate::format::{Checksum, Digest, Payload};
-use crate::source::ReadAt;
+use crate::source::{FileState, ReadAt};
 
 const MAGIC: &[u8; 6] = b"PLYOBF";
 const VERSION: u8 = 1;
 const HAS_CHECKSUM: u8 = 1;
 pub const HEADER_SIZE: usize = size_of::<Header>();
 
+/// The 24 bytes before a container's data.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Header {
@@ -123,6 +124,11 @@ impl ReadAt for Unscrambled {
 
     fn path(&self) -> &Path {
         self.stored.path()
+    }
+
+    fn as_it_is_now(&self) -> Result<(Arc<dyn ReadAt>, FileState)> {
+        let (stored, state) = self.stored.as_it_is_now()?;
+        Ok((Arc::new(Self { stored, keystream: self.keystream }), state))
     }
 }
 

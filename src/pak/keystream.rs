@@ -11,6 +11,7 @@ impl Default for Pepper {
     }
 }
 
+/// The two keys from which every word of one container's scrambling follows.
 #[derive(Clone, Copy)]
 pub struct Keystream(u32, u32);
 

@@ -10,6 +10,7 @@ use super::fnv32;
 pub const MAGIC: &[u8; 8] = b"PLYPAK1\0";
 pub const VERSION: u32 = 1;
 
+/// The 32 bytes at the start of a pak.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Header {

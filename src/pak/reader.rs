@@ -1,14 +1,15 @@
 //! Reads a pak's index. An entry's own header is checked only when the entry is read.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashSet;
 use memmap2::MmapMut;
-use zerocopy::FromBytes;
+use zerocopy::{FromBytes, FromZeros};
 
 use super::layout::{HEADER_SIZE, Header, MAGIC, RECORD_SIZE, Record, VERSION, key_hash};
 use super::{Pepper, container, fnv32, rules};
-use crate::error::{At, Error, Result, ensure};
+use crate::error::{At, Error, ErrorKind, Result, ensure};
 use crate::format::{Fault, Format, Payload, Reader};
 use crate::limits;
 use crate::path::Case;
@@ -34,6 +35,9 @@ struct Pak {
     count: usize,
     /// Decoded: the records, then the keys.
     index: MmapMut,
+    /// The salt and the checksum of each entry that has been opened, else 0. They are not in the
+    /// index, and must outlive a change to the file, when only they can vouch for the entry.
+    headers: Box<[AtomicU64]>,
 }
 
 impl Pak {
@@ -59,7 +63,8 @@ impl Pak {
             "cut off: its index ends at byte {}, but the file has {size} bytes",
             position + stored
         );
-        let wrapper = read_header(&source, position, stored).map_err(|e| e.about(b"the index"))?;
+        let wrapper =
+            read_header(&source, size, position, stored).map_err(|e| e.about(b"the index"))?;
         let (length, records) = (wrapper.size().min(stored - WRAPPING), count * RECORD_SIZE as u64);
         ensure!(length == wrapper.size(), corrupt, "its index is cut short");
         ensure!(
@@ -86,7 +91,9 @@ impl Pak {
                  (give the studio's own with --pepper A,B)",
             )
         })?;
-        let pak = Self { source: Arc::new(source), pepper, count: count as usize, index };
+        let headers = <[AtomicU64]>::new_box_zeroed_with_elems(count as usize)
+            .map_err(|_| std::io::Error::from(std::io::ErrorKind::OutOfMemory))?;
+        let pak = Self { source: Arc::new(source), pepper, count: count as usize, index, headers };
         // Keys may overlap, so the index's size does not bound their sum.
         let mut total = 0;
         for key in (0..pak.count).filter_map(|entry| pak.path(entry)) {
@@ -105,7 +112,20 @@ impl Pak {
     /// The entry's own header, which must agree with the index.
     fn header(&self, entry: usize) -> Result<container::Header> {
         let (position, stored) = self.span(entry);
-        let header = read_header(&self.source, position, stored)?;
+        if let known @ 1.. = self.headers[entry].load(Ordering::Relaxed) {
+            return Ok(container::Header::new(
+                (stored - WRAPPING) as u32,
+                (known >> 32) as u32,
+                known as u32,
+            ));
+        }
+        let header = match read_header(&*self.source, self.source.size(), position, stored) {
+            // Nothing of this entry has been given out, so its checksum rules out any mixture.
+            Err(error) if error.kind() == ErrorKind::Changed && self.seems_unchanged()? => {
+                read_header(&*self.source.as_it_is_now()?.0, self.source.size(), position, stored)
+            }
+            header => header,
+        }?;
         ensure!(
             header.size() == stored - WRAPPING,
             corrupt,
@@ -113,7 +133,17 @@ impl Pak {
             header.size(),
             stored - WRAPPING
         );
+        if let Some(checksum) = header.checksum() {
+            let both = u64::from(header.salt()) << 32 | u64::from(checksum);
+            self.headers[entry].store(both, Ordering::Relaxed);
+        }
         Ok(header)
+    }
+
+    /// As after a `chmod` that no event told of.
+    fn seems_unchanged(&self) -> Result<bool> {
+        Ok(!self.source.baseline().is_written()
+            && self.source.stamp_now()?.same_bytes(self.source.stamp()))
     }
 }
 
@@ -183,8 +213,13 @@ impl Reader for Pak {
     }
 }
 
-fn read_header(source: &Source, position: u64, stored: u64) -> Result<container::Header> {
-    ensure!(source.holds(position, stored), corrupt, "damaged: it lies past the end of the file");
+fn read_header(
+    source: &dyn ReadAt,
+    size: u64,
+    position: u64,
+    stored: u64,
+) -> Result<container::Header> {
+    ensure!(position + stored <= size, corrupt, "damaged: it lies past the end of the file");
     let mut bytes = [0; container::HEADER_SIZE];
     let bytes = &mut bytes[..stored.min(WRAPPING) as usize];
     source.read_at(position, bytes)?;

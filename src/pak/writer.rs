@@ -11,6 +11,7 @@ use crate::path::Escaped;
 /// Where the first container goes.
 pub const DATA_START: u64 = HEADER_SIZE as u64;
 
+/// All of a new pak but its containers.
 pub struct Plan {
     pub header: Vec<u8>,
     pub index: Vec<u8>,

@@ -1,8 +1,10 @@
 //! One folder of the tree: names in a blob, and a small record for each.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use crate::chunked::ChunkedVec;
 use crate::layer::{File, LayerId, LooseFolder};
 use crate::path::{self, Case, SELF};
 
@@ -111,11 +113,34 @@ pub struct Totals {
     pub blocks: u64,
 }
 
+impl Totals {
+    fn of(node: &Node) -> Self {
+        match node {
+            Node::File(file) => {
+                Self { files: 1, folders: 0, blocks: file.rough_size().div_ceil(512) }
+            }
+            Node::Folder(folder) => Self { folders: folder.totals.folders + 1, ..folder.totals },
+        }
+    }
+
+    fn add(&mut self, node: &Node) {
+        let Self { files, folders, blocks } = Self::of(node);
+        (self.files, self.folders) = (self.files + files, self.folders + folders);
+        self.blocks = self.blocks.saturating_add(blocks);
+    }
+
+    fn remove(&mut self, node: &Node) {
+        let Self { files, folders, blocks } = Self::of(node);
+        (self.files, self.folders) = (self.files - files, self.folders - folders);
+        self.blocks = self.blocks.saturating_sub(blocks);
+    }
+}
+
 /// One folder of the tree, with all that is below it. It never changes, so it needs no lock, and
 /// one tree shares it with the next.
 pub struct Folder {
     pub names: Arc<Names>,
-    nodes: Vec<Node>,
+    nodes: ChunkedVec<Node>,
     pub modified: SystemTime,
     pub mode: u16,
     pub totals: Totals,
@@ -157,30 +182,57 @@ impl Folder {
 
     pub(super) fn from_listing(mut names: Names, nodes: Vec<Node>, modified: SystemTime) -> Self {
         names.text.shrink_to_fit();
-        let (mut totals, mut subfolders) = (Totals::default(), 0);
-        for node in &nodes {
-            let below = match node {
-                Node::File(file) => {
-                    Totals { files: 1, folders: 0, blocks: file.rough_size().div_ceil(512) }
-                }
-                Node::Folder(folder) => {
-                    subfolders += 1;
-                    Totals { folders: folder.totals.folders + 1, ..folder.totals }
-                }
-            };
-            totals.files += below.files;
-            totals.folders += below.folders;
-            totals.blocks = totals.blocks.saturating_add(below.blocks);
-        }
+        let mut totals = Totals::default();
+        nodes.iter().for_each(|node| totals.add(node));
         Self {
             names: Arc::new(names),
-            nodes,
+            subfolders: nodes.iter().filter_map(Node::folder).count() as u32,
+            nodes: nodes.into(),
             modified,
             mode: 0o755,
             totals,
-            subfolders,
             parts: vec![],
         }
+    }
+
+    /// This folder with other versions of some children, which are given by position.
+    pub(super) fn with_versions(&self, children: Vec<(usize, Node)>) -> Self {
+        let (mut nodes, mut totals) = (self.nodes.clone(), self.totals);
+        for (at, node) in children {
+            totals.remove(&nodes[at]);
+            totals.add(&node);
+            nodes.set(at, node);
+        }
+        Self { names: self.names.clone(), nodes, totals, parts: vec![], ..*self }
+    }
+
+    /// The positions in `range` of the files that `new` does not list under the same name in the same
+    /// version.
+    pub fn replaced_files(&self, new: &Self, range: Range<usize>) -> Vec<usize> {
+        let is_replaced = |at: usize, there: usize| {
+            let (name, node) = self.child(at);
+            let is_kept = there < new.len()
+                && new.names.get(there) == name
+                && node.stands_for(&new.nodes[there]);
+            node.file().is_some() && !is_kept
+        };
+        if Arc::ptr_eq(&self.names, &new.names) {
+            return self
+                .nodes
+                .unshared(&new.nodes)
+                .filter(|&at| range.contains(&at) && is_replaced(at, at))
+                .collect();
+        }
+        // Both listings are in order, so one pass over each finds the pairs.
+        let Some(first) = range.clone().next() else { return Vec::new() };
+        let mut there = new.names.after(self.names.get(first)).saturating_sub(1);
+        let is_replaced = |&at: &usize| {
+            while there < new.len() && new.names.get(there) < self.names.get(at) {
+                there += 1;
+            }
+            is_replaced(at, there)
+        };
+        range.filter(is_replaced).collect()
     }
 
     pub fn len(&self) -> usize {

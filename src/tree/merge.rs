@@ -1,5 +1,6 @@
 //! Builds the merged folders.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -9,6 +10,7 @@ use crate::error::Error;
 use crate::layer::{Context, Item, Warning};
 use crate::path;
 
+/// One pass that makes a tree from layers, and reuses what it can of the tree before.
 pub struct Merge<'a> {
     pub rules: &'a Rules,
     pub context: &'a Context,
@@ -27,11 +29,69 @@ impl Merge<'_> {
         match (&parts[..], old.filter(is_same)) {
             ([Part::Packed(_, only)], _) if self.rules.exclude.is_empty() => return only.clone(),
             (_, Some(old)) => return old.clone(),
-            _ => self.report_skipped(&parts, path),
+            _ => {}
         }
+        let mut folder = match old.and_then(|old| self.patch(&parts, path, old)) {
+            Some(patched) => patched,
+            None => self.merge_children(&parts, path, old),
+        };
+        // Whoever mounts a layer means to share its root, but not a private folder within it.
+        if !path.is_empty() {
+            folder.mode = strictest(&parts);
+        }
+        folder.parts = parts;
+        Arc::new(folder)
+    }
+
+    /// `old` with new versions of some children, if no more than that has changed in its parts.
+    /// Who wins each name is then as it was, so the other children need no look.
+    fn patch(&self, parts: &[Part], path: &[u8], old: &Folder) -> Option<Folder> {
+        if parts.is_empty() || parts.len() != old.parts.len() {
+            return None;
+        }
+        let (mut files, mut folders) = (Vec::new(), BTreeMap::new());
+        for pair in old.parts.iter().zip(parts).filter(|(before, now)| !before.is_same(now)) {
+            let (Part::Loose(_, before), Part::Loose(layer, now)) = pair else { return None };
+            if before.listing_id != now.listing_id {
+                return None;
+            }
+            let pairs = now
+                .entries
+                .unshared(&before.entries)
+                .map(|at| (&before.entries[at], &now.entries[at]));
+            for (before, now) in pairs.filter(|(before, now)| !before.is_same(now)) {
+                let Some(at) = old.names.find(&now.name) else { continue };
+                match (old.child(at).1, &before.item, &now.item) {
+                    (Node::File(served), Item::File(before), Item::File(now)) => {
+                        let is_served = served.serial() == before.serial();
+                        files.extend(is_served.then(|| (at, Node::File(now.clone()))));
+                    }
+                    (Node::Folder(merged), Item::Folder(before), Item::Folder(now)) => {
+                        let parts = folders.entry(at).or_insert_with(|| merged.parts.clone());
+                        let before = Part::Loose(*layer, before.clone());
+                        let same = parts.iter_mut().filter(|part| part.is_same(&before));
+                        same.for_each(|part| *part = Part::Loose(*layer, now.clone()));
+                    }
+                    _ => return None,
+                }
+            }
+        }
+        // A folder with no parts is an archive's own, so the loose one has lost to it.
+        let folders =
+            folders.into_iter().filter(|(_, parts)| !parts.is_empty()).map(|(at, parts)| {
+                let (name, node) = old.child(at);
+                (at, Node::Folder(self.folder(parts, &path::join(path, name), node.folder())))
+            });
+        let mut folder = old.with_versions(files.into_iter().chain(folders).collect());
+        folder.modified = newest(parts).max(old.modified);
+        Some(folder)
+    }
+
+    fn merge_children(&self, parts: &[Part], path: &[u8], old: Option<&Arc<Folder>>) -> Folder {
+        self.report_skipped(parts, path);
 
         let mut children = Vec::new();
-        let mut candidates = self.rules.candidates(&parts, self.starts_at_root && path.is_empty());
+        let mut candidates = self.rules.candidates(parts, self.starts_at_root && path.is_empty());
         for namesakes in self.rules.by_name(&mut candidates) {
             match self.rules.resolve(namesakes) {
                 Outcome::Nothing => {}
@@ -47,7 +107,7 @@ impl Merge<'_> {
         }
         drop(candidates);
 
-        let mut folder = Folder::new(self.rules.case, children, newest(&parts));
+        let mut folder = Folder::new(self.rules.case, children, newest(parts));
         if let Some(old) = old {
             if old.names == folder.names {
                 folder.names = old.names.clone();
@@ -58,18 +118,13 @@ impl Merge<'_> {
                 folder.modified = SystemTime::now().max(later.unwrap_or(old.modified));
             }
         }
-        // Whoever mounts a layer means to share its root, but not a private folder within it.
-        if !path.is_empty() {
-            folder.mode = strictest(&parts);
-        }
-        folder.parts = parts;
-        Arc::new(folder)
+        folder
     }
 
     fn report_skipped(&self, parts: &[Part], folder: &[u8]) {
         for part in parts {
             let Part::Loose(_, loose) = part else { continue };
-            for entry in &loose.entries {
+            for entry in loose.entries.iter() {
                 if let Item::Skipped(skipped) = &entry.item
                     && !self.rules.excludes(folder, &entry.name)
                     && !self.rules.hidden.contains(skipped.path.as_os_str())

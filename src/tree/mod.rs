@@ -10,6 +10,6 @@ mod merge;
 mod precedence;
 mod stack;
 
-pub use folder::{Folder, Names, Node, Part};
+pub use folder::{Folder, Names, Node, Part, Totals};
 pub use precedence::{Candidate, Content, Outcome, Rules};
 pub use stack::{Options, Stack};

@@ -116,7 +116,7 @@ impl Rules {
                     }
                 }
                 Part::Loose(_, folder) => {
-                    for entry in &folder.entries {
+                    for entry in folder.entries.iter() {
                         match &entry.item {
                             Item::File(file) => match whiteout_target(&entry.name, file) {
                                 Some(target) => candidate(target, Content::Whiteout),

@@ -15,8 +15,8 @@ use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::glob::Globs;
 use crate::layer::{
-    Archive, ArchiveLayer, Changes, Context, File, Layer, LayerId, LooseLayer, NameSource, Spec,
-    Warning, game,
+    Archive, ArchiveLayer, Changes, Context, Exclusions, File, Layer, LayerId, LooseLayer,
+    NameSource, Spec, Warning, game,
 };
 use crate::pak::Pepper;
 use crate::path::{self, Case, Escaped};
@@ -38,6 +38,8 @@ pub struct Options {
     pub pepper_is_optional: bool,
     pub volume: Option<String>,
     pub raw: bool,
+    /// The files will be read for a long time, through changes on disk.
+    pub is_long_lived: bool,
     /// Links may not lead out of their layer.
     pub confine: bool,
     /// The real paths of loose files and folders to leave out.
@@ -45,9 +47,12 @@ pub struct Options {
 }
 
 /// An archive laid out as folders.
+#[derive(Clone)]
 struct View {
     archive: Arc<Archive>,
-    laid_out: LaidOut,
+    laid_out: Arc<LaidOut>,
+    /// For a volume, the `paths_version` of each layer when the names were gathered.
+    lenders: Vec<(LayerId, u64)>,
     /// With the names that other layers lend.
     naming: Option<Arc<Naming>>,
 }
@@ -67,7 +72,7 @@ pub struct Stack {
     /// From the bottom up.
     layers: Vec<Layer>,
     /// One for each archive layer.
-    views: HashMap<LayerId, Arc<View>>,
+    views: HashMap<LayerId, View>,
     rules: Rules,
     subdir: Vec<u8>,
     hidden: Vec<PathBuf>,
@@ -83,6 +88,7 @@ impl Stack {
             pepper_is_optional: options.pepper_is_optional,
             raw: options.raw,
             confine: options.confine,
+            hashes_loose_files: options.is_long_lived,
             volume: options.volume.clone(),
             names: options.names.iter().map(|path| NameSource::new(path)).collect::<Result<_>>()?,
             ..Context::default()
@@ -91,7 +97,7 @@ impl Stack {
 
     pub fn open(options: &Options, disk: Disk) -> Result<Self> {
         let context = Arc::new(Self::context_for(options, disk)?);
-        let (layers, game) = open_layers(&context, &options.layers)?;
+        let (mut layers, game) = open_layers(&context, &options.layers)?;
 
         let formats = || layers.iter().filter_map(Layer::format);
         let folds = formats().any(|format| format.case == Case::Insensitive);
@@ -109,9 +115,20 @@ impl Stack {
                 above: game.archive,
             }),
         };
+        let subdir = path::normalise(&options.subdir);
+        context.exclusions.get_or_init(|| Exclusions {
+            globs: rules.exclude.clone(),
+            subdir: subdir.clone(),
+            case,
+        });
+        for layer in &mut layers {
+            if let Layer::Loose(layer) = layer {
+                layer.load(&context)?;
+            }
+        }
         let mut stack = Self {
             views: HashMap::default(),
-            subdir: path::normalise(&options.subdir),
+            subdir,
             hidden: options.hidden.clone(),
             root: Arc::new(Folder::empty()),
             context,
@@ -127,7 +144,7 @@ impl Stack {
         Ok(stack)
     }
 
-    pub fn context(&self) -> &Context {
+    pub fn context(&self) -> &Arc<Context> {
         &self.context
     }
 
@@ -221,6 +238,22 @@ impl Stack {
         self.set_layers(self.layers.iter().map(choose).collect())
     }
 
+    /// Takes the layer `id` from `prepared`, a clone in which it was replaced. The work done for the
+    /// clone is kept, and only what has changed here since is merged anew. Returns the old stack.
+    pub fn adopt(&mut self, mut prepared: Self, id: LayerId) -> Result<Self> {
+        let choose =
+            |ours: &Layer| prepared.layer(id).filter(|_| ours.id() == id).unwrap_or(ours).clone();
+        let layers = self.layers.iter().map(choose).collect();
+        for (other, view) in self.views.iter().filter(|(other, _)| **other != id) {
+            if !prepared.views.get(other).is_some_and(|it| Arc::ptr_eq(&it.archive, &view.archive))
+            {
+                prepared.views.insert(*other, view.clone());
+            }
+        }
+        prepared.set_layers(layers)?;
+        Ok(std::mem::replace(self, prepared))
+    }
+
     fn rebuild(&mut self, has_tree: bool) -> Result<()> {
         let view =
             |layer: &ArchiveLayer| Ok((layer.archive().layer, self.view(layer).at(layer.path())?));
@@ -247,18 +280,23 @@ impl Stack {
     }
 
     /// The archive as folders: the present view, unless the archive or its names have changed.
-    fn view(&self, layer: &ArchiveLayer) -> Result<Arc<View>> {
-        let (archive, naming) = (layer.archive(), self.borrow_names(layer));
-        let is_current =
-            |view: &&Arc<View>| Arc::ptr_eq(&view.archive, archive) && view.naming == naming;
-        if let Some(view) = self.views.get(&archive.layer).filter(is_current) {
+    fn view(&self, layer: &ArchiveLayer) -> Result<View> {
+        let archive = layer.archive();
+        let lenders = self.layers.iter().take_while(|_| layer.naming().is_some());
+        let lenders: Vec<_> = lenders.map(Layer::paths_version).collect();
+        let old = self.views.get(&archive.layer).filter(|view| Arc::ptr_eq(&view.archive, archive));
+        if let Some(view) = old.filter(|view| view.lenders == lenders) {
             return Ok(view.clone());
+        }
+        let naming = self.borrow_names(layer);
+        if let Some(view) = old.filter(|view| view.naming == naming) {
+            return Ok(View { lenders, ..view.clone() });
         }
         let laid_out = layout::lay_out(archive, naming.as_deref(), self.rules.case)?;
         if naming.is_none() && !laid_out.odd.is_empty() {
             self.context.warn(layout::describe_renamed(archive, &laid_out.odd).at(layer.path()));
         }
-        Ok(Arc::new(View { archive: archive.clone(), laid_out, naming }))
+        Ok(View { archive: archive.clone(), laid_out: Arc::new(laid_out), lenders, naming })
     }
 
     /// A volume's own names, and those that the paths of the other layers reveal.
@@ -348,7 +386,7 @@ impl Stack {
             return known;
         }
         let names = [path, &tidy].map(|path| path::join(&self.subdir, path));
-        let unnamed = |view: &Arc<View>| {
+        let unnamed = |view: &View| {
             let (archive, odd) = (&view.archive, &view.laid_out.odd);
             let entry =
                 names.iter().find_map(|name| archive.volume()?.find(&NameHash::of(name)))? as u32;
@@ -388,7 +426,7 @@ fn open_layers(context: &Arc<Context>, specs: &[Spec]) -> Result<(Vec<Layer>, Op
     for spec in specs {
         let layer = match spec {
             Spec::Source(path) => Layer::open(context, path)?,
-            Spec::Loose(path) | Spec::Game(path) => Layer::Loose(LooseLayer::open(context, path)?),
+            Spec::Loose(path) | Spec::Game(path) => Layer::Loose(LooseLayer::new(path)),
         };
         let folder = layer.id();
         layers.push(layer);

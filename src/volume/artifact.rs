@@ -94,6 +94,7 @@ pub struct Entry {
     pub payload: Span,
 }
 
+/// What one artifact file holds, less the payloads themselves.
 #[derive(Default)]
 pub struct Artifact {
     /// None in a `.nwbobj`, which carries no name.

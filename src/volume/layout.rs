@@ -10,6 +10,7 @@ pub const MAGIC: &[u8; 8] = b"NWBVOL1\0";
 pub const MAGIC_STEM: &[u8; 6] = b"NWBVOL";
 pub const VERSION: u32 = 1;
 
+/// The 48 bytes at the start of a volume.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Header {

@@ -14,6 +14,7 @@ pub const STAGES: [&str; 11] =
 const MAGIC: &[u8; 8] = b"NWBSDX1\0";
 const SPIRV_MAGIC: &[u8; 4] = b"\x03\x02\x23\x07";
 
+/// The fixed part of one shader's record in the index.
 #[derive(Clone, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Record {
@@ -26,6 +27,7 @@ pub struct Record {
     variant_length: U32,
 }
 
+/// One compiled variant of one stage of a shader.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Shader {
     pub record: Record,

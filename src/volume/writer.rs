@@ -17,6 +17,7 @@ pub struct Sizes {
     pub metadata: Option<u64>,
 }
 
+/// The index and the sizes of a new volume.
 pub struct Plan {
     /// The header and the index. Zeros follow, up to `metadata_size`.
     pub head: Vec<u8>,

@@ -88,11 +88,15 @@ fn readers_are_freed_even_if_a_killed_server_cannot_close_its_device() {
 fn an_idle_server_never_wakes() {
     needs!("fuse", "root");
     let s = Sandbox::new();
-    // In a root of its own, since other tests keep changing the folders above this one.
-    let script = "mkdir root; mount -t tmpfs none root; mount --bind root /mnt; cd /mnt; mkdir mod; for n in {1..99}; do echo $n > mod/$n; done
+    // In a root of its own, since other tests keep changing the folders above this one. Once it has
+    // closed the files that were read, a server must sleep through a whole second.
+    let script = "mkdir -p root; mount -t tmpfs none root; mount --bind root /mnt; cd /mnt; mkdir mod; for n in {1..99}; do echo $n > mod/$n; done
         arcfs mount mod mnt; trap 'arcfs unmount mnt' EXIT; cat mnt/{1..99} >/dev/null; pid=$(arcfs status mnt | grep -oP 'pid \\K\\d+')
+        while ls -l /proc/$pid/fd | grep -q /mod/; do sleep 0.1; done
         switches() { cat /proc/$pid/task/*/status | grep ctxt_switches; }
-        sleep 0.3; before=$(switches); sleep 1; [ \"$before\" = \"$(switches)\" ] && echo idle";
+        for try in 1 2 3 4; do before=$(switches); sleep 1; if [ \"$before\" = \"$(switches)\" ]; then echo idle; exit; fi; done; echo busy";
     s.write("script", script);
     assert_eq!(s.ok("unshare -m bash -eu script").out, "idle\n");
+    // A server that polls shows that the test can fail.
+    assert_eq!(s.ok("ARCFS_WITHOUT=inotify unshare -m bash -eu script").out, "busy\n");
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::FileExt;
 
-use crate::support::{Sandbox, build, eventually, noise, try_tree};
+use crate::support::{Sandbox, build, eventually, noise};
 
 fn mounted(options: &str) -> Sandbox {
     let s = Sandbox::new();
@@ -154,33 +154,44 @@ fn two_mounts_in_one_layer_do_not_show_each_other() {
     needs!("fuse");
     let s = Sandbox::new();
     s.ok("echo 1 > f; arcfs mount . a; arcfs mount . b").says("another arcfs mount");
-    s.ok("touch .; sleep 0.6; test ! -e b/a -a ! -e a/b/f; arcfs unmount a; arcfs unmount b");
+    // Each has read the folder again by the time that it shows the new file.
+    s.ok("touch . later");
+    ["a/later", "b/later"].iter().for_each(|path| s.becomes(path, Some("")));
+    assert_eq!([s.list("a"), s.list("b")], [["f", "later"], ["f", "later"]]);
 }
 
 #[test]
-fn a_checkout_of_ten_thousand_files_overflows_nothing() {
-    needs!("fuse", "git");
-    let s = mounted("--exclude .git");
-    let commit = "git add -A; git -c user.name=t -c user.email=t@example.org commit -qm version";
-    s.ok("cd mod; git init -q");
-    for version in 0..2 {
-        (0..10_000).for_each(|at| {
-            s.write(&format!("mod/d{}/f{}", at % 50, at + version * 100), version.to_string())
-        });
-        s.ok(&format!("cd mod; {commit}"));
-    }
-    eventually("the second version shows", || {
-        try_tree(&s.at("mnt")).is_ok_and(|tree| tree.len() == 10_101)
-    });
-    // A stopped server is sure to lose events.
+fn a_change_whose_event_is_lost_in_an_overflow_still_shows() {
+    needs!("fuse");
+    let s = mounted("-v --log-file log");
+    s.write("mod/dir/a.txt", "old");
+    s.becomes("mnt/dir/a.txt", Some("old"));
+    let room = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+    let server = s.server();
     s.ok(&format!(
-        "kill -STOP {0}; git -C mod checkout -q HEAD~ || true; kill -CONT {0}",
-        s.server()
+        "kill -STOP {server}; until grep -q 'State:.T' /proc/{server}/status; do :; done"
     ));
-    let is_first = |tree: crate::support::Files| {
-        tree.len() == 10_001 && !tree.values().any(|content| content == b"1")
-    };
-    eventually("the first version shows", || try_tree(&s.at("mnt")).is_ok_and(is_first));
+    // Two files take turns, since a repeated event is merged with the one before.
+    let files = ["mod/x", "mod/y"].map(|path| File::create(s.at(path)).unwrap());
+    (0..=room.trim().parse().unwrap())
+        .for_each(|at: usize| files[at % 2].write_all_at(b"1", 0).unwrap());
+    s.write("mod/dir/a.txt", "new");
+    s.write("mod/made/f", "1");
+    s.ok(&format!("kill -CONT {server}"));
+    s.becomes("mnt/dir/a.txt", Some("new"));
+    s.becomes("mnt/made/f", Some("1"));
+    assert!(s.text("log").unwrap().contains("too many events"));
+}
+
+#[test]
+fn an_excluded_folder_is_neither_read_nor_watched() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.ok("mkdir -p mod/sub/.git/{1..300}; arcfs mount mod mnt --subdir sub --exclude .git");
+    s.ok("mkdir -p mod/sub/d/.git/{1..300}; touch mod/sub/done");
+    s.becomes("mnt/done", Some(""));
+    let watches = s.ok(&format!("cat /proc/{}/fdinfo/* | grep -c ^inotify", s.server())).out;
+    assert!(watches.trim().parse::<u32>().unwrap() < 20, "{watches}");
 }
 
 #[test]

@@ -6,9 +6,12 @@
 mod support;
 
 mod bad_input;
+mod disks;
 mod faults;
 mod games;
+mod imports;
 mod inspecting;
+mod intact;
 mod layers;
 mod library;
 mod live;
@@ -23,5 +26,6 @@ mod prefetching;
 mod reloading;
 mod running;
 mod samples;
+mod server_life;
 mod stress;
 mod users;

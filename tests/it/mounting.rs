@@ -219,7 +219,7 @@ fn one_flipped_byte_fails_that_file_alone() {
 }
 
 #[test]
-fn only_always_checks_an_entry_over_8_mib() {
+fn only_always_checks_an_entry_over_8_mib_before_its_first_byte() {
     needs!("fuse");
     let s = Sandbox::new();
     let mut archive = build::cecal([("over", vec![0; (8 << 20) + 1]), ("limit", vec![0; 8 << 20])]);

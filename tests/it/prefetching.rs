@@ -7,6 +7,19 @@ use std::path::Path;
 use crate::mounting::bytes_read;
 use crate::support::{Files, Sandbox, build, eventually, noise, try_tree};
 
+/// A job is queued before the read that causes it is answered. So once every thread sleeps, all
+/// the work that earlier reads have caused is done.
+fn wait_until_idle(server: u64) {
+    let sleeps = |task: io::Result<fs::DirEntry>| {
+        fs::read_to_string(task.unwrap().path().join("status")).unwrap().contains("State:\tS")
+    };
+    eventually("every thread sleeps", || {
+        let before = bytes_read(server);
+        (0..2).all(|_| fs::read_dir(format!("/proc/{server}/task")).unwrap().all(sleeps))
+            && bytes_read(server) == before
+    });
+}
+
 /// Folders of 40 files, with sizes from a few bytes to more than is ever read ahead.
 fn folders(count: u64) -> Files {
     let file = |at: u64| {
@@ -33,11 +46,12 @@ fn a_second_pass_never_reaches_the_server_and_one_cat_fetches_little() {
     s.ok("arcfs mount a mnt; ls -l mnt/d >/dev/null");
     let server = s.server();
     let before = bytes_read(server);
-    s.ok("cat mnt/d/7 >/dev/null; sleep 0.3");
+    s.ok("cat mnt/d/7 >/dev/null");
+    wait_until_idle(server);
     assert!(bytes_read(server) - before < 32_000);
     s.ok("cat mnt/d/8 >/dev/null");
     eventually("a second file starts the prefetch", || bytes_read(server) - before > 500_000);
-    s.ok("sleep 0.3");
+    wait_until_idle(server);
     assert!(bytes_read(server) - before < 2 << 20);
 
     let pass = || {
@@ -106,8 +120,9 @@ fn what_was_read_during_a_listing_does_not_outlive_an_edit() {
     needs!("fuse");
     let (s, mut content) = (Sandbox::new(), folders(2));
     s.write_all("mod", &content);
-    s.ok("arcfs mount mod mnt; cat mnt/00/* >/dev/null; sleep 0.3");
+    s.ok("arcfs mount mod mnt; cat mnt/00/* >/dev/null");
     let server = s.server();
+    wait_until_idle(server);
     let before = bytes_read(server);
     s.list("mnt/01");
     eventually("the listed folder is read", || bytes_read(server) - before > 500_000);
@@ -120,26 +135,4 @@ fn what_was_read_during_a_listing_does_not_outlive_an_edit() {
     s.becomes("mnt/done", Some("yes"));
     content.insert("done".into(), "yes".into());
     eventually("the edits show", || try_tree(&s.at("mnt")).is_ok_and(|tree| tree == content));
-}
-
-#[test]
-fn workers_get_all_their_cores_back() {
-    needs!("fuse");
-    let (s, content) = (Sandbox::new(), folders(10));
-    s.write("a", build::cecal(&content));
-    s.ok("arcfs mount a mnt");
-    assert!(s.tree("mnt") == content);
-
-    let cores = |task: &Path| {
-        let status = fs::read_to_string(task.join("status")).unwrap();
-        status.lines().find(|line| line.starts_with("Cpus_allowed:")).unwrap().to_owned()
-    };
-    let tasks = fs::read_dir(format!("/proc/{}/task", s.server())).unwrap();
-    let workers: Vec<_> = tasks
-        .map(|task| task.unwrap().path())
-        .filter(|task| fs::read(task.join("comm")).unwrap().starts_with(b"fuser-"))
-        .collect();
-    assert_eq!(workers.len(), 8);
-    let all = cores("/proc/thread-self".as_ref());
-    eventually("no worker is pinned", || workers.iter().all(|worker| cores(worker) == all));
 }

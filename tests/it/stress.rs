@@ -1,8 +1,11 @@
 //! Readers in mixed spellings, while loose files are edited and all three formats are rebuilt.
+//! In a second test, only changes that leave the old bytes intact are made, and no read may fail.
 //! `ARCFS_STRESS_SECONDS` sets its length; `--nocapture` shows its counts.
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
@@ -26,18 +29,88 @@ fn content(path: &str, version: u64) -> Vec<u8> {
     [version.to_le_bytes().to_vec(), noise(hash ^ version, size)].concat()
 }
 
-/// A loose file that is being written in place really is cut short for a moment.
-const WRITTEN_IN_PLACE: u64 = 1 << 40;
+/// A loose file that is being written in place really is cut short for a moment. Only the first
+/// third of each folder's files ever is.
+fn is_written_in_place(path: &str) -> bool {
+    path.rsplit_once("file").unwrap().1.parse::<usize>().unwrap() < FILES / 3
+}
 
 fn is_right(path: &str, read: &[u8]) -> bool {
-    let Some(version) = read.first_chunk().map(|bytes| u64::from_le_bytes(*bytes)) else {
-        return read.is_empty();
-    };
-    if version & WRITTEN_IN_PLACE != 0 {
-        content(path, version).starts_with(read)
-    } else {
-        content(path, version) == read
+    let whole = read.first_chunk().map(|bytes| content(path, u64::from_le_bytes(*bytes)));
+    match is_written_in_place(path) {
+        true => read.is_empty() || whole.is_some_and(|whole| whole.starts_with(read)),
+        false => whole.is_some_and(|whole| whole == read),
     }
+}
+
+#[test]
+fn the_check_knows_a_wrong_read() {
+    let (path, other) = (path(0, FILES - 1), content(&path(0, FILES - 1), 1));
+    let whole = content(&path, 0);
+    let mixed = [&whole[..20], &other[20..]].concat();
+    assert!(
+        is_right(&path, &whole)
+            && [&[][..], &whole[..20], &mixed].iter().all(|it| !is_right(&path, it))
+    );
+}
+
+fn length() -> Duration {
+    Duration::from_secs(
+        std::env::var("ARCFS_STRESS_SECONDS").map_or(6, |text| text.parse().unwrap()),
+    )
+}
+
+#[test]
+fn saves_appends_touches_and_deletions_fail_no_fresh_reader() {
+    needs!("fuse");
+    let s = Sandbox::lasting(length() + Duration::from_secs(90));
+    let paths: Vec<String> = (0..3 * FILES).map(|at| path(at / FILES, at % FILES)).collect();
+    s.write("names", paths.join("\n"));
+    (0..3).for_each(|folder| rebuild(&s, folder, 0, true));
+    s.ok("mkdir -p mod/{cecal,pak,volume}; arcfs mount a.cecal a.pak res mod mnt --names names");
+    let (started, reads) = (Instant::now(), AtomicU64::new(0));
+    let read = |seed| {
+        let mut random = Rng::with_seed(seed);
+        while started.elapsed() < length() {
+            let path = &paths[random.usize(..paths.len())];
+            let bytes = fs::read(s.at("mnt").join(respell(path, &mut random))).expect(path);
+            let whole = content(path, u64::from_le_bytes(*bytes.first_chunk().unwrap()));
+            let appended = bytes.strip_prefix(&whole[..]).expect(path);
+            assert!(appended.iter().all(|&byte| byte == b'+'), "{path}");
+            reads.fetch_add(1, Relaxed);
+        }
+    };
+    let mut edits = 0;
+    std::thread::scope(|scope| {
+        (0..4).for_each(|seed| _ = scope.spawn(move || read(seed)));
+        let mut random = Rng::with_seed(99);
+        while started.elapsed() < length() {
+            edits += 1;
+            let path = &paths[random.usize(..paths.len())];
+            let file = s.at(&format!("mod/{path}"));
+            match random.u8(..30) {
+                0 => rebuild(&s, random.usize(..2), edits, false),
+                1 => _ = s.ok("touch a.cecal a.pak res/*"),
+                2..9 => s.replace(&format!("mod/{path}"), content(path, edits)),
+                9..17 => {
+                    _ = fs::File::options()
+                        .append(true)
+                        .open(file)
+                        .map(|mut it| it.write_all(b"+++").unwrap())
+                }
+                17..22 => _ = s.ok(&format!("touch -c mod/{path}")),
+                22..25 => {
+                    _ = fs::set_permissions(
+                        file,
+                        PermissionsExt::from_mode(0o600 | random.u32(..0o100)),
+                    )
+                }
+                _ => _ = fs::remove_file(file),
+            }
+            std::thread::sleep(Duration::from_micros(random.u64(..8000)));
+        }
+    });
+    println!("{} reads, none of which failed; {edits} edits", reads.into_inner());
 }
 
 fn respell(path: &str, random: &mut Rng) -> String {
@@ -81,9 +154,7 @@ fn usage(server: u64) -> String {
 #[test]
 fn no_wrong_byte_no_hang_and_nothing_stale() {
     needs!("fuse");
-    let length = Duration::from_secs(
-        std::env::var("ARCFS_STRESS_SECONDS").map_or(6, |text| text.parse().unwrap()),
-    );
+    let length = length();
     let s = Sandbox::lasting(length + Duration::from_secs(90));
     let paths: Vec<String> = (0..3 * FILES).map(|at| path(at / FILES, at % FILES)).collect();
     s.write("names", paths.join("\n"));
@@ -125,11 +196,10 @@ fn no_wrong_byte_no_hang_and_nothing_stale() {
                     (packed[folder], rebuilds) = (packed[folder] + 1, rebuilds + 1);
                     rebuild(&s, folder, packed[folder], random.bool());
                 }
-                1..8 => s.write(
-                    &file,
-                    content(path, *loose.entry(path).insert_entry(edits | WRITTEN_IN_PLACE).get()),
-                ),
-                8..15 => {
+                1..15 if is_written_in_place(path) => {
+                    s.write(&file, content(path, *loose.entry(path).insert_entry(edits).get()))
+                }
+                1..15 => {
                     s.replace(&file, content(path, *loose.entry(path).insert_entry(edits).get()))
                 }
                 _ => _ = loose.remove(path).map(|_| fs::remove_file(s.at(&file)).unwrap()),

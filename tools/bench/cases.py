@@ -67,12 +67,12 @@ def read_set(bench: Bench, label: str, source: Path, again: bool = False, cold: 
 
 
 def large(bench: Bench) -> None:
-    """By default arcfs does not check files this large, so a second row has it check them."""
+    """By default arcfs checks files this large as they are read. A second row has it check them first."""
     source = bench.data.large()
     read_set(bench, "read L", source)
     checking = {it: replace(it, command=(*it.command, "--verify", "always")) for it in (CECAL, PAK)}
     contenders = [checking.get(it, it) for it in bench.contenders if it in (*checking, SQUASHFUSE)]
-    read_set(replace(bench, contenders=contenders), "read L, checked", source)
+    read_set(replace(bench, contenders=contenders), "read L, checked first", source)
 
 
 def diff(bench: Bench) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
-ARCFS = PROJECT / "target/release/arcfs"
+ARCFS = Path(os.environ.get("ARCFS", PROJECT / "target/release/arcfs"))
 WORKLOAD = PROJECT / "target/release/examples/workload"
 LIMIT = 600
 

@@ -3,14 +3,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::CommandFactory;
-
-use crate::cli::Cli;
 use crate::path;
 
 /// Handles being run as `mount.fuse.arcfs`, and the long options within `-o`.
-pub fn rewrite(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let cli = Cli::command();
+pub fn rewrite(mut arguments: Vec<OsString>, cli: &clap::Command) -> Vec<OsString> {
     let program =
         arguments.first().and_then(|program| Path::new(program).file_name()).unwrap_or_default();
     // With no helper installed, mount.fuse3 runs `arcfs SOURCE MOUNTPOINT -o OPTIONS`.
@@ -103,7 +99,10 @@ fn to_argument(word: &[u8], longs: &[&str]) -> OsString {
 #[cfg(test)]
 mod tests {
     fn rewritten(line: &str) -> String {
-        let arguments = super::rewrite(line.split(' ').map(Into::into).collect());
+        let arguments = super::rewrite(
+            line.split(' ').map(Into::into).collect(),
+            &<crate::cli::Cli as clap::CommandFactory>::command(),
+        );
         arguments.iter().map(|argument| argument.to_str().unwrap()).collect::<Vec<_>>().join(" ")
     }
 

@@ -1,11 +1,14 @@
 use std::path::{Path, PathBuf};
 
+use crate::cli::exit::TROUBLE;
+use crate::cli::logging;
 use crate::cli::sources::{Reading, Stacking};
-use crate::cli::{TROUBLE, logging};
 use crate::disk::real_path;
 use crate::error::{At, Result, ensure};
-use crate::mount::daemon::{self, Caller, Side};
-use crate::mount::{self, Cache, Settings, Verify};
+use crate::mount::MountOptions;
+use crate::mount::server::daemon::{self, Caller, Side};
+use crate::mount::server::serve;
+use crate::vfs::{Cache, Settings, Verify};
 
 /// Show the merged tree as a read-only folder that follows the disk
 ///
@@ -38,8 +41,8 @@ pub struct Mounting {
     #[arg(value_name = "LAYER... MOUNTPOINT", required = true)]
     operands: Vec<PathBuf>,
 
-    /// allow_other, uid=N, gid=N, fmask=OCTAL, dmask=OCTAL, the usual fstab words, and any long
-    /// option without its dashes, separated by commas
+    /// allow_other, allow_root, auto_unmount, fsname=NAME, uid=N, gid=N, fmask=OCTAL, dmask=OCTAL, the
+    /// usual fstab and FUSE words, and any long option without its dashes, separated by commas
     #[arg(short = 'o', long = "options", value_name = "OPTIONS")]
     words: Vec<String>,
 
@@ -66,15 +69,20 @@ pub struct Mounting {
 }
 
 impl Mounting {
-    fn settings(&self) -> Result<Settings> {
-        let mut settings = Settings::default();
-        (settings.verify, settings.cache) = (self.verify, self.cache);
-        (settings.trace, settings.strict) = (self.trace.clone(), self.reading.strict);
-        self.words.iter().try_for_each(|word| settings.set(word))?;
-        Ok(settings)
+    fn options(&self) -> Result<MountOptions> {
+        let mut options = MountOptions::default();
+        let (verify, cache, trace, strict) =
+            (self.verify, self.cache, self.trace.clone(), self.reading.strict);
+        options.tree = Settings { verify, cache, trace, strict, ..Settings::default() };
+        self.words.iter().try_for_each(|word| options.set(word))?;
+        Ok(options)
     }
 
-    /// Is the server, until the mount is gone.
+    pub fn mount_point(&self) -> &Path {
+        self.operands.last().expect("clap requires an operand")
+    }
+
+    /// Acts as the server, until the mount is gone.
     pub fn serve(&self, caller: Option<Caller>) -> Result<u8> {
         let (point, layers) = self.operands.split_last().expect("clap requires an operand");
         ensure!(
@@ -100,7 +108,7 @@ impl Mounting {
         }
         logging::log_panics();
         let on_ready = if caller.is_some() { logging::enter_background } else { || () };
-        mount::serve(options, self.settings()?, point, caller, on_ready).map(|()| 0)
+        serve(options, &self.options()?, point, caller, on_ready).map(|()| 0)
     }
 }
 
@@ -122,7 +130,7 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 impl Args {
     pub fn run(self) -> Result<u8> {
         if self.fake {
-            return self.mounting.settings().map(|_| 0);
+            return self.mounting.options().map(|_| 0);
         }
         if self.foreground {
             return self.mounting.serve(None);

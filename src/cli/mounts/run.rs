@@ -8,9 +8,13 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 
 use super::mount::Mounting;
-use crate::cli::{TROUBLE, logging};
+use crate::cli::exit::TROUBLE;
+use crate::cli::logging;
+use crate::disk::real_path;
 use crate::error::{Error, Result};
-use crate::mount::daemon::{self, Side};
+use crate::mount::server::daemon::{self, Side};
+use crate::mount::server::point;
+use crate::output::MadeFolders;
 
 const PASSED_ON: [Signal; 6] = [
     Signal::SIGHUP,
@@ -40,6 +44,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
+        let real = real_path(self.mounting.mount_point())?;
+        let missing = MadeFolders::count_missing(&real);
         let mut server = match daemon::split(true)? {
             Side::Server(caller) => return self.mounting.serve(Some(caller)),
             Side::Caller(server) => server,
@@ -47,8 +53,13 @@ impl Args {
         if !server.wait_until_ready()? {
             return Ok(TROUBLE);
         }
+        let mounted = crate::mount::linux::mounts::at(&real)?;
         let status = self.supervise();
         server.stop();
+        if let Some(cleared) = mounted.as_ref().map(point::clear_if_dead).transpose()?.flatten() {
+            log::warn!("the server died while the command ran; its mount is now cleared");
+            drop(MadeFolders::found_at(&cleared, missing));
+        }
         Ok(status?)
     }
 

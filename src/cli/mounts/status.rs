@@ -5,10 +5,12 @@ use serde::Serialize;
 
 use crate::cli::print::{Style, count, name};
 use crate::error::{At, Error, Result};
-use crate::mount::point::{self, Server};
-use crate::mount::status::{self, Report};
-use crate::mount::table::{self, Mounted};
+use crate::mount::linux::mounts::{self, Mounted};
+use crate::mount::server::point;
+use crate::mount::server::probe::{Server, probe};
+use crate::mount::status;
 use crate::path;
+use crate::vfs::report::Report;
 
 /// Show live mounts: their layers, reloads and damaged entries
 #[derive(clap::Args)]
@@ -35,7 +37,7 @@ struct Mount {
 
 /// `None` if the mount is another user's.
 fn examine(mounted: &Mounted) -> Result<Option<Mount>> {
-    let (state, report) = match point::probe(mounted) {
+    let (state, report) = match probe(mounted) {
         Server::Private => return Ok(None),
         Server::Dead => ("dead", None),
         Server::Silent => ("not answering", None),
@@ -54,7 +56,7 @@ impl Args {
             }
             // A mount may go while it is being asked.
             None => (
-                table::arcfs_mounts()?.iter().filter_map(|it| examine(it).ok()?).collect(),
+                mounts::arcfs_mounts()?.iter().filter_map(|it| examine(it).ok()?).collect(),
                 Vec::new(),
             ),
         };
@@ -72,7 +74,7 @@ impl Args {
         self.style.report(&Mounts { mounts }, |out, it| {
             it.mounts.iter().try_for_each(|mount| write(out, mount))
         })?;
-        Ok(crate::cli::conclude(&errors, true))
+        Ok(crate::cli::exit::conclude(&errors, true))
     }
 }
 

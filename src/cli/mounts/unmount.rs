@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use crate::error::Result;
-use crate::mount::point;
+use crate::mount::server::point;
 
 /// Take a mount away, and wait until its server has cleaned up
 #[derive(clap::Args)]
@@ -12,10 +12,17 @@ pub struct Args {
     /// Detach it even if it is in use; the server stays until its last user is done
     #[arg(short, long)]
     lazy: bool,
+
+    /// Leave it unless its server has died, for `-o auto_unmount`
+    #[arg(long, hide = true)]
+    if_dead: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
+        if self.if_dead {
+            return point::clear_if_dead(&point::find(&self.mountpoint)?).map(|_| 0);
+        }
         point::unmount(&self.mountpoint, self.lazy).map(|()| 0)
     }
 }

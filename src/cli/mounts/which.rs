@@ -77,6 +77,6 @@ impl Args {
             }
             Ok(())
         })?;
-        Ok(crate::cli::conclude(&errors, has_all))
+        Ok(crate::cli::exit::conclude(&errors, has_all))
     }
 }

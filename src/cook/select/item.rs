@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::format::Payload;
 use crate::layer::{File, LooseFile};
 use crate::pak::{Pepper, container};
-use crate::source::Stamp;
+use crate::stamp::Stamp;
 use crate::volume::artifact::Span;
 use crate::volume::{NameHash, hashed};
 

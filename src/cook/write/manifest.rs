@@ -15,7 +15,7 @@ use crate::disk::{self, Disk};
 use crate::error::{At, Result};
 use crate::layer::{File, read_text};
 use crate::path;
-use crate::source::Stamp;
+use crate::stamp::Stamp;
 
 const VERSION: u32 = 1;
 

@@ -12,7 +12,7 @@ use crate::cook::stage::{self, Sink, Stage};
 use crate::error::{Error, Result};
 use crate::layer::{File, Warning};
 use crate::limits::total;
-use crate::source::Stamp;
+use crate::stamp::Stamp;
 use crate::{archive, pak};
 
 pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<Done> {

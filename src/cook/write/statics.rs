@@ -29,7 +29,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let plans = items.par_iter().map(plan).collect::<Result<Vec<_>>>()?;
     let work: Vec<_> =
         items.iter().zip(plans).filter_map(|(item, plan)| Some((item, plan?))).collect();
-    spare_the_sources(job, &items, work.iter().map(|(item, _)| *item))?;
+    refuse_to_overwrite_sources(job, &items, work.iter().map(|(item, _)| *item))?;
     if work.is_empty() {
         return Ok(Done { up_to_date: true, size, ..Done::default() });
     }
@@ -64,7 +64,7 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
 }
 
 /// An output above its source can have one file's target where another's source is.
-fn spare_the_sources<'a>(
+fn refuse_to_overwrite_sources<'a>(
     job: &Job,
     items: &[Item],
     written: impl Iterator<Item = &'a Item>,

@@ -17,7 +17,7 @@ use std::arch::x86_64::{__m256i as Vector, _mm256_and_si256 as and, _mm256_xor_s
 
 use zerocopy::{FromZeros, transmute};
 
-use super::PRIME;
+use super::serial::PRIME;
 
 type Slice = [Vector; 8];
 /// Bit `i` of byte `j` of plane `k` is bit `k` of byte `j` of row `i`.
@@ -221,7 +221,7 @@ fn weigh(lowest: Slice, input: &Slice) -> u32 {
 
 #[cfg(test)]
 mod tests {
-    use super::super::update_serially;
+    use super::super::serial::update as update_serially;
     use super::*;
 
     #[test]

@@ -2,9 +2,9 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod serial;
 
 pub const BASIS: u32 = 0x811C_9DC5;
-const PRIME: u32 = 0x0100_0193;
 
 pub fn hash(bytes: &[u8]) -> u32 {
     update(BASIS, bytes)
@@ -13,12 +13,7 @@ pub fn hash(bytes: &[u8]) -> u32 {
 pub fn update(state: u32, bytes: &[u8]) -> u32 {
     #[cfg(target_arch = "x86_64")]
     let (state, bytes) = avx2::update(state, bytes);
-    update_serially(state, bytes)
-}
-
-/// The definition. Each byte waits four cycles for the one before.
-fn update_serially(state: u32, bytes: &[u8]) -> u32 {
-    bytes.iter().fold(state, |state, &byte| (state ^ u32::from(byte)).wrapping_mul(PRIME))
+    serial::update(state, bytes)
 }
 
 #[cfg(test)]

@@ -1,0 +1,126 @@
+//! A folder of loose files, as an immutable snapshot.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::File;
+use crate::chunked::ChunkedVec;
+use crate::disk::VisitedPaths;
+use crate::path;
+
+/// One folder on disk with all below it, as a scan saw it. It never changes. The next scan shares
+/// every folder and file that is still the same, so a reader can compare pointers.
+pub struct LooseFolder {
+    pub real: PathBuf,
+    pub modified: SystemTime,
+    pub mode: u16,
+    /// In bytewise order.
+    pub entries: ChunkedVec<Entry>,
+    /// Equal in two snapshots if their entries differ only in the versions of files and folders.
+    pub listing_id: u64,
+    /// At any depth. What a link leads to can change with no event in this folder.
+    pub(super) has_links: bool,
+}
+
+/// One name in a loose folder.
+#[derive(Clone)]
+pub struct Entry {
+    pub name: Arc<[u8]>,
+    pub item: Item,
+    /// Only a link has these.
+    pub(super) visited: Option<Arc<VisitedPaths>>,
+}
+
+/// What a name in a loose folder leads to.
+#[derive(Clone)]
+pub enum Item {
+    File(File),
+    Folder(Arc<LooseFolder>),
+    Skipped(Arc<Skipped>),
+}
+
+/// Something in a loose folder that the tree leaves out, with a warning.
+pub struct Skipped {
+    pub path: PathBuf,
+    pub cause: String,
+    /// It may hold files, which could not be read.
+    pub is_unread: bool,
+    pub was_reported: AtomicBool,
+}
+
+pub(super) fn name_folders_above(visited: &VisitedPaths, name: &mut dyn FnMut(&Path)) {
+    visited.iter().flat_map(|real| real.ancestors().skip(1)).for_each(name);
+}
+
+impl LooseFolder {
+    pub(super) fn empty() -> Self {
+        Self {
+            real: PathBuf::new(),
+            modified: UNIX_EPOCH,
+            mode: 0o755,
+            entries: Vec::new().into(),
+            listing_id: super::ids::reserve_serials(1),
+            has_links: false,
+        }
+    }
+
+    pub(super) fn position(&self, name: &[u8]) -> Option<usize> {
+        let at = self.entries.partition_point(|entry| *entry.name < *name);
+        (at < self.entries.len() && *self.entries[at].name == *name).then_some(at)
+    }
+
+    pub fn find(&self, name: &[u8]) -> Option<&Entry> {
+        self.position(name).map(|at| &self.entries[at])
+    }
+
+    /// Every file at any depth, with its path below `prefix`.
+    pub fn visit(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8], &File)) {
+        for entry in self.entries.iter() {
+            match &entry.item {
+                Item::File(file) => visitor(&path::join(prefix, &entry.name), file),
+                Item::Folder(folder) => folder.visit(&path::join(prefix, &entry.name), visitor),
+                Item::Skipped(_) => {}
+            }
+        }
+    }
+
+    pub(super) fn folders(&self, name: &mut dyn FnMut(&Path)) {
+        name(&self.real);
+        for entry in self.entries.iter() {
+            entry.visited.iter().for_each(|visited| name_folders_above(visited, name));
+            if let Item::Folder(folder) = &entry.item {
+                folder.folders(name);
+            }
+        }
+    }
+}
+
+impl Entry {
+    pub fn is_same(&self, other: &Self) -> bool {
+        let same_item = match (&self.item, &other.item) {
+            (Item::File(a), Item::File(b)) => a.serial() == b.serial(),
+            (Item::Folder(a), Item::Folder(b)) => Arc::ptr_eq(a, b),
+            (Item::Skipped(a), Item::Skipped(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        };
+        same_item && self.name == other.name && self.visited == other.visited
+    }
+
+    /// Whether this has the same part in any merge as `old`, which has the same name.
+    pub(super) fn is_a_version_of(&self, old: &Self) -> bool {
+        let is_alike = match (&self.item, &old.item) {
+            // Whether such a file is a whiteout depends on its size.
+            (Item::File(_), _) if self.name.starts_with(path::WHITEOUT) => self.is_same(old),
+            (Item::File(File::Loose(a)), Item::File(File::Loose(b))) => a.real == b.real,
+            (Item::Folder(a), Item::Folder(b)) => a.real == b.real,
+            _ => self.is_same(old),
+        };
+        is_alike && self.name == old.name
+    }
+
+    pub(super) fn has_links(&self) -> bool {
+        self.visited.is_some() || matches!(&self.item, Item::Folder(folder) if folder.has_links)
+    }
+}

@@ -1,0 +1,108 @@
+//! The kernel's caches, as the live tree's client.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fuser::{INodeNo, Notifier};
+use parking_lot::{Mutex, RwLock};
+
+use super::workers::WorkerPool;
+use crate::mount::linux::affinity::CpuAffinity;
+use crate::path;
+use crate::vfs::{Client, Ino};
+
+/// The notification, since Linux 6.18, that drops unused inodes. fuser does not know it.
+const FUSE_NOTIFY_PRUNE: u32 = 9;
+
+type Task = Box<dyn FnOnce() + Send>;
+
+/// The way to the kernel for all that is not a reply.
+pub struct Kernel {
+    notifier: Notifier,
+    device: File,
+    workers: Arc<WorkerPool>,
+    affinity: Mutex<CpuAffinity>,
+    /// Held for reading during each notification.
+    gate: RwLock<()>,
+    before_first: Mutex<Option<Task>>,
+}
+
+impl Kernel {
+    pub(super) fn new(notifier: Notifier, device: File, workers: Arc<WorkerPool>) -> Self {
+        let (affinity, (gate, before_first)) = (Mutex::new(CpuAffinity::new()), Default::default());
+        Self { notifier, device, workers, affinity, gate, before_first }
+    }
+
+    pub fn before_first_notification(&self, task: impl FnOnce() + Send + 'static) {
+        *self.before_first.lock() = Some(Box::new(task));
+    }
+
+    /// Waits for the notifications under way, and blocks all later ones. A process that exits in
+    /// the middle of one can stay stuck, waiting for a request that it will never answer.
+    pub fn close(&self) {
+        std::mem::forget(self.gate.try_write_for(Duration::from_secs(5)));
+    }
+
+    /// Whether some mount of this connection still exists.
+    pub fn is_connected(&self) -> bool {
+        use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+        let mut device = [PollFd::new(std::os::fd::AsFd::as_fd(&self.device), PollFlags::empty())];
+        poll(&mut device, PollTimeout::ZERO) != Ok(1)
+    }
+
+    /// Returns whether the kernel took it.
+    fn send(&self, notify: impl FnOnce(&Notifier) -> io::Result<()>) -> bool {
+        let mut first = self.before_first.lock();
+        first.take().into_iter().for_each(|task| task());
+        drop(first);
+        let _open = self.gate.read();
+        notify(&self.notifier)
+            .inspect_err(|error| log::trace!("the kernel refused a notification: {error}"))
+            .is_ok()
+    }
+}
+
+impl Client for Kernel {
+    fn drop_name(&self, folder: Ino, name: &[u8]) {
+        self.send(|kernel| kernel.inval_entry(INodeNo(folder.into()), &path::to_os(name)));
+    }
+
+    /// Before Linux 6.2 a name can only be dropped.
+    fn expire_name(&self, folder: Ino, name: &[u8]) {
+        let (folder, name) = (INodeNo(folder.into()), path::to_os(name));
+        self.send(|kernel| match kernel.expire_entry(folder, &name) {
+            Err(error) if error.raw_os_error() == Some(nix::libc::ENOTSUP) => {
+                kernel.inval_entry(folder, &name)
+            }
+            outcome => outcome,
+        });
+    }
+
+    fn refresh(&self, ino: Ino) {
+        self.send(|kernel| kernel.inval_inode(INodeNo(ino.into()), 0, 0));
+    }
+
+    fn forget_unused(&self, files: &[Ino]) -> bool {
+        let prune = |files: &[Ino]| {
+            // The header has the length, the code and a zero. The count and its padding follow.
+            let fields =
+                [32 + 8 * files.len() as u32, FUSE_NOTIFY_PRUNE, 0, 0, files.len() as u32, 0, 0, 0];
+            let numbers = files.iter().flat_map(|&ino| u64::from(ino).to_ne_bytes());
+            let message: Vec<u8> =
+                fields.into_iter().flat_map(u32::to_ne_bytes).chain(numbers).collect();
+            self.send(|_| (&self.device).write_all(&message))
+        };
+        !crate::mount::options::is_without("prune") && files.chunks(1024).all(prune)
+    }
+
+    fn store(&self, ino: Ino, content: &[u8]) {
+        self.send(|kernel| kernel.store(INodeNo(ino.into()), 0, content));
+    }
+
+    fn work_ahead_of(&self, reader: u32, is_storing: bool, work: &mut dyn FnMut()) {
+        let worker = self.workers.lone_worker().filter(|_| is_storing);
+        self.affinity.lock().arrange(reader, worker, work);
+    }
+}

@@ -1,0 +1,9 @@
+//! The FUSE protocol: requests in, answers and notifications out.
+
+mod adapter;
+mod kernel;
+mod session;
+mod workers;
+
+pub use kernel::Kernel;
+pub use session::mount;

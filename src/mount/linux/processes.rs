@@ -1,0 +1,82 @@
+//! What `/proc` says of processes. None of it touches a mount, so none of it can hang.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
+
+use super::mounts;
+use crate::path;
+
+/// How a process is doing.
+pub enum State {
+    Running,
+    Stopped,
+    /// Its first thread has ended, and another has not. That one keeps its descriptors open.
+    Dying,
+    Ended,
+}
+
+fn stat(pid: u32) -> Option<Stat> {
+    Stat::from_file(format!("/proc/{pid}/task/{pid}/stat")).ok()
+}
+
+pub fn state(pid: u32) -> State {
+    match stat(pid).map(|stat| (stat.state, stat.num_threads)) {
+        None | Some(('Z' | 'X', ..=1)) => State::Ended,
+        Some(('Z' | 'X', _)) => State::Dying,
+        Some(('T', _)) => State::Stopped,
+        Some(_) => State::Running,
+    }
+}
+
+/// The core on which a thread last ran.
+pub fn core_of(thread: u32) -> Option<usize> {
+    stat(thread)?.processor?.try_into().ok()
+}
+
+/// Whether this process was started with the signal ignored, as `nohup` does.
+pub fn ignores(signal: nix::sys::signal::Signal) -> bool {
+    stat(std::process::id()).is_some_and(|stat| stat.sigignore >> (signal as u32 - 1) & 1 != 0)
+}
+
+fn all() -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+fn describe(pid: u32) -> String {
+    format!("{} (pid {pid})", stat(pid).map(|stat| stat.comm).unwrap_or_default())
+}
+
+/// The processes that have something open at or below `point`, each as its name and number.
+pub fn holders(point: &Path, server: Option<u32>) -> Vec<String> {
+    let holds = |&pid: &u32| {
+        let folder = PathBuf::from(format!("/proc/{pid}"));
+        let open = fs::read_dir(folder.join("fd"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let mut links =
+            ["cwd", "root", "exe"].map(|name| folder.join(name)).into_iter().chain(open);
+        let inside = [b" ", path::bytes(point), b"/"].concat();
+        let maps = || fs::read(folder.join("maps")).unwrap_or_default();
+        links.any(|link| fs::read_link(link).is_ok_and(|target| target.starts_with(point)))
+            || memchr::memmem::find(&maps(), &inside).is_some()
+    };
+    // The server holds only what lies beneath its mount.
+    all().filter(|&pid| Some(pid) != server).filter(holds).map(describe).collect()
+}
+
+/// A process that still sees a mount of this device, in whatever namespace.
+pub fn who_still_mounts(device: &str) -> Option<String> {
+    let mut seen = HashSet::default();
+    let is_new_namespace =
+        |pid: &u32| fs::read_link(format!("/proc/{pid}/ns/mnt")).map_or(true, |it| seen.insert(it));
+    let has_it =
+        |&pid: &u32| mounts::of_process(pid).iter().any(|it| it.is_arcfs() && it.device == device);
+    all().filter(is_new_namespace).find(has_it).map(describe)
+}

@@ -1,0 +1,92 @@
+//! The words of `-o`.
+
+use fuser::MountOption;
+
+use crate::error::{Error, Result};
+
+use crate::vfs::{Cache, Settings};
+
+pub const NO_HELPER: &str =
+    "an ordinary user needs fusermount3 to mount and unmount; install the fuse3 package";
+
+/// Words that mean something to mount(8) or fstab, or that state what is so anyway.
+const FSTAB_WORDS: &str = "defaults ro rw auto noauto user users nouser owner group nofail _netdev \
+    async sync dirsync atime relatime norelatime strictatime nodiratime lazytime dev suid nodev \
+    nosuid comment default_permissions";
+/// Options of other FUSE programs that ask for what arcfs does anyway, or that tune a cache which
+/// it keeps right by itself.
+const FUSE_WORDS: &str = "nonempty kernel_cache auto_cache noauto_cache use_ino readdir_ino \
+    hard_remove big_writes large_read async_read sync_read intr max_read max_write max_readahead \
+    max_background congestion_threshold max_threads max_idle_threads clone_fd entry_timeout \
+    negative_timeout attr_timeout ac_attr_timeout noforget remember splice_read splice_write \
+    splice_move no_splice_read no_splice_write no_splice_move subtype";
+
+fn is_ignored(key: &str) -> bool {
+    let mut known = FSTAB_WORDS.split(' ').chain(FUSE_WORDS.split(' '));
+    key.is_empty() || key.to_ascii_lowercase().starts_with("x-") || known.any(|word| word == key)
+}
+
+/// What the user chose for a mount.
+#[derive(Clone, Default)]
+pub struct MountOptions {
+    pub tree: Settings,
+    pub allow_other: bool,
+    pub allow_root: bool,
+    /// The mount goes even if its server is killed.
+    pub auto_unmount: bool,
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+    /// What the mount table shows as mounted.
+    fsname: Option<String>,
+    noexec: bool,
+    noatime: bool,
+}
+
+impl MountOptions {
+    /// Takes one word of `-o`.
+    pub fn set(&mut self, word: &str) -> Result<()> {
+        let refuse = |cause: &str| Error::refused(format!("-o {word}: {cause}"));
+        let id = |text: &str| text.parse().map(Some).map_err(|_| refuse("not a number"));
+        let mask = |text| match u16::from_str_radix(text, 8) {
+            Ok(mask @ ..=0o777) => Ok(Some(mask)),
+            _ => Err(refuse("not an octal mask")),
+        };
+        match word.split_once('=').unwrap_or((word, "")) {
+            ("allow_other", "") => self.allow_other = true,
+            ("allow_root", "") => self.allow_root = true,
+            ("auto_unmount", "") => self.auto_unmount = true,
+            ("fsname", name) if !name.is_empty() => self.fsname = Some(name.into()),
+            ("direct_io", "") => self.tree.cache = Cache::Strict,
+            ("uid", value) => self.uid = id(value)?,
+            ("gid", value) => self.gid = id(value)?,
+            ("fmask", value) => self.tree.fmask = mask(value)?,
+            ("dmask", value) => self.tree.dmask = mask(value)?,
+            ("umask", value) => (self.tree.fmask, self.tree.dmask) = (mask(value)?, mask(value)?),
+            ("exec" | "noexec", "") => self.noexec = word == "noexec",
+            ("noatime", "") => self.noatime = true,
+            (key, _) if is_ignored(key) => {}
+            _ => return Err(refuse("unknown mount option; see `arcfs mount --help`")),
+        }
+        Ok(())
+    }
+
+    pub(super) fn for_kernel(&self, source: String) -> Vec<MountOption> {
+        let mut options = vec![
+            MountOption::RO,
+            MountOption::NoDev,
+            MountOption::NoSuid,
+            MountOption::DefaultPermissions,
+            MountOption::FSName(self.fsname.clone().unwrap_or(source)),
+            // `Subtype` reaches only fusermount3, and root mounts without it.
+            MountOption::CUSTOM("subtype=arcfs".into()),
+        ];
+        options.extend(self.noexec.then_some(MountOption::NoExec));
+        options.extend(self.noatime.then_some(MountOption::NoAtime));
+        options
+    }
+}
+
+/// Whether `ARCFS_WITHOUT` lists a feature, so that the mount does as on a kernel that lacks it.
+pub fn is_without(feature: &str) -> bool {
+    std::env::var("ARCFS_WITHOUT").is_ok_and(|list| list.split(',').any(|word| word == feature))
+}

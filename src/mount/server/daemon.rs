@@ -1,0 +1,91 @@
+//! Puts the server in a process of its own.
+
+use std::fs::{self, File};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::RawFd;
+
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{self, ForkResult, Pid};
+
+use crate::error::{At, Error, Result};
+
+/// Which of the two processes this is, with its view of the other.
+pub enum Side {
+    Caller(Server),
+    Server(Caller),
+}
+
+/// The server, as its caller sees it.
+pub struct Server {
+    pid: Pid,
+    ready: PipeReader,
+    parent_pipe: PipeWriter,
+}
+
+/// The caller, as the server sees it.
+pub struct Caller {
+    ready: PipeWriter,
+    /// Reaches its end when the caller is gone, if the mount is to go with it.
+    pub(super) parent_pipe: Option<PipeReader>,
+    /// What the caller had open besides the standard streams.
+    inherited: Vec<RawFd>,
+}
+
+/// Must be called before any thread is started, and before any file is opened.
+pub fn split(mount_dies_with_caller: bool) -> Result<Side> {
+    let open = fs::read_dir("/proc/self/fd").at("/proc/self/fd".as_ref())?.flatten();
+    let mut inherited: Vec<RawFd> =
+        open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    // That listing's own descriptor is closed by now.
+    inherited.retain(|fd| *fd > 2 && fs::read_link(format!("/proc/self/fd/{fd}")).is_ok());
+
+    let (ready, parent_pipe) = (io::pipe()?, io::pipe()?);
+    // SAFETY: the process has one thread, so the child inherits no lock that is held.
+    Ok(match unsafe { unistd::fork() }.map_err(io::Error::from)? {
+        ForkResult::Parent { child } => {
+            Side::Caller(Server { pid: child, ready: ready.0, parent_pipe: parent_pipe.1 })
+        }
+        ForkResult::Child => {
+            let parent_pipe = mount_dies_with_caller.then_some(parent_pipe.0);
+            Side::Server(Caller { ready: ready.1, parent_pipe, inherited })
+        }
+    })
+}
+
+impl Server {
+    /// Waits until the tree can be read. `false` means that the server failed, and has said why.
+    pub fn wait_until_ready(&mut self) -> Result<bool> {
+        if self.ready.read_exact(&mut [0]).is_ok() {
+            return Ok(true);
+        }
+        match waitpid(self.pid, None) {
+            Ok(WaitStatus::Signaled(_, signal, _)) => {
+                Err(Error::refused(format!("the server died of {signal}")))
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Has the server unmount, and waits for it to end.
+    pub fn stop(self) {
+        drop(self.parent_pipe);
+        // A paused server would never end.
+        _ = nix::sys::signal::kill(self.pid, nix::sys::signal::Signal::SIGCONT);
+        // It fails only if the server has been waited for already.
+        _ = waitpid(self.pid, None);
+    }
+}
+
+impl Caller {
+    /// Lets go of the caller's terminal, streams and folder, and tells it that the mount is there.
+    pub(super) fn release(mut self) -> io::Result<()> {
+        unistd::setsid()?;
+        unistd::chdir("/")?;
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        unistd::dup2_stdin(&null)?;
+        unistd::dup2_stdout(&null)?;
+        unistd::dup2_stderr(&null)?;
+        self.inherited.into_iter().for_each(|fd| _ = unistd::close(fd));
+        self.ready.write_all(&[0])
+    }
+}

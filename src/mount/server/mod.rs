@@ -1,0 +1,9 @@
+//! The server's life: starting it, mounting, finding it again, and cleaning up however it ends.
+
+pub mod daemon;
+mod guard;
+pub mod point;
+pub mod probe;
+mod serve;
+
+pub use serve::serve;

@@ -1,0 +1,179 @@
+//! The mount point: making it, and clearing it.
+
+use std::io::{self, Write};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::mount::{MntFlags, umount2};
+
+use super::guard;
+use super::probe::{Server, probe};
+use crate::disk::real_path;
+use crate::error::{At, Error, Result};
+use crate::mount::linux::mounts::{self, Mounted};
+use crate::mount::linux::processes::{self, State};
+use crate::mount::options::NO_HELPER;
+use crate::output::MadeFolders;
+use crate::path;
+
+/// The arcfs mount at a path that the user gave.
+pub fn find(given: &Path) -> Result<Mounted> {
+    mounts::at(&real_path(given)?)?
+        .ok_or_else(|| Error::refused("no arcfs mount is here").at(given))
+}
+
+/// A folder that is ready to be mounted on. If it had to be made, it goes when this is dropped.
+pub struct MountPoint {
+    pub real: PathBuf,
+    pub made: MadeFolders,
+}
+
+/// Keeps other arcfs processes from mounting at one place until it is dropped.
+pub struct MountLock(#[expect(dead_code, reason = "held, not used")] Option<UnixDatagram>);
+
+impl MountPoint {
+    pub fn prepare(given: &Path) -> Result<(Self, MountLock)> {
+        let real = real_path(given)?;
+        let turn = lock_mount_point(&real);
+        while let Some(mounted) = mounts::at(&real)? {
+            if !matches!(probe(&mounted), Server::Dead) {
+                return Err(Error::refused("already mounted; `arcfs unmount` it first").at(given));
+            }
+            log::info!("{}: clearing a dead mount", path::escaped(given));
+            clear(&mounted).at(given)?;
+        }
+        if real.exists() && !real.is_dir() {
+            return Err(Error::refused("the mount point is not a folder").at(given));
+        }
+        Ok((Self { made: MadeFolders::make(&real).at(given)?, real }, turn))
+    }
+}
+
+/// An abstract socket is a lock that leaves no file and dies with its holder.
+fn lock_mount_point(real: &Path) -> MountLock {
+    let name = format!("arcfs-mounting-{:x}", xxhash_rust::xxh3::xxh3_64(path::bytes(real)));
+    let bind = || UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?);
+    let mut socket = None;
+    wait_until(Duration::from_secs(30), || match bind() {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => false,
+        bound => {
+            socket = bound.ok();
+            true
+        }
+    });
+    MountLock(socket)
+}
+
+fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !is_done() && started.elapsed() < limit {
+        thread::sleep(
+            (started.elapsed() / 4).clamp(Duration::from_micros(200), Duration::from_millis(50)),
+        );
+    }
+}
+
+/// Unmounts directly as root, and else through the helper.
+pub(super) fn detach(point: &Path, flags: MntFlags) -> Result<()> {
+    match umount2(point, flags | MntFlags::UMOUNT_NOFOLLOW) {
+        Err(Errno::EPERM) => {}
+        done => return done.at(point),
+    }
+    let how = if flags.contains(MntFlags::MNT_DETACH) { "-uz" } else { "-u" };
+    let output =
+        Command::new("fusermount3").args([how, "--"]).arg(point).env("LC_ALL", "C").output();
+    let output = output.map_err(|error| Error::from(error).hint(NO_HELPER).at(point))?;
+    match path::text(output.stderr.trim_ascii()) {
+        _ if output.status.success() => Ok(()),
+        complaint if complaint.contains("busy") => Err(Errno::EBUSY).at(point),
+        complaint => Err(Error::refused(complaint).at(point)),
+    }
+}
+
+/// Frees a dead mount, and all that is stuck on it.
+fn clear(mounted: &Mounted) -> Result<()> {
+    // Forcing is for root. An ordinary user can end the connection here instead.
+    _ = guard::abort_switch(mounted).and_then(|mut switch| switch.write_all(b"1"));
+    detach(&mounted.point, MntFlags::MNT_FORCE | MntFlags::MNT_DETACH)
+}
+
+/// Frees the mount if its server has died. Returns where it was.
+pub fn clear_if_dead(mounted: &Mounted) -> Result<Option<PathBuf>> {
+    let Some(now) = mounted.find_again()?.filter(|now| matches!(probe(now), Server::Dead)) else {
+        return Ok(None);
+    };
+    clear(&now).map(|()| Some(now.point))
+}
+
+/// Returns once the server has cleaned up. If `lazy`, a busy mount goes from sight at once, and its
+/// server stays for those who still use it.
+pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
+    let mounted = find(given)?;
+    let server = match probe(&mounted) {
+        Server::Dead => return clear(&mounted),
+        Server::Live(pid) => Some(pid),
+        Server::Private => None,
+        // Whoever has touched the mount is stuck in it, and cannot let go.
+        Server::Silent => {
+            detach(&mounted.point, MntFlags::MNT_DETACH)?;
+            log::info!(
+                "{}: its server is not answering, and will end when it goes on",
+                path::escaped(given)
+            );
+            return Ok(());
+        }
+    };
+    let is_busy = |done: &Result<()>| {
+        done.as_ref().is_err_and(|e| e.io_kind() == Some(io::ErrorKind::ResourceBusy))
+    };
+    let (mut done, mut holders) = (Ok(()), Vec::new());
+    // The kernel itself holds a mount for a moment after a file is closed.
+    wait_until(Duration::from_millis(500), || {
+        done = detach(&mounted.point, MntFlags::empty());
+        if is_busy(&done) {
+            holders = processes::holders(&mounted.point, server);
+        }
+        !is_busy(&done) || !holders.is_empty()
+    });
+    if is_busy(&done) {
+        if lazy {
+            return detach(&mounted.point, MntFlags::MNT_DETACH);
+        }
+        let who =
+            if holders.is_empty() { "another user or mount".into() } else { holders.join(", ") };
+        return Err(Error::refused(format!(
+            "busy: in use by {who}; close it there, or use --lazy"
+        ))
+        .at(given));
+    }
+    if let (Ok(()), Some(pid)) = (&done, server) {
+        wait_for_server(pid, &mounted, given);
+    }
+    done
+}
+
+fn wait_for_server(pid: u32, mounted: &Mounted, given: &Path) {
+    let has_ended = || matches!(processes::state(pid), State::Ended);
+    wait_until(Duration::from_millis(200), has_ended);
+    if has_ended() {
+        return;
+    }
+    let given = path::escaped(given);
+    if let Some(process) = processes::who_still_mounts(&mounted.device) {
+        let process = path::Escaped(process.as_bytes());
+        return log::info!(
+            "{given}: unmounted; its server stays for a copy of the mount that {process} has"
+        );
+    }
+    wait_until(Duration::from_secs(2), has_ended);
+    if !has_ended() {
+        log::info!(
+            "{given}: unmounted; its server (pid {pid}) stays for a copy of the mount elsewhere"
+        );
+    }
+}

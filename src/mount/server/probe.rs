@@ -1,0 +1,89 @@
+//! Finds out how a mount's server is doing, and never hangs on it.
+//!
+//! A server listens on an abstract socket that is named after its mount's device. Connecting tells
+//! the listener's process number, even while that process is stopped or dying.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
+
+use crate::mount::linux::mounts::{self, Mounted};
+use crate::mount::linux::processes::{self, State};
+use crate::mount::status;
+use crate::vfs::spawn;
+
+/// How a mount's server is doing.
+pub enum Server {
+    Live(u32),
+    Dead,
+    /// It belongs to another user.
+    Private,
+    /// It is stopped, or very busy.
+    Silent,
+}
+
+fn socket_name(mounted: &Mounted) -> String {
+    format!("arcfs-server-{}", mounted.device)
+}
+
+/// Lets others find this process as the server of `mounted`.
+pub fn announce(mounted: &Mounted) -> io::Result<()> {
+    let address = SocketAddr::from_abstract_name(socket_name(mounted))?;
+    let mut listener = UnixListener::bind_addr(&address);
+    spawn("announce", move || {
+        // The last server that had this device may not have ended yet.
+        while listener.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse) {
+            thread::sleep(Duration::from_millis(100));
+            listener = UnixListener::bind_addr(&address);
+        }
+        for connection in listener.iter().flat_map(UnixListener::incoming) {
+            // Lacking a descriptor for it, the caller stays in the queue.
+            connection.map(drop).unwrap_or_else(|_| thread::sleep(Duration::from_secs(1)));
+        }
+    })
+}
+
+/// Anyone can take a name, so the listener counts only if it is the mount's owner's.
+fn server_state(mounted: &Mounted) -> Option<State> {
+    let flags = SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC;
+    let stream = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None).ok()?;
+    let address = UnixAddr::new_abstract(socket_name(mounted).as_bytes()).ok()?;
+    socket::connect(stream.as_raw_fd(), &address).ok()?;
+    let peer = socket::getsockopt(&stream, sockopt::PeerCredentials).ok()?;
+    (Some(peer.uid()) == mounted.owner && peer.pid() != 0)
+        .then(|| processes::state(peer.pid() as u32))
+}
+
+/// See `disk::IS_PAUSED_MOUNT`.
+pub fn is_paused_mount(real: &Path) -> bool {
+    static POINTS: LazyLock<Vec<PathBuf>> =
+        LazyLock::new(|| mounts::arcfs_mounts().into_iter().flatten().map(|it| it.point).collect());
+    POINTS.iter().any(|point| point.as_os_str() == real.as_os_str())
+        && matches!(
+            mounts::at(real).ok().flatten().and_then(|it| server_state(&it)),
+            Some(State::Stopped)
+        )
+}
+
+pub fn probe(mounted: &Mounted) -> Server {
+    if let Some(State::Stopped) = server_state(mounted) {
+        return Server::Silent;
+    }
+    let ((sender, answer), point) = (mpsc::channel(), mounted.point.clone());
+    thread::spawn(move || sender.send(status::ask_pid(&point).map_err(|error| error.kind())));
+    match answer.recv_timeout(Duration::from_secs(2)) {
+        Ok(Ok(pid)) => Server::Live(pid),
+        Ok(Err(ErrorKind::PermissionDenied)) => Server::Private,
+        Ok(Err(ErrorKind::NotConnected | ErrorKind::ConnectionAborted)) => Server::Dead,
+        // It was killed, but a thread that is stuck in a notification keeps the connection open.
+        Err(_) if matches!(server_state(mounted), Some(State::Dying)) => Server::Dead,
+        _ => Server::Silent,
+    }
+}

@@ -1,0 +1,140 @@
+//! Opens the layers, mounts, serves, and cleans up.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::mount::MntFlags;
+use nix::sys::signal::{SigSet, Signal};
+use parking_lot::Mutex;
+
+use super::daemon::Caller;
+use super::point::{self, MountPoint};
+use super::{guard, probe};
+use crate::disk::CoveredFolder;
+use crate::error::{At, Error, Result};
+use crate::layer::descriptors;
+use crate::mount::fuse::{self, Kernel};
+use crate::mount::linux::inotify::InotifyWatcher;
+use crate::mount::linux::mounts::{self, Mounted};
+use crate::mount::linux::processes;
+use crate::mount::options::{MountOptions, is_without};
+use crate::output::MadeFolders;
+use crate::tree::Options;
+use crate::vfs::{Settings, Vfs, spawn};
+
+/// What must be undone when the server ends, however that comes about. Its mutex makes a signal
+/// wait until a mount that is being made is on record.
+#[derive(Default)]
+struct Cleanup {
+    point: Option<MountPoint>,
+    mount: Option<(Mounted, Arc<Kernel>)>,
+}
+
+impl Cleanup {
+    fn run(&mut self) {
+        if let Some((mounted, kernel)) = self.mount.take() {
+            kernel.close();
+            if let Err(error) = self.unmount(&mounted, &kernel) {
+                log::error!("{error}");
+            }
+        }
+        self.point = None;
+    }
+
+    fn unmount(&mut self, mounted: &Mounted, kernel: &Kernel) -> Result<()> {
+        let Some(now) = mounted.find_again()? else { return Ok(()) };
+        // Once the connection has ended, its numbers may be those of another server's mount.
+        if !kernel.is_connected() {
+            return point::clear_if_dead(&now).map(drop);
+        }
+        if mounts::at(&now.point)?.as_ref() == Some(&now) {
+            point::detach(&now.point, MntFlags::MNT_DETACH)?;
+        }
+        let made = self.point.as_ref().map_or(0, |point| point.made.count());
+        drop(MadeFolders::found_at(&now.point, made.min(1)));
+        Ok(())
+    }
+}
+
+/// Serves until the mount is taken away. On a signal, or when a caller that the mount is tied to
+/// goes, it cleans up and ends the process. `on_ready` is called once the tree can be read.
+pub fn serve(
+    layers: Options,
+    options: &MountOptions,
+    mount_point: &Path,
+    mut caller: Option<Caller>,
+    on_ready: impl FnOnce(),
+) -> Result<()> {
+    reserve_descriptors();
+    let cleanup = Arc::new(Mutex::new(Cleanup::default()));
+    let end_after = |name, wait: Box<dyn FnOnce() + Send>| {
+        let cleanup = cleanup.clone();
+        spawn(name, move || {
+            wait();
+            let mut cleanup = cleanup.lock();
+            cleanup.run();
+            std::process::exit(0)
+        })
+    };
+    let hangup = Some(Signal::SIGHUP).filter(|&signal| !processes::ignores(signal));
+    let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM].into_iter().chain(hangup));
+    signals.thread_block().map_err(io::Error::from)?;
+    end_after("signals", Box::new(move || _ = signals.wait()))?;
+    if let Some(mut parent_pipe) = caller.as_mut().and_then(|caller| caller.parent_pipe.take()) {
+        end_after("parent", Box::new(move || _ = parent_pipe.read_exact(&mut [0])))?;
+    }
+
+    let outcome = start(layers, options, mount_point, &cleanup).and_then(|session| {
+        caller.map(Caller::release).transpose()?;
+        on_ready();
+        session
+            .join()
+            .unwrap_or_else(|_| Err(io::Error::other("the session panicked")))
+            .at(mount_point)
+    });
+    cleanup.lock().run();
+    outcome
+}
+
+/// Grows the table of descriptors while there is one thread. With several, each doubling of it
+/// stalls a request for milliseconds.
+fn reserve_descriptors() {
+    let highest = descriptors::limit().min(16_384) as i32 - 1;
+    _ = fcntl(io::stderr(), FcntlArg::F_DUPFD_CLOEXEC(highest)).map(nix::unistd::close);
+}
+
+/// Returns the thread that runs the session.
+fn start(
+    mut layers: Options,
+    options: &MountOptions,
+    given: &Path,
+    cleanup: &Mutex<Cleanup>,
+) -> Result<JoinHandle<io::Result<()>>> {
+    let (point, _lock) = MountPoint::prepare(given)?;
+    let real = cleanup.lock().point.insert(point).real.clone();
+    let watcher = Arc::new(InotifyWatcher::new(&real, !is_without("inotify"))?);
+    let cover = CoveredFolder { beneath: File::open(&real).at(&real)?, real: real.clone() };
+    layers.confine = options.allow_other;
+    let settings = Settings { without_prefetch: is_without("prefetch"), ..options.tree.clone() };
+    let vfs = Arc::new(Vfs::open(layers, settings, watcher, Some(cover))?);
+
+    let mut cleanup = cleanup.lock();
+    let (session, kernel) = fuse::mount(&vfs, options, &real).at(given)?;
+    let mounted =
+        mounts::at(&real)?.ok_or_else(|| Error::refused("unmounted at once").at(given))?;
+    // The switch is opened now, since after an unmount its number may be another mount's.
+    let (kernel, switch) = (Arc::new(kernel), guard::abort_switch(&mounted));
+    match options.auto_unmount {
+        true => guard::start(switch, Some(&real)),
+        false => kernel.before_first_notification(|| guard::start(switch, None)),
+    }
+    probe::announce(&mounted)?;
+    cleanup.mount = Some((mounted, kernel.clone()));
+    vfs.start(kernel)?;
+    // Its own clean-up, which knows less than ours, finds nothing left to do.
+    Ok(thread::Builder::new().spawn(|| session.run())?)
+}

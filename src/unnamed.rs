@@ -1,0 +1,77 @@
+//! A new file that gets its name only once it is whole.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+/// A file that is being written. Where the disk allows, it has no name at all, so not even a kill
+/// leaves it behind. Elsewhere it has a hidden one, which goes when this is dropped.
+pub struct UnnamedFile {
+    pub file: File,
+    hidden: Option<TempPath>,
+    folder: PathBuf,
+}
+
+pub const HIDDEN_PREFIX: &str = ".arcfs-";
+
+impl UnnamedFile {
+    pub fn create(folder: &Path, _mode: u16) -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
+        {
+            use std::os::unix::fs::OpenOptionsExt;
+            let mut options = File::options();
+            options.read(true).write(true).mode(_mode.into()).custom_flags(nix::libc::O_TMPFILE);
+            if let Some(file) = options.open(folder).ok().filter(|file| proc_path(file).exists()) {
+                return Ok(Self { file, hidden: None, folder: folder.into() });
+            }
+        }
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(_mode.into()));
+        let (file, hidden) = builder.prefix(HIDDEN_PREFIX).tempfile_in(folder)?.into_parts();
+        Ok(Self { file, hidden: Some(hidden), folder: folder.into() })
+    }
+
+    /// Names it `target`, which lies in its folder. A link that is in the way is never followed.
+    pub fn name(self, target: &Path, may_replace: bool) -> io::Result<File> {
+        let hidden = match self.hidden {
+            Some(hidden) => hidden,
+            None => match link(&self.file, target) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists && may_replace => {
+                    let link = |path: &Path| link(&self.file, path);
+                    tempfile::Builder::new()
+                        .prefix(HIDDEN_PREFIX)
+                        .make_in(&self.folder, link)?
+                        .into_temp_path()
+                }
+                linked => return linked.map(|()| self.file),
+            },
+        };
+        if may_replace { hidden.persist(target) } else { hidden.persist_noclobber(target) }?;
+        Ok(self.file)
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub fn proc_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
+}
+
+#[cfg(target_os = "linux")]
+fn link(file: &File, target: &Path) -> io::Result<()> {
+    use nix::fcntl::{AT_FDCWD, AtFlags};
+    Ok(nix::unistd::linkat(
+        AT_FDCWD,
+        &proc_path(file),
+        AT_FDCWD,
+        target,
+        AtFlags::AT_SYMLINK_FOLLOW,
+    )?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn link(_: &File, _: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}

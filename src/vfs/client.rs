@@ -1,0 +1,32 @@
+//! What the live tree needs from whoever caches its answers.
+
+/// The number by which the client knows a file or folder. Always below 2^31, for 32-bit programs.
+pub type Ino = u32;
+
+pub const ROOT: Ino = 1;
+
+/// The cache in front of the live tree, such as the kernel's. Each call may block until a request
+/// has been answered, so none is made while answering one, or with a lock held.
+pub trait Client: Send + Sync {
+    /// The name is stale, and the client should let go of what it led to.
+    fn drop_name(&self, folder: Ino, name: &[u8]);
+
+    /// The name may be stale, and must be looked up before its next use. This is much cheaper
+    /// than dropping it.
+    fn expire_name(&self, folder: Ino, name: &[u8]);
+
+    /// The listing of this folder, or the attributes of this file or folder, are stale.
+    fn refresh(&self, ino: Ino);
+
+    /// Asks the client to forget those of these files that no program is using. Returns whether it
+    /// can do that.
+    fn forget_unused(&self, files: &[Ino]) -> bool;
+
+    /// Offers a file's whole content, before it is asked for.
+    fn store(&self, ino: Ino, content: &[u8]);
+
+    /// Runs work that is done ahead of the thread `reader`, wherever it disturbs that least.
+    fn work_ahead_of(&self, _reader: u32, _is_storing: bool, work: &mut dyn FnMut()) {
+        work();
+    }
+}

@@ -1,0 +1,95 @@
+//! Listing a folder, a part at a time.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use super::offsets::{self, ListingOffsets};
+use super::service::{Opened, Vfs};
+use super::{Attributes, Ino};
+
+const DOTS: [&[u8]; 2] = [b".", b".."];
+
+/// One line of a listing.
+pub struct Listed<'a> {
+    pub name: &'a [u8],
+    pub next_offset: u64,
+    pub attributes: Attributes,
+    /// How long the client may keep the name.
+    pub lifetime: Duration,
+}
+
+impl Vfs {
+    /// Lists from `offset` on, as much as `room` holds if each line takes `cost`. If the client
+    /// `keeps` the inodes, they are counted as looked up.
+    pub fn list(
+        &self,
+        ino: Ino,
+        offset: u64,
+        (room, cost): (usize, impl Fn(&[u8]) -> usize),
+        keeps: bool,
+        mut emit: impl FnMut(Listed),
+    ) -> io::Result<()> {
+        let dots = &DOTS[offset.min(2) as usize..];
+        loop {
+            let folder = self.snapshot(ino)?;
+            let start = match self
+                .live
+                .inodes
+                .lock()
+                .folder(ino)
+                .and_then(|inode| inode.offsets.as_ref())
+            {
+                _ if offset < offsets::FIRST.into() => 0,
+                Some(offsets) => offsets.resume(&folder.names, offset),
+                None => ListingOffsets::new(&folder.names).resume(&folder.names, offset),
+            };
+            let mut room = room.saturating_sub(dots.iter().map(|dot| cost(dot)).sum());
+            let fitting = (start..folder.len()).map_while(|at| {
+                let (name, node) = folder.child(at);
+                room = room.checked_sub(cost(name))?;
+                let file = node.file().filter(|_| keeps);
+                Some(file.and_then(|file| Opened::of(file, false).ok()).unwrap_or_default())
+            });
+            let opened: Vec<Opened> = fitting.collect();
+
+            let mut inodes = self.live.inodes.lock();
+            if !inodes.shows(ino, &folder) {
+                continue;
+            }
+            inodes.note_answer(ino);
+            let inode = inodes.folder(ino).ok_or(ErrorKind::StaleNetworkFileHandle)?;
+            let mut offsets =
+                inode.offsets.take().unwrap_or_else(|| ListingOffsets::new(&folder.names));
+            let own = [ino, inode.parent]
+                .map(|ino| inodes.folder(ino).map_or(ino, |inode| inode.stat_ino));
+            for (at, name) in (offset..).zip(dots) {
+                let attributes = Attributes::of_folder(&self.settings, own[at as usize], &folder);
+                emit(Listed {
+                    name,
+                    next_offset: at + 1,
+                    attributes,
+                    lifetime: attributes.lifetime,
+                });
+            }
+            for (at, opened) in (start..).zip(&opened) {
+                let (name, node) = folder.child(at);
+                let (attributes, lifetime) = self.acquire(&mut inodes, ino, name, node, opened);
+                if !keeps {
+                    inodes.forget(attributes.ino, 1);
+                }
+                emit(Listed {
+                    name,
+                    next_offset: offsets.after(&folder.names, at).into(),
+                    attributes,
+                    lifetime,
+                });
+            }
+            let inode = inodes.folder(ino).ok_or(ErrorKind::StaleNetworkFileHandle)?;
+            inode.offsets = Some(offsets);
+            if keeps && let Some(prefetch) = &self.prefetch {
+                prefetch.note_listing(ino, inode);
+            }
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Reads a file between its lookup and its first read, while the reader is still waking up.
+//!
+//! That is done only if the file looked up before it was read too. So a reader who turns to mere
+//! `stat` calls wastes one small file.
+
+use super::read_ahead::ReadAheadBuffer;
+use crate::layer::File;
+
+/// The file that one worker has read ahead, and whether doing so has been paying.
+#[derive(Default)]
+pub struct LookupReadAhead {
+    /// The serial of the latest file to be looked up, and whether a read of it followed.
+    looked_up: Option<u64>,
+    was_read: bool,
+    ahead: ReadAheadBuffer,
+}
+
+impl LookupReadAhead {
+    pub fn note_lookup(&mut self, file: &File) {
+        self.looked_up = Some(file.serial());
+        self.ahead.clear();
+        if std::mem::take(&mut self.was_read) {
+            self.ahead.fill(file);
+        }
+    }
+
+    /// The answer, if this read was foreseen.
+    pub fn note_read(&mut self, file: &File, offset: u64, length: u32) -> Option<&[u8]> {
+        self.was_read |= self.looked_up == Some(file.serial());
+        self.ahead.take_part(file, offset, length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::disk::Disk;
+    use crate::layer::Spec;
+    use crate::tree::{Options, Stack};
+
+    #[test]
+    fn a_read_is_foreseen_only_after_a_lookup_that_was_read() {
+        let layers = vec![Spec::Source("tests/fixtures/cecal/game.cecal".into())];
+        let stack =
+            Stack::open(&Options { layers, ..Options::default() }, Disk::default()).unwrap();
+        let file = stack.root().get(b"settings.json").unwrap().file().unwrap();
+        let (content, mut ahead) =
+            (file.open().unwrap().read().unwrap(), LookupReadAhead::default());
+
+        ahead.note_lookup(file);
+        assert_eq!(ahead.note_read(file, 0, 4096), None);
+        ahead.note_lookup(file);
+        assert_eq!(ahead.note_read(file, 2, 3), Some(&content[2..5]));
+        assert_eq!(ahead.note_read(file, 5, 4096), Some(&content[5..]));
+        assert_eq!(ahead.note_read(file, 0, 4096), None);
+        ahead.note_lookup(file);
+        assert_eq!(ahead.note_read(file, u64::MAX, 1), Some(&[][..]));
+        ahead.note_lookup(file);
+        ahead.note_lookup(file);
+        assert_eq!(ahead.note_read(file, 0, 4096), None);
+    }
+}

@@ -1,0 +1,42 @@
+//! The live tree: what a front end, such as the FUSE mount, serves. It knows no protocol.
+//!
+//! The client may cache what it is told, and is then told what has gone stale. Three rules keep
+//! that sound:
+//!
+//! - A file's inode names one version of its bytes, so no cached page is ever wrong.
+//! - Every name that the client may have cached is on record, in the spelling that it asked for.
+//! - Only threads that answer no request ever call the [`Client`], and they hold no lock meanwhile.
+//!   Such a call can wait for a request, so anything else would deadlock.
+
+mod attributes;
+mod client;
+mod damage;
+mod inodes;
+mod invalidate;
+mod leases;
+mod listing;
+mod live;
+mod lookup_read_ahead;
+mod offsets;
+mod prefetch;
+mod read_ahead;
+mod reading;
+mod reload;
+pub mod report;
+mod service;
+mod settings;
+mod streaming;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod threads;
+mod watcher;
+
+pub use attributes::{Attributes, FOREVER, Found};
+pub use client::{Client, Ino, ROOT};
+pub use reading::WorkerBuffers;
+pub use service::Vfs;
+pub use settings::{Cache, Settings, Verify};
+pub use threads::{catch_panic, spawn};
+pub use watcher::Watcher;

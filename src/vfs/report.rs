@@ -1,0 +1,100 @@
+//! What a live tree says about itself, for `status` and `which`.
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Ino, Vfs};
+use crate::layer::Layer;
+use crate::path;
+
+const MOST_DAMAGED_LISTED: usize = 1000;
+
+/// The state of one live tree.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub pid: u32,
+    pub case: String,
+    pub cache: String,
+    pub verify: String,
+    pub files: u64,
+    pub reloads: u64,
+    /// From the bottom up.
+    pub layers: Vec<LayerReport>,
+    pub damaged_count: usize,
+    pub damaged: Vec<Damage>,
+}
+
+/// The state of one layer.
+#[derive(Serialize, Deserialize)]
+pub struct LayerReport {
+    pub path: String,
+    pub format: String,
+    pub reloads: u64,
+    /// Why what is on disk is not what is served.
+    pub trouble: Option<String>,
+}
+
+/// An entry that was found damaged.
+#[derive(Serialize, Deserialize)]
+pub struct Damage {
+    pub path: String,
+    pub error: String,
+}
+
+impl Vfs {
+    pub fn status(&self) -> Report {
+        let state = self.live.state();
+        let describe = |layer: &Layer| {
+            let reload = state.reloads.get(&layer.id());
+            let trouble = reload.and_then(|reload| reload.trouble.as_deref());
+            LayerReport {
+                path: path::text(path::bytes(layer.path())),
+                format: layer.kind().into(),
+                reloads: reload.map_or(0, |reload| reload.reloads),
+                trouble: trouble
+                    .or(layer.loose().and_then(|layer| layer.trouble()))
+                    .map(Into::into),
+            }
+        };
+        let layers: Vec<_> = state.stack.layers().iter().map(describe).collect();
+        let damaged = self.damage.current(&state.stack);
+        let word = |choice: &dyn Debug| format!("{choice:?}").to_lowercase();
+        let damage = |(path, error): (Vec<u8>, String)| Damage { path: path::text(&path), error };
+        Report {
+            pid: std::process::id(),
+            case: word(&self.case),
+            cache: word(&self.settings.cache),
+            verify: word(&self.settings.verify),
+            files: state.stack.root().totals.files,
+            reloads: layers.iter().map(|layer| layer.reloads).sum(),
+            layers,
+            damaged_count: damaged.len(),
+            damaged: damaged.into_iter().take(MOST_DAMAGED_LISTED).map(damage).collect(),
+        }
+    }
+
+    /// The layers that have something at the inode's path, with the one that serves it first.
+    pub fn providers(&self, ino: Ino) -> Option<Vec<PathBuf>> {
+        let (path, state) = (self.path(ino)?, self.live.state());
+        let layers =
+            state.stack.providers(&path).into_iter().filter_map(|id| state.stack.layer(id));
+        Some(layers.map(|layer| layer.path().into()).collect())
+    }
+
+    /// The layer that this very version of a file comes from, or the top one that has this folder.
+    pub fn serving_layer(&self, ino: Ino) -> Option<PathBuf> {
+        match self.file(ino) {
+            Some(file) => Some(self.live.state().stack.layer(file.layer())?.path().into()),
+            None => self.providers(ino)?.into_iter().next(),
+        }
+    }
+
+    /// What stands for the whole stack in a list of mounts: its first archive, else its first layer.
+    pub fn main_source(&self) -> PathBuf {
+        let state = self.live.state();
+        let layers = state.stack.layers();
+        layers.iter().find(|layer| layer.archive().is_some()).unwrap_or(&layers[0]).path().into()
+    }
+}
