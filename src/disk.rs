@@ -66,7 +66,7 @@ pub struct CoveredFolder {
 }
 
 /// How sources are reached. Under a mount, that is beneath it, and with each folder watched.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Disk {
     pub cover: Option<Arc<CoveredFolder>>,
     pub observer: Option<Arc<dyn Observer>>,
@@ -84,7 +84,8 @@ impl Disk {
         self.cover.as_ref().is_some_and(|cover| real.as_os_str() == cover.real.as_os_str())
     }
 
-    fn reach<'a>(&self, real: &'a Path) -> Cow<'a, Path> {
+    /// The way to `real` that avoids the mount.
+    pub fn reach<'a>(&self, real: &'a Path) -> Cow<'a, Path> {
         #[cfg(target_os = "linux")]
         if let Some(cover) = &self.cover
             && let Ok(rest) = real.strip_prefix(&cover.real)

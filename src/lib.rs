@@ -41,6 +41,9 @@ mod layer;
 
 mod tree;
 
+#[cfg(feature = "cli")]
+mod derive;
+
 mod assets;
 #[cfg(feature = "cli")]
 mod cook;

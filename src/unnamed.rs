@@ -14,7 +14,8 @@ pub struct UnnamedFile {
     folder: PathBuf,
 }
 
-pub const HIDDEN_PREFIX: &str = ".arcfs-";
+/// No layer shows a file whose name starts with this.
+pub const HIDDEN_PREFIX: &str = ".arcfs-unfinished-";
 
 impl UnnamedFile {
     pub fn create(folder: &Path, _mode: u16) -> io::Result<Self> {

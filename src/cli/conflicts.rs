@@ -27,7 +27,7 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let stack = self.reading.open(self.stacking.layers(&self.layers)?)?;
         let report = conflicts::find(&stack);
-        let base = stack.game().map_or(stack.layers()[0].id(), |game| game.archive);
+        let base = stack.roles().game_archive.unwrap_or(stack.layers()[0].id());
         let is_base = |number: usize| stack.layers()[number].id() == base;
         self.style.report(&report, |out, report| write(out, report, is_base))?;
         Ok(super::exit::conclude(&report.errors, true))

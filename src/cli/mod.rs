@@ -25,7 +25,7 @@ use exit::TROUBLE;
 
 use crate::error::Result;
 
-/// Mounts game asset archives as read-only folders, and writes them
+/// Mounts game asset archives as folders, gets mods into games, and writes archives
 ///
 /// arcfs reads .cecal archives, Polyphase's Content.pak and Static folders, and NWBLot's cooked
 /// volumes. A source is recognised by its content; loose:FOLDER reads any folder as plain files.
@@ -78,9 +78,9 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
     };
     logging::start(cli.verbose, cli.quiet);
     #[cfg(all(feature = "mount", target_os = "linux"))]
-    let ready = mounts::avoid_paused_mounts(
+    let ready = mounts::check_arguments(
         &arguments,
-        matches!(&cli.command, Command::Mounts(it) if it.takes_any_mount()),
+        if let Command::Mounts(it) = &cli.command { Some(it) } else { None },
     );
     #[cfg(not(all(feature = "mount", target_os = "linux")))]
     let ready = Ok(());

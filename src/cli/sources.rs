@@ -141,6 +141,8 @@ impl Stacking {
         if given.is_empty() && !self.has_game() {
             return Err(Error::refused("give at least one layer, or --game FOLDER; see --help"));
         }
+        #[cfg(all(feature = "mount", target_os = "linux"))]
+        self.game.as_deref().map_or(Ok(()), crate::mount::linux::mounts::ensure_not_under_play)?;
         let below = self.fallback.iter().rev().map(|path| Spec::parse(path));
         let above =
             given.iter().map(AsRef::as_ref).chain(self.overlay.iter().map(PathBuf::as_path));

@@ -91,10 +91,12 @@ impl Args {
     }
 
     fn check_game(&self, folder: &Path) -> Result<Vec<Report>> {
+        #[cfg(all(feature = "mount", target_os = "linux"))]
+        crate::mount::linux::mounts::ensure_not_under_play(folder)?;
         let (_, report) =
             self.check_alone(&self.reading.options(vec![Spec::Loose(folder.into())]))?;
         let found = game::tried_archives(
-            &Stack::context_for(&self.inner_options(Spec::Game(folder.into())), Disk::default())?,
+            &self.inner_options(Spec::Game(folder.into())).context(Disk::default())?,
             folder,
         )?;
         let below = |source: PathBuf| Found {

@@ -12,6 +12,7 @@ mod tests;
 mod write;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use indicatif::ProgressBar;
 
@@ -20,6 +21,7 @@ use request::{Done, Job, leads_to};
 pub use request::{Request, Summary, Target};
 use write::{artifacts, manifest, single, statics, volumes};
 
+use crate::derive::registry::CompleteRegistry;
 use crate::disk::{Disk, real_path};
 use crate::error::{At, Result, ensure};
 use crate::output::MadeFolders;
@@ -84,7 +86,10 @@ fn open_source(request: &Request, output: &Path) -> Result<Stack> {
         ),
         Target::Static => {}
     }
-    let stack = Stack::open(&options, Disk::default())?;
+    let mut stack = Stack::open(&options, Disk::default())?;
+    if matches!(request.target, Target::Pak | Target::Static) && stack.layers().len() > 1 {
+        stack.derive_with(vec![Arc::new(CompleteRegistry::default())], Vec::new())?;
+    }
     match stack.check_volume_name() {
         Err(error) if request.target == Target::Volume => {
             let read = stack.layers().iter().find_map(|layer| layer.archive()?.volume_name());

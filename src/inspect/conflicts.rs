@@ -87,7 +87,7 @@ pub fn find(stack: &Stack) -> Conflicts {
 /// An engine asks its archive first, wherever the user has put the loose layers.
 fn never_loaded(stack: &Stack) -> Vec<String> {
     let (parts, mut paths) = (stack.root_parts(), Vec::new());
-    let is_the_games = |part: &&Part| stack.game().is_some_and(|game| part.layer() == game.archive);
+    let is_the_games = |part: &&Part| stack.roles().game_archive == Some(part.layer());
     let Some(packed) = parts.iter().find(is_the_games) else { return paths };
     for part in &parts {
         let Part::Loose(_, folder) = part else { continue };

@@ -149,7 +149,7 @@ fn find_duplicates(files: &[SizedFile]) -> Vec<Duplicates> {
     let by_size = subdivide(all, |it| Some(it.size.into()));
     let by_checksum = subdivide(by_size, |it| match &it.file {
         File::Packed(archive, entry) => archive.content_hash(*entry as usize).or(Some(0)),
-        File::Loose(_) => Some(0),
+        _ => Some(0),
     });
     let by_content = subdivide(by_checksum, |it| it.file.open().ok()?.content_hash().ok());
 

@@ -5,5 +5,6 @@ pub mod conflicts;
 pub mod diff;
 pub mod extract;
 pub mod info;
+pub mod mods;
 pub mod trace;
 pub mod verify;

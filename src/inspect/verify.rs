@@ -8,6 +8,7 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::derive::registry;
 use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{Fault, Reader};
@@ -125,8 +126,24 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
         }
     };
     failures.into_iter().for_each(|(path, error)| report.failure(Some(path), error));
+    report.notes.extend(unlisted_assets(stack));
     report.problems.sort();
     report
+}
+
+/// A note, if a Polyphase registry lacks some of the assets beside it.
+fn unlisted_assets(stack: &Stack) -> Option<String> {
+    let registry = registry::find(stack)?;
+    let unlisted = registry::unlisted(stack, &registry).ok().filter(|it| !it.is_empty())?;
+    let examples: Vec<_> =
+        unlisted.iter().take(5).map(|it| path::Escaped(&it.0).to_string()).collect();
+    Some(format!(
+        "{} lacks {} of the assets, so the game will not find them: {}{}",
+        path::Escaped(&registry.0),
+        unlisted.len(),
+        examples.join(", "),
+        if unlisted.len() > examples.len() { ", ..." } else { "" }
+    ))
 }
 
 /// A note, if the volume's folder has segments that are not its own.

@@ -180,6 +180,13 @@ impl ArchiveLayer {
         self.volume_name.as_deref()
     }
 
+    pub fn volume_id(&self) -> Option<VolumeId> {
+        match self.location {
+            Location::File => None,
+            Location::Segments { id, .. } => Some(id),
+        }
+    }
+
     /// The folder of a volume's segments.
     pub fn segment_folder(&self) -> Option<&Path> {
         match &self.location {

@@ -25,7 +25,7 @@ const RECENT: Duration = Duration::from_secs(600);
 pub struct BlockHashes {
     size: u64,
     /// Of its first and last bytes together.
-    ends: u64,
+    ends: Option<u64>,
     /// Set by the first read, to `None` if the file was too large or had already changed.
     blocks: OnceLock<Option<Box<[u64]>>>,
 }
@@ -36,7 +36,11 @@ impl BlockHashes {
         let ends = read_ends(source, size);
         let ends =
             ends.or_else(|error| source.ensure_intact().and(Err(error).at(source.path())))?;
-        Ok((Self { size, ends: xxh3_64(&ends), blocks: OnceLock::new() }, ends))
+        Ok((Self { size, ends: Some(xxh3_64(&ends)), blocks: OnceLock::new() }, ends))
+    }
+
+    pub fn unread(size: u64) -> Self {
+        Self { size, ends: None, blocks: OnceLock::new() }
     }
 
     fn hash_blocks(&self, source: &Source) -> Option<Box<[u64]>> {
@@ -59,7 +63,7 @@ impl BlockHashes {
     fn seems_appended_to(&self, source: &Source) -> bool {
         let Ok(now) = source.stamp_now() else { return false };
         let may_be = now.size > self.size || now.same_state(source.stamp()) || self.size <= 2 * END;
-        may_be && read_ends(source, self.size).is_ok_and(|ends| xxh3_64(&ends) == self.ends)
+        may_be && read_ends(source, self.size).is_ok_and(|ends| Some(xxh3_64(&ends)) == self.ends)
     }
 }
 

@@ -74,6 +74,18 @@ impl Changes {
         nodes.flat_map(|node| node.spellings.iter().map(|name| (&name[..], node.here.is_some())))
     }
 
+    /// The paths, relative to this one, at and below which anything may have changed.
+    pub fn marked_paths(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8])) {
+        if self.here.is_some() {
+            return visitor(prefix);
+        }
+        for node in self.below.values() {
+            node.spellings
+                .iter()
+                .for_each(|name| node.marked_paths(&path::join(prefix, name), visitor));
+        }
+    }
+
     /// Whether a name directly below is marked, in any spelling.
     pub fn marks(&self, name: &[u8]) -> bool {
         self.below.get(&*Case::Insensitive.key(name)).is_some_and(|node| node.here.is_some())

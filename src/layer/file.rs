@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::health::Health;
 use super::rechecked::rechecked;
-use super::{Archive, LayerId, LooseFile};
+use super::{Archive, DerivedFile, LayerId, LooseFile};
 use crate::error::{ErrorKind, Result};
 use crate::format::Payload;
 
@@ -17,6 +17,7 @@ use crate::format::Payload;
 pub enum File {
     Packed(Arc<Archive>, u32),
     Loose(Arc<LooseFile>),
+    Derived(Arc<DerivedFile>),
 }
 
 impl File {
@@ -25,6 +26,7 @@ impl File {
         match self {
             Self::Packed(archive, entry) => archive.first_serial + u64::from(*entry),
             Self::Loose(file) => file.serial,
+            Self::Derived(file) => file.serial,
         }
     }
 
@@ -32,12 +34,13 @@ impl File {
         match self {
             Self::Packed(archive, _) => archive.layer,
             Self::Loose(file) => file.layer,
+            Self::Derived(file) => file.layer,
         }
     }
 
     pub fn loose(&self) -> Option<&LooseFile> {
         match self {
-            Self::Packed(..) => None,
+            Self::Packed(..) | Self::Derived(_) => None,
             Self::Loose(file) => Some(file),
         }
     }
@@ -46,7 +49,7 @@ impl File {
     pub fn entry(&self) -> Option<usize> {
         match self {
             Self::Packed(_, entry) => Some(*entry as usize),
-            Self::Loose(_) => None,
+            Self::Loose(_) | Self::Derived(_) => None,
         }
     }
 
@@ -54,6 +57,7 @@ impl File {
         match self {
             Self::Packed(archive, _) => archive.modified,
             Self::Loose(file) => file.stamp.modified,
+            Self::Derived(file) => file.modified,
         }
     }
 
@@ -71,6 +75,7 @@ impl File {
         match self {
             Self::Packed(archive, entry) => archive.size(*entry as usize),
             Self::Loose(file) => file.stamp.size,
+            Self::Derived(file) => file.payload.size(),
         }
     }
 
@@ -80,6 +85,7 @@ impl File {
                 Ok(rechecked(archive.open(*entry as usize)?, self.serial()))
             }
             Self::Loose(file) => file.open(),
+            Self::Derived(file) => Ok(file.payload.clone()),
         }
     }
 
@@ -94,6 +100,7 @@ impl File {
         match self {
             Self::Packed(archive, entry) => &archive.health[*entry as usize],
             Self::Loose(file) => &file.health,
+            Self::Derived(file) => &file.health,
         }
     }
 

@@ -38,8 +38,6 @@ pub fn find_archive(context: &Context, folder: &Path) -> Result<Option<ArchiveLa
     if let Some(first) = failures.into_iter().next() {
         return Err(first);
     }
-    let cause = "no .cecal, Content.pak or res/ volume was found, so it is only loose files";
-    context.warn(Error::refused(cause).at(folder));
     Ok(None)
 }
 
@@ -55,18 +53,19 @@ pub fn tried_archives(context: &Context, folder: &Path) -> Result<Vec<PathBuf>> 
     Ok(tried)
 }
 
+/// The names under which a cecal game in this folder would look for its archive.
+pub fn cecal_names(disk: &Disk, folder: &Path) -> Result<Vec<Vec<u8>>> {
+    let stems = Listing::read(disk, folder)?.executable_stems();
+    let stems = stems.iter().map(Vec::as_slice).chain(["game", "assets"].map(str::as_bytes));
+    Ok(stems.map(|stem| [stem, b".cecal"].concat()).collect())
+}
+
 /// From best to worst, each rank with those that are equally good.
 fn candidates(disk: &Disk, folder: &Path) -> Result<Vec<Vec<PathBuf>>> {
     let top = Listing::read(disk, folder)?;
     let cecal = |stem: &[u8]| top.named(&[stem, b".cecal"].concat());
 
-    let mut own = Vec::new();
-    for (path, _) in top.0.iter().filter(|(path, metadata)| is_executable(path, metadata)) {
-        // On Linux a name such as `My.Game` has no extension to drop.
-        for stem in [path.file_stem(), path.file_name()].into_iter().flatten() {
-            own.extend(cecal(path::bytes(stem)));
-        }
-    }
+    let mut own: Vec<_> = top.executable_stems().iter().flat_map(|stem| cecal(stem)).collect();
     own.sort();
     own.dedup();
 
@@ -105,6 +104,14 @@ impl Listing {
         }
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(Self(entries))
+    }
+
+    fn executable_stems(&self) -> Vec<Vec<u8>> {
+        let executables = self.0.iter().filter(|(path, metadata)| is_executable(path, metadata));
+        // On Linux a name such as `My.Game` has no extension to drop.
+        let stems =
+            executables.flat_map(|(path, _)| [path.file_stem(), path.file_name()]).flatten();
+        stems.map(|stem| path::bytes(stem).into()).collect()
     }
 
     /// The entry with this very name, else those that have it in another case.

@@ -31,6 +31,17 @@ pub struct LooseFile {
     context: Arc<Context>,
 }
 
+/// How a loose file is opened for the first time.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Opening {
+    /// It must be just as the scan saw it.
+    Exact,
+    /// It grows faster than it can be scanned. This version is then its first bytes.
+    MayHaveGrown,
+    /// It is only to be held open, so none of it is read.
+    Unread,
+}
+
 /// What was learnt by opening a loose file, and must outlive that descriptor.
 struct FirstOpen {
     container: Option<container::Header>,
@@ -91,13 +102,13 @@ impl LooseFile {
             return Ok(None);
         }
         if self.first_open.get().is_none() {
-            self.descriptor(false)?;
+            self.descriptor(Opening::Exact)?;
         }
         Ok(self.first_open.get().and_then(|first| first.container))
     }
 
     pub fn open(&self) -> Result<Payload> {
-        let (source, size) = (self.descriptor(false)?, self.stamp.size);
+        let (source, size) = (self.descriptor(Opening::Exact)?, self.stamp.size);
         let first = self.first_open.get().ok_or_else(|| self.changed())?;
         let stored = match &first.hashes {
             Some(hashes) => {
@@ -112,14 +123,11 @@ impl LooseFile {
     }
 
     /// The open file. While it is held, a rename or a deletion cannot take the bytes away.
-    ///
-    /// `may_have_grown` is for a file that grows faster than it can be scanned. This version is then
-    /// its first bytes.
-    pub fn descriptor(&self, may_have_grown: bool) -> Result<Arc<Source>> {
+    pub fn descriptor(&self, opening: Opening) -> Result<Arc<Source>> {
         let mut known = self.source.lock();
         let source = match known.upgrade() {
             Some(source) => source,
-            None => Arc::new(self.continue_with(self.open_on_disk()?, may_have_grown)?),
+            None => Arc::new(self.continue_with(self.open_on_disk()?, opening)?),
         };
         *known = Arc::downgrade(&source);
         drop(known);
@@ -140,7 +148,7 @@ impl LooseFile {
     }
 
     /// Makes sure that a file which was just opened is this version.
-    fn continue_with(&self, source: Source, may_have_grown: bool) -> Result<Source> {
+    fn continue_with(&self, source: Source, opening: Opening) -> Result<Source> {
         let now = *source.stamp();
         let (is_same_file, is_same_state) =
             (self.stamp.same_file(&now), self.stamp.same_state(&now));
@@ -149,18 +157,22 @@ impl LooseFile {
             let continued = source.continuing(self.stamp, first.baseline.clone());
             return if is_same_file || is_same_state { Ok(continued) } else { Err(self.changed()) };
         }
-        let has_grown = may_have_grown && is_same_file && now.size > self.stamp.size;
+        let has_grown =
+            opening == Opening::MayHaveGrown && is_same_file && now.size > self.stamp.size;
         if !is_same_state && !has_grown {
             return Err(self.changed());
         }
         let (hashes, head) = match self.context.hashes_loose_files {
+            true if opening == Opening::Unread && self.context.raw => {
+                (Some(BlockHashes::unread(self.stamp.size)), Vec::new())
+            }
             true => {
                 BlockHashes::start(&source, self.stamp.size).map(|(it, head)| (Some(it), head))?
             }
             false if self.context.raw => (None, Vec::new()),
             false => (None, source.head(container::HEADER_SIZE)?),
         };
-        if !may_have_grown && hashes.is_some() {
+        if opening == Opening::Exact && hashes.is_some() {
             source.ensure_intact()?;
         }
         let container = container::Header::parse(&head).filter(|_| !self.context.raw);

@@ -75,6 +75,12 @@ impl LooseFolder {
         self.position(name).map(|at| &self.entries[at])
     }
 
+    /// The entry with this very name, else the first that has it by the case rule.
+    pub fn find_by(&self, case: path::Case, name: &[u8]) -> Option<&Entry> {
+        let others = self.entries.iter().take_while(|_| case == path::Case::Insensitive);
+        self.find(name).or_else(|| others.into_iter().find(|entry| case.same(&entry.name, name)))
+    }
+
     /// Every file at any depth, with its path below `prefix`.
     pub fn visit(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8], &File)) {
         for entry in self.entries.iter() {

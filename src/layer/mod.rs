@@ -4,8 +4,10 @@
 
 mod archive_layer;
 mod block_hashes;
+pub mod build_folder;
 mod changes;
 mod context;
+mod derived_file;
 pub mod descriptors;
 mod file;
 pub mod formats;
@@ -25,12 +27,13 @@ mod spec;
 pub use archive_layer::{ArchiveLayer, ArchiveStamps};
 pub use changes::{Change, Changes};
 pub use context::{Context, Exclusions, NameSource, Warning};
+pub use derived_file::DerivedFile;
 pub use file::File;
 pub use health::Health;
 pub use ids::LayerId;
 pub use kinds::Layer;
 pub use loose::LooseLayer;
-pub use loose_file::LooseFile;
+pub use loose_file::{LooseFile, Opening};
 pub use loose_folder::{Item, LooseFolder};
 pub use names::read_text;
 pub use packed::Archive;

@@ -202,7 +202,7 @@ impl<'a> Scan<'a> {
         Arc::new(LooseFolder { real, modified, mode, entries, listing_id, has_links })
     }
 
-    /// `None` if nothing is there any more, or it is a folder that `--exclude` hides.
+    /// `None` if nothing is there any more, or it is an unfinished copy or an excluded folder.
     fn entry(
         &mut self,
         folder: &Path,
@@ -211,6 +211,9 @@ impl<'a> Scan<'a> {
         old: Option<&Entry>,
     ) -> Option<Entry> {
         let (disk, path) = (&self.context.disk, folder.join(path::to_os(&name)));
+        if name.starts_with(crate::unnamed::HIDDEN_PREFIX.as_bytes()) {
+            return None;
+        }
         let (old, mut visited) = (old.map(|old| &old.item), None);
         if metadata.is_none() && disk.is_another_mount(&path) {
             return Some(Entry {

@@ -2,15 +2,16 @@
 
 use fuser::MountOption;
 
+use super::linux::mounts::PLAY_SOURCE;
 use crate::error::{Error, Result};
-
-use crate::vfs::{Cache, Settings};
+use crate::path::escaped;
+use crate::vfs::{Cache, Settings, Vfs};
 
 pub const NO_HELPER: &str =
     "an ordinary user needs fusermount3 to mount and unmount; install the fuse3 package";
 
 /// Words that mean something to mount(8) or fstab, or that state what is so anyway.
-const FSTAB_WORDS: &str = "defaults ro rw auto noauto user users nouser owner group nofail _netdev \
+const FSTAB_WORDS: &str = "defaults auto noauto user users nouser owner group nofail _netdev \
     async sync dirsync atime relatime norelatime strictatime nodiratime lazytime dev suid nodev \
     nosuid comment default_permissions";
 /// Options of other FUSE programs that ask for what arcfs does anyway, or that tune a cache which
@@ -34,6 +35,8 @@ pub struct MountOptions {
     pub allow_root: bool,
     /// The mount goes even if its server is killed.
     pub auto_unmount: bool,
+    /// `-o ro` was given. Only a mount with a write layer is anything else.
+    pub read_only: bool,
     pub uid: Option<u32>,
     pub gid: Option<u32>,
     /// What the mount table shows as mounted.
@@ -63,6 +66,7 @@ impl MountOptions {
             ("dmask", value) => self.tree.dmask = mask(value)?,
             ("umask", value) => (self.tree.fmask, self.tree.dmask) = (mask(value)?, mask(value)?),
             ("exec" | "noexec", "") => self.noexec = word == "noexec",
+            ("ro" | "rw", _) => self.read_only = word == "ro",
             ("noatime", "") => self.noatime = true,
             (key, _) if is_ignored(key) => {}
             _ => return Err(refuse("unknown mount option; see `arcfs mount --help`")),
@@ -70,13 +74,18 @@ impl MountOptions {
         Ok(())
     }
 
-    pub(super) fn for_kernel(&self, source: String) -> Vec<MountOption> {
+    pub(super) fn for_kernel(&self, vfs: &Vfs) -> Vec<MountOption> {
+        let source = match &self.fsname {
+            _ if vfs.is_a_game() => PLAY_SOURCE.into(),
+            Some(name) => name.clone(),
+            None => escaped(&vfs.main_source()).to_string(),
+        };
         let mut options = vec![
-            MountOption::RO,
+            if vfs.is_writable() && !self.read_only { MountOption::RW } else { MountOption::RO },
             MountOption::NoDev,
             MountOption::NoSuid,
             MountOption::DefaultPermissions,
-            MountOption::FSName(self.fsname.clone().unwrap_or(source)),
+            MountOption::FSName(source),
             // `Subtype` reaches only fusermount3, and root mounts without it.
             MountOption::CUSTOM("subtype=arcfs".into()),
         ];

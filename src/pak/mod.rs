@@ -2,6 +2,7 @@
 //!
 //! The scrambling is obfuscation, not encryption or DRM: all that undoes it is in every game.
 
+pub mod asset;
 pub mod container;
 pub mod fnv32;
 mod keystream;

@@ -145,7 +145,7 @@ pub struct Folder {
     pub mode: u16,
     pub totals: Totals,
     pub subfolders: u32,
-    /// What it was merged from. An archive's own folder has none.
+
     pub(super) parts: Vec<Part>,
 }
 
@@ -204,6 +204,57 @@ impl Folder {
             nodes.set(at, node);
         }
         Self { names: self.names.clone(), nodes, totals, parts: vec![], ..*self }
+    }
+
+    /// This folder with `file` at the path that `names` spell, or with `None`, nothing there. The
+    /// folders on the way must exist.
+    pub(super) fn with_file(self: &Arc<Self>, names: &[&[u8]], file: Option<File>) -> Arc<Self> {
+        let Some((&name, rest)) = names.split_first() else { return self.clone() };
+        let (at, case) = (self.names.find(name), self.names.case);
+        let node = match at.and_then(|at| self.nodes[at].folder()) {
+            Some(folder) if !rest.is_empty() => Some(Node::Folder(folder.with_file(rest, file))),
+            None if rest.is_empty() => file.map(Node::File),
+            _ => return self.clone(),
+        };
+        let folder = match (at, node) {
+            (None, None) => return self.clone(),
+            (Some(at), Some(node)) => self.with_versions(vec![(at, node)]),
+            (_, node) => {
+                let others = self.children().filter(|(other, _)| !case.same(other, name));
+                let mut children: Vec<_> =
+                    others.map(|(name, node)| (name, node.clone())).collect();
+                children.extend(node.map(|node| (name, node)));
+                children.sort_by(|a, b| case.compare(a.0, b.0));
+                Self::new(case, children, self.modified)
+            }
+        };
+        Arc::new(Self { mode: self.mode, parts: self.parts.clone(), ..folder })
+    }
+
+    /// What it was merged from. An archive's own folder has no parts.
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// The folder on disk that a loose layer brings to this one. Of several spellings, the first.
+    pub fn loose_part(&self, layer: LayerId) -> Option<&Arc<LooseFolder>> {
+        self.loose_parts(layer).next()
+    }
+
+    pub fn loose_parts(&self, layer: LayerId) -> impl Iterator<Item = &Arc<LooseFolder>> {
+        self.parts.iter().filter_map(move |part| match part {
+            Part::Loose(id, folder) if *id == layer => Some(folder),
+            _ => None,
+        })
+    }
+
+    /// Like `find`, but a name that is not there may be a whole path with `\` between its parts.
+    pub fn find_with_backslashes(&self, name: &[u8]) -> Option<(&[u8], &Node)> {
+        self.find(name).or_else(|| {
+            let mut names = path::parts(name).take_while(|_| name.contains(&b'\\'));
+            let first = self.find(names.next()?)?;
+            names.try_fold(first, |(_, node), name| node.folder()?.find(name))
+        })
     }
 
     /// The positions in `range` of the files that `new` does not list under the same name in the same
@@ -311,6 +362,9 @@ impl Folder {
 
     /// Names each file that `new` adds, removes or replaces.
     pub fn changes(&self, new: &Self, prefix: &[u8], changed: &mut dyn FnMut(&[u8])) {
+        if std::ptr::eq(self, new) {
+            return;
+        }
         let added = new.children().filter(|(name, _)| self.get(name).is_none());
         let pairs = self.children().map(|(name, node)| (name, Some(node), new.get(name)));
         for (name, old, new) in pairs.chain(added.map(|(name, node)| (name, None, Some(node)))) {

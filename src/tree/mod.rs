@@ -7,9 +7,12 @@
 mod folder;
 mod layout;
 mod merge;
+mod options;
 mod precedence;
+mod queries;
 mod stack;
 
 pub use folder::{Folder, Names, Node, Part, Totals};
+pub use options::Options;
 pub use precedence::{Candidate, Content, Outcome, Rules};
-pub use stack::{Options, Stack};
+pub use stack::{Deriver, Stack};

@@ -63,6 +63,8 @@ pub struct LooseFirst {
     pub folder: LayerId,
     /// The layer that the folder goes just above, for this name.
     pub above: LayerId,
+    /// If set, the name is hidden in every layer but the folder and this one.
+    pub only_with: Option<LayerId>,
 }
 
 /// The rules by which one stack's layers are merged.
@@ -131,7 +133,14 @@ impl Rules {
         }
         // The sort is stable, so the layers stay in the order of the parts.
         candidates.sort_by(|a, b| self.case.compare(a.name, b.name));
-        if let Some(LooseFirst { name, folder, above }) = self.loose_first.filter(|_| is_root) {
+        if let Some(LooseFirst { name, folder, above, only_with }) =
+            self.loose_first.filter(|_| is_root)
+        {
+            if let Some(other) = only_with {
+                candidates.retain(|it| {
+                    [folder, other].contains(&it.layer) || !self.case.same(it.name, name)
+                });
+            }
             let mut groups = self.by_name(&mut candidates);
             if let Some(namesakes) = groups.find(|group| self.case.same(group[0].name, name))
                 && let Some(last) = namesakes.iter().rposition(|it| it.layer == above)
@@ -149,6 +158,15 @@ impl Rules {
     ) -> impl Iterator<Item = &'s mut [Candidate<'a>]> + use<'s, 'a> {
         let case = self.case;
         candidates.chunk_by_mut(move |a, b| case.same(a.name, b.name))
+    }
+
+    /// Whether a hidden file, such as a layer's archive, is at or below this real path.
+    pub fn hides_at_or_below(&self, real: &std::path::Path) -> bool {
+        let real = crate::path::bytes(real);
+        self.hidden.iter().map(crate::path::bytes).any(|hidden| {
+            let (start, rest) = hidden.split_at(real.len().min(hidden.len()));
+            self.case.same(start, real) && matches!(rest, [] | [b'/', ..])
+        })
     }
 
     /// Whether the game reads this path loose even when its archive has it.

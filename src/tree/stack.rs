@@ -1,67 +1,43 @@
 //! A stack of layers, and the tree that they make.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::layout::{self, LaidOut};
 use super::merge::Merge;
+use super::options::{Options, Roles, has_case_twins};
 use super::precedence::{LooseFirst, whiteout_target};
-use super::{Candidate, Folder, Node, Outcome, Part, Rules};
+use super::{Candidate, Folder, Outcome, Part, Rules};
 use crate::archive;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::glob::Globs;
 use crate::layer::{
-    Archive, ArchiveLayer, Changes, Context, Exclusions, File, Layer, LayerId, LooseLayer,
-    NameSource, Spec, Warning, game,
+    Archive, ArchiveLayer, Changes, Context, Exclusions, File, Layer, LayerId, Warning,
 };
-use crate::pak::Pepper;
 use crate::path::{self, Case, Escaped};
 use crate::volume::segments::SegmentFolder;
-use crate::volume::{self, NameHash, Naming};
-
-/// What the user chose about a stack: its layers, and how to read them.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// From the bottom up.
-    pub layers: Vec<Spec>,
-    /// `None` ignores case if any layer's engine does.
-    pub case: Option<Case>,
-    pub subdir: Vec<u8>,
-    pub exclude: Vec<String>,
-    pub names: Vec<PathBuf>,
-    pub pepper: Pepper,
-    /// A pak that has the engine's own peppers opens too.
-    pub pepper_is_optional: bool,
-    pub volume: Option<String>,
-    pub raw: bool,
-    /// The files will be read for a long time, through changes on disk.
-    pub is_long_lived: bool,
-    /// Links may not lead out of their layer.
-    pub confine: bool,
-    /// The real paths of loose files and folders to leave out.
-    pub hidden: Vec<PathBuf>,
-}
+use crate::volume::{self, Naming};
 
 /// An archive laid out as folders.
 #[derive(Clone)]
-struct View {
-    archive: Arc<Archive>,
-    laid_out: Arc<LaidOut>,
+pub(super) struct View {
+    pub archive: Arc<Archive>,
+    pub laid_out: Arc<LaidOut>,
     /// For a volume, the `paths_version` of each layer when the names were gathered.
     lenders: Vec<(LayerId, u64)>,
     /// With the names that other layers lend.
     naming: Option<Arc<Naming>>,
 }
 
-/// The two layers of an installed game.
-#[derive(Clone, Copy)]
-pub struct Game {
-    pub folder: LayerId,
-    pub archive: LayerId,
+/// Computes files from the other files of a tree. It is asked after every change, and gives the
+/// same `File` again for as long as its inputs are the same.
+pub trait Deriver: Send + Sync {
+    /// What is to be at each of some paths in the tree of `stack`: a file, or nothing.
+    fn derive(&self, stack: &Stack) -> Vec<(Vec<u8>, Option<File>)>;
 }
 
 /// A list of layers, and the tree that they make. It has no lock of its own. Cloning it copies no
@@ -76,32 +52,25 @@ pub struct Stack {
     rules: Rules,
     subdir: Vec<u8>,
     hidden: Vec<PathBuf>,
-    game: Option<Game>,
+    roles: Roles,
+    derivers: Vec<Arc<dyn Deriver>>,
+    /// The layers alone, and with the derived files.
+    merged: Arc<Folder>,
     root: Arc<Folder>,
 }
 
 impl Stack {
-    pub fn context_for(options: &Options, disk: Disk) -> Result<Context> {
-        Ok(Context {
-            disk,
-            pepper: options.pepper,
-            pepper_is_optional: options.pepper_is_optional,
-            raw: options.raw,
-            confine: options.confine,
-            hashes_loose_files: options.is_long_lived,
-            volume: options.volume.clone(),
-            names: options.names.iter().map(|path| NameSource::new(path)).collect::<Result<_>>()?,
-            ..Context::default()
-        })
-    }
-
     pub fn open(options: &Options, disk: Disk) -> Result<Self> {
-        let context = Arc::new(Self::context_for(options, disk)?);
-        let (mut layers, game) = open_layers(&context, &options.layers)?;
+        let context = Arc::new(options.context(disk)?);
+        let (mut layers, roles) = options.open_layers(&context)?;
 
         let formats = || layers.iter().filter_map(Layer::format);
         let folds = formats().any(|format| format.case == Case::Insensitive);
-        let case = options.case.unwrap_or(if folds { Case::Insensitive } else { Case::Sensitive });
+        let case = options.case.unwrap_or(if folds || options.plays {
+            Case::Insensitive
+        } else {
+            Case::Sensitive
+        });
         let is_cecal =
             |id| layers.iter().any(|it| it.id() == id && it.format() == Some(&archive::FORMAT));
         let rules = Rules {
@@ -109,11 +78,14 @@ impl Stack {
             keep_both: formats().any(|format| *format == volume::FORMAT),
             exclude: Arc::new(Globs::new(&options.exclude, case)?),
             hidden: HashSet::default(),
-            loose_first: game.filter(|game| is_cecal(game.archive)).map(|game| LooseFirst {
-                name: archive::rules::SETTINGS,
-                folder: game.folder,
-                above: game.archive,
-            }),
+            loose_first: roles.game_folder.zip(roles.game_archive.filter(|&id| is_cecal(id))).map(
+                |(folder, above)| LooseFirst {
+                    name: archive::rules::SETTINGS,
+                    folder,
+                    above,
+                    only_with: options.plays.then(|| roles.write_folder.unwrap_or(folder)),
+                },
+            ),
         };
         let subdir = path::normalise(&options.subdir);
         context.exclusions.get_or_init(|| Exclusions {
@@ -126,7 +98,16 @@ impl Stack {
                 layer.load(&context)?;
             }
         }
+        let mut own = layers.iter().filter(|layer| roles.is_the_games(layer.id()));
+        if options.plays && options.case.is_none() && !folds && own.any(has_case_twins) {
+            return Self::open(
+                &Options { case: Some(Case::Sensitive), ..options.clone() },
+                context.disk.clone(),
+            );
+        }
         let mut stack = Self {
+            derivers: Vec::new(),
+            merged: Arc::new(Folder::empty()),
             views: HashMap::default(),
             subdir,
             hidden: options.hidden.clone(),
@@ -134,7 +115,7 @@ impl Stack {
             context,
             layers,
             rules,
-            game,
+            roles,
         };
         stack.rebuild(false)?;
         if stack.root_parts().is_empty() {
@@ -165,8 +146,38 @@ impl Stack {
         &self.root
     }
 
-    pub fn game(&self) -> Option<Game> {
-        self.game
+    pub fn roles(&self) -> Roles {
+        self.roles
+    }
+
+    /// The tree that just these layers would make, with no derived files.
+    pub fn tree_of(&self, is_wanted: impl Fn(LayerId) -> bool) -> Arc<Folder> {
+        let parts = self.root_parts().into_iter().filter(|part| is_wanted(part.layer())).collect();
+        self.merge().folder(parts, b"", Some(&self.merged))
+    }
+
+    fn merge(&self) -> Merge<'_> {
+        Merge { rules: &self.rules, context: &self.context, starts_at_root: !self.has_subdir() }
+    }
+
+    /// Adds derived files to this tree and to all that follow it, and hides more loose files.
+    pub fn derive_with(
+        &mut self,
+        derivers: Vec<Arc<dyn Deriver>>,
+        hidden: Vec<PathBuf>,
+    ) -> Result<()> {
+        self.derivers.extend(derivers);
+        self.hidden.extend(hidden);
+        self.rebuild(true)
+    }
+
+    pub(super) fn view_of(&self, layer: &Layer) -> Option<&View> {
+        self.views.get(&layer.id())
+    }
+
+    /// An archive's own folders, as if it were the only layer.
+    pub fn archive_tree(&self, layer: &Layer) -> Option<&Arc<Folder>> {
+        Some(&self.view_of(layer)?.laid_out.root)
     }
 
     pub fn subdir(&self) -> &[u8] {
@@ -268,14 +279,17 @@ impl Stack {
             .map(Into::into)
             .collect();
 
-        let old = (has_tree && hidden == self.rules.hidden).then_some(&self.root);
+        let old = (has_tree && hidden == self.rules.hidden).then_some(&self.merged);
         self.rules.hidden = hidden;
-        let merge = Merge {
-            rules: &self.rules,
-            context: &self.context,
-            starts_at_root: !self.has_subdir(),
-        };
-        self.root = merge.folder(self.root_parts(), b"", old);
+        self.merged = self.merge().folder(self.root_parts(), b"", old);
+        self.root = self.merged.clone();
+        for deriver in self.derivers.clone() {
+            for (path, file) in deriver.derive(self) {
+                self.root = self
+                    .root
+                    .with_file(&path.split(|&byte| byte == b'/').collect::<Vec<_>>(), file);
+            }
+        }
         Ok(())
     }
 
@@ -332,114 +346,6 @@ impl Stack {
         }
         parts
     }
-
-    /// The layers that have something at `path`: first the one that serves it, then those that it
-    /// hides or, for a folder, merges with, from the top down.
-    pub fn providers(&self, path: &[u8]) -> Vec<LayerId> {
-        let mut parts = self.root_parts();
-        let mut layers: Vec<_> = parts.iter().rev().map(Part::layer).collect();
-        // What a folder that lost holds at the same path is hidden too.
-        let mut lost: Vec<Part> = Vec::new();
-        for (depth, name) in
-            path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).enumerate()
-        {
-            let is_it = |candidate: &Candidate| {
-                self.rules.case.same(candidate.name, name) && !self.rules.is_hidden(candidate)
-            };
-            let mut namesakes =
-                self.rules.candidates_where(&parts, depth == 0 && !self.has_subdir(), is_it);
-            let outcome = self.rules.resolve(&mut namesakes);
-            namesakes.reverse();
-            namesakes.sort_by_key(|candidate| candidate.lost_to.is_some());
-            let standing =
-                namesakes.iter().take_while(|candidate| candidate.lost_to.is_none()).count();
-            namesakes.extend(self.rules.candidates_where(&lost, false, is_it).iter().rev());
-
-            layers = namesakes
-                .iter()
-                .filter(|candidate| !candidate.is_whiteout())
-                .map(|candidate| candidate.layer)
-                .collect();
-            let still_lost = namesakes[standing..].iter().filter(|candidate| candidate.is_folder());
-            (lost, parts) = (
-                still_lost.filter_map(Candidate::part).collect(),
-                if let Outcome::Folder(_, parts) = outcome { parts } else { Vec::new() },
-            );
-        }
-        let mut seen = HashSet::default();
-        layers.retain(|layer| seen.insert(*layer));
-        layers
-    }
-
-    /// What is at a path that a user typed, with the path as it is listed.
-    pub fn find(&self, path: &[u8]) -> Option<(Vec<u8>, Node)> {
-        // A loose file's name can have a `\` in it.
-        let literal = path.split(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."));
-        self.root.descend(literal).or_else(|| self.root.descend(path::parts(path)))
-    }
-
-    /// The file that a game would get for this path, even one whose name the tree does not know.
-    pub fn find_file(&self, path: &[u8]) -> Option<File> {
-        let known = self.find(path).and_then(|(_, node)| node.own_file().cloned());
-        let tidy = path::normalise(path);
-        if known.is_some() || self.rules.exclude.covers(&tidy) {
-            return known;
-        }
-        let names = [path, &tidy].map(|path| path::join(&self.subdir, path));
-        let unnamed = |view: &View| {
-            let (archive, odd) = (&view.archive, &view.laid_out.odd);
-            let entry =
-                names.iter().find_map(|name| archive.volume()?.find(&NameHash::of(name)))? as u32;
-            odd.binary_search(&entry).is_ok().then(|| File::Packed(archive.clone(), entry))
-        };
-        self.layers.iter().rev().filter_map(|layer| self.views.get(&layer.id())).find_map(unnamed)
-    }
-
-    /// Every file, by path. Where the tree is one archive, the folders in each path are spelled as
-    /// that entry spells them, and not as they are listed.
-    pub fn files_as_stored(&self) -> Vec<(Vec<u8>, File)> {
-        let mut files = self.root.files(b"");
-        if self.sole_archive().is_some() && self.rules.case == Case::Insensitive {
-            for (listed, file) in &mut files {
-                let File::Packed(archive, entry) = file else { continue };
-                let entry = *entry as usize;
-                let stored =
-                    archive.path(entry).or_else(|| self.naming(&self.layers[0])?.name(entry));
-                let stored = path::normalise(stored.unwrap_or_default());
-                if self.rules.case.same(&stored, listed) {
-                    *listed = stored;
-                }
-            }
-            files.sort_by(|a, b| a.0.cmp(&b.0));
-        }
-        files
-    }
-
-    /// The path of the layer that a file of this tree comes from.
-    pub fn layer_path(&self, file: &File) -> &Path {
-        self.layer(file.layer()).map_or(Path::new(""), Layer::path)
-    }
-}
-
-fn open_layers(context: &Arc<Context>, specs: &[Spec]) -> Result<(Vec<Layer>, Option<Game>)> {
-    let (mut layers, mut game) = (Vec::new(), None);
-    for spec in specs {
-        let layer = match spec {
-            Spec::Source(path) => Layer::open(context, path)?,
-            Spec::Loose(path) | Spec::Game(path) => Layer::Loose(LooseLayer::new(path)),
-        };
-        let folder = layer.id();
-        layers.push(layer);
-        if let Spec::Game(path) = spec {
-            let archive = game::find_archive(context, path)?.map(Layer::Archive);
-            game = archive.as_ref().map(|archive| Game { folder, archive: archive.id() });
-            layers.extend(archive);
-        }
-    }
-    if layers.is_empty() {
-        return Err(Error::refused("no layer was given"));
-    }
-    Ok((layers, game))
 }
 
 /// Offers each of the layer's paths as a name for another layer's entry.

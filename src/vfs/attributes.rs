@@ -1,9 +1,12 @@
 //! What the client is told about a file or folder, and how long it may keep that.
 
+use std::fs::Metadata;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::{Ino, Settings};
+use crate::disk;
 use crate::layer::File;
+use crate::stamp::Stamp;
 use crate::tree::Folder;
 
 /// The client may keep an answer until it is told that the answer is stale.
@@ -55,6 +58,22 @@ impl Attributes {
         };
         let empty = Self::of_empty_file(ino, forever_if(settings.caches() && size.is_some()));
         Self { size: size.unwrap_or(file.rough_size()), mode, modified: file.modified(), ..empty }
+    }
+
+    pub(super) fn of_upper(settings: &Settings, ino: Ino, metadata: &Metadata) -> Self {
+        let (mode, modified) =
+            (disk::mode(metadata) & !settings.fmask.unwrap_or(0), Stamp::of(metadata).modified);
+        #[cfg(unix)]
+        let links = std::os::unix::fs::MetadataExt::nlink(metadata).min(1) as u32;
+        #[cfg(not(unix))]
+        let links = 1;
+        Self {
+            size: metadata.len(),
+            mode,
+            modified,
+            links,
+            ..Self::of_empty_file(ino, forever_if(settings.caches()))
+        }
     }
 
     pub(super) fn of_folder(settings: &Settings, ino: Ino, folder: &Folder) -> Self {

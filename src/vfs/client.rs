@@ -18,6 +18,13 @@ pub trait Client: Send + Sync {
     /// The listing of this folder, or the attributes of this file or folder, are stale.
     fn refresh(&self, ino: Ino);
 
+    /// Its attributes are stale. Unlike the other calls, this one never waits for a request, so it
+    /// may be made while answering one.
+    fn expire_attributes(&self, _ino: Ino) {}
+
+    /// Any name may be stale. This never waits either.
+    fn expire_all_names(&self) {}
+
     /// Asks the client to forget those of these files that no program is using. Returns whether it
     /// can do that.
     fn forget_unused(&self, files: &[Ino]) -> bool;

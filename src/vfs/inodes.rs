@@ -1,9 +1,11 @@
 //! What the client knows: the inodes that it holds, and the names that it may have cached.
 //!
 //! A file's inode stands for one version of its bytes, and keeps that version alive until the
-//! client forgets it. A folder's inode follows its path from one tree to the next. Each spelling of
+//! client forgets it. But a file of the write layer has one inode, which follows its changes and
+//! renames. A folder's inode follows its path from one tree to the next. Each spelling of
 //! a folder has an inode of its own, since the kernel lets a folder have only one name at a time.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,6 +14,7 @@ use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::offsets::ListingOffsets;
+use super::upper::UpperFile;
 use super::{Ino, ROOT};
 use crate::layer::File;
 use crate::path::{self, Case};
@@ -41,6 +44,14 @@ pub struct FileInode {
     lookups: u64,
 }
 
+/// A file of the write layer that the client holds.
+struct UpperInode {
+    file: Arc<UpperFile>,
+    /// `None` once it has no name.
+    path: Option<Vec<u8>>,
+    lookups: u64,
+}
+
 /// How far one folder has been prefetched.
 #[derive(Default)]
 pub struct PrefetchState {
@@ -56,6 +67,10 @@ pub struct FolderInode {
     pub folder: Arc<Folder>,
     /// As it was asked for.
     pub path: Arc<[u8]>,
+    /// The tree has no folder at that path now.
+    pub is_gone: bool,
+    /// By which its parent knows it. With backslashes in it, that is more than the last part.
+    name: Box<[u8]>,
     /// What `stat` reports: the same for all its spellings.
     pub stat_ino: Ino,
     pub parent: Ino,
@@ -71,13 +86,15 @@ pub struct FolderInode {
 }
 
 impl FolderInode {
-    fn new(folder: Arc<Folder>, path: Arc<[u8]>, stat_ino: Ino, parent: Ino) -> Self {
+    fn new(folder: Arc<Folder>, path: Arc<[u8]>, name: &[u8], stat_ino: Ino, parent: Ino) -> Self {
         let (subfolders, spellings, prefetch) = Default::default();
         Self {
             folder,
             path,
             stat_ino,
             parent,
+            is_gone: false,
+            name: name.into(),
             offsets: None,
             prefetch,
             subfolders,
@@ -109,6 +126,9 @@ pub struct Inodes {
     case: Case,
     files: HashMap<Ino, FileInode>,
     folders: HashMap<Ino, FolderInode>,
+    uppers: HashMap<Ino, UpperInode>,
+    /// By the case rule's key of their paths.
+    named_uppers: BTreeMap<Vec<u8>, Ino>,
     /// By serial, the files whose own number was taken.
     displaced: HashMap<u64, Ino>,
     spelling_count: usize,
@@ -124,9 +144,19 @@ fn numbers_from(range: Range<Ino>, seed: u64) -> impl Iterator<Item = Ino> {
 
 impl Inodes {
     pub fn new(root: Arc<Folder>, case: Case) -> Self {
-        let folders = [(ROOT, FolderInode::new(root, [].into(), ROOT, ROOT))].into_iter().collect();
-        let (files, displaced) = Default::default();
-        Self { case, files, folders, displaced, spelling_count: 0, lasting_count: 0 }
+        let folders =
+            [(ROOT, FolderInode::new(root, [].into(), b"", ROOT, ROOT))].into_iter().collect();
+        let (files, uppers, named_uppers, displaced) = Default::default();
+        Self {
+            case,
+            files,
+            folders,
+            uppers,
+            named_uppers,
+            displaced,
+            spelling_count: 0,
+            lasting_count: 0,
+        }
     }
 
     pub fn file(&mut self, ino: Ino) -> Option<&mut FileInode> {
@@ -179,13 +209,36 @@ impl Inodes {
         inode.is_lasting
     }
 
+    /// The path of the child `name`, in the spelling by which its folder was asked for.
+    pub fn child_path(&self, parent: Ino, name: &[u8]) -> Option<Vec<u8>> {
+        let inode = self.folders.get(&parent)?;
+        let is_a_path = name.contains(&b'\\')
+            && inode.folder.get(name).is_none()
+            && inode.folder.find_with_backslashes(name).is_some();
+        Some(if is_a_path {
+            path::join(&inode.path, &path::normalise(name))
+        } else {
+            path::join(&inode.path, name)
+        })
+    }
+
     /// Counts one more reference by the client to the child `name`, and returns its inode.
     pub fn acquire(&mut self, parent: Ino, name: &[u8], node: &Node) -> Ino {
-        let path = path::join(&self.folders[&parent].path, name);
+        let path = self.child_path(parent, name).unwrap_or_default();
         match node {
             Node::File(file) => self.acquire_file(parent, path.into(), file),
-            Node::Folder(folder) => self.acquire_folder(parent, path.into(), folder),
+            Node::Folder(folder) => self.acquire_folder(parent, path.into(), name, folder),
         }
+    }
+
+    /// The first free number for a file, and whether that is its own.
+    fn free_number(&self, seed: u64) -> (Ino, bool) {
+        let is_free = |(_, ino): &(usize, Ino)| {
+            !self.files.contains_key(ino) && !self.uppers.contains_key(ino)
+        };
+        let (tries, ino) =
+            numbers_from(FILES, seed).enumerate().find(is_free).expect("memory ends first");
+        (ino, tries == 0)
     }
 
     fn acquire_file(&mut self, parent: Ino, path: Box<[u8]>, file: &File) -> Ino {
@@ -195,10 +248,8 @@ impl Inodes {
             (held.parent, held.path, held.lookups) = (parent, path, held.lookups + 1);
             return ino;
         }
-        let mut numbers = numbers_from(FILES, file.serial()).enumerate();
-        let (tries, ino) =
-            numbers.find(|(_, ino)| !self.files.contains_key(ino)).expect("memory ends first");
-        if tries != 0 {
+        let (ino, is_its_own) = self.free_number(file.serial());
+        if !is_its_own {
             self.displaced.insert(file.serial(), ino);
         }
         let file = file.clone();
@@ -209,8 +260,13 @@ impl Inodes {
         ino
     }
 
-    fn acquire_folder(&mut self, parent: Ino, path: Arc<[u8]>, folder: &Arc<Folder>) -> Ino {
-        let name = path::split(&path).1;
+    fn acquire_folder(
+        &mut self,
+        parent: Ino,
+        path: Arc<[u8]>,
+        name: &[u8],
+        folder: &Arc<Folder>,
+    ) -> Ino {
         if let Some(&ino) = self.folders[&parent].subfolders.get(name)
             && let Some(held) = self.folders.get_mut(&ino)
         {
@@ -221,32 +277,33 @@ impl Inodes {
         let ino = numbers().find(|ino| !self.folders.contains_key(ino)).expect("memory ends first");
         let mut passed = numbers().map_while(|taken| self.folders.get(&taken));
         let stat_ino = passed
-            .find(|other| self.case.same(&other.path, &path))
+            .find(|other| !other.is_gone && self.case.same(&other.path, &path))
             .map_or(ino, |other| other.stat_ino);
         self.folders
             .entry(parent)
             .and_modify(|parent| _ = parent.subfolders.insert(name.into(), ino));
-        self.folders.insert(ino, FolderInode::new(folder.clone(), path, stat_ino, parent));
+        self.folders.insert(ino, FolderInode::new(folder.clone(), path, name, stat_ino, parent));
         ino
     }
 
     /// Returns a file that is now forgotten, for the caller to drop with no lock held.
-    pub fn forget(&mut self, ino: Ino, count: u64) -> Option<File> {
+    pub fn forget(&mut self, ino: Ino, count: u64) -> Option<Forgotten> {
         let ends = |lookups: &mut u64| {
             *lookups = lookups.saturating_sub(count);
             *lookups == 0
         };
         if self.file(ino).is_some_and(|inode| ends(&mut inode.lookups)) {
-            let gone = self.files.remove(&ino)?;
-            self.displaced.remove(&gone.file.serial());
-            self.lasting_count -= usize::from(gone.is_lasting);
-            return Some(gone.file);
+            return Some(Forgotten::Version(self.remove_file(ino)?.file));
+        }
+        if self.uppers.get_mut(&ino).is_some_and(|inode| ends(&mut inode.lookups)) {
+            let gone = self.uppers.remove(&ino)?;
+            gone.path.map(|path| self.named_uppers.remove(&*self.case.key(&path)));
+            return Some(Forgotten::Upper(gone.file));
         }
         if ino != ROOT && self.folder(ino).is_some_and(|inode| ends(&mut inode.lookups)) {
             let gone = self.folders.remove(&ino)?;
             self.spelling_count -= gone.spellings.len();
-            let (siblings, name) =
-                (&mut self.folder(gone.parent)?.subfolders, path::split(&gone.path).1);
+            let (siblings, name) = (&mut self.folder(gone.parent)?.subfolders, &gone.name);
             if siblings.get(name) == Some(&ino) {
                 siblings.remove(name);
             }
@@ -254,12 +311,21 @@ impl Inodes {
         None
     }
 
+    fn remove_file(&mut self, ino: Ino) -> Option<FileInode> {
+        let gone = self.files.remove(&ino)?;
+        self.displaced.remove(&gone.file.serial());
+        self.lasting_count -= usize::from(gone.is_lasting);
+        Some(gone)
+    }
+
     /// Points every folder's inode at the new tree. Its cost does not grow with the number of files.
     pub fn retarget(&mut self, root: &Arc<Folder>) -> Vec<ChangedFolder> {
         let empty = Arc::new(Folder::empty());
-        let (mut changed, mut queue) = (Vec::new(), vec![(ROOT, root.clone())]);
+        let (mut changed, mut queue) = (Vec::new(), vec![(ROOT, Some(root.clone()))]);
         while let Some((ino, new)) = queue.pop() {
             let Some(inode) = self.folders.get_mut(&ino) else { continue };
+            inode.is_gone = new.is_none();
+            let new = new.unwrap_or_else(|| empty.clone());
             let old = std::mem::replace(&mut inode.folder, new.clone());
             if Arc::ptr_eq(&old, &new) {
                 continue;
@@ -271,14 +337,145 @@ impl Inodes {
             let mut names: Vec<_> = inode.spellings.extract_if(|name| is_stale(name)).collect();
             self.spelling_count -= names.len();
             for (name, &ino) in &inode.subfolders {
-                let folder = new.get(name).and_then(Node::folder);
-                names.extend((folder.is_none() && is_stale(name)).then(|| name.clone()));
-                queue.push((ino, folder.unwrap_or(&empty).clone()));
+                let [before, now] = [&old, &new]
+                    .map(|it| it.find_with_backslashes(name).and_then(|it| it.1.folder()));
+                names.extend((before.is_some() && now.is_none()).then(|| name.clone()));
+                queue.push((ino, now.cloned()));
             }
             let is_racy = inode.answered.is_some_and(|at| at.elapsed() < IN_FLIGHT);
             let has_lasting_names = inode.has_lasting_names;
             changed.push(ChangedFolder { ino, old, new, names, is_racy, has_lasting_names });
         }
         changed
+    }
+}
+
+/// A file that the client has let go of.
+pub enum Forgotten {
+    Version(File),
+    Upper(#[expect(dead_code, reason = "held until it is dropped")] Arc<UpperFile>),
+}
+
+/// What writing does to the inodes.
+impl Inodes {
+    pub fn upper(&self, ino: Ino) -> Option<&Arc<UpperFile>> {
+        self.uppers.get(&ino).map(|inode| &inode.file)
+    }
+
+    /// In the spelling by which it was last asked for.
+    pub fn path(&self, ino: Ino) -> Option<Vec<u8>> {
+        let file = self.files.get(&ino).map(|inode| inode.path.to_vec());
+        let upper = || self.uppers.get(&ino)?.path.clone();
+        file.or_else(upper).or_else(|| self.folders.get(&ino).map(|inode| inode.path.to_vec()))
+    }
+
+    pub fn upper_at(&self, path: &[u8]) -> Option<(Ino, &Arc<UpperFile>)> {
+        let ino = *self.named_uppers.get(&*self.case.key(path))?;
+        Some((ino, self.upper(ino)?))
+    }
+
+    /// The files of the write layer at or below `path`.
+    pub fn uppers_below(&self, path: &[u8]) -> Vec<(Ino, Arc<UpperFile>)> {
+        let key = self.case.key(path).into_owned();
+        let prefix = path::join(&key, b"");
+        let below =
+            self.named_uppers.range(prefix.clone()..).take_while(|(it, _)| it.starts_with(&prefix));
+        let inos = below.map(|it| it.1).chain(self.named_uppers.get(&key));
+        inos.filter_map(|&ino| Some((ino, self.upper(ino)?.clone()))).collect()
+    }
+
+    /// Counts one more reference to `file`, which takes the place of any other at `path`.
+    pub fn acquire_upper(&mut self, path: &[u8], file: &Arc<UpperFile>) -> Ino {
+        let held = self.upper_at(path).filter(|(_, held)| Arc::ptr_eq(held, file)).map(|it| it.0);
+        let ino = held.unwrap_or_else(|| self.free_number(xxh3_64(&self.case.key(path))).0);
+        self.uppers
+            .entry(ino)
+            .or_insert_with(|| UpperInode { file: file.clone(), path: None, lookups: 0 })
+            .lookups += 1;
+        self.name_upper(ino, Some(path));
+        ino
+    }
+
+    /// Makes the inode of a version stand for its copy in the write layer.
+    pub fn copied_up(&mut self, ino: Ino, path: Option<&[u8]>, file: &Arc<UpperFile>) {
+        if let Some(FileInode { lookups, .. }) = self.remove_file(ino) {
+            self.uppers.insert(ino, UpperInode { file: file.clone(), path: None, lookups });
+            self.name_upper(ino, path);
+        }
+    }
+
+    /// Gives a file of the write layer another path, or none. Whatever had that path loses it.
+    pub fn name_upper(&mut self, ino: Ino, path: Option<&[u8]>) {
+        let Some(inode) = self.uppers.get_mut(&ino) else { return };
+        if let Some(old) = std::mem::replace(&mut inode.path, path.map(Into::into)) {
+            self.named_uppers.remove(&*self.case.key(&old));
+        }
+        let replaced =
+            path.and_then(|path| self.named_uppers.insert(self.case.key(path).into(), ino));
+        replaced
+            .and_then(|other| self.uppers.get_mut(&other))
+            .into_iter()
+            .for_each(|other| other.path = None);
+    }
+
+    /// The inodes of every spelling of this folder.
+    pub fn spellings(&self, path: &[u8]) -> Vec<Ino> {
+        path.split(|&byte| byte == b'/').fold(vec![ROOT], |parents, name| {
+            let children = parents
+                .iter()
+                .filter_map(|ino| self.folders.get(ino))
+                .flat_map(|it| &it.subfolders);
+            children.filter(|(it, _)| self.case.same(it, name)).map(|it| *it.1).collect()
+        })
+    }
+
+    /// These folders, and all below them.
+    pub fn with_subfolders(&self, mut found: Vec<Ino>) -> Vec<Ino> {
+        let children = |ino: &Ino| self.folders.get(ino).into_iter().flat_map(|it| &it.subfolders);
+        let mut done = 0;
+        while let Some(ino) = found.get(done).copied() {
+            found.extend(children(&ino).map(|it| *it.1));
+            done += 1;
+        }
+        found
+    }
+
+    /// For a folder that is removed or replaced. The kernel never uses its inode again.
+    pub fn unlink_folder(&mut self, parent: Ino, name: &[u8]) {
+        let ino = self.folder(parent).and_then(|parent| parent.subfolders.remove(name));
+        if let Some(inode) = ino.and_then(|ino| self.folder(ino)) {
+            (inode.folder, inode.is_gone) = (Arc::new(Folder::empty()), true);
+        }
+    }
+
+    /// Moves a folder's inode, and with it the paths of all that the client holds below it.
+    pub fn move_folder(
+        &mut self,
+        (parent, name): (Ino, &[u8]),
+        (new_parent, new_name): (Ino, &[u8]),
+    ) -> Option<()> {
+        let (from, to) = (self.child_path(parent, name)?, self.child_path(new_parent, new_name)?);
+        let (depth, case) = (from.split(|&byte| byte == b'/').count(), self.case);
+        let moved = |path: &[u8]| {
+            let mut parts = path.splitn(depth + 1, |&byte| byte == b'/');
+            let is_below = from
+                .split(|&byte| byte == b'/')
+                .all(|it| parts.next().is_some_and(|part| case.same(it, part)));
+            is_below.then(|| parts.next().map_or(to.clone(), |rest| path::join(&to, rest)))
+        };
+        for (ino, _) in self.uppers_below(&from) {
+            self.name_upper(ino, self.path(ino).as_deref().and_then(moved).as_deref());
+        }
+        let ino = self.folder(parent)?.subfolders.remove(name)?;
+        self.unlink_folder(new_parent, new_name);
+        self.folder(new_parent)?.subfolders.insert(new_name.into(), ino);
+        let inode = self.folder(ino)?;
+        (inode.parent, inode.name) = (new_parent, new_name.into());
+        let mut queue = vec![ino];
+        while let Some(inode) = queue.pop().and_then(|ino| self.folders.get_mut(&ino)) {
+            inode.path = moved(&inode.path).map_or(inode.path.clone(), Into::into);
+            queue.extend(inode.subfolders.values());
+        }
+        Some(())
     }
 }

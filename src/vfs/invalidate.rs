@@ -29,6 +29,9 @@ pub enum Cause {
     Edit,
     /// Many may be. They are first only expired, which is about ten times as fast.
     Reload,
+    /// A loose edit on a tree that takes writes. It may be the client's own, so that a name is right
+    /// already. Dropping it would show an open file as deleted, so it is only expired.
+    Write,
 }
 
 /// Stale names in one folder.
@@ -46,6 +49,8 @@ enum Step {
     Compare(ChangedFolder, usize, Cause),
     /// Tell all but the files' names, which are cached only briefly, and compare those later.
     Defer(ChangedFolder),
+    /// Another program has changed a file of the write layer.
+    Refresh(Ino),
     Repeat(Arc<Batch>),
     Release(Arc<Batch>),
 }
@@ -61,7 +66,7 @@ struct Queue {
 
 impl Queue {
     fn for_cause(&mut self, cause: Cause) -> &mut VecDeque<Step> {
-        if cause == Cause::Edit { &mut self.edits } else { &mut self.reloads }
+        if cause == Cause::Reload { &mut self.reloads } else { &mut self.edits }
     }
 
     fn pop(&mut self, now: Instant) -> Option<Step> {
@@ -92,6 +97,11 @@ impl Invalidator {
         self.wake.notify_one();
     }
 
+    pub fn refresh(&self, file: Ino) {
+        self.queue.lock().edits.push_back(Step::Refresh(file));
+        self.wake.notify_one();
+    }
+
     /// Sends them as they come, for good.
     pub fn run(&self, inodes: &Mutex<Inodes>, client: &dyn Client) -> ! {
         loop {
@@ -119,6 +129,7 @@ impl Invalidator {
                     .lock()
                     .schedule(now + REPEATS[1], Step::Compare(folder, 0, Cause::Reload));
             }
+            Step::Refresh(file) => client.refresh(file),
             Step::Repeat(batch) => {
                 batch.expire(inodes, client);
                 client.refresh(batch.folder);
@@ -142,7 +153,7 @@ impl Invalidator {
         let ChangedFolder { ino, ref old, ref new, is_racy, .. } = folder;
         // Where no name came or went, only a few chunks differ, and one step does for all.
         let has_same_names = Arc::ptr_eq(&old.names, &new.names);
-        let end = if has_same_names && cause == Cause::Edit {
+        let end = if has_same_names && cause != Cause::Reload {
             old.len()
         } else {
             old.len().min(start + STEP)
@@ -167,6 +178,7 @@ impl Invalidator {
             batch.others.iter().for_each(|name| client.drop_name(ino, name));
             match cause {
                 Cause::Edit => batch.names().for_each(|name| client.drop_name(ino, name)),
+                Cause::Write => batch.names().for_each(|name| client.expire_name(ino, name)),
                 Cause::Reload => {
                     batch.held(inodes, true).for_each(|name| client.expire_name(ino, name))
                 }
@@ -176,7 +188,7 @@ impl Invalidator {
             for delay in REPEATS.into_iter().filter(|_| is_racy) {
                 queue.schedule(now + delay, Step::Repeat(batch.clone()));
             }
-            if cause == Cause::Reload {
+            if cause != Cause::Edit {
                 queue.schedule(now + RELEASE, Step::Release(batch.clone()));
             }
             if is_racy && has_names {

@@ -4,6 +4,7 @@
 //! cached name. That read can succeed only through a descriptor that is already open. But open
 //! files keep a drive busy, so the name is given for a short time, and both then go.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,6 @@ use parking_lot::{Condvar, Mutex};
 
 use super::{Client, Ino};
 use crate::layer::Context;
-use crate::source::Source;
 
 /// How long the client may keep a loose file's name.
 pub const TERM: Duration = Duration::from_secs(2);
@@ -24,8 +24,9 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(8);
 const LINGER: Duration = Duration::from_secs(10);
 
 struct Lease {
-    _descriptor: Arc<Source>,
-    parent: Ino,
+    _descriptor: Arc<dyn Any + Send + Sync>,
+    /// The folder whose cached listing gave the client its name, if any may have.
+    parent: Option<Ino>,
     used: Instant,
     /// When to ask the client to forget the file.
     due: Instant,
@@ -53,7 +54,13 @@ impl Leases {
     }
 
     /// Starts or renews a lease. Returns whether there was room for it.
-    pub fn grant(&self, ino: Ino, parent: Ino, descriptor: &Arc<Source>, now: Instant) -> bool {
+    pub fn grant(
+        &self,
+        ino: Ino,
+        parent: Option<Ino>,
+        descriptor: &Arc<impl Any + Send + Sync>,
+        now: Instant,
+    ) -> bool {
         let (mut state, due) = (self.state.lock(), now + TERM + GRACE);
         if state.next_sweep.is_none_or(|next| due < next) {
             state.next_sweep = Some(due);
@@ -96,7 +103,7 @@ impl Leases {
         for (&ino, lease) in state.leases.iter_mut().filter(|(_, lease)| lease.due <= now) {
             lease.due = now + (now - lease.used).min(LONGEST_INTERVAL);
             files.push(ino);
-            parents.push(lease.parent);
+            parents.extend(lease.parent);
         }
         state.next_sweep = state.leases.values().map(|it| it.due.max(now + GRACE)).min();
         drop(state);

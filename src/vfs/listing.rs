@@ -3,9 +3,10 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
+use super::lookup::Opened;
 use super::offsets::{self, ListingOffsets};
-use super::service::{Opened, Vfs};
-use super::{Attributes, Ino};
+use super::{Attributes, Ino, Vfs};
+use crate::layer::Opening;
 
 const DOTS: [&[u8]; 2] = [b".", b".."];
 
@@ -30,6 +31,8 @@ impl Vfs {
         mut emit: impl FnMut(Listed),
     ) -> io::Result<()> {
         let dots = &DOTS[offset.min(2) as usize..];
+        self.flush_writes();
+        let _unmoved = self.write_layer.as_ref().map(|layer| layer.paths.read());
         loop {
             let folder = self.snapshot(ino)?;
             let start = match self
@@ -47,8 +50,11 @@ impl Vfs {
             let fitting = (start..folder.len()).map_while(|at| {
                 let (name, node) = folder.child(at);
                 room = room.checked_sub(cost(name))?;
-                let file = node.file().filter(|_| keeps);
-                Some(file.and_then(|file| Opened::of(file, false).ok()).unwrap_or_default())
+                let file = node.file().filter(|file| keeps || self.is_upper(file));
+                Some(
+                    file.and_then(|file| self.open_child(ino, name, file, Opening::Exact).ok())
+                        .unwrap_or_default(),
+                )
             });
             let opened: Vec<Opened> = fitting.collect();
 
@@ -73,6 +79,10 @@ impl Vfs {
             }
             for (at, opened) in (start..).zip(&opened) {
                 let (name, node) = folder.child(at);
+                if matches!(opened, Opened::Not) && node.file().is_some_and(|it| self.is_upper(it))
+                {
+                    continue;
+                }
                 let (attributes, lifetime) = self.acquire(&mut inodes, ino, name, node, opened);
                 if !keeps {
                     inodes.forget(attributes.ino, 1);

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::inspect::trace::{Event, Trace};
 use crate::layer::{Changes, Context, File, Layer, LayerId};
 use crate::path::{self, escaped};
-use crate::tree::Stack;
+use crate::tree::{Rules, Stack};
 
 /// One save is several events. This lets them gather.
 const GATHER: Duration = Duration::from_millis(1);
@@ -29,9 +29,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 pub struct LiveTree {
     state: Mutex<State>,
     pub inodes: Mutex<Inodes>,
+    /// Those of the tree that is served, for whoever cannot wait for `state`.
+    pub rules: Mutex<Arc<Rules>>,
     pub invalidator: Invalidator,
     pub trace: Option<Trace>,
     pub context: Arc<Context>,
+    pub write_layer: Option<LayerId>,
     watcher: Arc<dyn Watcher>,
     /// Signalled when an attempt to reload has ended.
     attempt_ended: Condvar,
@@ -53,6 +56,7 @@ impl LiveTree {
         watcher: Arc<dyn Watcher>,
         trace: Option<Trace>,
         is_eager: bool,
+        write_layer: Option<LayerId>,
     ) -> Self {
         let follow =
             |layer: &Layer| Some((layer.id(), ReloadState::new(layer.archive()?, is_eager)));
@@ -60,10 +64,12 @@ impl LiveTree {
         Self {
             inodes: Mutex::new(Inodes::new(stack.root().clone(), stack.rules().case)),
             context: stack.context().clone(),
+            rules: Mutex::new(Arc::new(stack.rules().clone())),
             state: Mutex::new(State { stack, reloads, next_poll: Instant::now() + POLL_INTERVAL }),
             invalidator: Invalidator::default(),
             attempt_ended: Condvar::new(),
             trace,
+            write_layer,
             watcher,
             is_eager,
         }
@@ -78,14 +84,16 @@ impl LiveTree {
         reloads.chain(self.watcher.needs_polling().then_some(state.next_poll)).min()
     }
 
-    /// Follows the disk for good. It sleeps for as long as nothing happens.
-    pub fn run(self: &Arc<Self>) -> ! {
+    /// Follows the disk for good. It sleeps for as long as nothing happens. `before_round` runs once
+    /// there are events, and may let more of them gather.
+    pub fn run(self: &Arc<Self>, before_round: impl Fn()) -> ! {
         release_memory();
         loop {
             let deadline = self.deadline(&self.state());
             self.watcher.wait(deadline.map(|due| due.saturating_duration_since(Instant::now())));
             std::thread::sleep(GATHER);
             catch_panic(|| {
+                before_round();
                 self.take_in_changes(&mut self.state(), Instant::now());
                 for attempt in self.start_reloads(Instant::now()) {
                     let (live, id) = (self.clone(), attempt.layer.archive().layer);
@@ -148,7 +156,12 @@ impl LiveTree {
         }
     }
 
-    fn refresh(&self, State { stack, reloads, .. }: &mut State, changes: &Changes, now: Instant) {
+    pub(super) fn refresh(
+        &self,
+        State { stack, reloads, .. }: &mut State,
+        changes: &Changes,
+        now: Instant,
+    ) {
         for layer in stack.layers().iter().filter_map(Layer::archive) {
             if let Some(reload) = reloads.get_mut(&layer.archive().layer) {
                 reload.notice(layer, &self.context, changes, now);
@@ -159,12 +172,39 @@ impl LiveTree {
             log::warn!("{error}");
         }
         if !Arc::ptr_eq(&old, stack.root()) {
-            self.publish(stack, Cause::Edit);
+            self.publish(
+                stack,
+                if self.write_layer.is_some() { Cause::Write } else { Cause::Edit },
+            );
             if let Some(trace) = &self.trace {
                 old.changes(stack.root(), b"", &mut |path| trace.record(Event::Change, path));
             }
         }
+        self.find_outside_changes(stack, changes);
         stack.take_warnings().iter().for_each(|warning| log::warn!("{warning}"));
+    }
+
+    /// A file of the write layer keeps its inode, so its pages go stale if another program edits it.
+    fn find_outside_changes(&self, stack: &Stack, changes: &Changes) {
+        let Some(root) = self.write_layer.and_then(|id| stack.root().loose_part(id)) else {
+            return;
+        };
+        let mut check = |path: &[u8]| {
+            let files = self.inodes.lock().uppers_below(path);
+            files
+                .into_iter()
+                .filter(|it| it.1.take_outside_change())
+                .for_each(|it| self.invalidator.refresh(it.0));
+        };
+        match changes.at(&root.real) {
+            _ if changes.touch(&root.real) => check(b""),
+            Some(within) => within.marked_paths(b"", &mut check),
+            None => {}
+        }
+    }
+
+    pub(super) fn wake(&self) {
+        self.watcher.wake();
     }
 
     pub(super) fn start_reloads(&self, now: Instant) -> Vec<Attempt> {
@@ -219,6 +259,9 @@ impl LiveTree {
     }
 
     fn publish(&self, stack: &Stack, cause: Cause) {
+        if cause == Cause::Reload {
+            *self.rules.lock() = Arc::new(stack.rules().clone());
+        }
         let changed = self.inodes.lock().retarget(stack.root());
         self.invalidator.add(changed, cause);
     }

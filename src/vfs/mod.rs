@@ -16,6 +16,7 @@ mod invalidate;
 mod leases;
 mod listing;
 mod live;
+mod lookup;
 mod lookup_read_ahead;
 mod offsets;
 mod prefetch;
@@ -31,7 +32,11 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod upper;
 mod watcher;
+#[cfg(unix)]
+mod write;
+mod write_layer;
 
 pub use attributes::{Attributes, FOREVER, Found};
 pub use client::{Client, Ino, ROOT};
@@ -40,3 +45,5 @@ pub use service::Vfs;
 pub use settings::{Cache, Settings, Verify};
 pub use threads::{catch_panic, spawn};
 pub use watcher::Watcher;
+#[cfg(unix)]
+pub use write::NewAttributes;

@@ -9,7 +9,7 @@ use super::settings::CHECKED_AT_ONCE;
 use super::{Ino, Verify, Vfs};
 use crate::error::{Error, ErrorKind, Result};
 use crate::inspect::trace::Event;
-use crate::layer::File;
+use crate::layer::{File, Opening};
 
 /// The memory that one worker thread keeps from one request to the next.
 #[derive(Default)]
@@ -56,17 +56,20 @@ impl Vfs {
         if ino == MARKER {
             return Ok(&[]);
         }
-        let (file, parent) = {
-            let mut inodes = self.live.inodes.lock();
-            self.prefetch.iter().for_each(|prefetch| prefetch.note_read(&mut inodes, ino, reader));
-            let inode = inodes.file(ino).ok_or(IoKind::StaleNetworkFileHandle)?;
-            (inode.file.clone(), inode.parent)
-        };
+        let mut inodes = self.live.inodes.lock();
+        if let Some(upper) = inodes.upper(ino).cloned() {
+            drop(inodes);
+            return read_upper(&self.open_upper(ino, &upper, false)?.file, offset, length, reply);
+        }
+        self.prefetch.iter().for_each(|prefetch| prefetch.note_read(&mut inodes, ino, reader));
+        let inode = inodes.file(ino).ok_or(IoKind::StaleNetworkFileHandle)?;
+        let (file, parent) = (inode.file.clone(), inode.parent);
+        drop(inodes);
         if let Some(piece) = ahead.note_read(&file, offset, length) {
             return Ok(piece);
         }
-        if let Some(Ok(descriptor)) = file.loose().map(|file| file.descriptor(false)) {
-            self.leases.grant(ino, parent, &descriptor, Instant::now());
+        if let Some(Ok(descriptor)) = file.loose().map(|file| file.descriptor(Opening::Exact)) {
+            self.leases.grant(ino, Some(parent), &descriptor, Instant::now());
         }
         self.read_file(ino, &file, offset, length, reply)
             .map_err(|error| self.report(ino, &file, error))
@@ -109,4 +112,24 @@ impl Vfs {
         }
         kind.unwrap_or(IoKind::Other).into()
     }
+}
+
+fn read_upper<'a>(
+    file: &std::fs::File,
+    offset: u64,
+    length: u32,
+    buffer: &'a mut Vec<u8>,
+) -> io::Result<&'a [u8]> {
+    #[cfg(unix)]
+    let read = std::os::unix::fs::FileExt::read_at;
+    #[cfg(windows)]
+    let read = std::os::windows::fs::FileExt::seek_read;
+    let (length, mut done) = (length as usize, 0);
+    buffer.resize(buffer.len().max(length), 0);
+    while done < length
+        && let count @ 1.. = read(file, &mut buffer[done..length], offset + done as u64)?
+    {
+        done += count;
+    }
+    Ok(&buffer[..done])
 }

@@ -3,10 +3,11 @@
 use std::fmt::Debug;
 use std::path::PathBuf;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Ino, Vfs};
-use crate::layer::Layer;
+use crate::layer::{File, Layer, LooseFolder};
 use crate::path;
 
 const MOST_DAMAGED_LISTED: usize = 1000;
@@ -24,6 +25,12 @@ pub struct Report {
     pub layers: Vec<LayerReport>,
     pub damaged_count: usize,
     pub damaged: Vec<Damage>,
+    /// The folder that takes writes. Earlier servers do not report this, or what follows.
+    #[serde(default)]
+    pub write: Option<String>,
+    /// The files and whiteouts that the folder of `--write` has got since mounting.
+    #[serde(default)]
+    pub received: Option<Vec<String>>,
 }
 
 /// The state of one layer.
@@ -45,6 +52,8 @@ pub struct Damage {
 
 impl Vfs {
     pub fn status(&self) -> Report {
+        self.flush_writes();
+
         let state = self.live.state();
         let describe = |layer: &Layer| {
             let reload = state.reloads.get(&layer.id());
@@ -62,7 +71,10 @@ impl Vfs {
         let damaged = self.damage.current(&state.stack);
         let word = |choice: &dyn Debug| format!("{choice:?}").to_lowercase();
         let damage = |(path, error): (Vec<u8>, String)| Damage { path: path::text(&path), error };
+        let write_layer = self.live.write_layer.and_then(|id| state.stack.layer(id)?.loose());
         Report {
+            write: write_layer.map(|layer| path::text(path::bytes(layer.path()))),
+            received: write_layer.and_then(|layer| self.received(layer.root())),
             pid: std::process::id(),
             case: word(&self.case),
             cache: word(&self.settings.cache),
@@ -75,8 +87,26 @@ impl Vfs {
         }
     }
 
+    fn received(&self, now: &LooseFolder) -> Option<Vec<String>> {
+        let layer = self.write_layer.as_ref().filter(|it| !it.is_beneath)?;
+        let (mut before, mut received) = (HashMap::default(), Vec::new());
+        let stamp = |file: &File| file.loose().map(|it| it.stamp);
+        layer.at_start.visit(b"", &mut |path, file| _ = before.insert(path.to_vec(), stamp(file)));
+        now.visit(b"", &mut |path, file| {
+            let is_old = before
+                .get(path)
+                .copied()
+                .flatten()
+                .zip(stamp(file))
+                .is_some_and(|(a, b)| a.same_state(&b));
+            received.extend((!is_old).then(|| path::text(path)));
+        });
+        Some(received)
+    }
+
     /// The layers that have something at the inode's path, with the one that serves it first.
     pub fn providers(&self, ino: Ino) -> Option<Vec<PathBuf>> {
+        self.flush_writes();
         let (path, state) = (self.path(ino)?, self.live.state());
         let layers =
             state.stack.providers(&path).into_iter().filter_map(|id| state.stack.layer(id));

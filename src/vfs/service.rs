@@ -1,35 +1,35 @@
-//! The live tree as a front end sees it: starting it, and looking up names.
+//! The live tree as a front end holds it: opening it, and starting its threads.
 
-use std::io::{self, ErrorKind as IoKind};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
-use super::attributes::forever_if;
+use foldhash::HashSet;
+use parking_lot::Mutex;
+
 use super::damage::DamageLog;
-use super::inodes::{Inodes, MARKER};
-use super::leases::{self, Leases};
+use super::leases::Leases;
 use super::live::LiveTree;
 use super::prefetch::Prefetch;
 use super::streaming::StreamingChecks;
-use super::{Attributes, Client, FOREVER, Found, Ino, Settings, Watcher, spawn};
+use super::upper::{Handle, UpperFile};
+use super::write_layer::WriteLayer;
+use super::{Client, Ino, Settings, Watcher, spawn};
+use crate::derive::game::Engine;
 use crate::disk::{self, CoveredFolder, Disk};
-use crate::error::{ErrorKind, Result};
-use crate::inspect::trace::{Event, Trace};
-use crate::layer::{File, descriptors};
-use crate::path::{self, Case, NAME_MAX};
-use crate::source::Source;
-use crate::tree::{Folder, Node, Options, Stack, Totals};
+use crate::error::{Error, Result};
+use crate::inspect::trace::Trace;
+use crate::inspect::{info, mods};
+use crate::layer::{File, Layer, descriptors};
+use crate::path::{Case, escaped};
+use crate::tree::{Folder, Options, Stack, Totals};
 
-/// Wine takes a folder with this file to ignore case, and then skips its own search for other
-/// spellings of a missing name.
-const MARKER_NAME: &[u8] = b".ciopfs";
-/// How long the name of a packed file is cached once there is no more room for lasting ones.
-pub const BRIEFLY: Duration = Duration::from_millis(500);
-/// How often a lookup reads a folder anew because its file has changed again.
-const MOST_RECHECKS: usize = 8;
+/// Past this many, further warnings about writes are not logged.
+const MOST_WARNINGS: usize = 1000;
 
 /// A live tree, with all that serving it takes. Any number of threads may call it at once. Each
-/// part has its own lock, and no request holds one while it reads the disk.
+/// part has its own lock.
 pub struct Vfs {
     pub settings: Settings,
     pub case: Case,
@@ -38,21 +38,11 @@ pub struct Vfs {
     pub(super) prefetch: Option<Prefetch>,
     pub(super) streaming: StreamingChecks,
     pub(super) damage: DamageLog,
-}
-
-/// What must be learnt from the disk before a file is handed to the client.
-#[derive(Default)]
-pub(super) struct Opened {
-    /// `None` if it could not be opened.
-    size: Option<u64>,
-    descriptor: Option<Arc<Source>>,
-}
-
-impl Opened {
-    pub fn of(file: &File, may_have_grown: bool) -> Result<Self> {
-        let descriptor = file.loose().map(|file| file.descriptor(may_have_grown)).transpose()?;
-        Ok(Self { size: Some(file.size()?), descriptor })
-    }
+    pub(super) write_layer: Option<WriteLayer>,
+    /// Set if the tree stands in for a game's folder.
+    pub(super) engine: Option<Arc<Engine>>,
+    client: OnceLock<Arc<dyn Client>>,
+    warnings: Mutex<HashSet<String>>,
 }
 
 impl Vfs {
@@ -66,23 +56,39 @@ impl Vfs {
         // In a loose layer, the trace would otherwise record its own growth.
         options.hidden.extend(settings.trace.as_deref().map(disk::real_path).transpose()?);
         options.is_long_lived = true;
-        let stack = Stack::open(
+        let mut stack = Stack::open(
             &options,
             Disk { cover: cover.map(Arc::new), observer: Some(watcher.clone()) },
         )?;
         stack.check_volume_name()?;
+        let engine = options.plays.then(|| Engine::adapt(&mut stack)).transpose()?;
         stack.report_warnings(settings.strict)?;
-        crate::inspect::info::log_naming(&stack);
+        match &engine {
+            Some(engine) => introduce(engine, &stack),
+            None => info::log_naming(&stack),
+        }
 
+        let (case, roles) = (stack.rules().case, stack.roles());
+        let id = roles.write_folder.or(roles.game_folder.filter(|_| options.plays));
+        let write_layer = id.and_then(|id| stack.layer(id)?.loose()).map(|layer| {
+            WriteLayer::new(layer.id(), roles.write_folder.is_none(), layer.root().clone(), case)
+        });
+        // Content that is sent ahead could overwrite what a program has written since.
+        let prefetches =
+            settings.caches() && !settings.without_prefetch && roles.write_folder.is_none();
         let trace = settings.trace.as_deref().map(Trace::create).transpose()?;
         Ok(Self {
-            case: stack.rules().case,
             // The rest are for archives, the latest reads, and scanning.
             leases: Leases::new((descriptors::limit() * 3 / 4).saturating_sub(64)),
-            prefetch: (settings.caches() && !settings.without_prefetch).then(Prefetch::default),
-            live: Arc::new(LiveTree::new(stack, watcher, trace, !settings.caches())),
+            prefetch: prefetches.then(Prefetch::default),
+            live: Arc::new(LiveTree::new(stack, watcher, trace, !settings.caches(), id)),
             streaming: StreamingChecks::default(),
             damage: DamageLog::default(),
+            client: OnceLock::new(),
+            warnings: Mutex::default(),
+            case,
+            write_layer,
+            engine,
             settings,
         })
     }
@@ -93,7 +99,10 @@ impl Vfs {
             let (vfs, client) = (self.clone(), client.clone());
             spawn(name, move || work(&vfs, &*client))
         };
-        start("watch", |vfs, _| vfs.live.run())?;
+        self.client.get_or_init(|| client.clone());
+        start("watch", |vfs, _| {
+            vfs.live.run(|| vfs.write_layer.iter().for_each(|it| it.flush_in_batches(&vfs.live)))
+        })?;
         start("invalidate", |vfs, client| vfs.live.invalidator.run(&vfs.live.inodes, client))?;
         start("leases", |vfs, client| vfs.leases.run(&vfs.live.context, client))?;
         start("check", |vfs, _| vfs.streaming.run(&vfs.damage))?;
@@ -109,6 +118,14 @@ impl Vfs {
         !self.settings.caches() || self.live.trace.is_some()
     }
 
+    pub fn is_writable(&self) -> bool {
+        self.write_layer.is_some()
+    }
+
+    pub fn is_a_game(&self) -> bool {
+        self.engine.is_some()
+    }
+
     pub fn is_prefetching(&self) -> bool {
         self.prefetch.as_ref().is_some_and(Prefetch::is_busy)
     }
@@ -117,124 +134,22 @@ impl Vfs {
         self.live.inodes.lock().root().totals
     }
 
-    /// The folder as it is now.
-    pub(super) fn snapshot(&self, ino: Ino) -> io::Result<Arc<Folder>> {
-        if !self.settings.caches() {
-            self.live.catch_up();
-        }
-        let folder = self.live.inodes.lock().folder(ino).map(|inode| inode.folder.clone());
-        folder.ok_or(IoKind::StaleNetworkFileHandle.into())
-    }
-
-    /// Hands the client a reference to a child. Returns its attributes, and the name's lifetime.
-    pub(super) fn acquire(
-        &self,
-        inodes: &mut Inodes,
-        parent: Ino,
-        name: &[u8],
-        node: &Node,
-        opened: &Opened,
-    ) -> (Attributes, Duration) {
-        let (ino, caches) = (inodes.acquire(parent, name, node), self.settings.caches());
-        match node {
-            Node::File(file) => {
-                let lifetime = match &opened.descriptor {
-                    _ if opened.size.is_none() => Duration::ZERO,
-                    Some(open) if self.leases.grant(ino, parent, open, Instant::now()) => {
-                        leases::TERM
-                    }
-                    Some(_) => Duration::ZERO,
-                    None if inodes.make_lasting(ino) => FOREVER,
-                    None => BRIEFLY,
-                };
-                (
-                    Attributes::of_file(&self.settings, ino, file, opened.size),
-                    lifetime.min(forever_if(caches)),
-                )
-            }
-            Node::Folder(folder) => {
-                // This reply can carry only the spelling's own number. If it is not cached, the
-                // client asks `attributes`, and learns the number that all spellings share.
-                let has_own_number = inodes.folder(ino).is_some_and(|inode| inode.stat_ino == ino);
-                let lifetime = forever_if(caches && has_own_number);
-                (
-                    Attributes { lifetime, ..Attributes::of_folder(&self.settings, ino, folder) },
-                    forever_if(caches),
-                )
-            }
-        }
-    }
-
-    pub fn lookup(&self, parent: Ino, name: &[u8]) -> io::Result<Found> {
-        if name.len() > NAME_MAX {
-            return Err(IoKind::InvalidFilename.into());
-        }
-        let mut rechecks = 0;
-        loop {
-            let folder = self.snapshot(parent)?;
-            let child = folder.find(name);
-            let file = child.and_then(|(_, node)| node.file());
-            let opened = match file.map(|file| (file, Opened::of(file, rechecks == MOST_RECHECKS)))
-            {
-                Some((file, Err(error)))
-                    if error.kind() == ErrorKind::Changed && rechecks < MOST_RECHECKS =>
-                {
-                    self.live.recheck(file);
-                    rechecks += 1;
-                    continue;
-                }
-                outcome => outcome.and_then(|(_, opened)| opened.ok()).unwrap_or_default(),
-            };
-
-            let mut inodes = self.live.inodes.lock();
-            if !inodes.shows(parent, &folder) {
-                continue;
-            }
-            inodes.note_answer(parent);
-            let lasting = forever_if(self.settings.caches());
-            let (attributes, lifetime) = match (child, &self.live.trace) {
-                (Some((_, node)), _) => {
-                    let (attributes, lifetime) =
-                        self.acquire(&mut inodes, parent, name, node, &opened);
-                    (Some(attributes), lifetime)
-                }
-                _ if self.case == Case::Insensitive && self.case.same(name, MARKER_NAME) => {
-                    (Some(Attributes::of_empty_file(MARKER, lasting)), lasting)
-                }
-                (None, Some(trace)) => {
-                    let asked = inodes.folder(parent).map(|inode| path::join(&inode.path, name));
-                    drop(inodes);
-                    trace.record(Event::Miss, &asked.unwrap_or_default());
-                    return Ok(Found { attributes: None, lifetime: Duration::ZERO });
-                }
-                (None, None) => (None, lasting),
-            };
-            let is_listed = child.is_some_and(|(listed, _)| listed == name);
-            let may_cache =
-                !lifetime.is_zero() && (is_listed || inodes.remember_spelling(parent, name));
-            return Ok(Found { attributes, lifetime: lifetime.min(forever_if(may_cache)) });
-        }
-    }
-
-    /// Takes back `count` of the references that lookups and listings gave the client.
-    pub fn forget(&self, ino: Ino, count: u64) {
-        let mut inodes = self.live.inodes.lock();
-        let file = inodes.forget(ino, count);
-        let loose = file.as_ref().and_then(File::loose);
-        let _closed_after_unlocking = loose.map(|_| self.leases.end(ino));
-        drop(inodes);
-        loose.inspect(|file| file.close());
-    }
-
+    /// The version that `ino` stands for, unless it is a folder or a file of the write layer.
     pub(super) fn file(&self, ino: Ino) -> Option<File> {
         self.live.inodes.lock().file(ino).map(|inode| inode.file.clone())
     }
 
+    pub(super) fn upper(&self, ino: Ino) -> Option<Arc<UpperFile>> {
+        self.write_layer.as_ref().and_then(|_| self.live.inodes.lock().upper(ino).cloned())
+    }
+
+    pub(super) fn is_upper(&self, file: &File) -> bool {
+        file.loose().is_some() && self.live.write_layer == Some(file.layer())
+    }
+
     /// In the spelling by which it was last asked for.
     pub(super) fn path(&self, ino: Ino) -> Option<Vec<u8>> {
-        let mut inodes = self.live.inodes.lock();
-        let file = inodes.file(ino).map(|inode| inode.path.to_vec());
-        file.or_else(|| inodes.folder(ino).map(|inode| inode.path.to_vec()))
+        self.live.inodes.lock().path(ino)
     }
 
     /// As `ls` prints it.
@@ -244,21 +159,73 @@ impl Vfs {
         Some(listed.unwrap_or(asked))
     }
 
-    pub fn attributes(&self, ino: Ino) -> io::Result<Attributes> {
-        if ino == MARKER {
-            return Ok(Attributes::of_empty_file(ino, forever_if(self.settings.caches())));
-        }
-        if let Some(file) = self.file(ino) {
-            return Ok(Attributes::of_file(&self.settings, ino, &file, file.size().ok()));
-        }
-        loop {
-            let folder = self.snapshot(ino)?;
-            let mut inodes = self.live.inodes.lock();
-            if inodes.shows(ino, &folder) {
-                inodes.note_answer(ino);
-                let stat_ino = inodes.folder(ino).map_or(ino, |inode| inode.stat_ino);
-                return Ok(Attributes::of_folder(&self.settings, stat_ino, &folder));
-            }
+    /// The way to the write layer's own part of a folder, if it has one.
+    pub(super) fn own_folder_reach(&self, folder: &Folder) -> Option<PathBuf> {
+        Some(
+            self.live
+                .context
+                .disk
+                .reach(&folder.loose_part(self.live.write_layer?)?.real)
+                .into_owned(),
+        )
+    }
+
+    pub(super) fn open_upper(
+        &self,
+        ino: Ino,
+        file: &UpperFile,
+        for_writing: bool,
+    ) -> io::Result<Arc<Handle>> {
+        let _unmoved = self.write_layer.as_ref().map(|layer| layer.paths.read());
+        file.open(for_writing).inspect(|handle| self.hold(ino, file, handle))
+    }
+
+    /// Keeps a file of the write layer open while it is in use.
+    pub(super) fn hold(&self, ino: Ino, file: &UpperFile, handle: &Arc<Handle>) {
+        let cannot_be_reopened =
+            || handle.file.metadata().is_ok_and(|it| disk::mode(&it) & 0o600 != 0o600);
+        if !self.leases.grant(ino, None, handle, Instant::now()) && cannot_be_reopened() {
+            file.pin();
         }
     }
+
+    /// Brings the tree up to date with the client's own changes.
+    pub(super) fn flush_writes(&self) {
+        if let Some(layer) = self.write_layer.as_ref().filter(|layer| layer.has_pending()) {
+            layer.flush(&self.live, &layer.namespace.lock());
+        }
+    }
+
+    /// The client knows that it took a folder away only under the one spelling that it used.
+    pub(super) fn expire_spellings(&self, spellings: Vec<Ino>) {
+        let Some(client) = self.client.get().filter(|_| spellings.len() > 1) else { return };
+        client.expire_all_names();
+        let folders = self.live.inodes.lock().with_subfolders(spellings);
+        folders.into_iter().for_each(|ino| client.expire_attributes(ino));
+    }
+
+    pub(super) fn warn_once(&self, warning: String) {
+        let mut warnings = self.warnings.lock();
+        if warnings.len() < MOST_WARNINGS && warnings.insert(warning.clone()) {
+            log::warn!("{warning}");
+        }
+    }
+
+    /// Logs why a file could not be read, and gives the error for the client.
+    pub(super) fn log_failure(&self, error: Error) -> io::Error {
+        self.warn_once(error.to_string());
+        io::ErrorKind::Other.into()
+    }
+}
+
+/// Says which engine was found, and what each mod changes.
+fn introduce(engine: &Engine, stack: &Stack) {
+    let path = |id: Option<_>| id.and_then(|id| stack.layer(id)).map(Layer::path).map(escaped);
+    let roles = stack.roles();
+    let case = if stack.rules().case == Case::Sensitive { "; letter case matters" } else { "" };
+    path(roles.game_folder).inspect(|folder| log::info!("{folder}: {}{case}", engine.name()));
+    mods::describe(stack).iter().for_each(|line| log::info!("{line}"));
+    path(roles.write_folder).inspect(|folder| {
+        log::info!("{folder}: takes every write, so the game's saves go there too")
+    });
 }

@@ -118,7 +118,7 @@ fn a_reload_expires_a_bounded_number_of_names_and_an_edit_goes_before_them() {
         Settings::default(),
     );
     let lifetimes: Vec<_> = (0..count).map(|at| s.lookup(&format!("{at:06}")).lifetime).collect();
-    assert_eq!(lifetimes[MOST_LASTING_NAMES - 1..][..2], [FOREVER, service::BRIEFLY]);
+    assert_eq!(lifetimes[MOST_LASTING_NAMES - 1..][..2], [FOREVER, lookup::BRIEFLY]);
 
     let now = Instant::now();
     s.save("base", Some(&base));

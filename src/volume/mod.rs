@@ -17,7 +17,7 @@ pub mod shaders;
 pub mod writer;
 
 pub use hash::{NameHash, canonical, fnv64};
-pub use layout::{MAGIC, MAGIC_STEM};
+pub use layout::{HEADER_SIZE, MAGIC, MAGIC_STEM, RECORD_SIZE, Record};
 pub use naming::Naming;
 pub use reader::{FORMAT, Volume};
 pub use segments::VolumeId;

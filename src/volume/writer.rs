@@ -44,6 +44,17 @@ pub fn plan(entries: &[(NameHash, u64)], sizes: Sizes) -> Result<Plan> {
         records.push(Record { hash, offset: end.into(), size: size.into() });
         end = end.checked_add(size).ok_or_else(|| Error::refused("the volume is too large"))?;
     }
+    Ok(Plan {
+        head: head(records, segment_size, metadata_size, end),
+        segment_size,
+        metadata_size,
+        size: end,
+    })
+}
+
+/// The header and the index of a volume whose payloads end at `end`.
+pub fn head(mut records: Vec<Record>, segment_size: u64, metadata_size: u64, end: u64) -> Vec<u8> {
+    let count = records.len() as u64;
     records.sort_unstable_by_key(|record| record.hash);
     let header = Header {
         magic: *MAGIC,
@@ -53,8 +64,7 @@ pub fn plan(entries: &[(NameHash, u64)], sizes: Sizes) -> Result<Plan> {
         index_size: (count * RECORD_SIZE).into(),
         next_free: end.into(),
     };
-    let head = [header.as_bytes(), records.as_bytes()].concat();
-    Ok(Plan { head, segment_size, metadata_size, size: end })
+    [header.as_bytes(), records.as_bytes()].concat()
 }
 
 fn choose_sizes(count: u64, sizes: Sizes) -> Result<(u64, u64)> {

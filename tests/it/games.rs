@@ -70,7 +70,7 @@ fn a_pak_or_a_volume_is_found_and_is_no_file_of_the_tree() {
 }
 
 #[test]
-fn a_mount_over_the_assets_alone_leaves_the_game_able_to_save() {
+fn a_part_of_a_game_can_be_mounted_over_itself() {
     needs!("fuse");
     let s = Sandbox::new();
     s.write("g/game.cecal", build::cecal([("assets/a.png", "packed")]));

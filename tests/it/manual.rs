@@ -1,4 +1,4 @@
-//! The manual's walk-throughs, run as they are printed.
+//! The README's examples and the manual's walk-throughs, run as they are printed.
 
 use crate::support::Sandbox;
 
@@ -21,4 +21,15 @@ fn the_walk_throughs_print_what_the_manual_shows() {
             assert_eq!(printed.trim_end(), shown, "{command}");
         }
     }
+}
+
+#[test]
+fn the_readmes_examples_run_from_a_checkout() {
+    needs!("fuse");
+    // The first block installs and tests.
+    let block = include_str!("../../README.md").split("```sh\n").nth(2).unwrap();
+    let script = block.split_once("```").unwrap().0;
+    Sandbox::new()
+        .ok(&format!("mkdir tests; ln -s $F tests/fixtures\n{script}"))
+        .prints("\"lives\": 99");
 }

@@ -5,13 +5,13 @@ use crate::support::{ARCFS, Ran, Sandbox, build};
 /// In the script, `alice` and `bob` run a command as two users with no privileges.
 pub fn as_users(s: &Sandbox, script: &str) -> Ran {
     let setup = format!(
-        r#"mkdir -p dev bin; mount -t tmpfs none dev; mknod -m 666 dev/fuse c 10 229; mount --bind dev/fuse /dev/fuse
+        r#"umount -cla -t fuse.arcfs || true # Copies of other tests' mounts would keep their servers alive.
+        mkdir -p dev bin; mount -t tmpfs none dev; mknod -m 666 dev/fuse c 10 229; mount --bind dev/fuse /dev/fuse
         : > dev/fuse.conf; mount --bind dev/fuse.conf /etc/fuse.conf
         cp {ARCFS} bin/; PATH=$PWD/bin:/usr/bin:/bin:/usr/sbin; chown 65534 .
         alice() {{ setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; }}
         bob() {{ setpriv --reuid 1 --regid 1 --clear-groups "$@"; }}
-        fails() {{ if "$@"; then echo "unexpected success: $*" >&2; exit 9; fi; }}
-        trap 'umount -cfl $PWD/mnt 2>/dev/null || true' EXIT
+        trap 'umount -cfl $PWD/mnt $PWD/g 2>/dev/null || true' EXIT
         "#
     );
     s.write("script", setup + script);

@@ -117,6 +117,49 @@ def overlay(bench: Bench) -> None:
         assert len(figures) == 1, "the two overlays differ"
 
 
+def write(bench: Bench) -> None:
+    root, small = bench.data.root, bench.data.small()
+    out = root / "out"
+
+    @contextmanager
+    def ours() -> Iterator[Path]:
+        with mounted(root / "mnt", ARCFS, "mount", "--write", out / "upper", CECAL.image(small)) as point:
+            yield point
+
+    @contextmanager
+    def theirs() -> Iterator[Path]:
+        with mounted(root / "lower", *SQUASHFUSE.command, SQUASHFUSE.image(small)) as lower:
+            folders = f"lowerdir={lower},upperdir={out}/upper,workdir={out}/work"
+            with mounted(root / "mnt", "fuse-overlayfs", "-o", folders) as point:
+                yield point
+
+    for row, count, size in (("write 5,000 files of 16 KiB", 5000, 16 << 10), ("write one file of 1 GiB", 1, 1 << 30)):
+        digests = set()
+        for name, stack in ((CECAL.name, ours), ("fuse-overlayfs", theirs)):
+            run("rm", "-rf", out)
+            run("mkdir", "-p", out / "upper", out / "work")
+            run("sync")
+            touch_memory(2400 if count == 1 else 400)
+            with stack() as point:
+                bench.record(row, name, workload("write", point, count, size)[0])
+            digests.add(workload("digest", out / "upper")[1])
+        assert len(digests) == 1, "the two write layers differ"
+    run("rm", "-rf", out)
+
+
+def play(bench: Bench) -> None:
+    """From the start of arcfs until it has unmounted, with the first byte of one file read between."""
+    game, loose = bench.data.volume_game(), bench.data.overlay()
+    segment = game / "res/eda18e57f4796c04.vol"
+    commands = {
+        "arcfs play": ("play", game, loose, "--", "head", "-c1", segment),
+        "mount": ("run", game / "res", loose, game.parent / "mnt", "--", "head", "-c1", game.parent / "mnt" / small_paths()[0]),
+    }
+    for name, command in 3 * list(commands.items()):
+        bench.record("start on a volume of 2 GiB", name, timed("sh", "-c", '"$@" >/dev/null', "sh", ARCFS, *command))
+        time.sleep(0.1)
+
+
 def first_file(bench: Bench) -> None:
     small, path = bench.data.small(), small_paths()[12_345]
     for contender in bench.contenders:
@@ -213,6 +256,8 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "game": lambda bench: read_set(bench, "read Neverball", bench.data.game()),
     "first-file": first_file,
     "overlay": overlay,
+    "write": write,
+    "play": play,
     "scale": scale,
     "check": check,
     "pack": pack,

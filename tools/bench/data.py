@@ -106,6 +106,18 @@ class Data:
     def game(self) -> Path:
         return made(self.root / "game", lambda folder: shutil.copytree(NEVERBALL, folder, ignore_dangling_symlinks=True))
 
+    def volume_game(self) -> Path:
+        """An NWBLot game whose volume holds S, and L twice."""
+
+        def make(folder: Path) -> None:
+            again = self.root / "again"
+            run("rm", "-rf", again)
+            again.mkdir()
+            (again / "again").symlink_to(self.large())
+            run(ARCFS, "pack", self.small(), folder / "res", "--overlay", self.large(), "--overlay", again, "--all", "--format", "volume")
+
+        return made(self.root / "volume-game", make)
+
     def overlay(self) -> Path:
         return made(self.root / "overlay", lambda folder: fill(folder, random.Random(2).sample(small_paths(), 1000), 3))
 

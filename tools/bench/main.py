@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5, help="samples of each figure (default: 5)")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), help="only these cases")
     parser.add_argument("--without", nargs="+", default=[], metavar="WORD", help="skip contenders with this in their name")
-    parser.add_argument("--data", type=Path, default=PROJECT / "target/bench", help="where to keep about 13 GiB of data")
+    parser.add_argument("--data", type=Path, default=PROJECT / "target/bench", help="where to keep about 17 GiB of data")
     parser.add_argument("--write-docs", action="store_true", help="put the tables and the chart into docs/")
     options = parser.parse_args()
     if options.rounds < 1:

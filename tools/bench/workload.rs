@@ -10,7 +10,7 @@ mod keystream;
 
 use std::fs::{self, File};
 use std::hint::black_box;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -47,6 +47,20 @@ fn digest(root: &Path) -> u64 {
         );
         xxhash_rust::xxh3::xxh3_64_with_seed(&fs::read(entry.path()).unwrap(), name)
     })
+}
+
+/// Writes `count` files of `size` bytes, forty to a folder, in calls of up to 128 KiB.
+fn write(root: &Path, count: usize, size: usize) -> u64 {
+    let piece: Vec<u8> = (0..size.min(128 << 10)).map(|at| (at % 251) as u8).collect();
+    for at in 0..count {
+        let folder = root.join(format!("saves{}", at / 40));
+        if at % 40 == 0 {
+            fs::create_dir(&folder).unwrap();
+        }
+        let mut file = File::create(folder.join(format!("slot{at}"))).unwrap();
+        (0..size / piece.len()).for_each(|_| file.write_all(&piece).unwrap());
+    }
+    (count * size) as u64
 }
 
 fn scramble(is_scalar: bool) {
@@ -144,6 +158,9 @@ fn main() {
         ["paths", root, list] => {
             let list = fs::read_to_string(list).unwrap();
             timed(|| list.lines().map(|path| read(&Path::new(root).join(path), &mut buffer)).sum());
+        }
+        ["write", root, count, size] => {
+            timed(|| write(root.as_ref(), count.parse().unwrap(), size.parse().unwrap()))
         }
         ["digest", root] => timed(|| digest(root.as_ref())),
         ["keystream", path] => scramble(path == "scalar"),

@@ -21,7 +21,7 @@ pub fn rewrite(mut arguments: Vec<OsString>, cli: &clap::Command) -> Vec<OsStrin
     let name = arguments.iter().skip(1).find(|argument| !path::bytes(argument).starts_with(b"-"));
     let Some(command) = name
         .and_then(|name| cli.find_subcommand(name))
-        .filter(|it| ["mount", "run"].contains(&it.get_name()))
+        .filter(|it| ["mount", "run", "play"].contains(&it.get_name()))
     else {
         return arguments;
     };

@@ -90,7 +90,13 @@ fn write(out: &mut dyn Write, mount: &Mount) -> io::Result<()> {
         } else {
             format!(", {}", count(layer.reloads, "reload", "reloads"))
         };
-        writeln!(out, "  layer {number}: {} ({}{reloads})", name(&layer.path), layer.format)?;
+        let writes = if report.write.as_ref() == Some(&layer.path) { ", takes writes" } else { "" };
+        writeln!(
+            out,
+            "  layer {number}: {} ({}{reloads}{writes})",
+            name(&layer.path),
+            layer.format
+        )?;
         layer
             .trouble
             .iter()

@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use super::play;
 use crate::error::Result;
 use crate::mount::server::point;
 
@@ -23,6 +24,9 @@ impl Args {
         if self.if_dead {
             return point::clear_if_dead(&point::find(&self.mountpoint)?).map(|_| 0);
         }
-        point::unmount(&self.mountpoint, self.lazy).map(|()| 0)
+        let report = play::last_report(&point::find(&self.mountpoint)?);
+        point::unmount(&self.mountpoint, self.lazy)?;
+        report.inspect(play::list_received);
+        Ok(0)
     }
 }

@@ -83,6 +83,7 @@ fn take_files(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Selection>
         let is_decoded = match file {
             File::Packed(archive, _) => *archive.format() == pak::FORMAT,
             File::Loose(_) => !request.source.raw,
+            File::Derived(_) => true,
         };
         let unwraps = matches!(request.target, Target::Pak | Target::Static) && !is_decoded;
         let unwraps = unwraps.then_some(request.source.pepper);

@@ -12,7 +12,7 @@ use crate::cook::request::{Job, Target};
 use crate::disk::{self, Disk};
 use crate::error::{At, Error, Result, ensure};
 use crate::format::Payload;
-use crate::layer::{Layer, read_text};
+use crate::layer::build_folder;
 use crate::path::{self, escaped};
 use crate::volume::{NameHash, artifact, hashed, shaders};
 
@@ -25,7 +25,7 @@ pub fn gather(job: &Job) -> Result<Option<Vec<Item>>> {
         .stack
         .layers()
         .iter()
-        .map(|layer| artifacts_of(job, layer))
+        .map(|layer| build_folder::artifacts(&Disk::default(), layer, Some(job.output)))
         .collect::<Result<Vec<_>>>()?;
     if builds.iter().all(Option::is_none) {
         return Ok(None);
@@ -54,30 +54,6 @@ pub fn gather(job: &Job) -> Result<Option<Vec<Item>>> {
         }
     }
     Ok(Some(items))
-}
-
-/// The artifacts that the layer contributes, if it is a build folder.
-fn artifacts_of(job: &Job, layer: &Layer) -> Result<Option<Vec<PathBuf>>> {
-    let Some(root) = layer.loose().map(|layer| layer.root()) else { return Ok(None) };
-    let list = root.real.join(artifact::LIST_NAME);
-    if list.is_file() {
-        let lines = artifact::parse_list(&read_text(&Disk::default(), &list)?).at(&list)?;
-        let resolve = |line: &String| root.real.join(line).canonicalize().at(&root.real.join(line));
-        let paths = lines.iter().map(resolve).collect::<Result<_>>();
-        return paths.map(Some).map_err(|error| error.hint(format!("{} lists it", escaped(&list))));
-    }
-    let (mut paths, mut has_others) = (Vec::new(), false);
-    root.visit(b"", &mut |path, file| {
-        let Some(file) = file
-            .loose()
-            .filter(|file| !file.real.starts_with(job.output) || root.real.starts_with(job.output))
-        else {
-            return;
-        };
-        has_others |= !path::has_extension(path, "nwba");
-        paths.push(file.real.clone());
-    });
-    Ok((!has_others && !paths.is_empty()).then_some(paths))
 }
 
 /// Each payload's own checksum is checked when it is copied.

@@ -170,6 +170,11 @@ impl StoredStamp {
     /// A packed file has the stamp of whichever of its archive's files changed last.
     pub fn of_item(item: &Item) -> Option<Self> {
         match item.file()? {
+            // It has no stamp, but is in memory, so its hash can stand in for one.
+            file @ File::Derived(_) => {
+                let inode = file.open().ok()?.content_hash().ok()? as u64;
+                return Some(Self { size: file.rough_size(), mtime: 0, ctime: 1, inode });
+            }
             File::Loose(file) => Some(&file.stamp),
             File::Packed(archive, _) => {
                 archive.sources().iter().map(|it| it.stamp()).max_by_key(|it| it.changed)

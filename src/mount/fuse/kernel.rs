@@ -84,6 +84,15 @@ impl Client for Kernel {
         self.send(|kernel| kernel.inval_inode(INodeNo(ino.into()), 0, 0));
     }
 
+    fn expire_attributes(&self, ino: Ino) {
+        self.send(|kernel| kernel.inval_inode(INodeNo(ino.into()), -1, 0));
+    }
+
+    /// Before Linux 6.16 this does nothing, and the stale names are told one by one a moment later.
+    fn expire_all_names(&self) {
+        self.send(Notifier::inc_epoch);
+    }
+
     fn forget_unused(&self, files: &[Ino]) -> bool {
         let prune = |files: &[Ino]| {
             // The header has the length, the code and a zero. The count and its padding follow.

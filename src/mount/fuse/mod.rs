@@ -2,6 +2,7 @@
 
 mod adapter;
 mod kernel;
+mod replies;
 mod session;
 mod workers;
 

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::mount::MountOptions;
 use crate::mount::linux::mounts;
 use crate::mount::options::NO_HELPER;
-use crate::path::escaped;
+
 use crate::vfs::Vfs;
 
 /// Mounts `vfs` at the real path `point`. Requests are answered once the session runs.
@@ -30,7 +30,7 @@ pub fn mount(
         Error::from(error).hint(hint).at(device)
     })?;
     let mut config = Config::default();
-    config.mount_options = options.for_kernel(escaped(&vfs.main_source()).to_string());
+    config.mount_options = options.for_kernel(vfs);
     config.acl = match (options.allow_other, options.allow_root) {
         (true, _) => SessionACL::All,
         (_, true) => SessionACL::RootAndOwner,
@@ -67,7 +67,8 @@ fn advice(words: &str, kind: &str) -> Option<String> {
     } else if says("user_allow_other") {
         "allow_other and allow_root need the line user_allow_other in /etc/fuse.conf".into()
     } else if says("no write access") || says("not owned by user") {
-        "an ordinary user can mount only on a folder of their own; choose another, or chown it"
+        "an ordinary user can mount only on a folder of their own; choose another, or chown it. For \
+         a game, there is `arcfs play --private`"
             .into()
     } else if says("Permission denied") || says("not permitted") {
         "a security policy may forbid this place or fusermount3 itself. On Ubuntu, AppArmor allows \

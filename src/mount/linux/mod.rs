@@ -4,4 +4,5 @@ pub mod affinity;
 mod histories;
 pub mod inotify;
 pub mod mounts;
+pub mod namespace;
 pub mod processes;

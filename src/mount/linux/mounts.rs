@@ -5,10 +5,14 @@ use std::path::{Path, PathBuf};
 
 use procfs_core::process::MountInfo;
 
-use crate::error::{At, Result};
+use crate::disk::real_path;
+use crate::error::{At, Error, Result};
 use crate::path;
 
 pub const MOUNTINFO: &str = "/proc/self/mountinfo";
+
+/// What the table shows as the source of a mount that stands in for a game's folder.
+pub const PLAY_SOURCE: &str = "arcfs-play";
 
 /// One line of the mount table.
 #[derive(Clone, PartialEq)]
@@ -21,6 +25,8 @@ pub struct Mounted {
     pub kind: String,
     /// Of a FUSE mount: the user who mounted it.
     pub owner: Option<u32>,
+    /// It was made by `arcfs play`.
+    pub is_play: bool,
 }
 
 impl Mounted {
@@ -46,6 +52,7 @@ fn parse(table: &[u8]) -> Vec<Mounted> {
         point: path::to_os(&unescape(path::bytes(&info.mount_point))).into_owned().into(),
         id: info.mnt_id,
         owner: info.super_options.get("user_id").and_then(|id| id.as_ref()?.parse().ok()),
+        is_play: info.mount_source.as_deref() == Some(PLAY_SOURCE),
         device: info.majmin,
         kind: info.fs_type,
     };
@@ -84,6 +91,21 @@ pub fn at(point: &Path) -> Result<Option<Mounted>> {
 pub fn holding(real: &Path) -> Result<Option<Mounted>> {
     let above = all()?.into_iter().filter(|mounted| real.starts_with(&mounted.point));
     Ok(above.max_by_key(|mounted| mounted.point.as_os_str().len()))
+}
+
+/// The game under `arcfs play` in which this path lies.
+pub fn game_holding(path: &Path) -> Option<PathBuf> {
+    let mut games = arcfs_mounts().ok()?.into_iter().filter(|it| it.is_play).map(|it| it.point);
+    games.find(|game| real_path(path).is_ok_and(|real| real.starts_with(game)))
+}
+
+/// For a command that is to find the archive of this game.
+pub fn ensure_not_under_play(game: &Path) -> Result<()> {
+    if game_holding(game).is_none_or(|point| real_path(game).is_ok_and(|real| real != point)) {
+        return Ok(());
+    }
+    let refusal = Error::refused("not read while it is under `arcfs play`");
+    Err(refusal.hint("end the game, or `arcfs unmount` it").at(game))
 }
 
 #[cfg(test)]

@@ -51,8 +51,17 @@ fn describe(pid: u32) -> String {
     format!("{} (pid {pid})", stat(pid).map(|stat| stat.comm).unwrap_or_default())
 }
 
+pub fn children() -> impl Iterator<Item = u32> {
+    all().filter(|&pid| stat(pid).is_some_and(|stat| stat.ppid as u32 == std::process::id()))
+}
+
+/// This process, its parent, and so on up.
+pub fn lineage() -> Vec<u32> {
+    std::iter::successors(Some(std::process::id()), |&pid| Some(stat(pid)?.ppid as u32)).collect()
+}
+
 /// The processes that have something open at or below `point`, each as its name and number.
-pub fn holders(point: &Path, server: Option<u32>) -> Vec<String> {
+pub fn holders(point: &Path, except: &[u32]) -> Vec<String> {
     let holds = |&pid: &u32| {
         let folder = PathBuf::from(format!("/proc/{pid}"));
         let open = fs::read_dir(folder.join("fd"))
@@ -67,8 +76,7 @@ pub fn holders(point: &Path, server: Option<u32>) -> Vec<String> {
         links.any(|link| fs::read_link(link).is_ok_and(|target| target.starts_with(point)))
             || memchr::memmem::find(&maps(), &inside).is_some()
     };
-    // The server holds only what lies beneath its mount.
-    all().filter(|&pid| Some(pid) != server).filter(holds).map(describe).collect()
+    all().filter(|pid| !except.contains(pid)).filter(holds).map(describe).collect()
 }
 
 /// A process that still sees a mount of this device, in whatever namespace.

@@ -25,8 +25,10 @@ pub struct Server {
 /// The caller, as the server sees it.
 pub struct Caller {
     ready: PipeWriter,
-    /// Reaches its end when the caller is gone, if the mount is to go with it.
+    /// If the mount is to go with the caller: gives a byte when that is done, and ends if it dies.
     pub(super) parent_pipe: Option<PipeReader>,
+    /// The log goes on reaching the caller's standard error.
+    pub keeps_stderr: bool,
     /// What the caller had open besides the standard streams.
     inherited: Vec<RawFd>,
 }
@@ -40,16 +42,21 @@ pub fn split(mount_dies_with_caller: bool) -> Result<Side> {
     inherited.retain(|fd| *fd > 2 && fs::read_link(format!("/proc/self/fd/{fd}")).is_ok());
 
     let (ready, parent_pipe) = (io::pipe()?, io::pipe()?);
-    // SAFETY: the process has one thread, so the child inherits no lock that is held.
-    Ok(match unsafe { unistd::fork() }.map_err(io::Error::from)? {
+    Ok(match fork()? {
         ForkResult::Parent { child } => {
             Side::Caller(Server { pid: child, ready: ready.0, parent_pipe: parent_pipe.1 })
         }
         ForkResult::Child => {
             let parent_pipe = mount_dies_with_caller.then_some(parent_pipe.0);
-            Side::Server(Caller { ready: ready.1, parent_pipe, inherited })
+            Side::Server(Caller { ready: ready.1, parent_pipe, keeps_stderr: false, inherited })
         }
     })
+}
+
+/// Must be called before any thread is started.
+pub fn fork() -> io::Result<ForkResult> {
+    // SAFETY: the process has one thread, so the child inherits no lock that is held.
+    Ok(unsafe { unistd::fork() }?)
 }
 
 impl Server {
@@ -66,13 +73,19 @@ impl Server {
         }
     }
 
-    /// Has the server unmount, and waits for it to end.
-    pub fn stop(self) {
-        drop(self.parent_pipe);
+    /// Has the server unmount, and waits for it to end. Any process that has this may call it.
+    pub fn stop(mut self) {
         // A paused server would never end.
-        _ = nix::sys::signal::kill(self.pid, nix::sys::signal::Signal::SIGCONT);
-        // It fails only if the server has been waited for already.
+        if self.parent_pipe.write_all(&[0]).is_ok() {
+            _ = nix::sys::signal::kill(self.pid, nix::sys::signal::Signal::SIGCONT);
+        }
+        _ = self.ready.read_to_end(&mut Vec::new());
+        // It fails if the server is another's child, or has been waited for already.
         _ = waitpid(self.pid, None);
+    }
+
+    pub fn reap_if_ended(self) {
+        _ = waitpid(self.pid, Some(nix::sys::wait::WaitPidFlag::WNOHANG));
     }
 }
 
@@ -84,8 +97,13 @@ impl Caller {
         let null = File::options().read(true).write(true).open("/dev/null")?;
         unistd::dup2_stdin(&null)?;
         unistd::dup2_stdout(&null)?;
-        unistd::dup2_stderr(&null)?;
+        if !self.keeps_stderr {
+            unistd::dup2_stderr(&null)?;
+        }
         self.inherited.into_iter().for_each(|fd| _ = unistd::close(fd));
-        self.ready.write_all(&[0])
+        self.ready.write_all(&[0])?;
+        // Its end tells that this process has ended.
+        std::mem::forget(self.ready);
+        Ok(())
     }
 }

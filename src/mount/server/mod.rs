@@ -2,8 +2,10 @@
 
 pub mod daemon;
 mod guard;
+pub mod keeper;
 pub mod point;
 pub mod probe;
 mod serve;
+pub mod supervise;
 
 pub use serve::serve;

@@ -12,6 +12,7 @@ use nix::errno::Errno;
 use nix::mount::{MntFlags, umount2};
 
 use super::guard;
+use super::keeper::ensure_no_game;
 use super::probe::{Server, probe};
 use crate::disk::real_path;
 use crate::error::{At, Error, Result};
@@ -42,8 +43,13 @@ impl MountPoint {
         let turn = lock_mount_point(&real);
         while let Some(mounted) = mounts::at(&real)? {
             if !matches!(probe(&mounted), Server::Dead) {
-                return Err(Error::refused("already mounted; `arcfs unmount` it first").at(given));
+                let by = if mounted.is_play { " by `arcfs play`" } else { "" };
+                return Err(Error::refused(format!(
+                    "already mounted{by}; `arcfs unmount` it first"
+                ))
+                .at(given));
             }
+            ensure_no_game(&mounted, None, false).at(given)?;
             log::info!("{}: clearing a dead mount", path::escaped(given));
             clear(&mounted).at(given)?;
         }
@@ -95,6 +101,18 @@ pub(super) fn detach(point: &Path, flags: MntFlags) -> Result<()> {
     }
 }
 
+fn is_busy(done: &Result<()>) -> bool {
+    done.as_ref().is_err_and(|error| error.io_kind() == Some(io::ErrorKind::ResourceBusy))
+}
+
+/// Unmounts as soon as nothing uses the mount, however long that takes.
+pub(super) fn detach_when_idle(mounted: &Mounted) {
+    let is_in_use = |now: Mounted| is_busy(&detach(&now.point, MntFlags::empty()));
+    while mounted.find_again().ok().flatten().is_some_and(is_in_use) {
+        thread::sleep(Duration::from_millis(250));
+    }
+}
+
 /// Frees a dead mount, and all that is stuck on it.
 fn clear(mounted: &Mounted) -> Result<()> {
     // Forcing is for root. An ordinary user can end the connection here instead.
@@ -114,7 +132,10 @@ pub fn clear_if_dead(mounted: &Mounted) -> Result<Option<PathBuf>> {
 /// server stays for those who still use it.
 pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
     let mounted = find(given)?;
-    let server = match probe(&mounted) {
+    let state = probe(&mounted);
+    let pid = if let Server::Live(pid) = state { Some(pid) } else { None };
+    ensure_no_game(&mounted, pid, lazy || pid.is_some()).at(given)?;
+    let server = match state {
         Server::Dead => return clear(&mounted),
         Server::Live(pid) => Some(pid),
         Server::Private => None,
@@ -128,15 +149,13 @@ pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
             return Ok(());
         }
     };
-    let is_busy = |done: &Result<()>| {
-        done.as_ref().is_err_and(|e| e.io_kind() == Some(io::ErrorKind::ResourceBusy))
-    };
     let (mut done, mut holders) = (Ok(()), Vec::new());
     // The kernel itself holds a mount for a moment after a file is closed.
     wait_until(Duration::from_millis(500), || {
         done = detach(&mounted.point, MntFlags::empty());
         if is_busy(&done) {
-            holders = processes::holders(&mounted.point, server);
+            // The server holds only what lies beneath its mount.
+            holders = processes::holders(&mounted.point, server.as_slice());
         }
         !is_busy(&done) || !holders.is_empty()
     });

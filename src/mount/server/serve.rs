@@ -71,10 +71,14 @@ pub fn serve(
 ) -> Result<()> {
     reserve_descriptors();
     let cleanup = Arc::new(Mutex::new(Cleanup::default()));
-    let end_after = |name, wait: Box<dyn FnOnce() + Send>| {
+    // `wait` says whether a game is known to have ended. If not, one may be running.
+    let end_after = |name, wait: Box<dyn FnOnce() -> bool + Send>| {
         let cleanup = cleanup.clone();
         spawn(name, move || {
-            wait();
+            if !wait() {
+                let mounted = cleanup.lock().mount.as_ref().map(|(mounted, _)| mounted.clone());
+                mounted.filter(|it| it.is_play).inspect(point::detach_when_idle);
+            }
             let mut cleanup = cleanup.lock();
             cleanup.run();
             std::process::exit(0)
@@ -83,9 +87,9 @@ pub fn serve(
     let hangup = Some(Signal::SIGHUP).filter(|&signal| !processes::ignores(signal));
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM].into_iter().chain(hangup));
     signals.thread_block().map_err(io::Error::from)?;
-    end_after("signals", Box::new(move || _ = signals.wait()))?;
+    end_after("signals", Box::new(move || signals.wait().is_ok_and(|_| false)))?;
     if let Some(mut parent_pipe) = caller.as_mut().and_then(|caller| caller.parent_pipe.take()) {
-        end_after("parent", Box::new(move || _ = parent_pipe.read_exact(&mut [0])))?;
+        end_after("parent", Box::new(move || parent_pipe.read_exact(&mut [0]).is_ok()))?;
     }
 
     let outcome = start(layers, options, mount_point, &cleanup).and_then(|session| {
@@ -116,6 +120,7 @@ fn start(
 ) -> Result<JoinHandle<io::Result<()>>> {
     let (point, _lock) = MountPoint::prepare(given)?;
     let real = cleanup.lock().point.insert(point).real.clone();
+    let made = layers.write.as_deref().map(|it| MadeFolders::make(it).at(it)).transpose()?;
     let watcher = Arc::new(InotifyWatcher::new(&real, !is_without("inotify"))?);
     let cover = CoveredFolder { beneath: File::open(&real).at(&real)?, real: real.clone() };
     layers.confine = options.allow_other;
@@ -134,6 +139,9 @@ fn start(
     }
     probe::announce(&mounted)?;
     cleanup.mount = Some((mounted, kernel.clone()));
+    std::mem::forget(made);
+    // The modes that the kernel sends have had the writer's umask applied.
+    nix::sys::stat::umask(nix::sys::stat::Mode::empty());
     vfs.start(kernel)?;
     // Its own clean-up, which knows less than ours, finds nothing left to do.
     Ok(thread::Builder::new().spawn(|| session.run())?)

@@ -195,3 +195,17 @@ pub fn shader_index(shaders: &[&str], source_checksum: u8) -> Vec<u8> {
     }
     bytes
 }
+
+/// A Polyphase texture asset, as far as its header goes.
+pub fn oct(version: u32, uuid: u64, rest: &str) -> Vec<u8> {
+    let uuid = if version >= 12 { &uuid.to_le_bytes()[..] } else { &[] };
+    [
+        b"!TCO",
+        &version.to_le_bytes()[..],
+        &0xCDBB_DA30u32.to_le_bytes(),
+        &[0],
+        uuid,
+        rest.as_bytes(),
+    ]
+    .concat()
+}

@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod fuzzing;
+pub mod game;
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
@@ -128,6 +129,7 @@ impl Ran {
 
 pub struct Sandbox {
     pub root: PathBuf,
+    limit: Duration,
     /// Dropping it calls off the watchdog.
     _alive: mpsc::Sender<()>,
     _folder: tempfile::TempDir,
@@ -149,32 +151,34 @@ impl Sandbox {
                 clear_mounts(&watched);
             }
         });
-        Self { root, _alive: alive, _folder: folder }
+        Self { root, limit, _alive: alive, _folder: folder }
     }
 
     pub fn at(&self, path: &str) -> PathBuf {
         self.root.join(path)
     }
 
-    /// Runs a script in the sandbox, with `arcfs` on its path and the fixtures at `$F`.
-    pub fn sh(&self, script: &str) -> Ran {
-        let path = format!(
-            "{}:{}",
-            Path::new(ARCFS).parent().unwrap().display(),
-            env::var("PATH").unwrap()
+    /// A script to run in the sandbox, with `arcfs` and `stand-in` on its path, and the fixtures at `$F`.
+    /// In it, `fails` insists that a command does.
+    pub fn command(&self, script: &str) -> Command {
+        let built = Path::new(ARCFS).parent().unwrap().display();
+        let script = format!(
+            r#"fails() {{ if "$@"; then echo "unexpected success: $*" >&2; exit 9; fi; }}; export -f fails
+            {script}"#
         );
         let mut command = Command::new("timeout");
         command
-            .args(["-k", "2", "100", "bash", "-euc", script])
+            .args(["-k", "2", &(self.limit.as_secs() * 2 / 3).to_string(), "bash", "-euc", &script])
             .current_dir(&self.root)
-            .stdin(Stdio::null());
-        let output = command
-            .env("PATH", path)
+            .env("PATH", format!("{built}:{built}/examples:{}", env::var("PATH").unwrap()))
             .env("F", fixture(""))
             .env("LC_ALL", "C")
-            .env_remove("ARCFS_LOG")
-            .output()
-            .unwrap();
+            .env_remove("ARCFS_LOG");
+        command
+    }
+
+    pub fn sh(&self, script: &str) -> Ran {
+        let output = self.command(script).stdin(Stdio::null()).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let (out, err, status) =
             (text(&output.stdout), text(&output.stderr), output.status.code().unwrap_or(-1));

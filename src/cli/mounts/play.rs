@@ -1,0 +1,167 @@
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::unistd::ForkResult;
+
+use super::serving::Serving;
+use super::{mount, run};
+use crate::cli::exit::TROUBLE;
+use crate::cli::print::{count, name};
+use crate::disk::real_path;
+use crate::error::{At, Error, Result, ensure};
+use crate::layer::Spec;
+use crate::mount::linux::{mounts, namespace};
+use crate::mount::server::daemon::{self, Caller, Server, Side};
+use crate::mount::server::keeper::Keeper;
+use crate::mount::server::probe::{self, probe};
+use crate::mount::server::supervise::Supervisor;
+use crate::mount::status;
+use crate::path::{self, WHITEOUT};
+use crate::tree::Options;
+use crate::vfs::report::Report;
+
+/// The list of what a write layer received stops here. `status --json` has it whole.
+const MOST_LISTED: usize = 100;
+
+/// Let an unmodified game load mods, by mounting over its folder
+///
+/// The game sees its own files, its archive above them, and then the mods in order. Its saves land
+/// in GAME as always, unless --write is given.
+///
+/// With a command, the mount lasts until that and all its descendants have ended, and the exit status
+/// is as for `run`. The command starts in GAME. With none, the mount stays until `arcfs unmount GAME`.
+///
+/// In Steam's launch options: arcfs play . ~/mods/a ~/mods/b -- %command%
+#[derive(clap::Args)]
+pub struct Args {
+    /// The installed game's folder
+    game: PathBuf,
+
+    /// Folders and archives. A later one wins
+    #[arg(value_name = "MOD")]
+    mods: Vec<PathBuf>,
+
+    /// Mount for the command alone, in a namespace of its own; for a game that you do not own
+    #[arg(long, requires = "command")]
+    private: bool,
+
+    #[command(flatten)]
+    serving: Serving,
+
+    /// The game or its launcher, and its arguments
+    #[arg(last = true, help_heading = None)]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let real = real_path(&self.game)?;
+        match mounts::at(&real)? {
+            // The server clears it, or says why not.
+            Some(_) => {}
+            None if real.metadata().at(&self.game)?.is_dir() => {}
+            None => {
+                return Err(Error::refused(
+                    "not a folder; GAME is the folder that the game is installed in",
+                )
+                .at(&self.game));
+            }
+        }
+        if self.command.is_empty() {
+            return mount::in_background(|caller| self.serve(&real, caller));
+        }
+        let command = self.command_in(&real)?;
+        if self.private {
+            namespace::enter_private().map_err(|error| {
+                Error::refused(format!(
+                    "--private: this system forbids a namespace of your own ({error})"
+                ))
+                .hint("allow unprivileged user namespaces, or play from a folder that you own")
+            })?;
+        }
+        let mut server = match daemon::split(true)? {
+            Side::Server(mut caller) => {
+                caller.keeps_stderr = true;
+                return self.serve(&real, Some(caller));
+            }
+            Side::Caller(server) => server,
+        };
+        if !server.wait_until_ready()? {
+            return Ok(TROUBLE);
+        }
+        let supervisor = Supervisor::new()?;
+        match daemon::fork()? {
+            ForkResult::Child => keep(&real, command, &supervisor, server),
+            ForkResult::Parent { child } => {
+                let status = supervisor.wait_for(child);
+                server.reap_if_ended();
+                Ok(status?)
+            }
+        }
+    }
+
+    fn serve(&self, real: &Path, caller: Option<Caller>) -> Result<u8> {
+        let mods = self.mods.iter().map(|path| Spec::parse(path));
+        let options =
+            self.serving.tree_options([Spec::Game(real.into())].into_iter().chain(mods).collect());
+        ensure!(
+            options.subdir.is_empty(),
+            refused,
+            "--subdir is not for play: the game needs its whole folder"
+        );
+        ensure!(
+            !self.serving.mount_options()?.auto_unmount,
+            refused,
+            "-o auto_unmount is not for play: it could uncover a running game"
+        );
+        // The engine unscrambles its loose files itself.
+        self.serving.serve(Options { plays: true, raw: true, ..options }, real, caller)
+    }
+
+    /// The command as it is to start once `game` is covered.
+    fn command_in(&self, game: &Path) -> Result<Command> {
+        let here = std::env::current_dir().ok();
+        let mut program = PathBuf::from(&self.command[0]);
+        if path::bytes(&program).contains(&b'/') {
+            program = std::path::absolute(&program).at(&program)?;
+        }
+        let folder = here.as_deref().filter(|here| here.starts_with(game)).unwrap_or(game);
+        let mut command = Command::new(program);
+        command.args(&self.command[1..]).current_dir(folder).env("PWD", folder);
+        Ok(command)
+    }
+}
+
+/// Acts as the keeper: runs the game to its end, and then takes the mount away.
+fn keep(game: &Path, mut command: Command, supervisor: &Supervisor, server: Server) -> Result<u8> {
+    let keeper = Keeper::of(game).at(game)?;
+    let mounted = mounts::at(game)?.ok_or_else(|| Error::refused("unmounted at once").at(game))?;
+    let status = match supervisor.start(command.process_group(keeper.group.as_raw())) {
+        Ok(child) => supervisor.wait_for_all(child)?,
+        Err(failure) => run::not_started(failure),
+    };
+    drop(keeper);
+    last_report(&mounted).inspect(list_received);
+    run::stop(server, Some(&mounted))?;
+    Ok(status)
+}
+
+/// What the server of a game says of itself, if it still answers.
+pub fn last_report(mounted: &mounts::Mounted) -> Option<Report> {
+    let answers = mounted.is_play && matches!(probe(mounted), probe::Server::Live(_));
+    answers.then(|| status::ask_status(&mounted.point).ok())?
+}
+
+pub fn list_received(report: &Report) {
+    let (Some(folder), Some(received)) = (&report.write, &report.received) else { return };
+    log::info!("{} received {}", name(folder), count(received.len(), "file", "files"));
+    for path in received.iter().take(MOST_LISTED) {
+        let is_whiteout = path::split(path.as_bytes()).1.starts_with(WHITEOUT);
+        log::info!("  {}{}", name(path), if is_whiteout { " (a deletion)" } else { "" });
+    }
+    if received.len() > MOST_LISTED {
+        log::info!("  and {} more", received.len() - MOST_LISTED);
+    }
+}

@@ -1,0 +1,102 @@
+//! What `mount`, `run` and `play` share: their options, and acting as the server.
+
+use std::path::{Path, PathBuf};
+
+use crate::cli::logging;
+use crate::cli::sources::Reading;
+use crate::disk::real_path;
+use crate::error::{At, Result, ensure};
+use crate::layer::Spec;
+use crate::mount::MountOptions;
+use crate::mount::server::daemon::Caller;
+use crate::mount::server::serve;
+use crate::tree::Options;
+use crate::vfs::{Cache, Settings, Verify};
+
+#[derive(clap::Args)]
+pub struct Serving {
+    /// Put this folder on top, made if missing, and let it take all writes
+    #[arg(long, value_name = "FOLDER")]
+    write: Option<PathBuf>,
+
+    /// allow_other, allow_root, auto_unmount, fsname=NAME, uid=N, gid=N, fmask=OCTAL, dmask=OCTAL, the
+    /// usual fstab and FUSE words, and any long option without its dashes, separated by commas
+    #[arg(short = 'o', long = "options", value_name = "OPTIONS")]
+    words: Vec<String>,
+
+    /// Which entries to check against their checksums. A damaged one gives EIO
+    #[arg(long, value_enum, default_value_t)]
+    verify: Verify,
+
+    /// What the kernel may keep
+    #[arg(long, value_enum, default_value_t)]
+    cache: Cache,
+
+    /// Write a JSON line for each open, miss, reload and change; slower
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+
+    /// Append the log to this file, in place of syslog
+    #[arg(long, value_name = "FILE")]
+    log_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Serving {
+    pub fn mount_options(&self) -> Result<MountOptions> {
+        let mut options = MountOptions::default();
+        let (verify, cache, trace, strict) =
+            (self.verify, self.cache, self.trace.clone(), self.reading.strict);
+        options.tree = Settings { verify, cache, trace, strict, ..Settings::default() };
+        self.words.iter().try_for_each(|word| options.set(word))?;
+        ensure!(
+            !options.read_only || self.write.is_none(),
+            refused,
+            "-o ro and --write exclude each other"
+        );
+        Ok(options)
+    }
+
+    pub fn tree_options(&self, layers: Vec<Spec>) -> Options {
+        Options { write: self.write.clone(), ..self.reading.options(layers) }
+    }
+
+    /// Acts as the server, until the mount is gone.
+    pub fn serve(&self, mut options: Options, point: &Path, caller: Option<Caller>) -> Result<u8> {
+        // The server leaves the working folder, so as not to keep it busy.
+        let layers = options.layers.iter_mut().map(Spec::path_mut);
+        for path in layers.chain(&mut options.names).chain(&mut options.write) {
+            *path = absolute(path)?;
+        }
+        if let Some(log_file) = &self.log_file {
+            let real = real_path(log_file)?;
+            let is_a_layer = options
+                .layers
+                .iter()
+                .any(|spec| spec.path().canonicalize().is_ok_and(|it| it == real));
+            ensure!(!is_a_layer, refused, "--log-file names one of the layers");
+            logging::also_to_file(log_file)?;
+            options.hidden.push(real);
+        }
+        logging::log_panics();
+        let on_ready = if caller.is_some() { logging::enter_background } else { || () };
+        serve(options, &self.mount_options()?, point, caller, on_ready).map(|()| 0)
+    }
+}
+
+/// With no `.`, no trailing `/`, and no leading `..`. Links stay, since they may be repointed.
+pub fn absolute(path: &Path) -> Result<PathBuf> {
+    let is_relative =
+        |part: &std::path::Component| matches!(part.as_os_str().to_str(), Some("." | ".."));
+    let leading: PathBuf = path.components().take_while(is_relative).collect();
+    let rest = path.components().skip_while(is_relative);
+    let start = if path.is_absolute() {
+        PathBuf::new()
+    } else {
+        Path::new(".").join(leading).canonicalize().at(path)?
+    };
+    ensure!(!path.as_os_str().is_empty(), refused, "a path is empty");
+    Ok(start.components().chain(rest).collect())
+}

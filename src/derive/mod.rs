@@ -1,0 +1,7 @@
+//! Files that are computed from other files of the tree. Each kind is a `tree::Deriver`: it knows a
+//! file's size cheaply, and makes a new version of it when one of its inputs has one.
+
+pub mod game;
+pub mod registry;
+mod virtual_segment;
+mod volume;

@@ -1,0 +1,115 @@
+//! Finding files in a stack's tree, and the layers that they come from.
+
+use std::path::Path;
+
+use foldhash::HashSet;
+
+use super::stack::View;
+use super::{Candidate, Node, Outcome, Part, Stack};
+use crate::layer::{File, Item, Layer, LayerId};
+use crate::path::{self, Case};
+use crate::volume::NameHash;
+
+impl Stack {
+    /// The layers that have something at `path`: first the one that serves it, then those that it
+    /// hides or, for a folder, merges with, from the top down.
+    pub fn providers(&self, path: &[u8]) -> Vec<LayerId> {
+        let mut parts = self.root_parts();
+        let mut layers: Vec<_> = parts.iter().rev().map(Part::layer).collect();
+        // What a folder that lost holds at the same path is hidden too.
+        let mut lost: Vec<Part> = Vec::new();
+        for (depth, name) in
+            path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).enumerate()
+        {
+            let is_it = |candidate: &Candidate| {
+                self.rules().case.same(candidate.name, name) && !self.rules().is_hidden(candidate)
+            };
+            let mut namesakes =
+                self.rules().candidates_where(&parts, depth == 0 && !self.has_subdir(), is_it);
+            let outcome = self.rules().resolve(&mut namesakes);
+            namesakes.reverse();
+            namesakes.sort_by_key(|candidate| candidate.lost_to.is_some());
+            let standing =
+                namesakes.iter().take_while(|candidate| candidate.lost_to.is_none()).count();
+            namesakes.extend(self.rules().candidates_where(&lost, false, is_it).iter().rev());
+
+            layers = namesakes
+                .iter()
+                .filter(|candidate| !candidate.is_whiteout())
+                .map(|candidate| candidate.layer)
+                .collect();
+            let still_lost = namesakes[standing..].iter().filter(|candidate| candidate.is_folder());
+            (lost, parts) = (
+                still_lost.filter_map(Candidate::part).collect(),
+                if let Outcome::Folder(_, parts) = outcome { parts } else { Vec::new() },
+            );
+        }
+        let mut seen = HashSet::default();
+        layers.retain(|layer| seen.insert(*layer));
+        layers
+    }
+
+    /// The file that one layer has at `path`, whether or not the tree serves it.
+    pub fn file_in(&self, layer: &Layer, path: &[u8]) -> Option<File> {
+        let Some(loose) = layer.loose() else {
+            return self.archive_tree(layer)?.descend(path::parts(path))?.1.own_file().cloned();
+        };
+        let child = |item: Item, name| match item {
+            Item::Folder(folder) => Some(folder.find_by(self.rules().case, name)?.item.clone()),
+            _ => None,
+        };
+        match path::parts(path).try_fold(Item::Folder(loose.root().clone()), child)? {
+            Item::File(file) => Some(file),
+            _ => None,
+        }
+    }
+
+    /// What is at a path that a user typed, with the path as it is listed.
+    pub fn find(&self, path: &[u8]) -> Option<(Vec<u8>, Node)> {
+        // A loose file's name can have a `\` in it.
+        let literal = path.split(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."));
+        self.root().descend(literal).or_else(|| self.root().descend(path::parts(path)))
+    }
+
+    /// The file that a game would get for this path, even one whose name the tree does not know.
+    pub fn find_file(&self, path: &[u8]) -> Option<File> {
+        let known = self.find(path).and_then(|(_, node)| node.own_file().cloned());
+        let tidy = path::normalise(path);
+        if known.is_some() || self.rules().exclude.covers(&tidy) {
+            return known;
+        }
+        let names = [path, &tidy].map(|path| path::join(self.subdir(), path));
+        let unnamed = |view: &View| {
+            let (archive, odd) = (&view.archive, &view.laid_out.odd);
+            let entry =
+                names.iter().find_map(|name| archive.volume()?.find(&NameHash::of(name)))? as u32;
+            odd.binary_search(&entry).is_ok().then(|| File::Packed(archive.clone(), entry))
+        };
+        self.layers().iter().rev().filter_map(|layer| self.view_of(layer)).find_map(unnamed)
+    }
+
+    /// Every file, by path. Where the tree is one archive, the folders in each path are spelled as
+    /// that entry spells them, and not as they are listed.
+    pub fn files_as_stored(&self) -> Vec<(Vec<u8>, File)> {
+        let mut files = self.root().files(b"");
+        if self.sole_archive().is_some() && self.rules().case == Case::Insensitive {
+            for (listed, file) in &mut files {
+                let File::Packed(archive, entry) = file else { continue };
+                let entry = *entry as usize;
+                let stored =
+                    archive.path(entry).or_else(|| self.naming(&self.layers()[0])?.name(entry));
+                let stored = path::normalise(stored.unwrap_or_default());
+                if self.rules().case.same(&stored, listed) {
+                    *listed = stored;
+                }
+            }
+            files.sort_by(|a, b| a.0.cmp(&b.0));
+        }
+        files
+    }
+
+    /// The path of the layer that a file of this tree comes from.
+    pub fn layer_path(&self, file: &File) -> &Path {
+        self.layer(file.layer()).map_or(Path::new(""), Layer::path)
+    }
+}
