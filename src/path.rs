@@ -30,6 +30,10 @@ impl Case {
         if self == Self::Sensitive {
             return a.cmp(b);
         }
+        // Neighbours in a listing mostly start alike.
+        let words = a.as_chunks::<4>().0.iter().zip(b.as_chunks::<4>().0);
+        let alike = 4 * words.take_while(|(x, y)| x == y && u32::from_ne_bytes(**x) & 0x8080_8080 == 0).count();
+        let (a, b) = (&a[alike..], &b[alike..]);
         for (at, (x, y)) in a.iter().zip(b).enumerate() {
             if !(x | y).is_ascii() {
                 return folded_units(&a[at..]).cmp(folded_units(&b[at..]));
@@ -227,7 +231,7 @@ mod tests {
         let pieces: [&[u8]; 8] =
             [b"a", b"A", b"_", b"z", "é".as_bytes(), "É".as_bytes(), b"\xff", b"\xc3"];
         let mut name =
-            || (0..random.usize(..4)).flat_map(|_| pieces[random.usize(..8)]).copied().collect();
+            || (0..random.usize(..8)).flat_map(|_| pieces[random.usize(..8)]).copied().collect();
         for _ in 0..5000 {
             let (a, b): (Vec<u8>, Vec<u8>) = (name(), name());
             assert_eq!(Case::Insensitive.compare(&a, &b), folded_units(&a).cmp(folded_units(&b)));

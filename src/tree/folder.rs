@@ -365,8 +365,11 @@ impl Folder {
         if std::ptr::eq(self, new) {
             return;
         }
-        let added = new.children().filter(|(name, _)| self.get(name).is_none());
-        let pairs = self.children().map(|(name, node)| (name, Some(node), new.get(name)));
+        let is_same_listing = self.names == new.names;
+        let added = new.children().take_while(|_| !is_same_listing).filter(|(name, _)| self.get(name).is_none());
+        let pairs = self.children().enumerate().map(|(at, (name, node))| {
+            (name, Some(node), if is_same_listing { Some(&new.nodes[at]) } else { new.get(name) })
+        });
         for (name, old, new) in pairs.chain(added.map(|(name, node)| (name, None, Some(node)))) {
             let [old_folder, new_folder] = [old, new].map(|node| node.and_then(Node::folder));
             if old_folder.map(Arc::as_ptr) != new_folder.map(Arc::as_ptr) {

@@ -142,7 +142,7 @@ def write(bench: Bench) -> None:
             touch_memory(2400 if count == 1 else 400)
             with stack() as point:
                 bench.record(row, name, workload("write", point, count, size)[0])
-            digests.add(workload("digest", out / "upper")[1])
+                digests.add(workload("digest", point / "saves0")[1])
         assert len(digests) == 1, "the two write layers differ"
     run("rm", "-rf", out)
 
