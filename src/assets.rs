@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::disk::Disk;
 use crate::error::{At, Error, Result};
 use crate::format::Payload;
-use crate::layer::{File, Spec};
+use crate::layer::{File, Kind, Spec};
 use crate::pak::Pepper;
 use crate::path::{self, Case};
 use crate::tree::{Options, Stack};
@@ -41,7 +41,7 @@ impl Builder {
     /// Adds an installed game as its engine sees it: the folder, and above it the archive that the
     /// engine would load.
     pub fn game(mut self, folder: impl AsRef<Path>) -> Self {
-        self.0.layers.push(Spec::Game(folder.as_ref().into()));
+        self.0.layers.push(Spec::new(Kind::Game, folder.as_ref().into()));
         self
     }
 

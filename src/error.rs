@@ -85,6 +85,13 @@ impl Error {
         self
     }
 
+    /// Makes all of its text the cause of an error at some `place` in another file.
+    pub(crate) fn within(mut self, file: &Path, place: &str) -> Self {
+        self.0.cause = format!("{place}: {self}");
+        (self.0.file, self.0.entry) = (Some(file.into()), None);
+        self
+    }
+
     /// Adds a consequence, or the way out.
     pub(crate) fn hint(mut self, hint: impl fmt::Display) -> Self {
         self.0.cause = format!("{}; {hint}", self.0.cause);

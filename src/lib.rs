@@ -2,7 +2,7 @@
 //!
 //! This is the stack that `arcfs mount` shows, without FUSE. It reads `.cecal` archives,
 //! Polyphase's `Content.pak` and Static files, and NWBLot's cooked volumes. Depend on it with
-//! `default-features = false` to leave the program out.
+//! `default-features = false` to leave the program out. The feature `zip` adds zip and 7z archives.
 //!
 //! ```
 //! let assets = arcfs::Assets::builder()
@@ -25,6 +25,7 @@ mod error;
 mod glob;
 mod history;
 mod limits;
+mod litter;
 mod output;
 mod path;
 mod source;
@@ -35,7 +36,11 @@ mod format;
 
 mod archive;
 mod pak;
+#[cfg(feature = "zip")]
+mod sevenz;
 mod volume;
+#[cfg(feature = "zip")]
+mod zip;
 
 mod layer;
 

@@ -12,6 +12,8 @@ use std::path::Path;
 pub const SELF: &[u8] = b"@self";
 /// An empty loose file with this before its name hides that name in the layers below.
 pub const WHITEOUT: &[u8] = b".wh.";
+/// A folder with this file in it hides the folders of its name in the layers below.
+pub const OPAQUE: &[u8] = b".wh..wh..opq";
 /// The longest name that a file system takes.
 pub const NAME_MAX: usize = 255;
 
@@ -32,7 +34,9 @@ impl Case {
         }
         // Neighbours in a listing mostly start alike.
         let words = a.as_chunks::<4>().0.iter().zip(b.as_chunks::<4>().0);
-        let alike = 4 * words.take_while(|(x, y)| x == y && u32::from_ne_bytes(**x) & 0x8080_8080 == 0).count();
+        let alike = 4 * words
+            .take_while(|(x, y)| x == y && u32::from_ne_bytes(**x) & 0x8080_8080 == 0)
+            .count();
         let (a, b) = (&a[alike..], &b[alike..]);
         for (at, (x, y)) in a.iter().zip(b).enumerate() {
             if !(x | y).is_ascii() {
@@ -100,6 +104,21 @@ pub fn parts(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 
 pub fn normalise(path: &[u8]) -> Vec<u8> {
     parts(path).collect::<Vec<_>>().join(&b'/')
+}
+
+/// As [`normalise`], but with no copy of a path that is in that form already.
+pub fn tidy(path: &[u8]) -> Cow<'_, [u8]> {
+    let is_tidy = !path.contains(&b'\\')
+        && path.split(|&byte| byte == b'/').all(|it| !matches!(it, b"" | b"."));
+    if is_tidy { path.into() } else { normalise(path).into() }
+}
+
+/// The rest of a tidy path that lies below `folder`.
+pub fn strip_folder<'a>(case: Case, path: &'a [u8], folder: &[u8]) -> Option<&'a [u8]> {
+    parts(folder).try_fold(path, |rest, name| {
+        let at = memchr::memchr(b'/', rest)?;
+        case.same(&rest[..at], name).then_some(&rest[at + 1..])
+    })
 }
 
 /// Whether a file system can hold this part, and it stays inside its folder.

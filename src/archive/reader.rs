@@ -24,6 +24,7 @@ pub static FORMAT: Format = Format {
     open: |source, _| Ok(Box::new(Cecal::open(source)?)),
     case: Case::Insensitive,
     has_chosen_order: true,
+    is_general: false,
     packs: rules::packs,
     enters: rules::enters,
 };

@@ -20,7 +20,9 @@ pub fn enters(folder: &[u8]) -> bool {
 }
 
 pub fn packs(path: &[u8]) -> bool {
-    EXTENSIONS.iter().any(|wanted| path::has_extension(path, wanted)) && enters(path::split(path).0)
+    EXTENSIONS.iter().any(|wanted| path::has_extension(path, wanted))
+        && enters(path::split(path).0)
+        && !path::parts(path).any(crate::litter::is_apple_double)
 }
 
 /// The entries that the engine could not find.

@@ -4,16 +4,21 @@ use std::path::PathBuf;
 use super::print::{Style, name};
 use super::sources::{Reading, Stacking};
 use crate::error::Result;
-use crate::inspect::conflicts::{self, Conflicts, LayerReport};
+use crate::inspect::conflicts::{self, Clash, Conflicts, LayerReport};
+use crate::inspect::misses;
 
 /// Show what each layer adds, overrides, repeats unchanged, hides or loses
 ///
-/// The text only counts what the lowest layer, or a game's own archive, adds; --json lists it.
+/// The clashes between mods come first. The text only counts what the lowest layer, or a game's own archive, adds; --json lists it.
 #[derive(clap::Args)]
 pub struct Args {
     /// Archives and folders, from the bottom up
     #[arg(value_name = "LAYER")]
     layers: Vec<PathBuf>,
+
+    /// Exit with 1 if two mods clash, or one does nothing. Folders above the base count as mods
+    #[arg(long)]
+    check: bool,
 
     #[command(flatten)]
     style: Style,
@@ -26,11 +31,16 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let stack = self.reading.open(self.stacking.layers(&self.layers)?)?;
-        let report = conflicts::find(&stack);
+        let misses = misses::find(&stack);
+        misses::log(&stack, &misses);
+        let report = conflicts::find(&stack, &misses, self.check);
         let base = stack.roles().game_archive.unwrap_or(stack.layers()[0].id());
         let is_base = |number: usize| stack.layers()[number].id() == base;
         self.style.report(&report, |out, report| write(out, report, is_base))?;
-        Ok(super::exit::conclude(&report.errors, true))
+        Ok(super::exit::conclude(
+            &report.errors,
+            !self.check || (report.clashes.is_empty() && report.idle.is_empty()),
+        ))
     }
 }
 
@@ -39,6 +49,16 @@ fn write(
     report: &Conflicts,
     is_base: impl Fn(usize) -> bool,
 ) -> io::Result<()> {
+    for Clash { path, winner, losers } in &report.clashes {
+        writeln!(
+            out,
+            "clash: {}: {} wins over {}",
+            name(path),
+            name(winner),
+            name(&losers.join(", "))
+        )?;
+    }
+    report.idle.iter().try_for_each(|layer| writeln!(out, "does nothing: {}", name(layer)))?;
     for (number, layer) in report.layers.iter().enumerate() {
         let LayerReport { path, format, adds, overrides, repeats, hides, loses } = layer;
         let lists = [
@@ -64,7 +84,10 @@ fn write(
         }
     }
     if !report.never_loaded.is_empty() {
-        writeln!(out, "the engine will never load these loose files, since its archive has them:")?;
+        writeln!(
+            out,
+            "the engine will never load these loose files, since its archive has them, unless it runs under `arcfs play`:"
+        )?;
     }
     report.never_loaded.iter().try_for_each(|path| writeln!(out, "  {}", name(path)))
 }

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::print::{self, Style, name};
-use super::sources::{CaseRule, Reading};
+use super::sources::{CaseRule, Modding, Reading};
 use crate::cook;
 use crate::disk::real_path;
 use crate::error::{Error, Result};
@@ -17,7 +17,7 @@ use crate::layer::Spec;
 pub struct Args {
     /// The old archive or folder
     a: PathBuf,
-    /// The new one
+    /// The new one, to which --overlay and --mods apply
     b: PathBuf,
 
     /// Ignore the loose files that the archive's packer would skip
@@ -27,21 +27,24 @@ pub struct Args {
     #[command(flatten)]
     style: Style,
     #[command(flatten)]
+    modding: Modding,
+    #[command(flatten)]
     reading: Reading,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
         let mut errors = Vec::new();
-        let mut open = |source: &Path, other: &Path| {
-            let mut options = self.reading.options(vec![Spec::parse(source)]);
+        let mut open = |source: &Path, above: Vec<Spec>, other: &Path| {
+            let mut options = self.reading.options([vec![Spec::parse(source)], above].concat());
             // An archive may lie in the folder that it was packed from.
-            let other = real_path(Spec::parse(other).path())?;
+            let other = real_path(&Spec::parse(other).path)?;
             options.hidden = vec![cook::manifest_path(&other), other];
             options.pepper_is_optional = true;
             self.reading.open_whole(&options, &mut errors)
         };
-        let (a, b) = (open(&self.a, &self.b)?, open(&self.b, &self.a)?);
+        let a = open(&self.a, Vec::new(), &self.b)?;
+        let b = open(&self.b, self.modding.layers().collect(), &self.a)?;
         let volumes =
             [&a, &b].into_iter().filter(|stack| stack.naming(&stack.layers()[0]).is_some());
         volumes.map(|stack| stack.check_volume_name()).reduce(Result::or).transpose()?;

@@ -36,6 +36,15 @@ impl Args {
         let (folder, patterns) = rest
             .split_first()
             .ok_or_else(|| Error::refused("give a folder to extract to; see --help"))?;
+        if Path::new(folder).is_file() {
+            let (first, second) = (escaped(&layers[0].path), escaped(folder.as_ref()));
+            let hint = format!(
+                "to extract several archives as one tree, type `arcfs extract {first} FOLDER --overlay {second}`"
+            );
+            return Err(Error::refused("a file, not a folder to extract to")
+                .hint(hint)
+                .at(folder.as_ref()));
+        }
         let patterns: Vec<String> =
             patterns.iter().map(|pattern| pattern.to_string_lossy().into()).collect();
         let (folder, mut options, mut errors) =

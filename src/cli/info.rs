@@ -2,10 +2,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::print::{self, Style, count, name, size};
-use super::sources::Reading;
+use super::sources::{Reading, Stacking};
 use crate::error::Result;
 use crate::inspect::info::{self, HOW_TO_NAME, Info, Share};
-use crate::layer::Spec;
 
 /// The text shows this many rows of each table. The JSON has them all.
 const ROWS: usize = 10;
@@ -14,17 +13,20 @@ const ROWS: usize = 10;
 #[derive(clap::Args)]
 pub struct Args {
     /// An archive or a folder
-    source: PathBuf,
+    #[arg(required_unless_present = "game", conflicts_with = "game")]
+    source: Option<PathBuf>,
 
     #[command(flatten)]
     style: Style,
+    #[command(flatten)]
+    stacking: Stacking,
     #[command(flatten)]
     reading: Reading,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let stack = self.reading.open(vec![Spec::parse(&self.source)])?;
+        let stack = self.reading.open(self.stacking.layers(self.source.as_slice())?)?;
         self.style.report(&info::describe(&stack)?, write).map(|()| 0)
     }
 }
@@ -44,6 +46,9 @@ fn write(out: &mut dyn Write, info: &Info) -> io::Result<()> {
         info.version
             .map_or("loose files".into(), |version| format!("{}, version {version}", info.format)),
     )?;
+    for layer in &info.layers {
+        row("layer", name(layer).to_string())?;
+    }
     row("entries", info.entries.to_string())?;
     if let (Some(segments), Some(segment_size)) = (info.segments, info.segment_size) {
         let advice =

@@ -23,9 +23,13 @@ pub struct Args {
     #[arg(value_name = "SOURCE OUTPUT", required = true)]
     operands: Vec<OsString>,
 
-    /// What to write [default: by OUTPUT's extension, .cecal or .pak]
+    /// What to write [default: by OUTPUT's extension, .cecal, .pak or .zip]
     #[arg(long, value_enum)]
     format: Option<Target>,
+
+    /// Make a patch: leave out what this source has already. A zip keeps the deletions too
+    #[arg(long, value_name = "SOURCE")]
+    base: Option<PathBuf>,
 
     /// Take every file
     #[arg(long)]
@@ -88,6 +92,7 @@ impl Args {
             source: self.reading.options(layers),
             target: self.format.map_or_else(|| Target::of_output(&output), Ok)?,
             output,
+            base: self.base.as_deref().map(crate::layer::Spec::parse),
             all: self.all,
             include: self.include,
             force: self.force,

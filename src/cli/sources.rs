@@ -7,14 +7,14 @@ use clap::{Args, ValueEnum};
 
 use crate::disk::Disk;
 use crate::error::{Error, Result};
-use crate::layer::Spec;
+use crate::layer::{Kind, Spec};
 use crate::pak::Pepper;
 use crate::path::{self, Case};
 use crate::tree::{Options, Stack};
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum CaseRule {
-    /// Insensitive if any layer is a cecal or a volume
+    /// Insensitive with a cecal or a volume, and with a mod unless that would lose a file
     #[default]
     Auto,
     Sensitive,
@@ -48,6 +48,10 @@ pub struct Reading {
     #[arg(long, value_name = "A,B", value_parser = parse_pepper)]
     pepper: Option<Pepper>,
 
+    /// The encoding of names in zips that are not UTF-8, such as shift_jis or cp866 [default: cp437]
+    #[arg(long, value_name = "LABEL", value_parser = parse_encoding)]
+    encoding: Option<String>,
+
     /// Leave loose PLYOBF files scrambled
     #[arg(long)]
     raw: bool,
@@ -65,6 +69,11 @@ fn parse_pepper(text: &str) -> Result<Pepper, &'static str> {
     pepper.ok_or("expected two 32-bit hex numbers, such as 5F3A9C21,B7E15163")
 }
 
+fn parse_encoding(label: &str) -> Result<String, &'static str> {
+    let known = crate::zip::names::Encoding::for_label(label).map(|_| label.into());
+    known.ok_or("expected a label such as cp437, cp866, shift_jis, gbk or windows-1252")
+}
+
 impl Reading {
     pub fn options(&self, layers: Vec<Spec>) -> Options {
         allow_more_descriptors();
@@ -80,6 +89,7 @@ impl Reading {
             names: self.names.clone(),
             pepper: self.pepper.unwrap_or_default(),
             volume: self.volume.clone(),
+            encoding: self.encoding.clone(),
             raw: self.raw,
             ..Options::default()
         }
@@ -115,12 +125,31 @@ fn allow_more_descriptors() {
     }
 }
 
+/// The layers that go on top of those that a command's operands name.
 #[derive(Args)]
 #[command(next_help_heading = "Layers")]
-pub struct Stacking {
+pub struct Modding {
+    /// Add the mods that this text file lists, or that this folder holds. A later one wins
+    #[arg(long = "mods", value_name = "LIST")]
+    lists: Vec<PathBuf>,
+
     /// Add a layer on top: what a modder wants the game to load
     #[arg(long, value_name = "SOURCE")]
     overlay: Vec<PathBuf>,
+}
+
+impl Modding {
+    pub fn layers(&self) -> impl Iterator<Item = Spec> {
+        let lists = self.lists.iter().map(|path| Spec::new(Kind::List, path.clone()));
+        lists.chain(self.overlay.iter().map(|path| Spec::parse(path)))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Layers")]
+pub struct Stacking {
+    #[command(flatten)]
+    modding: Modding,
 
     /// Add a layer at the bottom, where the engines look for loose files
     #[arg(long, value_name = "SOURCE")]
@@ -144,9 +173,9 @@ impl Stacking {
         #[cfg(all(feature = "mount", target_os = "linux"))]
         self.game.as_deref().map_or(Ok(()), crate::mount::linux::mounts::ensure_not_under_play)?;
         let below = self.fallback.iter().rev().map(|path| Spec::parse(path));
-        let above =
-            given.iter().map(AsRef::as_ref).chain(self.overlay.iter().map(PathBuf::as_path));
-        Ok(below.chain(self.game.clone().map(Spec::Game)).chain(above.map(Spec::parse)).collect())
+        let game = self.game.clone().map(|folder| Spec::new(Kind::Game, folder));
+        let given = given.iter().map(|path| Spec::parse(path.as_ref()));
+        Ok(below.chain(game).chain(given).chain(self.modding.layers()).collect())
     }
 
     /// The layers and the remaining operands, for a command whose first is SOURCE unless there is

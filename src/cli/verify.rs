@@ -9,7 +9,7 @@ use crate::disk::Disk;
 use crate::error::Result;
 use crate::inspect::archives::{self, Found};
 use crate::inspect::verify::{self, Report};
-use crate::layer::{Spec, game};
+use crate::layer::{Kind, Spec, game};
 use crate::path;
 use crate::source::ReadAt;
 use crate::tree::{Options, Stack};
@@ -80,7 +80,7 @@ impl Args {
             None => archives::find(&stack, source),
             Some(_) if stack.context().volume.is_some() => Vec::new(),
             Some(volume) => {
-                let options = self.inner_options(Spec::Loose(source.into()));
+                let options = self.inner_options(Spec::new(Kind::Loose, source.into()));
                 let mut found = archives::find(&Stack::open(&options, Disk::default())?, source);
                 let checked = volume.archive().sources()[0].path();
                 found.retain(|it| it.source.as_deref().ok().is_none_or(|it| it != checked));
@@ -94,9 +94,9 @@ impl Args {
         #[cfg(all(feature = "mount", target_os = "linux"))]
         crate::mount::linux::mounts::ensure_not_under_play(folder)?;
         let (_, report) =
-            self.check_alone(&self.reading.options(vec![Spec::Loose(folder.into())]))?;
+            self.check_alone(&self.reading.options(vec![Spec::new(Kind::Loose, folder.into())]))?;
         let found = game::tried_archives(
-            &self.inner_options(Spec::Game(folder.into())).context(Disk::default())?,
+            &self.inner_options(Spec::new(Kind::Game, folder.into())).context(Disk::default())?,
             folder,
         )?;
         let below = |source: PathBuf| Found {
@@ -109,7 +109,8 @@ impl Args {
     fn add_archives(&self, mut folder: Report, found: Vec<Found>) -> Vec<Report> {
         let mut reports = Vec::new();
         for Found { path, source } in found {
-            let check = |source| self.check_alone(&self.inner_options(Spec::Source(source)));
+            let check =
+                |source| self.check_alone(&self.inner_options(Spec::new(Kind::Source, source)));
             match source.and_then(check) {
                 Ok((_, report)) => {
                     folder.include(&path, Ok(&report));

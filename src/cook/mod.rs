@@ -19,11 +19,12 @@ use indicatif::ProgressBar;
 pub use own_names::manifest as manifest_path;
 use request::{Done, Job, leads_to};
 pub use request::{Request, Summary, Target};
-use write::{artifacts, manifest, single, statics, volumes};
+use write::{artifacts, manifest, single, statics, volumes, zip};
 
 use crate::derive::registry::CompleteRegistry;
 use crate::disk::{Disk, real_path};
 use crate::error::{At, Result, ensure};
+use crate::inspect::misses;
 use crate::output::MadeFolders;
 use crate::path;
 use crate::tree::{Options, Stack};
@@ -45,12 +46,14 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     let read_manifest =
         || request.target.single_file().and_then(|_| manifest::Manifest::read(&output));
     let (stack, manifest) = rayon::join(|| open_source(request, &output), read_manifest);
-    let stack = stack?;
-    let job = Job { request, stack: &stack, output: &output, folder, progress };
-    let select::Selection { items, skipped } = select::select(&job)?;
+    let (stack, base) = stack?;
+    let job =
+        Job { request, stack: &stack, base: base.as_ref(), output: &output, folder, progress };
+    let select::Selection { items, skipped, deletions } = select::select(&job)?;
     let chosen = items.len();
     let done = match request.target {
         Target::Cecal | Target::Pak => single::write(&job, items, manifest),
+        Target::Zip => zip::write(&job, items, &deletions),
         Target::Volume => volumes::write(&job, items),
         Target::Static => statics::write(&job, items),
         Target::Artifacts => artifacts::write(&job, items),
@@ -70,8 +73,8 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     })
 }
 
-/// The source, less the output wherever that lies within it.
-fn open_source(request: &Request, output: &Path) -> Result<Stack> {
+/// The source, less the output wherever that lies within it, and the base.
+fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>)> {
     let mut options = Options { pepper_is_optional: true, ..request.source.clone() };
     options.hidden.push(output.into());
     match request.target {
@@ -80,13 +83,25 @@ fn open_source(request: &Request, output: &Path) -> Result<Stack> {
             options.hidden.extend(volumes::own_files(output, &request.volume_name())?)
         }
         Target::Artifacts => ensure!(
-            !options.layers.iter().any(|spec| leads_to(spec.path(), output)),
+            !options.layers.iter().any(|spec| leads_to(&spec.path, output)),
             refused,
             "artifacts need a folder of their own"
         ),
-        Target::Static => {}
+        Target::Static | Target::Zip => {}
+    }
+    // On top of the base, the source is placed and checked as it would be in a game.
+    if let Some(base) = &request.base {
+        ensure!(!leads_to(&base.path, output), refused, "the output would replace the base");
+        options.layers.insert(0, base.clone());
     }
     let mut stack = Stack::open(&options, Disk::default())?;
+    misses::report(&stack);
+    let mut base = request.base.as_ref().map(|_| stack.clone());
+    if let Some(base) = &mut base {
+        ensure!(stack.layers().len() > 1, refused, "there is no layer to pack");
+        base.set_layers(stack.layers()[..1].into())?;
+        stack.set_layers(stack.layers()[1..].into())?;
+    }
     if matches!(request.target, Target::Pak | Target::Static) && stack.layers().len() > 1 {
         stack.derive_with(vec![Arc::new(CompleteRegistry::default())], Vec::new())?;
     }
@@ -97,5 +112,5 @@ fn open_source(request: &Request, output: &Path) -> Result<Stack> {
         }
         outcome => outcome?,
     }
-    Ok(stack)
+    Ok((stack, base))
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::disk::real_path;
 use crate::error::{Error, Result, ensure};
 use crate::format::Format;
+use crate::layer::Spec;
 use crate::tree::{Options, Stack};
 use crate::volume::segments;
 use crate::volume::writer::Sizes;
@@ -22,6 +23,8 @@ pub enum Target {
     Cecal,
     /// One Polyphase Content.pak
     Pak,
+    /// One zip file, for a mod or a patch
+    Zip,
     /// A folder with the segments of an NWBLot volume
     Volume,
     /// A folder with Polyphase's files scrambled one by one
@@ -31,11 +34,12 @@ pub enum Target {
 }
 
 impl Target {
-    /// For a target that is one file, and whose engine chooses what goes into it.
+    /// For a target that is one file, and whose format chooses what goes into it.
     pub fn single_file(self) -> Option<&'static Format> {
         match self {
             Self::Cecal => Some(&archive::FORMAT),
             Self::Pak => Some(&pak::FORMAT),
+            Self::Zip => Some(&crate::zip::FORMAT),
             _ => None,
         }
     }
@@ -43,9 +47,10 @@ impl Target {
     pub fn of_output(output: &Path) -> Result<Self> {
         let name =
             output.file_name().map(path::bytes).filter(|_| !output.is_dir()).unwrap_or_default();
-        let known = [("cecal", Self::Cecal), ("pak", Self::Pak)];
+        let known = [("cecal", Self::Cecal), ("pak", Self::Pak), ("zip", Self::Zip)];
         let found = known.into_iter().find(|(extension, _)| path::has_extension(name, extension));
-        let cause = "a folder, or not named .cecal or .pak, so --format must say what to write";
+        let cause =
+            "a folder, or not named .cecal, .pak or .zip, so --format must say what to write";
         found.map(|(_, target)| target).ok_or_else(|| Error::refused(cause).at(output))
     }
 }
@@ -53,6 +58,8 @@ impl Target {
 /// What the user asked `pack` to do.
 pub struct Request {
     pub source: Options,
+    /// What this has already is left out.
+    pub base: Option<Spec>,
     pub output: PathBuf,
     pub target: Target,
     pub all: bool,
@@ -83,6 +90,7 @@ pub struct Summary {
 pub struct Job<'a> {
     pub request: &'a Request,
     pub stack: &'a Stack,
+    pub base: Option<&'a Stack>,
     /// The real path of the output.
     pub output: &'a Path,
     /// The output, or the folder that it is in.
@@ -113,6 +121,11 @@ impl Request {
             "only a volume has segments and metadata"
         );
         ensure!(!self.prune || self.target == Target::Pak, refused, "--prune is only for a pak");
+        ensure!(
+            !self.prune || self.base.is_none(),
+            refused,
+            "--prune and --base exclude each other"
+        );
         match self.target.single_file() {
             Some(_) => ensure!(
                 !self.output.exists() || self.output.is_file(),
@@ -127,7 +140,7 @@ impl Request {
     /// What the staging folder is named after.
     pub fn label(&self, output: &Path) -> Vec<u8> {
         match self.target {
-            Target::Cecal | Target::Pak => {
+            Target::Cecal | Target::Pak | Target::Zip => {
                 output.file_name().map(path::bytes).unwrap_or_default().into()
             }
             Target::Volume => self.volume_name().into(),

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::stage::faults::{FAULT, Fault};
 use super::*;
 use crate::Assets;
-use crate::layer::Spec;
+use crate::layer::{Kind, Spec};
 use crate::volume::writer::Sizes;
 
 type Files = BTreeMap<String, Vec<u8>>;
@@ -22,7 +22,8 @@ fn request(root: &Path, target: Target, files: &Files) -> Request {
     fs::create_dir_all(source.join("d")).unwrap();
     files.iter().for_each(|(path, content)| fs::write(source.join(path), content).unwrap());
     Request {
-        source: Options { layers: vec![Spec::Source(source)], ..Options::default() },
+        source: Options { layers: vec![Spec::new(Kind::Source, source)], ..Options::default() },
+        base: None,
         output: root.join(if target.single_file().is_some() { "out/archive" } else { "out" }),
         target,
         all: true,
@@ -44,13 +45,15 @@ fn contents(request: &Request, paths: &Files) -> Result<Files> {
     let gathered = tempfile::tempdir().unwrap();
     let mut source = request.output.clone();
     if request.target == Target::Artifacts {
-        let source_options = Options { layers: vec![Spec::Source(source)], ..Options::default() };
+        let source_options =
+            Options { layers: vec![Spec::new(Kind::Source, source)], ..Options::default() };
         source = gathered.path().into();
         let (output, include) = (source.clone(), vec![]);
         let gather = Request {
             source: source_options,
             output,
             target: Target::Volume,
+            base: None,
             all: false,
             include,
             ..*request
@@ -143,6 +146,7 @@ fn a_prune_that_fails_anywhere_loses_no_file() {
         _ = pack(
             &Request {
                 prune: false,
+                base: None,
                 source: request.source.clone(),
                 output: request.output.clone(),
                 include: vec![],

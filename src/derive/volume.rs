@@ -16,9 +16,6 @@ use crate::path;
 use crate::tree::{Deriver, Stack};
 use crate::volume::{NameHash, artifact, hashed, shaders};
 
-/// A mod's file under one of these is an asset, even if the game has none of that name.
-const ASSET_FOLDERS: [&[u8]; 4] = [b"project", b"engine", hashed::UNNAMED, b"@shaders"];
-
 /// Derives the one segment of the game's volume. Its mutex guards the last version.
 pub struct VirtualVolume {
     /// Where the segment goes in the tree.
@@ -208,7 +205,7 @@ fn offer_files(
         }
         let (height, hash) = (heights[&file.layer()], hashed::identify(path).hash);
         let is_an_asset = names().nth(1).is_some()
-            && ASSET_FOLDERS
+            && hashed::TOP_FOLDERS
                 .iter()
                 .any(|top| names().take(1).all(|it| it.eq_ignore_ascii_case(top)));
         if let File::Packed(other, entry) = &file

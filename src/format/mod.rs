@@ -2,6 +2,10 @@
 //! defines a [`Format`], and one line in `layer::formats`.
 
 mod checksum;
+#[cfg(feature = "zip")]
+pub mod decoded;
+#[cfg(feature = "zip")]
+mod decoded_cache;
 mod payload;
 
 use std::any::Any;
@@ -26,6 +30,9 @@ pub struct Format {
     pub case: Case,
     /// Whether someone chose the order of its records, so that the first of two spellings wins.
     pub has_chosen_order: bool,
+    /// It belongs to no engine, and stands for a folder. So it may be a mod, and may have whiteouts
+    /// and an `.arcfsignore`.
+    pub is_general: bool,
     /// Whether its engine's own packer would take a loose file at this path.
     pub packs: fn(&[u8]) -> bool,
     /// Whether that packer would look into this folder.
@@ -43,6 +50,8 @@ impl PartialEq for Format {
 pub struct OpenOptions {
     /// The constants with which a pak may be scrambled, to be tried in turn.
     pub peppers: Vec<[u32; 2]>,
+    /// The label of the encoding of names that are not UTF-8.
+    pub encoding: Option<String>,
 }
 
 /// Something in an archive that its engine would not load, or would not find.
@@ -67,6 +76,20 @@ pub trait Reader: Any + Send + Sync {
 
     /// Whether the entry stands for a folder, which then exists even if it is empty.
     fn is_folder(&self, _entry: usize) -> bool {
+        false
+    }
+
+    fn is_executable(&self, _entry: usize) -> bool {
+        false
+    }
+
+    /// The paths of the links in it, which are not among its entries.
+    fn links(&self) -> &[String] {
+        &[]
+    }
+
+    /// Whether it is known to have the very paths of the game that it is meant for.
+    fn is_patch(&self) -> bool {
         false
     }
 

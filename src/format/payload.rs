@@ -152,8 +152,11 @@ impl Payload {
                 Error::refused(format!("its {size} bytes do not fit in memory")).at(self.path())
             );
         }
-        content.resize(size as usize, 0);
-        self.read_whole(&mut content)?;
+        // A compressed entry's size is only a claim, so no memory is touched ahead of its bytes.
+        self.stream(|piece| {
+            content.extend_from_slice(piece);
+            Ok(())
+        })?;
         Ok(content)
     }
 

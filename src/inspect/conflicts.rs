@@ -1,21 +1,36 @@
 //! What each layer of a stack does to the others.
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::layer::{File, LayerId};
+use super::misses::Miss;
+use crate::layer::{File, Layer, LayerId};
+use crate::litter::is_paperwork;
 use crate::path;
 use crate::tree::{Candidate, Content, Outcome, Part, Stack};
 
 /// The report of `conflicts`.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Conflicts {
+    pub clashes: Vec<Clash>,
+    /// The mods that do nothing.
+    pub idle: Vec<String>,
     /// From the bottom up.
     pub layers: Vec<LayerReport>,
     /// With a game: the loose files that its engine never loads, since its archive has them.
     pub never_loaded: Vec<String>,
     /// Files that could not be compared.
     pub errors: Vec<String>,
+}
+
+/// A path for which several mods have different content, or that one hides from another.
+#[derive(Serialize)]
+pub struct Clash {
+    pub path: String,
+    pub winner: String,
+    /// From the top down.
+    pub losers: Vec<String>,
 }
 
 /// What one layer does to the others.
@@ -50,18 +65,39 @@ struct Collector<'a> {
     report: Conflicts,
     /// Each served file that has another beneath it: its path, itself, and that other.
     covered: Vec<(Vec<u8>, File, File)>,
+    mods: HashSet<LayerId>,
+    /// Each file that one mod has lost to another: its path, itself, the winner, and what that serves.
+    lost: Vec<(Vec<u8>, File, LayerId, Option<File>)>,
 }
 
-pub fn find(stack: &Stack) -> Conflicts {
+/// The mods, and with them or for a check, the plain folders that lie above the base as mods do.
+fn mods(stack: &Stack, is_a_check: bool) -> HashSet<LayerId> {
+    if !is_a_check && !stack.layers().iter().any(Layer::is_mod) {
+        return HashSet::default();
+    }
+    let above = stack.layers().iter().skip_while(|it| it.id() != stack.base().id()).skip(1);
+    let all = above
+        .filter(|it| it.loose().is_some())
+        .chain(stack.layers().iter().filter(|it| it.is_mod()));
+    all.map(Layer::id).collect()
+}
+
+pub fn find(stack: &Stack, misses: &[Miss], is_a_check: bool) -> Conflicts {
     let layers = stack.layers().iter().map(|layer| LayerReport {
         path: path::text(path::bytes(layer.path())),
         format: layer.kind(),
         ..LayerReport::default()
     });
-    let report =
-        Conflicts { layers: layers.collect(), never_loaded: Vec::new(), errors: Vec::new() };
+    let report = Conflicts { layers: layers.collect(), ..Conflicts::default() };
     let positions = stack.layers().iter().zip(0..).map(|(layer, at)| (layer.id(), at)).collect();
-    let mut collector = Collector { stack, positions, report, covered: Vec::new() };
+    let mut collector = Collector {
+        stack,
+        positions,
+        report,
+        covered: Vec::new(),
+        mods: mods(stack, is_a_check),
+        lost: Vec::new(),
+    };
     collector.folder(&stack.root_parts(), b"");
 
     let covered = std::mem::take(&mut collector.covered);
@@ -75,6 +111,8 @@ pub fn find(stack: &Stack) -> Conflicts {
         collector.report.errors.extend(outcome.err().map(|error| error.to_string()));
     }
 
+    collector.find_clashes();
+    collector.find_idle(misses);
     let mut report = collector.report;
     for LayerReport { adds, overrides, repeats, hides, loses, .. } in &mut report.layers {
         adds.sort();
@@ -90,7 +128,11 @@ fn never_loaded(stack: &Stack) -> Vec<String> {
     let is_the_games = |part: &&Part| stack.roles().game_archive == Some(part.layer());
     let Some(packed) = parts.iter().find(is_the_games) else { return paths };
     for part in &parts {
-        let Part::Loose(_, folder) = part else { continue };
+        let Part::Loose(layer, folder) = part else { continue };
+        // A mod is for `play`, which hides the archive.
+        if stack.layer(*layer).is_some_and(Layer::is_mod) {
+            continue;
+        }
         folder.visit(b"", &mut |path, _| {
             let is_packed = packed.has_packed(path);
             let is_exempt = !stack.has_subdir() && stack.rules().is_loose_first(path);
@@ -113,6 +155,39 @@ impl Collector<'_> {
         Relation { path: path::text(path), layer: self.layer(layer).path.clone() }
     }
 
+    fn find_clashes(&mut self) {
+        let mut lost = std::mem::take(&mut self.lost);
+        lost.retain(|(path, file, _, served)| {
+            served.as_ref().is_none_or(|it| !it.same_content(path, file).unwrap_or(false))
+        });
+        lost.sort_by_key(|(path, file, ..)| {
+            (path.clone(), std::cmp::Reverse(self.positions[&file.layer()]))
+        });
+        for same in lost.chunk_by(|a, b| a.0 == b.0) {
+            let winner =
+                same.iter().map(|it| it.2).max_by_key(|id| self.positions[id]).unwrap_or(same[0].2);
+            let losers = same.iter().map(|it| self.layer(it.1.layer()).path.clone()).collect();
+            let Relation { path, layer } = self.relation(&same[0].0, winner);
+            self.report.clashes.push(Clash { path, winner: layer, losers });
+        }
+    }
+
+    fn find_idle(&mut self, misses: &[Miss]) {
+        let is_an_asset = |path: &String| !is_paperwork(path.as_bytes());
+        for (layer, report) in self.stack.layers().iter().zip(&self.report.layers) {
+            let has_missed =
+                misses.iter().any(|miss| miss.layer == layer.id() && !miss.is_doubtful);
+            let changes =
+                report.overrides.iter().chain(&report.hides).any(|it| is_an_asset(&it.path));
+            if self.mods.contains(&layer.id())
+                && !changes
+                && (has_missed || !report.adds.iter().any(is_an_asset))
+            {
+                self.report.idle.push(report.path.clone());
+            }
+        }
+    }
+
     fn folder(&mut self, parts: &[Part], folder: &[u8]) {
         let rules = self.stack.rules();
         let mut candidates = rules.candidates(parts, folder.is_empty() && !self.stack.has_subdir());
@@ -128,13 +203,14 @@ impl Collector<'_> {
                 }
                 Outcome::File(name, file) => {
                     self.served(path::join(folder, name), file, namesakes);
-                    Some(file.layer())
+                    Some((name, file))
                 }
             };
             for candidate in &*namesakes {
                 let Some(winner) = candidate.lost_to else { continue };
-                let is_replaced = served.is_some() && !candidate.is_folder();
-                self.lost(candidate, &path::join(folder, candidate.name), winner, !is_replaced);
+                let replacement = served.filter(|_| !candidate.is_folder());
+                let replacement = replacement.map(|(name, file)| (path::join(folder, name), file));
+                self.lost(candidate, &path::join(folder, candidate.name), winner, replacement);
             }
         }
     }
@@ -153,14 +229,28 @@ impl Collector<'_> {
         }
     }
 
-    /// Records all files at or below a candidate that lost.
-    fn lost(&mut self, candidate: &Candidate, path: &[u8], winner: LayerId, is_hidden: bool) {
+    /// Records all files at or below a candidate that lost. `served` is in its place, if a file is.
+    fn lost(
+        &mut self,
+        candidate: &Candidate,
+        path: &[u8],
+        winner: LayerId,
+        served: Option<(Vec<u8>, &File)>,
+    ) {
         if candidate.is_folder() {
             let parts = Vec::from_iter(candidate.part());
             for inner in self.stack.rules().candidates(&parts, false) {
-                self.lost(&inner, &path::join(path, inner.name), winner, true);
+                self.lost(&inner, &path::join(path, inner.name), winner, None);
             }
-        } else if !candidate.is_whiteout() {
+        } else if let Content::File(file) = candidate.what {
+            let is_hidden = served.is_none();
+            let (listed, served) =
+                served.map_or((path.into(), None), |(path, file)| (path, Some(file.clone())));
+            let top = served.as_ref().map_or(winner, File::layer);
+            let is_between_mods = [top, candidate.layer].iter().all(|id| self.mods.contains(id));
+            if is_between_mods && top != candidate.layer && !is_paperwork(path) {
+                self.lost.push((listed, file.clone(), top, served));
+            }
             let (loses, hides) =
                 (self.relation(path, winner), self.relation(path, candidate.layer));
             self.layer(candidate.layer).loses.push(loses);

@@ -18,7 +18,11 @@ pub const HOW_TO_NAME: &str =
 /// The report of `info`.
 #[derive(Serialize)]
 pub struct Info {
+    /// Of several layers, this and all that is about storage are of the base.
     pub path: String,
+    /// From the bottom up, if there are several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<String>,
     pub format: &'static str,
     pub version: Option<u32>,
     pub entries: usize,
@@ -69,19 +73,22 @@ struct SizedFile {
     size: u64,
 }
 
-/// Describes a stack of one layer.
 pub fn describe(stack: &Stack) -> Result<Info> {
     let sized = |(path, file): (Vec<u8>, File)| Ok(SizedFile { size: file.size()?, path, file });
     let files: Vec<SizedFile> =
         stack.root().files(b"").into_par_iter().map(sized).collect::<Result<_>>()?;
-    let layer = &stack.layers()[0];
+    let layer = stack.base();
     let archive = layer.archive().map(|layer| &**layer.archive());
     let volume = archive.and_then(Archive::volume);
     let stored_size = match archive {
         Some(archive) => total(archive.sources().iter().map(Source::size)),
         None => total(files.iter().map(|it| it.file.rough_size())),
     };
-    let entries = archive.map_or(files.len(), |archive| archive.len());
+    let is_whole =
+        |archive: &&Archive| stack.sole_archive().is_some() && !archive.format().is_general;
+    let entries = archive.filter(is_whole).map_or(files.len(), |archive| archive.len());
+    let unnamed =
+        stack.naming(layer).zip(archive).map_or(0, |(naming, it)| it.len() - naming.count());
     let duplicates = find_duplicates(&files);
 
     let type_of = |it: &SizedFile| match volume {
@@ -98,11 +105,19 @@ pub fn describe(stack: &Stack) -> Result<Info> {
         format: layer.kind(),
         version: layer.format().map(|format| format.version),
         entries,
-        named: stack.naming(layer).map_or(entries, |naming| naming.count()),
+        named: entries.saturating_sub(unnamed),
+        layers: stack
+            .layers()
+            .iter()
+            .filter(|_| stack.layers().len() > 1)
+            .map(|layer| path::text(path::bytes(layer.path())))
+            .collect(),
         size: total(files.iter().map(|it| it.size)),
         stored_size,
         index_size: archive.map_or(0, |archive| archive.index_size()),
-        dead_space: archive.map_or(0, |archive| dead_space(archive, stored_size)),
+        dead_space: archive
+            .filter(|it| !it.format().is_general)
+            .map_or(0, |archive| dead_space(archive, stored_size)),
         segments: volume.and(archive).map(|volume| volume.sources().len()),
         segment_size: volume.map(|volume| volume.segment_size()),
         volume: layer.archive().and_then(|layer| layer.volume_name()).map(Into::into),

@@ -5,6 +5,7 @@ pub mod conflicts;
 pub mod diff;
 pub mod extract;
 pub mod info;
+pub mod misses;
 pub mod mods;
 pub mod trace;
 pub mod verify;

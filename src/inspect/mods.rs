@@ -2,14 +2,17 @@
 
 use foldhash::HashMap;
 
-use crate::layer::{Layer, LayerId, build_folder};
+use crate::layer::{File, Layer, LayerId, build_folder};
 use crate::path::{self, escaped};
-use crate::tree::Stack;
+use crate::tree::{Node, Stack};
+use crate::volume::hashed;
 
 #[derive(Default)]
 struct Effect {
     replaces: usize,
     adds: usize,
+    /// They are in the game's folder, but not in its volume, which is all that it reads.
+    unread: usize,
 }
 
 /// One line for each mod.
@@ -17,24 +20,41 @@ pub fn describe(stack: &Stack) -> Vec<String> {
     let roles = stack.roles();
     let game = stack.tree_of(|layer| roles.is_the_games(layer));
     let (mut effects, mut hidden) = (HashMap::<LayerId, Effect>::default(), 0);
+    let reads_a_volume = stack.naming(stack.base()).is_some();
     let mods = || stack.layers().iter().filter(|layer| !roles.is_the_games(layer.id()));
     game.changes(&stack.tree_of(|_| true), b"", &mut |path| {
         let before = game
             .descend(path::parts(path::without_self(path)))
             .is_some_and(|it| it.1.own_file().is_some());
+        let is_a_program = |node: Node| node.file().is_some_and(|file| file.mode() & 0o100 != 0);
+        if let Some(file) = stack.find_file(path).filter(|file| file.mode() & 0o100 == 0)
+            && game.descend(path::parts(path)).is_some_and(|it| is_a_program(it.1))
+            && file.looks_runnable()
+        {
+            let layer = escaped(stack.layer_path(&file));
+            log::info!(
+                "note: {layer}: its {} is not executable, as the game's is",
+                path::Escaped(path)
+            );
+        }
         match stack.find_file(path) {
             Some(file) if before => effects.entry(file.layer()).or_default().replaces += 1,
+            Some(file) if reads_a_volume && !is_in_a_volume(stack, path, &file) => {
+                effects.entry(file.layer()).or_default().unread += 1
+            }
             Some(file) => effects.entry(file.layer()).or_default().adds += 1,
             None => hidden += usize::from(before),
         }
     });
     let line = |layer: &Layer| {
-        let Effect { replaces, adds } = effects.remove(&layer.id()).unwrap_or_default();
-        let loses = count_files(stack, layer).saturating_sub(replaces + adds);
+        let Effect { replaces, adds, unread } = effects.remove(&layer.id()).unwrap_or_default();
+        let loses = count_files(stack, layer).saturating_sub(replaces + adds + unread);
+        let rest = [("loses", loses), ("outside the volume", unread)].map(|(label, count)| {
+            if count == 0 { String::new() } else { format!(", {label} {count}") }
+        });
         let effect = match build_folder::artifacts(&stack.context().disk, layer, None) {
             Ok(Some(artifacts)) => format!("a build folder of {} artifacts", artifacts.len()),
-            _ if loses == 0 => format!("replaces {replaces}, adds {adds}"),
-            _ => format!("replaces {replaces}, adds {adds}, loses {loses}"),
+            _ => format!("replaces {replaces}, adds {adds}{}", rest.concat()),
         };
         format!("{}: {effect}", escaped(layer.path()))
     };
@@ -42,6 +62,27 @@ pub fn describe(stack: &Stack) -> Vec<String> {
     let is_worth_a_line =
         |layer: &&Layer| roles.write_folder != Some(layer.id()) || count_files(stack, layer) != 0;
     mods().filter(is_worth_a_line).map(line).chain(hidden).collect()
+}
+
+fn is_in_a_volume(stack: &Stack, path: &[u8], file: &File) -> bool {
+    let top = path::parts(path).next().unwrap_or_default();
+    hashed::TOP_FOLDERS.iter().any(|it| it.eq_ignore_ascii_case(top))
+        || stack.layer(file.layer()).and_then(|it| stack.naming(it)).is_some()
+        || path == crate::volume::shaders::INDEX_PATH
+}
+
+/// A file that is named like an engine's archive, for a game in which none was found.
+pub fn stray_archive(stack: &Stack) -> Option<Vec<u8>> {
+    let mut found = None;
+    stack.root().walk(b"", &mut |path, _| {
+        let name = path::split(path).1;
+        let is_one =
+            path::has_extension(name, "cecal") || crate::volume::segments::stem(name).is_some();
+        if found.is_none() && (is_one || name == crate::pak::rules::FILE_NAME.as_bytes()) {
+            found = Some(path.to_vec());
+        }
+    });
+    found
 }
 
 fn count_files(stack: &Stack, layer: &Layer) -> usize {

@@ -64,10 +64,15 @@ impl Report {
     /// Records how an archive within this folder has fared.
     pub fn include(&mut self, path: &[u8], archive: Result<&Self, Error>) {
         self.nothing_to_check = false;
+        let is_named_like_a_download = ["zip", "7z"].iter().any(|it| path::has_extension(path, it));
         let path = Some(path).filter(|path| !path.is_empty());
         match archive {
             Ok(report) if report.problems.is_empty() => {}
             Ok(_) => self.problem(path, "the archive fails its checks"),
+            // An encrypted download is not damaged.
+            Err(error) if error.kind() == ErrorKind::Unsupported && is_named_like_a_download => {
+                self.notes.push(format!("not checked: {error}"))
+            }
             Err(error) if error.kind() == ErrorKind::Unsupported => {
                 self.problem(path, error.cause())
             }

@@ -3,15 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Archive, Change, Changes, Context, LayerId, formats, names};
+use super::{
+    Archive, Change, Changes, Context, Filter, IGNORE_FILE, LayerId, Place, formats, names,
+};
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::format::Reader;
-use crate::path;
+use crate::path::{self, Case};
 use crate::source::{ReadAt, Source};
 use crate::stamp::Stamp;
 use crate::volume::segments::{self, SegmentFolder};
 use crate::volume::{Naming, Volume, VolumeId};
+
+const LARGEST_IGNORE_FILE: u64 = 1 << 20;
 
 /// Where an archive lies on disk.
 #[derive(Clone)]
@@ -30,6 +34,10 @@ pub struct ArchiveLayer {
     /// Counts the reloads.
     version: u64,
     path: PathBuf,
+    /// As the user gave it, which may go on into the archive.
+    pub(super) given: PathBuf,
+    pub(super) place: Place,
+    pub(super) is_mod: bool,
     location: Location,
     archive: Arc<Archive>,
     /// For a volume: the names that do not come from other layers.
@@ -110,6 +118,9 @@ impl ArchiveLayer {
         let mut layer = Self {
             version: 0,
             path: path.into(),
+            given: path.into(),
+            place: Place::default(),
+            is_mod: false,
             location,
             archive,
             naming: None,
@@ -145,6 +156,29 @@ impl ArchiveLayer {
             self.volume_name = listing.name(*id, context.volume.as_deref());
         }
         Ok(())
+    }
+
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    /// Which of its entries are left out.
+    pub fn filter(&self, context: &Context) -> Result<Filter> {
+        let (archive, mut filter) = (&self.archive, Filter::new(self.is_mod));
+        for top in Filter::tops(&self.place).filter(|_| archive.format().is_general) {
+            let wanted = path::join(top, IGNORE_FILE);
+            let is_it = |path: &[u8]| {
+                path.ends_with(IGNORE_FILE) && Case::Insensitive.same(&path::tidy(path), &wanted)
+            };
+            let found = (0..archive.len()).find(|&entry| archive.path(entry).is_some_and(is_it));
+            if let Some(entry) = found.filter(|&entry| archive.size(entry) <= LARGEST_IGNORE_FILE) {
+                let bytes =
+                    archive.open(entry).and_then(|it| it.read()).map_err(|it| it.about(&wanted))?;
+                let file = self.path.join(path::to_os(&wanted));
+                filter.add(context, top, &file, &encoding_rs::UTF_8.decode(&bytes).0);
+            }
+        }
+        Ok(filter)
     }
 
     pub fn version(&self) -> u64 {

@@ -35,6 +35,8 @@ pub struct Context {
     /// Which volume to take from a folder that holds several.
     pub volume: Option<String>,
     pub names: Vec<NameSource>,
+    /// The label of the encoding of zips' names that are not UTF-8.
+    pub encoding: Option<String>,
     pub descriptors: Descriptors,
     /// Those that have not been reported yet.
     pub warnings: Mutex<Vec<Warning>>,
@@ -45,10 +47,18 @@ impl Context {
         self.warnings.lock().push(error.into());
     }
 
+    /// The tree's case rule, once that is known.
+    pub fn case(&self) -> Case {
+        self.exclusions.get().map_or(Case::Insensitive, |it| it.case)
+    }
+
     pub fn open_options(&self) -> OpenOptions {
         let peppers =
             [self.pepper].into_iter().chain(self.pepper_is_optional.then(Pepper::default));
-        OpenOptions { peppers: peppers.map(|Pepper(a, b)| [a, b]).collect() }
+        OpenOptions {
+            peppers: peppers.map(|Pepper(a, b)| [a, b]).collect(),
+            encoding: self.encoding.clone(),
+        }
     }
 }
 

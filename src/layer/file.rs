@@ -62,7 +62,19 @@ impl File {
     }
 
     pub fn mode(&self) -> u16 {
-        self.loose().map_or(0o644, |file| file.mode)
+        match self {
+            Self::Loose(file) => file.mode,
+            Self::Packed(archive, entry) if archive.is_executable(*entry as usize) => 0o755,
+            _ => 0o644,
+        }
+    }
+
+    /// Whether it starts as a Linux program or a script does. Every file on a Windows drive has the
+    /// executable bit, so that alone says nothing.
+    pub fn looks_runnable(&self) -> bool {
+        self.open()
+            .and_then(|it| it.head(4))
+            .is_ok_and(|head| head.starts_with(b"#!") || head == b"\x7fELF")
     }
 
     /// The first call opens a loose file, to learn whether it is a container.

@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{ArchiveLayer, Context, LayerId, LooseLayer};
+use super::{ArchiveLayer, Context, Kind, LayerId, LooseLayer, Place, Spec};
 use crate::disk::VisitedPaths;
-use crate::error::{At, Result};
+use crate::error::{Error, Result, ensure};
 use crate::format::Format;
+use crate::limits;
+use crate::path::{self, Case, Escaped};
 use crate::volume::segments::SegmentFolder;
 
 /// One source of files in a stack, as it was when it was last read. Cloning it copies no files.
@@ -17,15 +19,109 @@ pub enum Layer {
 }
 
 impl Layer {
-    /// Opens `path` as whatever its content shows it to be. A loose folder is yet to be loaded.
-    pub fn open(context: &Arc<Context>, path: &Path) -> Result<Self> {
-        let (_, metadata) = context.disk.resolve(path, &mut VisitedPaths::new()).at(path)?;
+    /// Opens a source as whatever its content shows it to be. A loose folder is yet to be loaded.
+    pub fn open(context: &Arc<Context>, spec: &Spec) -> Result<Self> {
+        let mut layer = match spec.kind {
+            Kind::Source => Self::recognise(context, &spec.path)?,
+            _ => Self::Loose(LooseLayer::new(&spec.path)),
+        };
+        if spec.is_mod {
+            layer.make_mod();
+        }
+        if let Some(to) = &spec.to {
+            let is_usable = path::parts(to).all(path::is_safe);
+            ensure!(is_usable, refused, "'{}' cannot be a folder of the tree", Escaped(to));
+            limits::check_depth(path::parts(to).count())?;
+            layer.set_place(context, Place { to: to.clone(), ..layer.place().clone() })?;
+        }
+        Ok(layer)
+    }
+
+    fn recognise(context: &Context, path: &Path) -> Result<Self> {
+        let resolve =
+            |path: &Path| context.disk.resolve(path, &mut VisitedPaths::new()).map(|it| it.1);
+        let (file, metadata) = match resolve(path) {
+            Ok(metadata) => (path, metadata),
+            Err(error) => {
+                let found = path.ancestors().skip(1).find_map(|it| Some((it, resolve(it).ok()?)));
+                found.filter(|it| it.1.is_file()).ok_or_else(|| Error::from(error).at(path))?
+            }
+        };
         if metadata.is_dir()
             && !SegmentFolder::read(&context.disk, path, &mut VisitedPaths::new())?.has_volume()
         {
             return Ok(Self::Loose(LooseLayer::new(path)));
         }
-        ArchiveLayer::open(context, path).map(Self::Archive)
+        let mut layer = ArchiveLayer::open(context, file)?;
+        layer.place.from = path::normalise(path::bytes(path.strip_prefix(file).unwrap_or(path)));
+        layer.given = path.into();
+        Ok(Self::Archive(layer))
+    }
+
+    /// A mod's litter is hidden. For a loose folder, this must come before it is loaded.
+    pub fn make_mod(&mut self) {
+        match self {
+            Self::Archive(layer) => layer.is_mod = true,
+            Self::Loose(layer) => layer.make_mod(),
+        }
+    }
+
+    pub fn is_mod(&self) -> bool {
+        match self {
+            Self::Archive(layer) => layer.is_mod,
+            Self::Loose(layer) => layer.is_mod(),
+        }
+    }
+
+    pub fn place(&self) -> &Place {
+        match self {
+            Self::Archive(layer) => layer.place(),
+            Self::Loose(layer) => layer.place(),
+        }
+    }
+
+    pub fn set_place(&mut self, context: &Arc<Context>, place: Place) -> Result<()> {
+        match self {
+            Self::Archive(layer) => layer.place = place,
+            Self::Loose(layer) => layer.set_place(context, place)?,
+        }
+        Ok(())
+    }
+
+    /// Reads a loose folder. The tree's case rule must be known by now.
+    pub fn load(&mut self, context: &Arc<Context>) -> Result<()> {
+        if let Self::Loose(layer) = self { layer.load(context) } else { Ok(()) }
+    }
+
+    /// The path in the tree of each of its files that has one, and of what its whiteouts hide.
+    pub fn visit_paths(&self, visitor: &mut dyn FnMut(&[u8])) {
+        let mut visit = |path: &[u8], is_empty: &dyn Fn() -> bool| {
+            let (folder, name) = path::split(path);
+            match name.strip_prefix(path::WHITEOUT).filter(|_| is_empty()) {
+                Some(target) => visitor(&path::join(folder, target)),
+                None => visitor(path),
+            }
+        };
+        let layer = match self {
+            Self::Archive(layer) => layer,
+            Self::Loose(layer) => {
+                return layer
+                    .root()
+                    .visit(b"", &mut |path, file| visit(path, &|| file.rough_size() == 0));
+            }
+        };
+        let (archive, names) = (layer.archive(), layer.naming());
+        for entry in (0..archive.len()).filter(|&entry| !archive.is_folder(entry)) {
+            let Some(path) = archive.path(entry).or_else(|| names?.name(entry)).map(path::tidy)
+            else {
+                continue;
+            };
+            if layer.is_mod && path::parts(&path).any(crate::litter::is_litter) {
+                continue;
+            } else if let Some(path) = layer.place.apply(Case::Insensitive, &path) {
+                visit(&path, &|| archive.format().is_general && archive.size(entry) == 0);
+            }
+        }
     }
 
     pub fn id(&self) -> LayerId {
@@ -46,7 +142,7 @@ impl Layer {
     /// As the user gave it.
     pub fn path(&self) -> &Path {
         match self {
-            Self::Archive(layer) => layer.path(),
+            Self::Archive(layer) => &layer.given,
             Self::Loose(layer) => layer.path(),
         }
     }

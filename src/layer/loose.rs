@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use super::loose_folder::name_folders_above;
 use super::scan::Scan;
-use super::{Changes, Context, LayerId, LooseFolder};
+use super::{
+    Change, Changes, Context, Filter, IGNORE_FILE, LayerId, LooseFolder, Place, read_text,
+};
 use crate::disk::VisitedPaths;
 use crate::error::{At, Error, Result};
-use crate::path;
+use crate::path::{self, Case, Escaped};
 
 /// A loose folder as a layer: the way to it, and the latest snapshot of it.
 #[derive(Clone)]
@@ -16,6 +18,10 @@ pub struct LooseLayer {
     path: PathBuf,
     id: LayerId,
     visited: VisitedPaths,
+    place: Place,
+    filter: Arc<Filter>,
+    /// The whole folder, and what it brings to the root of the tree.
+    scanned: Arc<LooseFolder>,
     root: Arc<LooseFolder>,
     /// Counts the refreshes that added, removed or renamed something, at any depth.
     renamings: u64,
@@ -26,36 +32,76 @@ pub struct LooseLayer {
 impl LooseLayer {
     /// An empty layer, which [`Self::load`] fills.
     pub fn new(path: &Path) -> Self {
-        let (id, root) = (LayerId::unused(), Arc::new(LooseFolder::empty()));
-        Self { path: path.into(), id, visited: vec![], root, renamings: 0, trouble: None }
+        let root = Arc::new(LooseFolder::empty());
+        let (visited, place, filter) = Default::default();
+        let (id, scanned) = (LayerId::unused(), root.clone());
+        Self {
+            path: path.into(),
+            id,
+            visited,
+            place,
+            filter,
+            scanned,
+            root,
+            renamings: 0,
+            trouble: None,
+        }
+    }
+
+    /// Must come before [`Self::load`].
+    pub(super) fn make_mod(&mut self) {
+        self.filter = Arc::new(Filter::new(true));
+    }
+
+    pub(super) fn is_mod(&self) -> bool {
+        self.filter.hides_litter
     }
 
     pub fn load(&mut self, context: &Arc<Context>) -> Result<()> {
-        self.root = self.scan(context, &Changes::default()).at(&self.path)?;
+        self.scanned = self.scan(context, &Changes::default()).at(&self.path)?;
+        self.root = self.placed().at(&self.path)?;
         Ok(())
+    }
+
+    pub(super) fn set_place(&mut self, context: &Arc<Context>, place: Place) -> Result<()> {
+        (self.place, self.root) = (place, Arc::new(LooseFolder::empty()));
+        if self.scanned.real.as_os_str().is_empty() { Ok(()) } else { self.load(context) }
+    }
+
+    /// Looks at all of it again, for changes that it was not told of.
+    pub fn rescan(&mut self, context: &Arc<Context>) {
+        let mut changes = Changes::default();
+        self.visited.iter().for_each(|real| changes.add(real, Change::Unknown));
+        self.refresh(context, &changes);
     }
 
     /// Takes in the changes, and returns whether there were any. A layer that is gone or cannot be
     /// read is empty until it is back.
     pub fn refresh(&mut self, context: &Arc<Context>, changes: &Changes) -> bool {
-        let root = if self.visited.iter().any(|real| changes.touch(real)) {
-            let scanned = self.scan(context, changes);
-            let trouble = scanned.as_ref().err().map(|error| error.cause().to_owned());
-            if let Some(cause) = trouble.as_ref().filter(|_| trouble != self.trouble) {
-                log::warn!("{}: {cause}; the layer is empty for now", path::escaped(&self.path));
-            }
-            self.renamings += u64::from(trouble != self.trouble);
-            self.trouble = trouble;
-            scanned.unwrap_or_else(|_| Arc::new(LooseFolder::empty()))
-        } else if self.trouble.is_none() {
-            let mut scan = Scan::new(context, self.id, &self.root.real, changes);
-            let root = scan.update(&self.root);
-            self.renamings += u64::from(scan.has_new_names);
-            root
-        } else {
+        let scanned = if self.visited.iter().any(|real| changes.touch(real)) {
+            self.scan(context, changes)
+        } else if self.scanned.real.as_os_str().is_empty() {
             return false;
+        } else {
+            let (real, is_plain) = (&self.scanned.real, self.place.is_plain());
+            let mut scan = Scan::new(context, self.id, real, changes, &self.filter, is_plain);
+            let scanned = scan.update(&self.scanned);
+            self.renamings += u64::from(scan.has_new_names);
+            Ok(scanned)
         };
-        !Arc::ptr_eq(&std::mem::replace(&mut self.root, root), &self.root)
+        if scanned.as_ref().is_ok_and(|it| Arc::ptr_eq(it, &self.scanned)) {
+            return false;
+        }
+        let empty = || Arc::new(LooseFolder::empty());
+        self.scanned = scanned.as_ref().map_or_else(|_| empty(), Arc::clone);
+        let root = scanned.and_then(|_| self.placed());
+        let trouble = root.as_ref().err().map(|error| error.cause().to_owned());
+        if let Some(cause) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+            log::warn!("{}: {cause}; the layer is empty for now", path::escaped(&self.path));
+        }
+        self.renamings += u64::from(trouble != self.trouble);
+        (self.trouble, self.root) = (trouble, root.unwrap_or_else(|_| empty()));
+        true
     }
 
     fn scan(&mut self, context: &Arc<Context>, changes: &Changes) -> Result<Arc<LooseFolder>> {
@@ -64,10 +110,52 @@ impl LooseLayer {
         if !metadata.is_dir() {
             return Err(Error::unsupported("not a folder"));
         }
-        let mut scan = Scan::new(context, self.id, &real, changes);
-        let root = scan.folder(real.clone(), &metadata, Some(&self.root)).map_err(Error::from);
+        let mut filter = Filter::new(self.is_mod());
+        for top in Filter::tops(&self.place) {
+            // A change to it, or its coming, then has all of the layer scanned again.
+            let file = real.join(path::to_os(&path::join(top, IGNORE_FILE)));
+            if context.disk.resolve(&file, &mut self.visited).is_ok_and(|it| it.1.is_file()) {
+                filter.add(context, top, &file, &read_text(&context.disk, &file)?);
+            }
+        }
+        self.filter = Arc::new(filter);
+        let mut scan =
+            Scan::new(context, self.id, &real, changes, &self.filter, self.place.is_plain());
+        let root = scan.folder(real.clone(), &metadata, Some(&self.scanned)).map_err(Error::from);
         self.renamings += u64::from(scan.has_new_names);
         root.inspect_err(|error| scan.retry_after(error, &real))
+    }
+
+    /// The folder that is used, within the folders that lead to its place.
+    fn placed(&self) -> Result<Arc<LooseFolder>> {
+        fn wrap(
+            to: &[&[u8]],
+            inner: Arc<LooseFolder>,
+            old: Option<&Arc<LooseFolder>>,
+        ) -> Arc<LooseFolder> {
+            let Some((name, rest)) = to.split_first() else { return inner };
+            let old_inner = old.and_then(|old| old.folder(Case::Sensitive, name));
+            Arc::new(LooseFolder::around(name, wrap(rest, inner, old_inner), old_inner.and(old)))
+        }
+        let Place { from, to } = &self.place;
+        let inner = path::parts(from)
+            .try_fold(&self.scanned, |it, name| it.folder(Case::Insensitive, name));
+        let inner =
+            inner.ok_or_else(|| Error::refused(format!("it has no folder {}", Escaped(from))))?;
+        Ok(wrap(&path::parts(to).collect::<Vec<_>>(), inner.clone(), Some(&self.root)))
+    }
+
+    pub(super) fn place(&self) -> &Place {
+        &self.place
+    }
+
+    pub fn filter(&self) -> &Arc<Filter> {
+        &self.filter
+    }
+
+    /// Its real path. Empty while it is missing.
+    pub fn real(&self) -> &Path {
+        &self.scanned.real
     }
 
     pub fn id(&self) -> LayerId {
@@ -93,6 +181,6 @@ impl LooseLayer {
     /// Names the folders that must be watched to notice any change to the layer.
     pub fn folders(&self, name: &mut dyn FnMut(&Path)) {
         name_folders_above(&self.visited, name);
-        self.root.folders(name);
+        self.scanned.folders(name);
     }
 }

@@ -20,6 +20,8 @@ pub struct LooseFolder {
     pub entries: ChunkedVec<Entry>,
     /// Equal in two snapshots if their entries differ only in the versions of files and folders.
     pub listing_id: u64,
+    /// It hides the folders of its name in the layers below.
+    pub is_opaque: bool,
     /// At any depth. What a link leads to can change with no event in this folder.
     pub(super) has_links: bool,
 }
@@ -38,7 +40,15 @@ pub struct Entry {
 pub enum Item {
     File(File),
     Folder(Arc<LooseFolder>),
+    /// overlayfs's mark for a deleted name. Our own is an empty file, named with `.wh.`.
+    Whiteout,
     Skipped(Arc<Skipped>),
+}
+
+impl Item {
+    pub fn folder(&self) -> Option<&Arc<LooseFolder>> {
+        if let Self::Folder(folder) = self { Some(folder) } else { None }
+    }
 }
 
 /// Something in a loose folder that the tree leaves out, with a warning.
@@ -62,8 +72,25 @@ impl LooseFolder {
             mode: 0o755,
             entries: Vec::new().into(),
             listing_id: super::ids::reserve_serials(1),
+            is_opaque: false,
             has_links: false,
         }
+    }
+
+    /// A folder that is not on disk, with nothing in it but `inner`. It follows `old` as a version.
+    pub(super) fn around(name: &[u8], inner: Arc<Self>, old: Option<&Arc<Self>>) -> Self {
+        let empty = Self::empty();
+        Self {
+            modified: inner.modified,
+            listing_id: old.map_or(empty.listing_id, |old| old.listing_id),
+            entries: vec![Entry { name: name.into(), item: Item::Folder(inner), visited: None }]
+                .into(),
+            ..empty
+        }
+    }
+
+    pub fn folder(&self, case: path::Case, name: &[u8]) -> Option<&Arc<Self>> {
+        self.find_by(case, name)?.item.folder()
     }
 
     pub(super) fn position(&self, name: &[u8]) -> Option<usize> {
@@ -87,7 +114,7 @@ impl LooseFolder {
             match &entry.item {
                 Item::File(file) => visitor(&path::join(prefix, &entry.name), file),
                 Item::Folder(folder) => folder.visit(&path::join(prefix, &entry.name), visitor),
-                Item::Skipped(_) => {}
+                Item::Whiteout | Item::Skipped(_) => {}
             }
         }
     }
@@ -109,6 +136,7 @@ impl Entry {
             (Item::File(a), Item::File(b)) => a.serial() == b.serial(),
             (Item::Folder(a), Item::Folder(b)) => Arc::ptr_eq(a, b),
             (Item::Skipped(a), Item::Skipped(b)) => Arc::ptr_eq(a, b),
+            (Item::Whiteout, Item::Whiteout) => true,
             _ => false,
         };
         same_item && self.name == other.name && self.visited == other.visited
@@ -120,7 +148,7 @@ impl Entry {
             // Whether such a file is a whiteout depends on its size.
             (Item::File(_), _) if self.name.starts_with(path::WHITEOUT) => self.is_same(old),
             (Item::File(File::Loose(a)), Item::File(File::Loose(b))) => a.real == b.real,
-            (Item::Folder(a), Item::Folder(b)) => a.real == b.real,
+            (Item::Folder(a), Item::Folder(b)) => (&a.real, a.is_opaque) == (&b.real, b.is_opaque),
             _ => self.is_same(old),
         };
         is_alike && self.name == old.name

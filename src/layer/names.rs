@@ -3,14 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use memmap2::MmapMut;
-
+use super::text::{read_file, read_text};
 use super::{Context, File, LooseLayer, NameSource};
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
+use crate::path;
 use crate::source::ReadAt;
 use crate::volume::{Naming, Volume, artifact, namesym, nwb, shaders};
-use crate::{limits, path};
 
 /// The names of `volume` that the user's sources and the given name files know.
 pub fn gather<'a>(
@@ -53,17 +52,6 @@ pub fn gather<'a>(
     context.warnings.lock().append(&mut context_for_names.warnings.lock());
     naming.shrink();
     Ok(naming)
-}
-
-fn read_file(disk: &Disk, path: &Path) -> Result<MmapMut> {
-    let source = disk.open(path, &mut VisitedPaths::new())?;
-    limits::check_name_bytes(source.size()).at(path)?;
-    source.read_index(0, source.size()).at(path)
-}
-
-/// A text file in UTF-8, or in what its byte order mark says.
-pub fn read_text(disk: &Disk, path: &Path) -> Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&read_file(disk, path)?).0.into_owned())
 }
 
 fn offer_path(context: &Arc<Context>, path: &Path, offer: &mut dyn FnMut(&[u8])) -> Result<()> {

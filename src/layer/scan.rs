@@ -9,7 +9,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::loose_folder::{Entry, Item, LooseFolder, Skipped};
-use super::{Changes, Context, File, LayerId, LooseFile};
+use super::{Changes, Context, File, Filter, LayerId, LooseFile, overlayfs};
 use crate::chunked::ChunkedVec;
 use crate::disk::{self, VisitedPaths};
 use crate::error::Error;
@@ -23,6 +23,9 @@ pub struct Scan<'a> {
     layer: LayerId,
     root: &'a Path,
     changes: &'a Changes,
+    filter: &'a Filter,
+    /// The layer is used whole and at the root, so its paths are those of the tree.
+    is_plain: bool,
     /// The real paths of the folders from the root down to the one being read.
     above: Vec<PathBuf>,
     /// The names that lead from the root to the entry being read.
@@ -41,9 +44,22 @@ impl<'a> Scan<'a> {
         layer: LayerId,
         root: &'a Path,
         changes: &'a Changes,
+        filter: &'a Filter,
+        is_plain: bool,
     ) -> Self {
         let (above, names) = Default::default();
-        Self { context, layer, root, changes, above, names, folders_read: 0, has_new_names: false }
+        Self {
+            context,
+            layer,
+            root,
+            changes,
+            filter,
+            is_plain,
+            above,
+            names,
+            folders_read: 0,
+            has_new_names: false,
+        }
     }
 
     /// Reads a folder and all below it.
@@ -179,11 +195,19 @@ impl<'a> Scan<'a> {
         let (modified, mode) = now
             .or(old.map(|old| (old.modified, old.mode)))
             .unwrap_or((std::time::UNIX_EPOCH, 0o755));
+        let is_opaque = match old.filter(|_| metadata.is_none()) {
+            Some(old) => old.is_opaque,
+            None => {
+                let at = entries.partition_point(|entry| *entry.name < *path::OPAQUE);
+                (at < entries.len() && *entries[at].name == *path::OPAQUE)
+                    || overlayfs::is_opaque(&self.context.disk.reach(&real))
+            }
+        };
         let all = |old: &LooseFolder, holds: fn(&Entry, &Entry) -> bool| {
             entries.unshared(&old.entries).all(|at| holds(&entries[at], &old.entries[at]))
         };
         let alike = old.filter(|old| {
-            old.real == real
+            (&old.real, old.is_opaque) == (&real, is_opaque)
                 && old.entries.len() == entries.len()
                 && all(old, Entry::is_a_version_of)
         });
@@ -199,10 +223,10 @@ impl<'a> Scan<'a> {
                 (super::ids::reserve_serials(1), entries.iter().any(Entry::has_links))
             }
         };
-        Arc::new(LooseFolder { real, modified, mode, entries, listing_id, has_links })
+        Arc::new(LooseFolder { real, modified, mode, entries, listing_id, is_opaque, has_links })
     }
 
-    /// `None` if nothing is there any more, or it is an unfinished copy or an excluded folder.
+    /// `None` if nothing is there any more, or it is an unfinished copy, or is hidden.
     fn entry(
         &mut self,
         folder: &Path,
@@ -224,6 +248,13 @@ impl<'a> Scan<'a> {
         }
         self.names.push(name.clone());
         let item = match metadata.unwrap_or_else(|| disk.metadata(&path)) {
+            Ok(it)
+                if !self.filter.is_empty()
+                    && self.filter.hides(&self.names.join(&b'/'), it.is_dir()) =>
+            {
+                None
+            }
+            Ok(metadata) if overlayfs::is_whiteout(&metadata) => Some(Item::Whiteout),
             Ok(link) if link.is_symlink() => {
                 match self.follow(&path, visited.insert(VisitedPaths::new())) {
                     Ok((real, metadata)) => self.item(real, &metadata, old),
@@ -271,7 +302,9 @@ impl<'a> Scan<'a> {
             return Some(skip(real, "a device, a pipe or a socket".into(), false, old));
         }
         let names: Vec<&[u8]> = self.names.iter().map(|name| &**name).collect();
-        if self.context.exclusions.get().is_some_and(|exclusions| exclusions.cover(&names)) {
+        if self.is_plain
+            && self.context.exclusions.get().is_some_and(|exclusions| exclusions.cover(&names))
+        {
             return None;
         }
         let old_folder = if let Some(Item::Folder(folder)) = old { Some(folder) } else { None };

@@ -2,34 +2,59 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::disk::{Disk, VisitedPaths};
 use crate::path;
 
-/// A source as the user gives it.
-#[derive(Clone, Debug)]
-pub enum Spec {
-    /// Recognised by its content.
-    Source(PathBuf),
+/// What a path is to be taken for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// Recognised by its content. The path may go on into an archive.
+    Source,
     /// A folder that is read as loose files, whatever it holds.
-    Loose(PathBuf),
+    Loose,
     /// An installed game: its folder, and above that the archive which its engine would load.
-    Game(PathBuf),
+    Game,
+    /// A list of mods, or a folder of them.
+    List,
+}
+
+/// A source as the user gives it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spec {
+    pub kind: Kind,
+    pub path: PathBuf,
+    /// The folder of the tree at which it is to appear, if the user has said so.
+    pub to: Option<Vec<u8>>,
+    pub is_mod: bool,
 }
 
 impl Spec {
+    pub fn new(kind: Kind, path: PathBuf) -> Self {
+        Self { kind, path, to: None, is_mod: false }
+    }
+
+    /// Reads `[loose:]SOURCE[ -> FOLDER]`.
     pub fn parse(text: &Path) -> Self {
-        match path::bytes(text).strip_prefix(b"loose:") {
-            Some(folder) => Self::Loose(path::to_os(folder).into_owned().into()),
-            None => Self::Source(text.into()),
+        Self::parse_in(&Disk::default(), Path::new(""), path::bytes(text))
+    }
+
+    /// A relative path starts at `folder`.
+    pub fn parse_in(disk: &Disk, folder: &Path, text: &[u8]) -> Self {
+        let (kind, text) =
+            text.strip_prefix(b"loose:").map_or((Kind::Source, text), |it| (Kind::Loose, it));
+        let whole = Self::new(kind, folder.join(path::to_os(text)));
+        let arrow = memchr::memmem::rfind(text, b"->");
+        match arrow.filter(|_| disk.resolve(&whole.path, &mut VisitedPaths::new()).is_err()) {
+            None => whole,
+            Some(at) => Self {
+                path: folder.join(path::to_os(text[..at].trim_ascii_end())),
+                to: Some(path::normalise(text[at + 2..].trim_ascii())),
+                ..whole
+            },
         }
     }
 
-    pub fn path(&self) -> &Path {
-        let (Self::Source(path) | Self::Loose(path) | Self::Game(path)) = self;
-        path
-    }
-
-    pub fn path_mut(&mut self) -> &mut PathBuf {
-        let (Self::Source(path) | Self::Loose(path) | Self::Game(path)) = self;
-        path
+    pub fn into_mod(self) -> Self {
+        Self { is_mod: true, ..self }
     }
 }

@@ -9,14 +9,15 @@ use nix::unistd::getuid;
 use serde_json::{Value, json};
 
 use crate::path;
-use crate::vfs::report::Report;
+use crate::vfs::report::{Hidden, Report};
 use crate::vfs::{Ino, ROOT, Vfs};
 
 const LAYER: &str = "user.arcfs.layer";
 const PID: &str = "user.arcfs.pid";
-/// These two are JSON. A page number follows the name, since a value holds at most 64 KiB.
+/// These are JSON. A page number follows the name, since a value holds at most 64 KiB.
 const STATUS: &str = "user.arcfs.status.";
 const WHICH: &str = "user.arcfs.which.";
+const HIDDEN: &str = "user.arcfs.hidden.";
 const PAGE_SIZE: usize = 60_000;
 
 /// The server's side.
@@ -36,6 +37,8 @@ pub(super) fn attribute(
     } else if let Some(page) = page(WHICH) {
         let text = |layer: &PathBuf| path::text(path::bytes(layer));
         Ok(paged(vfs.providers(ino).ok_or(Errno::ENODATA)?.iter().map(text).collect(), page))
+    } else if let Some(page) = page(HIDDEN) {
+        Ok(paged(json!(vfs.hidden_in(ino).ok_or(Errno::ENODATA)?), page))
     } else if ino == ROOT && (name == PID || page(STATUS).is_some()) {
         if asker != Some(0) && asker != Some(getuid().as_raw()) {
             return Err(Errno::EACCES);
@@ -81,4 +84,18 @@ pub fn ask_status(mount_point: &Path) -> io::Result<Report> {
 /// The layer that serves a path in a mount, then the others that have it, from the top down.
 pub fn ask_layers(path: &Path) -> io::Result<Vec<String>> {
     get_pages(path, WHICH)
+}
+
+/// The whiteout that hides a missing path in a mount, or a folder above it.
+pub fn ask_whiteout(path: &Path) -> Option<Hidden> {
+    let absolute = std::path::absolute(path).ok()?;
+    let missing = absolute.ancestors().take_while(|it| !it.exists()).last()?;
+    let (name, all): (_, Vec<Hidden>) =
+        (missing.file_name()?, get_pages(missing.parent()?, HIDDEN).ok()?);
+    let name = path::text(path::bytes(name));
+    // Where case matters, a marker that says otherwise is missing.
+    let ignores_case = missing.with_file_name(".ciopfs").exists();
+    let case = if ignores_case { path::Case::Insensitive } else { path::Case::Sensitive };
+    let found = all.into_iter().find(|it| case.same(it.path.as_bytes(), name.as_bytes()))?;
+    Some(Hidden { path: path::text(path::bytes(path)), ..found })
 }

@@ -24,6 +24,7 @@ pub static FORMAT: Format = Format {
     open: |source, options| Ok(Box::new(Pak::open(source, &options.peppers)?)),
     case: Case::Sensitive,
     has_chosen_order: false,
+    is_general: false,
     packs: rules::packs,
     enters: rules::enters,
 };

@@ -21,5 +21,6 @@ pub fn wraps(path: &[u8]) -> bool {
 
 pub fn packs(path: &[u8]) -> bool {
     let chosen = matches!(path::extension(path), Some(b"vert" | b"frag" | b"comp" | b"octp"));
-    wraps(path) || (chosen && enters(path::split(path).0))
+    (wraps(path) || (chosen && enters(path::split(path).0)))
+        && !path::parts(path).any(crate::litter::is_apple_double)
 }

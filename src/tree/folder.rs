@@ -366,7 +366,10 @@ impl Folder {
             return;
         }
         let is_same_listing = self.names == new.names;
-        let added = new.children().take_while(|_| !is_same_listing).filter(|(name, _)| self.get(name).is_none());
+        let added = new
+            .children()
+            .take_while(|_| !is_same_listing)
+            .filter(|(name, _)| self.get(name).is_none());
         let pairs = self.children().enumerate().map(|(at, (name, node))| {
             (name, Some(node), if is_same_listing { Some(&new.nodes[at]) } else { new.get(name) })
         });

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::{Folder, Names, Node};
 use crate::error::{Error, Result, ensure};
-use crate::layer::{Archive, File};
+use crate::layer::{Archive, File, Filter, Place};
 use crate::limits;
 use crate::path::{self, Case, Escaped, NAME_MAX, SELF};
 use crate::source::ReadAt;
@@ -21,10 +21,51 @@ pub struct LaidOut {
     pub root: Arc<Folder>,
     /// The entries that are not under their own path, in order.
     pub odd: Vec<u32>,
+    pub has_whiteouts: bool,
+}
+
+impl LaidOut {
+    /// Only the folder that is used, within the folders that lead to its place.
+    pub fn placed(self, Place { from, to }: &Place, case: Case) -> Result<Self> {
+        let mut root = self.root;
+        for name in path::parts(from) {
+            let folders =
+                || root.children().filter_map(|(name, node)| Some((name, node.folder()?)));
+            let named = |case: Case| folders().find(|it| case.same(it.0, name));
+            let Some((_, inner)) = named(Case::Sensitive).or_else(|| named(Case::Insensitive))
+            else {
+                let there: Vec<_> =
+                    folders().take(12).map(|it| Escaped(it.0).to_string()).collect();
+                let hint = if there.is_empty() {
+                    String::new()
+                } else {
+                    format!(", but has {}", there.join(", "))
+                };
+                return Err(Error::unsupported(format!(
+                    "it has no folder {}{hint}",
+                    Escaped(from)
+                )));
+            };
+            root = inner.clone();
+        }
+        for name in path::parts(to).rev() {
+            root = Arc::new(Folder::new(
+                case,
+                vec![(name, Node::Folder(root.clone()))],
+                root.modified,
+            ));
+        }
+        Ok(Self { root, ..self })
+    }
 }
 
 /// `naming` is given for a volume.
-pub fn lay_out(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> Result<LaidOut> {
+pub fn lay_out(
+    archive: &Arc<Archive>,
+    naming: Option<&Naming>,
+    case: Case,
+    filter: &Filter,
+) -> Result<LaidOut> {
     let shader_paths: HashMap<usize, Vec<u8>> = naming.map(shader_paths).unwrap_or_default();
     let path_of = |entry| match naming {
         None => archive.path(entry),
@@ -34,8 +75,16 @@ pub fn lay_out(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> R
             .or_else(|| shader_paths.get(&entry).map(Vec::as_slice)),
     };
     let mut layout = Layout::new(archive, case);
+    let mut has_whiteouts = false;
     for entry in 0..archive.len() {
+        has_whiteouts |= archive.format().is_general
+            && path_of(entry)
+                .and_then(split_stored)
+                .is_some_and(|it| it.1.starts_with(path::WHITEOUT));
         match path_of(entry) {
+            Some(path)
+                if !filter.is_empty()
+                    && filter.hides(&path::tidy(path), archive.is_folder(entry)) => {}
             Some(path) if archive.is_folder(entry) => _ = layout.folder(path)?,
             path => layout.add(entry as u32, path)?,
         }
@@ -51,7 +100,7 @@ pub fn lay_out(archive: &Arc<Archive>, naming: Option<&Naming>, case: Case) -> R
         }
         None => with_child(&root, RENAMED, renamed(archive, &odd, root.get(RENAMED), case), case),
     };
-    Ok(LaidOut { root: Arc::new(root), odd })
+    Ok(LaidOut { root: Arc::new(root), odd, has_whiteouts })
 }
 
 /// The warning about an archive's renamed entries.
@@ -101,7 +150,7 @@ struct Layout<'a> {
     /// The root is the first.
     folders: Vec<PendingFolder<'a>>,
     by_name: HashMap<(u32, Cow<'a, [u8]>), u32>,
-    /// The pending that a stored folder path leads to, so that most entries cost one lookup.
+    /// The folder that a stored folder path leads to, so that most entries cost one lookup.
     by_prefix: HashMap<&'a [u8], Option<u32>>,
     odd: Vec<u32>,
 }

@@ -27,7 +27,11 @@ impl Merge<'_> {
                 && old.parts.iter().zip(&parts).all(|(a, b)| a.is_same(b))
         };
         match (&parts[..], old.filter(is_same)) {
-            ([Part::Packed(_, only)], _) if self.rules.exclude.is_empty() => return only.clone(),
+            ([Part::Packed(layer, only)], _)
+                if self.rules.exclude.is_empty() && !self.rules.with_whiteouts.contains(layer) =>
+            {
+                return only.clone();
+            }
             (_, Some(old)) => return old.clone(),
             _ => {}
         }

@@ -6,13 +6,17 @@
 
 mod folder;
 mod layout;
+mod lists;
 mod merge;
 mod options;
+pub mod placement;
 mod precedence;
 mod queries;
+mod reorder;
 mod stack;
 
 pub use folder::{Folder, Names, Node, Part, Totals};
+pub use lists::Listed;
 pub use options::Options;
 pub use precedence::{Candidate, Content, Outcome, Rules};
 pub use stack::{Deriver, Stack};

@@ -5,18 +5,19 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::Listed;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, ErrorKind, Result};
-use crate::layer::{Context, Layer, LayerId, LooseLayer, NameSource, Spec, game};
+use crate::layer::{Context, Kind, Layer, LayerId, LooseLayer, NameSource, Spec, game};
 use crate::pak::Pepper;
-use crate::path::{self, Case};
+use crate::path::Case;
 
 /// What the user chose about a stack: its layers, and how to read them.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// From the bottom up.
     pub layers: Vec<Spec>,
-    /// `None` ignores case if any layer's engine does.
+    /// `None` ignores case if any layer's engine does, or if there are mods and that loses no file.
     pub case: Option<Case>,
     pub subdir: Vec<u8>,
     pub exclude: Vec<String>,
@@ -25,10 +26,12 @@ pub struct Options {
     /// A pak that has the engine's own peppers opens too.
     pub pepper_is_optional: bool,
     pub volume: Option<String>,
+    /// The label of the encoding of zips' names that are not UTF-8.
+    pub encoding: Option<String>,
     pub raw: bool,
     /// A folder that goes on top of the layers, and takes the writes.
     pub write: Option<PathBuf>,
-    /// The tree is to stand in for the folder of the `Spec::Game`, under the running game.
+    /// The tree is to stand in for the game's folder, under the running game.
     pub plays: bool,
     /// The files will be read for a long time, through changes on disk.
     pub is_long_lived: bool,
@@ -53,6 +56,16 @@ impl Roles {
     }
 }
 
+/// The layers that some options name. The loose folders are yet to be loaded.
+#[derive(Default)]
+pub(super) struct Opened {
+    pub layers: Vec<Layer>,
+    pub roles: Roles,
+    pub lists: Vec<Listed>,
+    /// The mods whose place is yet to be found.
+    pub unplaced: HashSet<LayerId>,
+}
+
 impl Options {
     pub fn context(&self, disk: Disk) -> Result<Context> {
         Ok(Context {
@@ -63,49 +76,64 @@ impl Options {
             confine: self.confine,
             hashes_loose_files: self.is_long_lived,
             volume: self.volume.clone(),
+            encoding: self.encoding.clone(),
             names: self.names.iter().map(|path| NameSource::new(path)).collect::<Result<_>>()?,
             ..Context::default()
         })
     }
 
-    /// Opens the archives. The loose folders are yet to be loaded.
-    pub(super) fn open_layers(&self, context: &Arc<Context>) -> Result<(Vec<Layer>, Roles)> {
-        let (mut layers, mut roles) = (Vec::new(), Roles::default());
+    pub(super) fn open_layers(&self, context: &Arc<Context>) -> Result<Opened> {
+        let real = |path: &std::path::Path| {
+            context.disk.resolve(path, &mut VisitedPaths::new()).ok().map(|it| it.0)
+        };
+        let (mut opened, mut in_lists, write) =
+            (Opened::default(), 0, self.write.as_deref().and_then(real));
+        let Opened { layers, roles, lists, unplaced } = &mut opened;
         for spec in &self.layers {
-            let layer = match spec {
-                Spec::Source(path) => Layer::open(context, path)?,
-                Spec::Loose(path) | Spec::Game(path) => Layer::Loose(LooseLayer::new(path)),
-            };
-            let id = layer.id();
+            if spec.kind == Kind::List {
+                let unread =
+                    Listed::unread(spec.path.clone(), layers.len() - in_lists, write.clone());
+                let reading = unread.read(context, &mut VisitedPaths::new())?;
+                unplaced.extend(reading.unplaced());
+                let (listed, new) = reading.into_parts();
+                in_lists += new.len();
+                layers.extend(new);
+                lists.push(listed);
+                continue;
+            }
+            let mut layer = Layer::open(context, spec)?;
+            if !layers.is_empty() && layer.format().is_some_and(|format| format.is_general) {
+                layer.make_mod();
+            }
+            let (id, own) =
+                (layer.id(), write.as_ref().and(layer.loose()).and_then(|it| real(it.path())));
+            if let Some((folder, own)) = self.write.as_ref().zip(own) {
+                if spec.kind == Kind::Game && write.as_ref().is_some_and(|it| own.starts_with(it)) {
+                    let error =
+                        Error::refused("--write names the game's own folder, or one above it");
+                    return Err(error
+                        .hint("`arcfs play` writes to the game if --write is left out")
+                        .at(folder));
+                } else if Some(own) == write {
+                    continue;
+                }
+            }
+            unplaced.extend((layer.is_mod() && spec.to.is_none()).then_some(id));
             layers.push(layer);
-            if let Spec::Game(folder) = spec {
-                let archive = self.open_game_archive(context, folder)?;
+            if spec.kind == Kind::Game {
+                let archive = self.open_game_archive(context, &spec.path)?;
                 (roles.game_folder, roles.game_archive) =
                     (Some(id), archive.as_ref().map(Layer::id));
                 layers.extend(archive);
             }
         }
-        if layers.is_empty() {
-            return Err(Error::refused("no layer was given"));
-        }
-        if let Some(folder) = &self.write {
-            let real = |path: &std::path::Path| {
-                context.disk.resolve(path, &mut VisitedPaths::new()).ok().map(|it| it.0)
-            };
-            let is_it =
-                |layer: &Layer| layer.loose().is_some() && real(layer.path()) == real(folder);
-            if layers.iter().any(|layer| is_it(layer) && roles.game_folder == Some(layer.id())) {
-                let hint = "`arcfs play` writes there if --write is left out";
-                return Err(Error::refused("--write names the game's own folder")
-                    .hint(hint)
-                    .at(folder));
-            }
-            layers.retain(|layer| !is_it(layer));
-        }
         let write_folder = self.write.as_deref().map(LooseLayer::new);
         roles.write_folder = write_folder.as_ref().map(LooseLayer::id);
         layers.extend(write_folder.map(Layer::Loose));
-        Ok((layers, roles))
+        if layers.is_empty() {
+            return Err(Error::refused("no layer was given"));
+        }
+        Ok(opened)
     }
 
     fn open_game_archive(
@@ -133,15 +161,10 @@ impl Options {
 /// Whether ignoring case would make two of the layer's files one.
 pub(super) fn has_case_twins(layer: &Layer) -> bool {
     let (mut seen, mut has_twins) = (HashSet::default(), false);
-    let mut note =
-        |path: &[u8]| has_twins |= !seen.insert(Case::Insensitive.key(path).into_owned());
-    match layer {
-        Layer::Loose(layer) => layer.root().visit(b"", &mut |path, _| note(path)),
-        Layer::Archive(layer) => {
-            let archive = layer.archive();
-            let paths = (0..archive.len()).filter_map(|entry| archive.path(entry));
-            paths.map(path::normalise).collect::<HashSet<_>>().iter().for_each(|path| note(path));
-        }
-    }
+    let mut spellings = HashSet::default();
+    layer.visit_paths(&mut |path| {
+        has_twins |= spellings.insert(path.to_vec())
+            && !seen.insert(Case::Insensitive.key(path).into_owned());
+    });
     has_twins
 }

@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::{Folder, Node, Part};
 use crate::glob::Globs;
 use crate::layer::{File, Item, LayerId, LooseFolder};
-use crate::path::{Case, SELF, WHITEOUT};
+use crate::path::{Case, OPAQUE, SELF, WHITEOUT};
 
 /// What one layer has under a name.
 #[derive(Clone, Copy)]
@@ -76,6 +76,8 @@ pub struct Rules {
     pub(super) exclude: Arc<Globs>,
     /// The real paths of loose files and folders that are not part of the tree.
     pub(super) hidden: HashSet<OsString>,
+    /// The archives in which an empty `.wh.` entry is a whiteout, and that have some.
+    pub(super) with_whiteouts: HashSet<LayerId>,
     pub(super) loose_first: Option<LooseFirst>,
 }
 
@@ -109,11 +111,22 @@ impl Rules {
             };
             match part {
                 Part::Own(file) => candidate(SELF, Content::File(file)),
-                Part::Packed(_, folder) => {
+                Part::Packed(layer, folder) => {
+                    let has_whiteouts = self.with_whiteouts.contains(layer);
                     for (name, node) in folder.children_by_rank() {
                         match node {
-                            Node::File(file) => candidate(name, Content::File(file)),
-                            Node::Folder(folder) => candidate(name, Content::Packed(folder)),
+                            Node::File(file) => {
+                                match whiteout_target(name, file).filter(|_| has_whiteouts) {
+                                    Some(target) => candidate(target, Content::Whiteout),
+                                    None => candidate(name, Content::File(file)),
+                                }
+                            }
+                            Node::Folder(folder) => {
+                                if has_whiteouts && folder.get(OPAQUE).is_some() {
+                                    candidate(name, Content::Whiteout);
+                                }
+                                candidate(name, Content::Packed(folder));
+                            }
                         }
                     }
                 }
@@ -124,7 +137,13 @@ impl Rules {
                                 Some(target) => candidate(target, Content::Whiteout),
                                 None => candidate(&entry.name, Content::File(file)),
                             },
-                            Item::Folder(folder) => candidate(&entry.name, Content::Loose(folder)),
+                            Item::Folder(folder) => {
+                                if folder.is_opaque {
+                                    candidate(&entry.name, Content::Whiteout);
+                                }
+                                candidate(&entry.name, Content::Loose(folder));
+                            }
+                            Item::Whiteout => candidate(&entry.name, Content::Whiteout),
                             Item::Skipped(_) => {}
                         }
                     }
@@ -229,7 +248,7 @@ impl Rules {
     }
 }
 
-/// The name that this loose file hides, if it is a whiteout.
-pub fn whiteout_target<'a>(name: &'a [u8], file: &File) -> Option<&'a [u8]> {
+/// The name that this file hides, if it is a whiteout.
+fn whiteout_target<'a>(name: &'a [u8], file: &File) -> Option<&'a [u8]> {
     name.strip_prefix(WHITEOUT).filter(|target| !target.is_empty() && file.rough_size() == 0)
 }

@@ -10,6 +10,15 @@ use crate::layer::{File, Item, Layer, LayerId};
 use crate::path::{self, Case};
 use crate::volume::NameHash;
 
+/// A deletion in one folder of the tree.
+pub struct Whiteout {
+    /// The name that it hides.
+    pub name: Vec<u8>,
+    pub layer: LayerId,
+    /// The layers below that have this name, from the top down.
+    pub hides: Vec<LayerId>,
+}
+
 impl Stack {
     /// The layers that have something at `path`: first the one that serves it, then those that it
     /// hides or, for a folder, merges with, from the top down.
@@ -49,6 +58,16 @@ impl Stack {
         layers
     }
 
+    /// The layer that the others modify: a game's archive, else the lowest archive of an engine, else
+    /// the lowest layer.
+    pub fn base(&self) -> &Layer {
+        let is_an_engines =
+            |layer: &&Layer| !layer.is_mod() && layer.format().is_some_and(|it| !it.is_general);
+        let game =
+            self.roles().game_archive.or(self.roles().game_folder).and_then(|id| self.layer(id));
+        game.or_else(|| self.layers().iter().find(is_an_engines)).unwrap_or(&self.layers()[0])
+    }
+
     /// The file that one layer has at `path`, whether or not the tree serves it.
     pub fn file_in(&self, layer: &Layer, path: &[u8]) -> Option<File> {
         let Some(loose) = layer.loose() else {
@@ -81,6 +100,8 @@ impl Stack {
         let names = [path, &tidy].map(|path| path::join(self.subdir(), path));
         let unnamed = |view: &View| {
             let (archive, odd) = (&view.archive, &view.laid_out.odd);
+            self.layer(archive.layer)
+                .filter(|it| archive.volume().is_some() && it.place().is_plain())?;
             let entry =
                 names.iter().find_map(|name| archive.volume()?.find(&NameHash::of(name)))? as u32;
             odd.binary_search(&entry).is_ok().then(|| File::Packed(archive.clone(), entry))
@@ -106,6 +127,24 @@ impl Stack {
             files.sort_by(|a, b| a.0.cmp(&b.0));
         }
         files
+    }
+
+    /// The whiteouts in the folder that these parts make, whether or not they hide anything.
+    pub fn whiteouts_in(&self, parts: &[Part], is_root: bool) -> Vec<Whiteout> {
+        let (rules, mut found) = (self.rules(), Vec::new());
+        for namesakes in rules.by_name(&mut rules.candidates(parts, is_root && !self.has_subdir()))
+        {
+            let top = namesakes
+                .iter()
+                .rfind(|it| it.is_whiteout() && !it.name.starts_with(path::WHITEOUT));
+            let Some(&Candidate { name, layer, .. }) = top else { continue };
+            let below =
+                namesakes.iter().take_while(|it| it.layer != layer).filter(|it| !it.is_whiteout());
+            let mut hides: Vec<_> = below.map(|it| it.layer).collect();
+            hides.reverse();
+            found.push(Whiteout { name: name.into(), layer, hides });
+        }
+        found
     }
 
     /// The path of the layer that a file of this tree comes from.

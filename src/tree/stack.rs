@@ -8,9 +8,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::layout::{self, LaidOut};
 use super::merge::Merge;
-use super::options::{Options, Roles, has_case_twins};
-use super::precedence::{LooseFirst, whiteout_target};
-use super::{Candidate, Folder, Outcome, Part, Rules};
+use super::options::{Opened, Options, Roles, has_case_twins};
+use super::precedence::LooseFirst;
+use super::{Candidate, Folder, Listed, Outcome, Part, Rules, placement};
 use crate::archive;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
@@ -53,6 +53,7 @@ pub struct Stack {
     subdir: Vec<u8>,
     hidden: Vec<PathBuf>,
     roles: Roles,
+    pub(super) lists: Vec<Listed>,
     derivers: Vec<Arc<dyn Deriver>>,
     /// The layers alone, and with the derived files.
     merged: Arc<Folder>,
@@ -62,11 +63,13 @@ pub struct Stack {
 impl Stack {
     pub fn open(options: &Options, disk: Disk) -> Result<Self> {
         let context = Arc::new(options.context(disk)?);
-        let (mut layers, roles) = options.open_layers(&context)?;
+        let Opened { mut layers, roles, lists, unplaced } = options.open_layers(&context)?;
+        let locate = |(id, error)| lists.iter().fold(error, |error, list| list.locate(id, error));
+        let has_mods = options.plays || !lists.is_empty() || layers.iter().any(Layer::is_mod);
 
         let formats = || layers.iter().filter_map(Layer::format);
         let folds = formats().any(|format| format.case == Case::Insensitive);
-        let case = options.case.unwrap_or(if folds || options.plays {
+        let case = options.case.unwrap_or(if folds || has_mods {
             Case::Insensitive
         } else {
             Case::Sensitive
@@ -78,6 +81,7 @@ impl Stack {
             keep_both: formats().any(|format| *format == volume::FORMAT),
             exclude: Arc::new(Globs::new(&options.exclude, case)?),
             hidden: HashSet::default(),
+            with_whiteouts: HashSet::default(),
             loose_first: roles.game_folder.zip(roles.game_archive.filter(|&id| is_cecal(id))).map(
                 |(folder, above)| LooseFirst {
                     name: archive::rules::SETTINGS,
@@ -94,18 +98,23 @@ impl Stack {
             case,
         });
         for layer in &mut layers {
-            if let Layer::Loose(layer) = layer {
-                layer.load(&context)?;
-            }
+            layer.load(&context).map_err(|error| locate((layer.id(), error)))?;
         }
-        let mut own = layers.iter().filter(|layer| roles.is_the_games(layer.id()));
-        if options.plays && options.case.is_none() && !folds && own.any(has_case_twins) {
+        let is_own =
+            |layer: &&Layer| !layer.is_mod() && (!options.plays || roles.is_the_games(layer.id()));
+        if has_mods
+            && options.case.is_none()
+            && !folds
+            && layers.iter().filter(is_own).any(has_case_twins)
+        {
             return Self::open(
                 &Options { case: Some(Case::Sensitive), ..options.clone() },
                 context.disk.clone(),
             );
         }
+        placement::place(&context, &mut layers, &unplaced).map_err(locate)?;
         let mut stack = Self {
+            lists,
             derivers: Vec::new(),
             merged: Arc::new(Folder::empty()),
             views: HashMap::default(),
@@ -144,6 +153,10 @@ impl Stack {
 
     pub fn root(&self) -> &Arc<Folder> {
         &self.root
+    }
+
+    pub fn lists(&self) -> &[Listed] {
+        &self.lists
     }
 
     pub fn roles(&self) -> Roles {
@@ -190,7 +203,7 @@ impl Stack {
 
     /// The archive, if it is the only layer.
     pub fn sole_archive(&self) -> Option<&ArchiveLayer> {
-        self.layers.first().filter(|_| self.layers.len() == 1)?.archive()
+        self.layers.first().filter(|it| self.layers.len() == 1 && it.place().is_plain())?.archive()
     }
 
     /// The names known for a layer that is a volume.
@@ -255,6 +268,7 @@ impl Stack {
         let choose =
             |ours: &Layer| prepared.layer(id).filter(|_| ours.id() == id).unwrap_or(ours).clone();
         let layers = self.layers.iter().map(choose).collect();
+        prepared.lists = self.lists.clone();
         for (other, view) in self.views.iter().filter(|(other, _)| **other != id) {
             if !prepared.views.get(other).is_some_and(|it| Arc::ptr_eq(&it.archive, &view.archive))
             {
@@ -266,8 +280,11 @@ impl Stack {
     }
 
     fn rebuild(&mut self, has_tree: bool) -> Result<()> {
-        let view =
-            |layer: &ArchiveLayer| Ok((layer.archive().layer, self.view(layer).at(layer.path())?));
+        let view = |layer: &ArchiveLayer| {
+            let (id, view) = (layer.archive().layer, self.view(layer).at(layer.path()));
+            view.map(|view| (id, view))
+                .map_err(|error| self.lists.iter().fold(error, |error, it| it.locate(id, error)))
+        };
         self.views =
             self.layers.iter().filter_map(Layer::archive).map(view).collect::<Result<_>>()?;
         let archives = self.layers.iter().filter_map(Layer::archive);
@@ -281,6 +298,8 @@ impl Stack {
 
         let old = (has_tree && hidden == self.rules.hidden).then_some(&self.merged);
         self.rules.hidden = hidden;
+        let with_whiteouts = self.views.iter().filter(|(_, view)| view.laid_out.has_whiteouts);
+        self.rules.with_whiteouts = with_whiteouts.map(|(id, _)| *id).collect();
         self.merged = self.merge().folder(self.root_parts(), b"", old);
         self.root = self.merged.clone();
         for deriver in self.derivers.clone() {
@@ -306,7 +325,22 @@ impl Stack {
         if let Some(view) = old.filter(|view| view.naming == naming) {
             return Ok(View { lenders, ..view.clone() });
         }
-        let laid_out = layout::lay_out(archive, naming.as_deref(), self.rules.case)?;
+        let laid_out = layout::lay_out(
+            archive,
+            naming.as_deref(),
+            self.rules.case,
+            &layer.filter(&self.context)?,
+        )?;
+        let laid_out = laid_out.placed(layer.place(), self.rules.case)?;
+        if let [first, rest @ ..] = archive.links() {
+            let more = if rest.is_empty() {
+                String::new()
+            } else {
+                format!(", as are {} more", rest.len())
+            };
+            let cause = format!("a link, which is skipped{more}");
+            self.context.warn(Error::unsupported(cause).at(layer.path()).about(first.as_bytes()));
+        }
         if naming.is_none() && !laid_out.odd.is_empty() {
             self.context.warn(layout::describe_renamed(archive, &laid_out.odd).at(layer.path()));
         }
@@ -350,20 +384,8 @@ impl Stack {
 
 /// Offers each of the layer's paths as a name for another layer's entry.
 fn offer_paths(layer: &Layer, offer: &mut dyn FnMut(&[u8])) {
-    match layer {
-        Layer::Loose(layer) => layer.root().visit(b"", &mut |path, file| {
-            let (folder, name) = path::split(path);
-            match whiteout_target(name, file) {
-                Some(target) => offer(&path::join(folder, target)),
-                None => offer(path),
-            }
-        }),
-        Layer::Archive(layer) => {
-            let (archive, names) = (layer.archive(), layer.naming());
-            let name = |entry| archive.path(entry).or_else(|| names?.name(entry));
-            (0..archive.len()).filter_map(name).for_each(|path| offer(&path::normalise(path)));
-            let shaders = names.iter().flat_map(|names| names.shaders());
-            shaders.filter_map(|(.., name)| name).for_each(offer);
-        }
-    }
+    layer.visit_paths(offer);
+    let shaders =
+        layer.archive().and_then(ArchiveLayer::naming).into_iter().flat_map(|it| it.shaders());
+    shaders.filter_map(|(.., name)| name).for_each(offer);
 }

@@ -124,6 +124,8 @@ pub struct ChangedFolder {
 /// is held.
 pub struct Inodes {
     case: Case,
+    /// A name may be a whole path, with `\` between its parts.
+    pub takes_backslashes: bool,
     files: HashMap<Ino, FileInode>,
     folders: HashMap<Ino, FolderInode>,
     uppers: HashMap<Ino, UpperInode>,
@@ -149,6 +151,7 @@ impl Inodes {
         let (files, uppers, named_uppers, displaced) = Default::default();
         Self {
             case,
+            takes_backslashes: false,
             files,
             folders,
             uppers,
@@ -212,9 +215,16 @@ impl Inodes {
     /// The path of the child `name`, in the spelling by which its folder was asked for.
     pub fn child_path(&self, parent: Ino, name: &[u8]) -> Option<Vec<u8>> {
         let inode = self.folders.get(&parent)?;
-        let is_a_path = name.contains(&b'\\')
+        let leads_to_a_folder = || {
+            let above = inode.folder.descend(path::parts(path::split(&path::normalise(name)).0));
+            path::parts(name).next().is_some()
+                && path::parts(name).all(path::is_safe)
+                && above.is_some_and(|it| it.1.folder().is_some())
+        };
+        let is_a_path = self.takes_backslashes
+            && name.contains(&b'\\')
             && inode.folder.get(name).is_none()
-            && inode.folder.find_with_backslashes(name).is_some();
+            && leads_to_a_folder();
         Some(if is_a_path {
             path::join(&inode.path, &path::normalise(name))
         } else {

@@ -9,13 +9,15 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::Watcher;
 use super::inodes::Inodes;
 use super::invalidate::{Cause, Invalidator};
+use super::lists::{ListState, is_growing};
 use super::reload::{Attempt, ReloadState};
 use super::threads::{catch_panic, release_memory, spawn};
+use crate::disk::VisitedPaths;
 use crate::error::{Error, Result};
 use crate::inspect::trace::{Event, Trace};
-use crate::layer::{Changes, Context, File, Layer, LayerId};
+use crate::layer::{Changes, Context, File, Filter, Layer, LayerId};
 use crate::path::{self, escaped};
-use crate::tree::{Rules, Stack};
+use crate::tree::{Folder, Listed, Rules, Stack};
 
 /// One save is several events. This lets them gather.
 const GATHER: Duration = Duration::from_millis(1);
@@ -31,6 +33,8 @@ pub struct LiveTree {
     pub inodes: Mutex<Inodes>,
     /// Those of the tree that is served, for whoever cannot wait for `state`.
     pub rules: Mutex<Arc<Rules>>,
+    /// What the write layer's `.arcfsignore` hides, for the same.
+    pub write_filter: Mutex<Arc<Filter>>,
     pub invalidator: Invalidator,
     pub trace: Option<Trace>,
     pub context: Arc<Context>,
@@ -47,7 +51,13 @@ pub struct State {
     pub stack: Stack,
     /// One for each archive layer.
     pub reloads: HashMap<LayerId, ReloadState>,
+    /// One for each of the stack's lists of mods.
+    pub lists: Vec<ListState>,
     next_poll: Instant,
+}
+
+fn filter_of(stack: &Stack, layer: Option<LayerId>) -> Arc<Filter> {
+    layer.and_then(|id| Some(stack.layer(id)?.loose()?.filter().clone())).unwrap_or_default()
 }
 
 impl LiveTree {
@@ -61,11 +71,19 @@ impl LiveTree {
         let follow =
             |layer: &Layer| Some((layer.id(), ReloadState::new(layer.archive()?, is_eager)));
         let reloads = stack.layers().iter().filter_map(follow).collect();
+        let lists =
+            stack.lists().iter().map(|it| ListState::new(it, &stack.context().disk)).collect();
         Self {
             inodes: Mutex::new(Inodes::new(stack.root().clone(), stack.rules().case)),
             context: stack.context().clone(),
+            write_filter: Mutex::new(filter_of(&stack, write_layer)),
             rules: Mutex::new(Arc::new(stack.rules().clone())),
-            state: Mutex::new(State { stack, reloads, next_poll: Instant::now() + POLL_INTERVAL }),
+            state: Mutex::new(State {
+                stack,
+                reloads,
+                lists,
+                next_poll: Instant::now() + POLL_INTERVAL,
+            }),
             invalidator: Invalidator::default(),
             attempt_ended: Condvar::new(),
             trace,
@@ -81,6 +99,7 @@ impl LiveTree {
 
     fn deadline(&self, state: &State) -> Option<Instant> {
         let reloads = state.reloads.values().filter_map(ReloadState::due);
+        let reloads = reloads.chain(state.lists.iter().filter_map(ListState::due));
         reloads.chain(self.watcher.needs_polling().then_some(state.next_poll)).min()
     }
 
@@ -95,6 +114,12 @@ impl LiveTree {
             catch_panic(|| {
                 before_round();
                 self.take_in_changes(&mut self.state(), Instant::now());
+                for number in self.start_readings(Instant::now()) {
+                    let live = self.clone();
+                    if let Err(error) = spawn("list", move || live.follow_list(number)) {
+                        self.end_reading(number, Err(error.into()));
+                    }
+                }
                 for attempt in self.start_reloads(Instant::now()) {
                     let (live, id) = (self.clone(), attempt.layer.archive().layer);
                     if let Err(error) = spawn("reload", move || live.reload(attempt)) {
@@ -151,17 +176,21 @@ impl LiveTree {
             // Polling takes at most a fifth of one core.
             state.next_poll = Instant::now() + POLL_INTERVAL.max(4 * now.elapsed());
         }
-        if self.watcher.has_many_new_watches() {
+        // The mods that a list is bringing have watches, and are not in the stack yet.
+        if !state.lists.iter().any(ListState::is_reading) && self.watcher.has_many_new_watches() {
             self.drop_unneeded_watches(state);
         }
     }
 
     pub(super) fn refresh(
         &self,
-        State { stack, reloads, .. }: &mut State,
+        State { stack, reloads, lists, .. }: &mut State,
         changes: &Changes,
         now: Instant,
     ) {
+        for (state, listed) in lists.iter_mut().zip(stack.lists()) {
+            state.notice(listed, &self.context.disk, changes, now);
+        }
         for layer in stack.layers().iter().filter_map(Layer::archive) {
             if let Some(reload) = reloads.get_mut(&layer.archive().layer) {
                 reload.notice(layer, &self.context, changes, now);
@@ -176,12 +205,16 @@ impl LiveTree {
                 stack,
                 if self.write_layer.is_some() { Cause::Write } else { Cause::Edit },
             );
-            if let Some(trace) = &self.trace {
-                old.changes(stack.root(), b"", &mut |path| trace.record(Event::Change, path));
-            }
+            self.trace_changes(&old, stack);
         }
         self.find_outside_changes(stack, changes);
         stack.take_warnings().iter().for_each(|warning| log::warn!("{warning}"));
+    }
+
+    fn trace_changes(&self, old: &Folder, stack: &Stack) {
+        if let Some(trace) = &self.trace {
+            old.changes(stack.root(), b"", &mut |path| trace.record(Event::Change, path));
+        }
     }
 
     /// A file of the write layer keeps its inode, so its pages go stale if another program edits it.
@@ -205,6 +238,12 @@ impl LiveTree {
 
     pub(super) fn wake(&self) {
         self.watcher.wake();
+    }
+
+    /// The numbers of the lists that are now to be read.
+    pub(super) fn start_readings(&self, now: Instant) -> Vec<usize> {
+        let mut state = self.state();
+        (0..state.lists.len()).filter(|&number| state.lists[number].start(now)).collect()
     }
 
     pub(super) fn start_reloads(&self, now: Instant) -> Vec<Attempt> {
@@ -252,6 +291,59 @@ impl LiveTree {
         Ok(Some(old))
     }
 
+    /// Reads a list, and opens its new mods, with no lock held.
+    fn follow_list(&self, number: usize) {
+        let mut outcome = Err(Error::refused("an internal error while reading a list of mods"));
+        catch_panic(|| outcome = self.read_and_swap(number));
+        self.end_reading(number, outcome);
+    }
+
+    fn end_reading(&self, number: usize, outcome: Result<bool>) {
+        self.state().lists[number].finish(outcome, Instant::now());
+        self.wake();
+    }
+
+    fn read_and_swap(&self, number: usize) -> Result<bool> {
+        let (before, mut visited) = (self.state().stack.clone(), VisitedPaths::new());
+        let reading = before.read_list(number, &mut visited);
+
+        let mut guard = self.state();
+        guard.lists[number].visited = visited;
+        // An event that came meanwhile may mean that we have read half of it.
+        self.take_in_changes(&mut guard, Instant::now());
+        let State { stack, reloads, lists, .. } = &mut *guard;
+        if lists[number].has_writer {
+            return Ok(false);
+        }
+        let mut reading = reading?;
+        if reading.new.iter().filter_map(Layer::loose).any(|layer| is_growing(layer.root())) {
+            return Ok(false);
+        }
+        // The events that came since they were opened have not reached them.
+        for layer in &mut reading.new {
+            if let Layer::Loose(layer) = layer {
+                layer.rescan(&self.context);
+            }
+        }
+        let old = stack.root().clone();
+        if stack.follow_list(number, reading)? {
+            let mut before = std::mem::take(reloads);
+            for layer in stack.layers().iter().filter_map(Layer::archive) {
+                let fresh = || ReloadState::looking_again(layer, &self.context, self.is_eager);
+                reloads.insert(
+                    layer.archive().layer,
+                    before.remove(&layer.archive().layer).unwrap_or_else(fresh),
+                );
+            }
+            self.publish(stack, Cause::Reload);
+            self.trace_changes(&old, stack);
+            let Listed { path, list, .. } = &stack.lists()[number];
+            log::info!("{}: now {} mods", escaped(path), list.mods.len());
+        }
+        stack.take_warnings().iter().for_each(|warning| log::warn!("{warning}"));
+        Ok(true)
+    }
+
     fn end_attempt(&self, id: LayerId, note: impl FnOnce(&mut ReloadState)) {
         self.state().reloads.get_mut(&id).map(note);
         self.attempt_ended.notify_all();
@@ -262,6 +354,7 @@ impl LiveTree {
         if cause == Cause::Reload {
             *self.rules.lock() = Arc::new(stack.rules().clone());
         }
+        *self.write_filter.lock() = filter_of(stack, self.write_layer);
         let changed = self.inodes.lock().retarget(stack.root());
         self.invalidator.add(changed, cause);
     }
@@ -274,7 +367,13 @@ impl LiveTree {
             }
         };
         state.stack.layers().iter().filter_map(Layer::loose).for_each(|it| it.folders(&mut need));
-        state.reloads.values().flat_map(|reload| reload.seen.folders()).for_each(need);
+        state.reloads.values().flat_map(|reload| reload.seen.folders()).for_each(&mut need);
+        state
+            .lists
+            .iter()
+            .flat_map(|list| &list.visited)
+            .flat_map(|real| real.ancestors())
+            .for_each(need);
         self.watcher.keep_only(&needed);
     }
 }

@@ -35,12 +35,12 @@ impl LookupReadAhead {
 mod tests {
     use super::*;
     use crate::disk::Disk;
-    use crate::layer::Spec;
+    use crate::layer::{Kind, Spec};
     use crate::tree::{Options, Stack};
 
     #[test]
     fn a_read_is_foreseen_only_after_a_lookup_that_was_read() {
-        let layers = vec![Spec::Source("tests/fixtures/cecal/game.cecal".into())];
+        let layers = vec![Spec::new(Kind::Source, "tests/fixtures/cecal/game.cecal".into())];
         let stack =
             Stack::open(&Options { layers, ..Options::default() }, Disk::default()).unwrap();
         let file = stack.root().get(b"settings.json").unwrap().file().unwrap();

@@ -15,6 +15,7 @@ mod inodes;
 mod invalidate;
 mod leases;
 mod listing;
+mod lists;
 mod live;
 mod lookup;
 mod lookup_read_ahead;

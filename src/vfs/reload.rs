@@ -62,6 +62,15 @@ impl ReloadState {
         }
     }
 
+    /// For an archive that was opened a while ago, and has not been followed since.
+    pub fn looking_again(layer: &ArchiveLayer, context: &Context, is_eager: bool) -> Self {
+        let (mut state, stamps) = (Self::new(layer, is_eager), layer.stamps_now(context));
+        if stamps != state.seen {
+            state.start_waiting(layer, stamps, Instant::now());
+        }
+        state
+    }
+
     pub fn due(&self) -> Option<Instant> {
         self.due.filter(|_| !self.is_loading)
     }

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::lists::ListState;
 use super::{Ino, Vfs};
 use crate::layer::{File, Layer, LooseFolder};
 use crate::path;
+use crate::tree::Listed;
 
 const MOST_DAMAGED_LISTED: usize = 1000;
 
@@ -31,6 +33,26 @@ pub struct Report {
     /// The files and whiteouts that the folder of `--write` has got since mounting.
     #[serde(default)]
     pub received: Option<Vec<String>>,
+    #[serde(default)]
+    pub lists: Vec<ListReport>,
+}
+
+/// The state of one list of mods.
+#[derive(Serialize, Deserialize)]
+pub struct ListReport {
+    pub path: String,
+    /// Why the list on disk is not the one that is served.
+    pub trouble: Option<String>,
+}
+
+/// A name that a whiteout hides.
+#[derive(Serialize, Deserialize)]
+pub struct Hidden {
+    pub path: String,
+    /// The layer that has the whiteout.
+    pub layer: String,
+    /// The layers below that have the name, from the top down.
+    pub hides: Vec<String>,
 }
 
 /// The state of one layer.
@@ -41,6 +63,11 @@ pub struct LayerReport {
     pub reloads: u64,
     /// Why what is on disk is not what is served.
     pub trouble: Option<String>,
+    /// Which of its folders is used, and where that appears.
+    #[serde(default)]
+    pub from: String,
+    #[serde(default)]
+    pub to: String,
 }
 
 /// An entry that was found damaged.
@@ -53,7 +80,9 @@ pub struct Damage {
 impl Vfs {
     pub fn status(&self) -> Report {
         self.flush_writes();
-
+        if self.is_writable() {
+            self.live.catch_up();
+        }
         let state = self.live.state();
         let describe = |layer: &Layer| {
             let reload = state.reloads.get(&layer.id());
@@ -61,6 +90,8 @@ impl Vfs {
             LayerReport {
                 path: path::text(path::bytes(layer.path())),
                 format: layer.kind().into(),
+                from: path::text(&layer.place().from),
+                to: path::text(&layer.place().to),
                 reloads: reload.map_or(0, |reload| reload.reloads),
                 trouble: trouble
                     .or(layer.loose().and_then(|layer| layer.trouble()))
@@ -72,7 +103,12 @@ impl Vfs {
         let word = |choice: &dyn Debug| format!("{choice:?}").to_lowercase();
         let damage = |(path, error): (Vec<u8>, String)| Damage { path: path::text(&path), error };
         let write_layer = self.live.write_layer.and_then(|id| state.stack.layer(id)?.loose());
+        let list = |(listed, state): (&Listed, &ListState)| ListReport {
+            path: path::text(path::bytes(&listed.path)),
+            trouble: state.trouble.clone(),
+        };
         Report {
+            lists: state.stack.lists().iter().zip(&state.lists).map(list).collect(),
             write: write_layer.map(|layer| path::text(path::bytes(layer.path()))),
             received: write_layer.and_then(|layer| self.received(layer.root())),
             pid: std::process::id(),
@@ -113,6 +149,19 @@ impl Vfs {
         Some(layers.map(|layer| layer.path().into()).collect())
     }
 
+    /// What the whiteouts in a folder hide.
+    pub fn hidden_in(&self, folder: Ino) -> Option<Vec<Hidden>> {
+        self.flush_writes();
+        let (folder, state) = (self.snapshot(folder).ok()?, self.live.state());
+        let name = |id| Some(path::text(path::bytes(state.stack.layer(id)?.path())));
+        let whiteouts = state.stack.whiteouts_in(folder.parts(), false).into_iter();
+        let hidden = whiteouts.filter_map(|it| {
+            let hides = it.hides.into_iter().filter_map(name).collect();
+            Some(Hidden { path: path::text(&it.name), layer: name(it.layer)?, hides })
+        });
+        Some(hidden.collect())
+    }
+
     /// The layer that this very version of a file comes from, or the top one that has this folder.
     pub fn serving_layer(&self, ino: Ino) -> Option<PathBuf> {
         match self.file(ino) {
@@ -125,6 +174,7 @@ impl Vfs {
     pub fn main_source(&self) -> PathBuf {
         let state = self.live.state();
         let layers = state.stack.layers();
-        layers.iter().find(|layer| layer.archive().is_some()).unwrap_or(&layers[0]).path().into()
+        let main = layers.iter().find(|layer| layer.archive().is_some()).or(layers.first());
+        main.map_or(PathBuf::new(), |layer| layer.path().into())
     }
 }

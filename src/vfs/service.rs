@@ -20,9 +20,9 @@ use crate::derive::game::Engine;
 use crate::disk::{self, CoveredFolder, Disk};
 use crate::error::{Error, Result};
 use crate::inspect::trace::Trace;
-use crate::inspect::{info, mods};
+use crate::inspect::{info, misses, mods};
 use crate::layer::{File, Layer, descriptors};
-use crate::path::{Case, escaped};
+use crate::path::{Case, Escaped, escaped};
 use crate::tree::{Folder, Options, Stack, Totals};
 
 /// Past this many, further warnings about writes are not logged.
@@ -67,6 +67,7 @@ impl Vfs {
             Some(engine) => introduce(engine, &stack),
             None => info::log_naming(&stack),
         }
+        misses::report(&stack);
 
         let (case, roles) = (stack.rules().case, stack.roles());
         let id = roles.write_folder.or(roles.game_folder.filter(|_| options.plays));
@@ -77,11 +78,14 @@ impl Vfs {
         let prefetches =
             settings.caches() && !settings.without_prefetch && roles.write_folder.is_none();
         let trace = settings.trace.as_deref().map(Trace::create).transpose()?;
+        let live = LiveTree::new(stack, watcher, trace, !settings.caches(), id);
+        live.inodes.lock().takes_backslashes =
+            engine.as_ref().is_some_and(|it| it.takes_backslashes());
         Ok(Self {
             // The rest are for archives, the latest reads, and scanning.
             leases: Leases::new((descriptors::limit() * 3 / 4).saturating_sub(64)),
             prefetch: prefetches.then(Prefetch::default),
-            live: Arc::new(LiveTree::new(stack, watcher, trace, !settings.caches(), id)),
+            live: Arc::new(live),
             streaming: StreamingChecks::default(),
             damage: DamageLog::default(),
             client: OnceLock::new(),
@@ -224,6 +228,13 @@ fn introduce(engine: &Engine, stack: &Stack) {
     let roles = stack.roles();
     let case = if stack.rules().case == Case::Sensitive { "; letter case matters" } else { "" };
     path(roles.game_folder).inspect(|folder| log::info!("{folder}: {}{case}", engine.name()));
+    if let (Engine::Other, Some(stray)) = (engine, mods::stray_archive(stack)) {
+        let cause = "is not where its engine would look, and is not opened";
+        log::info!(
+            "note: {} {cause}; is GAME the folder that has the game's program?",
+            Escaped(&stray)
+        );
+    }
     mods::describe(stack).iter().for_each(|line| log::info!("{line}"));
     path(roles.write_folder).inspect(|folder| {
         log::info!("{folder}: takes every write, so the game's saves go there too")

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{Client, Found, Ino, ROOT, Settings, Vfs, Watcher, WorkerBuffers};
 use crate::disk::{Interest, Observer};
 use crate::history::History;
-use crate::layer::{Change, Changes, Spec};
+use crate::layer::{Change, Changes, Kind, Spec};
 use crate::path;
 use crate::tree::Options;
 
@@ -102,7 +102,7 @@ impl Scene {
             fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
             fs::write(root.join(path), content).unwrap();
         }
-        let layers = layers.iter().map(|layer| Spec::Source(root.join(layer))).collect();
+        let layers = layers.iter().map(|layer| Spec::new(Kind::Source, root.join(layer))).collect();
         let vfs =
             Vfs::open(Options { layers, ..Options::default() }, settings, watcher.clone(), None);
         Self {

@@ -7,6 +7,9 @@ use crate::path;
 pub const UNNAMED: &[u8] = b"@unnamed";
 const SHADERS: &[u8] = b"@shaders";
 
+/// A file under one of these is an asset, even if the game has none of that name.
+pub const TOP_FOLDERS: [&[u8]; 4] = [b"project", b"engine", UNNAMED, SHADERS];
+
 /// `@shaders/<shader>/<stage>.<variant>`, with a hash in place of whatever name is unknown.
 pub fn shader_path(shader: &Shader, name: Option<&[u8]>) -> Vec<u8> {
     let record = &shader.record;

@@ -48,6 +48,14 @@ fn a_cecal_game_sees_the_mod_and_an_edit_and_saves() {
 }
 
 #[test]
+fn a_save_is_one_file_with_either_separator() {
+    needs!("fuse");
+    let s = cecal_game();
+    s.ok(r#"arcfs play g -- sh -ec 'mkdir saves; echo old > saves/b; echo -n new > "saves\b"; echo -n 1 > "SAVES\t"; mv "saves\t" "saves\a"'"#);
+    assert_eq!(s.tree("g/saves"), files(&[("a", "1"), ("b", "new")]));
+}
+
+#[test]
 fn settings_are_the_games_own_even_if_it_has_none_yet() {
     needs!("fuse");
     let s = cecal_game();
@@ -143,6 +151,7 @@ fn what_an_archive_or_a_mod_serves_is_changed_only_with_write() {
     s.ok("arcfs play g mod --write w -- sh -c 'echo -n ! >> assets/a.txt; rm assets/b.txt; echo -n 1 > save'")
         .says("saves go there too")
         .says("w received 3 files");
+    s.ok("arcfs play g mod --write w -- sh -c 'printf 1 > save'").says("w received 1 file");
     assert_eq!([s.tree("g"), s.tree("mod")], before);
     assert_eq!(
         s.tree("w"),

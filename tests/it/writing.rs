@@ -216,9 +216,11 @@ fn fsx_finds_nothing_in_a_million_operations() {
         s.write("base.cecal", build::cecal([("c", "packed")]));
         s.write("fsx.toml", config);
         s.ok("cp $(command -v fsx) .");
+        // fsx never unmaps what it has read, so one long run slows to a crawl.
         let script = format!(
-            "{user} {MOUNT}; {user} ./fsx -f fsx.toml -N 1000000 -S 7 mnt/C; cmp mnt/c w/c"
+            "{user} {MOUNT}
+            for seed in $(seq 500); do {user} ./fsx -f fsx.toml -N 2000 -S $seed mnt/C; cmp mnt/c w/c; done"
         );
-        as_users(&s, &script).prints("A-OK");
+        assert_eq!(as_users(&s, &script).out.matches("A-OK").count(), 500);
     }
 }

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from data import CECAL, FOLDER, PAK, SQUASHFUSE, Contender, Data, small_paths
+from data import CECAL, FOLDER, FUSE_ZIP, PAK, SQUASHFUSE, Contender, Data, small_paths
 from machine import ARCFS, WORKLOAD, drop_caches, mounted, run, timed, touch_memory, warm, workload
 
 
@@ -160,6 +160,44 @@ def play(bench: Bench) -> None:
         time.sleep(0.1)
 
 
+def compressed(bench: Bench) -> None:
+    data, point, out = bench.data, bench.data.root / "mnt", bench.data.root / "out"
+    for name, command in (("arcfs zip", (ARCFS, "mount")), (FUSE_ZIP.name, FUSE_ZIP.command)):
+        warm(data.deflated())
+        touch_memory(500)
+        with mounted(point, *command, data.deflated()):
+            bench.loop("read T, deflated", name, "read", point, data.text())
+            bench.check_bytes(name, point, data.text())
+
+    row = "read T in shuffled order, from a solid 7z"
+    warm(data.solid())
+    touch_memory(900)
+    with mounted(point, ARCFS, "mount", data.solid()):
+        bench.loop(row, "arcfs 7z", "paths", point, data.text(), data.shuffled_paths())
+        bench.check_bytes("arcfs 7z", point, data.text())
+    run("rm", "-rf", out)
+    touch_memory(900)
+    bench.record(row, "7z x", timed("7z", "x", f"-o{out}", data.solid()))
+    run("rm", "-rf", out)
+
+
+def mods(bench: Bench) -> None:
+    root, folder = bench.data.root, bench.data.mods()
+    lines, listing = [f"mods/{mod.name}" for mod in sorted(folder.iterdir())], root / "mods.txt"
+    listing.write_text("\n".join(lines))
+    warm(folder)
+    started = time.perf_counter()
+    with mounted(root / "mnt", ARCFS, "mount", "--mods", listing, CECAL.image(bench.data.small())) as point:
+        bench.record("mount 1,000 mods", "ms", (time.perf_counter() - started) * 1000)
+        file = point / small_paths()[0]
+        before, started = file.read_bytes(), time.perf_counter()
+        listing.write_text("\n".join(lines[1:]))
+        while file.read_bytes() == before:
+            assert time.perf_counter() < started + 60, "the list was not followed"
+            time.sleep(0.002)
+        bench.record("a change to their list shows", "ms", (time.perf_counter() - started) * 1000)
+
+
 def first_file(bench: Bench) -> None:
     small, path = bench.data.small(), small_paths()[12_345]
     for contender in bench.contenders:
@@ -258,6 +296,8 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "overlay": overlay,
     "write": write,
     "play": play,
+    "compressed": compressed,
+    "mods": mods,
     "scale": scale,
     "check": check,
     "pack": pack,

@@ -35,6 +35,23 @@ def fill(folder: Path, paths: list[str], seed: int) -> None:
         write(folder / path, generator.randbytes(generator.randint(1024, 32 * 1024)))
 
 
+def fill_text(folder: Path) -> None:
+    generator = random.Random(5)
+    words = ["".join(generator.choices("etaoinshrdlu_0123", k=generator.randint(2, 10))) for _ in range(3000)]
+    for path in small_paths():
+        write(folder / path, " ".join(generator.choices(words, k=generator.randint(150, 4500))).encode())
+
+
+def fill_mods(folder: Path) -> None:
+    """Every other one is a zip. Each has ten files of S, in a wrapper folder."""
+    for number in range(1000):
+        mod = folder / f"mod{number}"
+        fill(mod / f"Mod-{number}", small_paths()[number * 20 :][:10], number)
+        if number % 2:
+            run("zip", "-qr", f"{mod}.zip", ".", cwd=mod)
+            shutil.rmtree(mod)
+
+
 def fill_large(folder: Path) -> None:
     for number in range(4):
         generator = random.Random(number)
@@ -99,6 +116,21 @@ class Data:
 
     def small(self) -> Path:
         return made(self.root / "S", lambda folder: fill(folder, small_paths(), 1))
+
+    def text(self) -> Path:
+        return made(self.root / "T", fill_text)
+
+    def deflated(self) -> Path:
+        return made(self.root / "T.zip", lambda file: run("zip", "-qr", file, ".", cwd=self.text()))
+
+    def solid(self) -> Path:
+        return made(self.root / "T.7z", lambda file: run("7z", "a", "-mx3", "-ms=4g", file, ".", cwd=self.text()))
+
+    def shuffled_paths(self) -> Path:
+        return made(self.root / "shuffled", lambda file: file.write_text("\n".join(random.Random(6).sample(small_paths(), 20_000))))
+
+    def mods(self) -> Path:
+        return made(self.root / "mods", fill_mods)
 
     def large(self) -> Path:
         return made(self.root / "L", fill_large)

@@ -1,10 +1,17 @@
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use super::serving::Serving;
 use crate::cli::exit::TROUBLE;
+use crate::cli::print::name;
 use crate::cli::sources::Stacking;
+use crate::disk::real_path;
 use crate::error::{Result, ensure};
+use crate::layer::{Kind, Spec};
+use crate::mount::linux::mounts;
 use crate::mount::server::daemon::{self, Caller, Side};
+use crate::mount::status;
+use crate::path::escaped;
 
 /// Show the merged tree as a folder that follows the disk
 ///
@@ -49,6 +56,21 @@ impl Mounting {
         self.operands.last().expect("clap requires an operand")
     }
 
+    /// Once this process is the caller, and the mount is there.
+    fn say_what_is_where(&self) {
+        let Ok(report) = status::ask_status(&real_path(self.mount_point()).unwrap_or_default())
+        else {
+            return;
+        };
+        let mut layers: Vec<_> =
+            report.layers.iter().take(8).map(|it| name(&it.path).to_string()).collect();
+        layers.extend(
+            (report.layers.len() > layers.len())
+                .then(|| format!("{} more", report.layers.len() - 8)),
+        );
+        log::info!("mounted {} at {}", layers.join(", "), escaped(self.mount_point()));
+    }
+
     /// Acts as the server, until the mount is gone.
     pub fn serve(&self, caller: Option<Caller>) -> Result<u8> {
         let (point, layers) = self.operands.split_last().expect("clap requires an operand");
@@ -57,7 +79,28 @@ impl Mounting {
             refused,
             "give a layer or --game FOLDER, and then a mount point; see --help"
         );
-        self.serving.serve(self.serving.tree_options(self.stacking.layers(layers)?), point, caller)
+        let layers = self.stacking.layers(layers)?;
+        note_covered_files(&layers, point);
+        self.serving.serve(self.serving.tree_options(layers), point, caller)
+    }
+}
+
+/// `mount game.cecal mnt --overlay mods/*` makes the last mod the mount point.
+fn note_covered_files(layers: &[Spec], point: &Path) {
+    let Some(real) = real_path(point).ok().filter(|real| matches!(mounts::at(real), Ok(None)))
+    else {
+        return;
+    };
+    let is_related = |spec: &Spec| {
+        real_path(&spec.path).is_ok_and(|layer| {
+            layer.starts_with(&real) || (spec.kind != Kind::List && real.starts_with(layer))
+        })
+    };
+    if !layers.iter().any(is_related)
+        && real.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+    {
+        let cause = "the mount point has files, which the mount covers; it is not a layer";
+        log::info!("note: {}: {cause}", escaped(point));
     }
 }
 
@@ -77,6 +120,11 @@ impl Args {
         if self.foreground {
             return self.mounting.serve(None);
         }
-        in_background(|caller| self.mounting.serve(caller))
+        let caller_id = std::process::id();
+        let status = in_background(|caller| self.mounting.serve(caller))?;
+        if status == 0 && caller_id == std::process::id() && std::io::stderr().is_terminal() {
+            self.mounting.say_what_is_where();
+        }
+        Ok(status)
     }
 }

@@ -9,9 +9,10 @@ use super::serving::Serving;
 use super::{mount, run};
 use crate::cli::exit::TROUBLE;
 use crate::cli::print::{count, name};
+use crate::cli::sources::Modding;
 use crate::disk::real_path;
 use crate::error::{At, Error, Result, ensure};
-use crate::layer::Spec;
+use crate::layer::{Kind, Spec};
 use crate::mount::linux::{mounts, namespace};
 use crate::mount::server::daemon::{self, Caller, Server, Side};
 use crate::mount::server::keeper::Keeper;
@@ -39,7 +40,7 @@ pub struct Args {
     /// The installed game's folder
     game: PathBuf,
 
-    /// Folders and archives. A later one wins
+    /// Folders, zips, 7z files and other archives, each placed by its paths. A later one wins
     #[arg(value_name = "MOD")]
     mods: Vec<PathBuf>,
 
@@ -49,6 +50,8 @@ pub struct Args {
 
     #[command(flatten)]
     serving: Serving,
+    #[command(flatten)]
+    modding: Modding,
 
     /// The game or its launcher, and its arguments
     #[arg(last = true, help_heading = None)]
@@ -70,7 +73,14 @@ impl Args {
             }
         }
         if self.command.is_empty() {
-            return mount::in_background(|caller| self.serve(&real, caller));
+            let status = mount::in_background(|caller| self.serve(&real, caller))?;
+            // The server has left for the root.
+            if status == 0 && std::env::current_dir().is_ok_and(|it| it.starts_with(&real)) {
+                log::info!(
+                    "your shell is still in the folder beneath the mods; `cd .` enters the mount"
+                );
+            }
+            return Ok(status);
         }
         let command = self.command_in(&real)?;
         if self.private {
@@ -103,9 +113,15 @@ impl Args {
     }
 
     fn serve(&self, real: &Path, caller: Option<Caller>) -> Result<u8> {
-        let mods = self.mods.iter().map(|path| Spec::parse(path));
-        let options =
-            self.serving.tree_options([Spec::Game(real.into())].into_iter().chain(mods).collect());
+        let mods = self
+            .mods
+            .iter()
+            .map(|path| Spec::parse(path))
+            .chain(self.modding.layers())
+            .map(Spec::into_mod);
+        let options = self
+            .serving
+            .tree_options([Spec::new(Kind::Game, real.into())].into_iter().chain(mods).collect());
         ensure!(
             options.subdir.is_empty(),
             refused,

@@ -66,16 +66,25 @@ impl Serving {
     /// Acts as the server, until the mount is gone.
     pub fn serve(&self, mut options: Options, point: &Path, caller: Option<Caller>) -> Result<u8> {
         // The server leaves the working folder, so as not to keep it busy.
-        let layers = options.layers.iter_mut().map(Spec::path_mut);
+        let layers = options.layers.iter_mut().map(|spec| &mut spec.path);
         for path in layers.chain(&mut options.names).chain(&mut options.write) {
             *path = absolute(path)?;
+        }
+        if let Some(folder) = &options.write {
+            crate::disk::ensure_responsive(folder)?;
+            if folder.exists() && !folder.is_dir() {
+                return Err(crate::Error::refused(
+                    "--write takes a folder; an archive is never written",
+                )
+                .at(folder));
+            }
         }
         if let Some(log_file) = &self.log_file {
             let real = real_path(log_file)?;
             let is_a_layer = options
                 .layers
                 .iter()
-                .any(|spec| spec.path().canonicalize().is_ok_and(|it| it == real));
+                .any(|spec| spec.path.canonicalize().is_ok_and(|it| it == real));
             ensure!(!is_a_layer, refused, "--log-file names one of the layers");
             logging::also_to_file(log_file)?;
             options.hidden.push(real);

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::cli::print::{Style, count, name};
 use crate::error::{At, Error, Result};
+use crate::layer::Place;
 use crate::mount::linux::mounts::{self, Mounted};
 use crate::mount::server::point;
 use crate::mount::server::probe::{Server, probe};
@@ -97,8 +98,18 @@ fn write(out: &mut dyn Write, mount: &Mount) -> io::Result<()> {
             name(&layer.path),
             layer.format
         )?;
+        let place = Place { from: layer.from.clone().into(), to: layer.to.clone().into() };
+        if !place.is_plain() {
+            writeln!(out, "    {place}")?;
+        }
         layer
             .trouble
+            .iter()
+            .try_for_each(|trouble| writeln!(out, "    trouble: {}", name(trouble)))?;
+    }
+    for list in &report.lists {
+        writeln!(out, "  mods: {}", name(&list.path))?;
+        list.trouble
             .iter()
             .try_for_each(|trouble| writeln!(out, "    trouble: {}", name(trouble)))?;
     }

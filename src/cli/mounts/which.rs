@@ -8,6 +8,7 @@ use crate::cli::print::{Style, name};
 use crate::error::{At, Error, Result};
 use crate::mount::status;
 use crate::path;
+use crate::vfs::report::Hidden;
 
 /// For a path in a mount, show the layer that serves it and those that it hides
 #[derive(clap::Args)]
@@ -23,6 +24,9 @@ pub struct Args {
 #[derive(Serialize)]
 struct Answers {
     paths: Vec<Answer>,
+    /// The paths that are missing because of a whiteout.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    hidden: Vec<Hidden>,
 }
 
 #[derive(Serialize)]
@@ -59,21 +63,27 @@ fn ask(path: &Path) -> Result<Answer> {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let (mut paths, mut errors, mut has_all) = (Vec::new(), Vec::new(), true);
-        for answer in self.paths.iter().map(|path| ask(path)) {
-            match answer {
+        let mut hidden = Vec::new();
+        for path in &self.paths {
+            match ask(path) {
                 Ok(answer) => paths.push(answer),
                 Err(error) if error.is_absence() => {
+                    hidden.extend(status::ask_whiteout(path));
                     logging::error(error);
                     has_all = false;
                 }
                 Err(error) => errors.push(error.to_string()),
             }
         }
-        self.style.report(&Answers { paths }, |out, answers| {
+        self.style.report(&Answers { paths, hidden }, |out, answers| {
             for Answer { path, is_folder, layer, hides } in &answers.paths {
                 writeln!(out, "{}: {}", name(path), name(layer))?;
                 let verb = if *is_folder { "also in" } else { "hides" };
                 hides.iter().try_for_each(|layer| writeln!(out, "  {verb} {}", name(layer)))?;
+            }
+            for Hidden { path, layer, hides } in &answers.hidden {
+                writeln!(out, "{}: hidden by a whiteout in {}", name(path), name(layer))?;
+                hides.iter().try_for_each(|layer| writeln!(out, "  hides {}", name(layer)))?;
             }
             Ok(())
         })?;

@@ -15,7 +15,7 @@ use crate::layer::{File, Layer, LayerId};
 use crate::path::{self, Case, Escaped};
 use crate::tree::{Folder, Part};
 use crate::volume::hashed;
-use crate::{archive, limits, pak};
+use crate::{archive, limits, litter, pak};
 
 /// What will be packed, and a count of what will not.
 #[derive(Default)]
@@ -23,6 +23,8 @@ pub struct Selection {
     pub items: Vec<Item>,
     /// How many files of each extension were left out.
     pub skipped: BTreeMap<String, u64>,
+    /// The paths that get a whiteout.
+    pub deletions: Vec<Vec<u8>>,
 }
 
 pub fn choose(job: &Job, engine: Option<&Format>) -> Result<Selection> {
@@ -53,9 +55,15 @@ fn take_files(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Selection>
     let mut taken = HashMap::<Vec<u8>, &[u8]>::with_capacity(files.len());
     let mut keys = StoredKeys::new(job);
     for (shown, file) in &files {
+        // A zip from a Mac has its resource forks among its entries.
+        let is_a_fork = || {
+            !request.all
+                && path::parts(shown).any(litter::is_apple_double)
+                && matches!(file, File::Packed(archive, _) if archive.format().is_general)
+        };
         if file.loose().is_some() && own_names::is_staging(shown) {
             continue;
-        } else if file.loose().is_some() && !is_wanted(shown) {
+        } else if (file.loose().is_some() && !is_wanted(shown)) || is_a_fork() {
             let extension = path::text(path::extension(shown).unwrap_or_default());
             *selection.skipped.entry(extension).or_default() += 1;
             continue;
@@ -68,7 +76,7 @@ fn take_files(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Selection>
             Target::Cecal => {
                 (Case::Insensitive.key(&path).into(), "are one path to a cecal, which ignores case")
             }
-            Target::Pak | Target::Static => (path.clone(), "are one path"),
+            Target::Pak | Target::Static | Target::Zip => (path.clone(), "are one path"),
             _ => (hashed::identify(&path).hash.digits().into(), "have the same hash"),
         };
         if let Some(other) = taken.insert(key, shown) {
@@ -106,7 +114,13 @@ struct StoredKeys {
 impl StoredKeys {
     fn new(job: &Job) -> Self {
         let stack = job.stack;
-        let format = job.request.target.single_file().filter(|_| !stack.has_subdir());
+        let is_as_stored = !stack.has_subdir()
+            && stack.layers().iter().all(|it| {
+                it.loose().is_some()
+                    || it.place().is_plain()
+                    || it.format().is_some_and(|it| it.is_general)
+            });
+        let format = job.request.target.single_file().filter(|it| is_as_stored && !it.is_general);
         let root = |part| match part {
             Part::Packed(layer, root) if stack.layer(layer)?.format() == format => Some(root),
             _ => None,

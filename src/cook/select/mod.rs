@@ -3,12 +3,13 @@
 mod files;
 mod gather;
 mod item;
+mod patch;
 
 pub use files::Selection;
 pub use item::{Item, Origin, ensure_unchanged, measure};
 
-use super::request::Job;
-use crate::error::{Error, Result};
+use super::request::{Job, Target};
+use crate::error::{Error, Result, ensure};
 use crate::limits;
 
 pub fn select(job: &Job) -> Result<Selection> {
@@ -27,12 +28,22 @@ pub fn select(job: &Job) -> Result<Selection> {
         }
     }
 
-    let selection = match gather::gather(job)? {
+    let mut selection = match gather::gather(job)? {
         Some(items) => Selection { items, ..Selection::default() },
         None => files::choose(job, engine)?,
     };
+    selection.deletions = patch::deletions(job);
+    let had_none = selection.items.is_empty() && selection.deletions.is_empty();
+    if let Some(base) = job.base {
+        selection.items = patch::differing(selection.items, base, &selection.deletions)?;
+        if !had_none && selection.items.is_empty() && selection.deletions.is_empty() {
+            let cause = "the base has all of it already";
+            ensure!(request.target == Target::Zip, refused, "nothing to pack: {cause}");
+            log::info!("note: {cause}, so the patch is empty");
+        }
+    }
     // After a prune there is nothing left, and that is as it should be.
-    if selection.items.is_empty() && !(request.prune && job.output.exists()) {
+    if had_none && !(request.prune && job.output.exists()) {
         return Err(nothing_to_pack(job, selection.skipped.values().sum()));
     }
     limits::check_entries(selection.items.len() as u64)?;

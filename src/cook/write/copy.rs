@@ -17,7 +17,7 @@ use crate::pak::{Keystream, Pepper, fnv32};
 use crate::source::ReadAt;
 
 /// Items are written in runs of up to this many bytes. A larger item is streamed.
-const RUN_SIZE: u64 = 1 << 20;
+pub const RUN_SIZE: u64 = 1 << 20;
 const RUN_LENGTH: usize = 32;
 
 /// A sink that writes nothing, and fails unless the bytes are there already.
@@ -49,7 +49,7 @@ pub fn is_there(
     }
 }
 
-fn runs(items: &[Item]) -> Vec<Range<usize>> {
+pub fn runs(items: &[Item]) -> Vec<Range<usize>> {
     let (mut runs, mut total) = (Vec::<Range<usize>>::new(), 0u64);
     for (at, item) in items.iter().enumerate() {
         total = total.saturating_add(item.size);

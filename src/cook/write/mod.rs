@@ -7,3 +7,4 @@ mod prune;
 pub mod single;
 pub mod statics;
 pub mod volumes;
+pub mod zip;

@@ -9,7 +9,7 @@ use crate::cook::select::{self, Item, Origin};
 use crate::cook::stage::{self, Draft, Sink, Stage};
 use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{At, Error, Result, ensure};
-use crate::layer::{Spec, Warning};
+use crate::layer::{Kind, Spec, Warning};
 use crate::path;
 use crate::volume::segments::{self, SegmentFolder};
 use crate::volume::writer::{self, Plan};
@@ -118,7 +118,7 @@ fn mention_loose_files(job: &Job) -> Result<()> {
         segments::stem(name).is_none() && !path::has_extension(name, "namesym")
     };
     for spec in &job.request.source.layers {
-        if let Spec::Source(folder) = spec
+        if let Spec { kind: Kind::Source, path: folder, .. } = spec
             && leads_to(folder, job.output)
             && fs::read_dir(folder).at(folder)?.flatten().any(is_loose)
         {

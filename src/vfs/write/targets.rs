@@ -9,7 +9,7 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use parking_lot::MutexGuard;
 
-use crate::layer::{File, Item};
+use crate::layer::{File, IGNORE_FILE, Item, overlayfs};
 use crate::path::{self, Escaped, SELF, WHITEOUT};
 use crate::tree::{Folder, Node, Part};
 use crate::unnamed::{HIDDEN_PREFIX, UnnamedFile};
@@ -115,8 +115,7 @@ impl<'a> Edit<'a> {
 
     /// For a path that another layer decides, where the write layer lies beneath that.
     pub fn refuse_if_beneath(&self, path: &[u8]) -> io::Result<()> {
-        let why =
-            "the game's archive or a mod serves it; with --write FOLDER the change would go there";
+        let why = "the game's archive or a mod serves or hides it; with --write FOLDER the change would go there";
         if self.layer.is_beneath { Err(self.refuse(path, why, Errno::EROFS)) } else { Ok(()) }
     }
 
@@ -125,7 +124,7 @@ impl<'a> Edit<'a> {
         let (parent, name) = path::split(path);
         let starts_with =
             |start: &[u8]| name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start));
-        if starts_with(WHITEOUT) || starts_with(HIDDEN_PREFIX.as_bytes()) {
+        if path == IGNORE_FILE || starts_with(WHITEOUT) || starts_with(HIDDEN_PREFIX.as_bytes()) {
             return Err(self.refuse(path, "arcfs keeps such names for itself", Errno::EPERM));
         }
         let (listed, folder) = self.folder(parent)?;
@@ -141,8 +140,10 @@ impl<'a> Edit<'a> {
                 "it is or holds an archive, or another file that the mount hides",
                 Errno::EPERM,
             ))
-        } else if rules.excludes(&listed, name) {
-            Err(self.refuse(path, "--exclude hides it", Errno::EPERM))
+        } else if rules.excludes(&listed, name)
+            || self.vfs.live.write_filter.lock().hides(path, false)
+        {
+            Err(self.refuse(path, "--exclude or .arcfsignore hides it", Errno::EPERM))
         } else {
             Ok(())
         }
@@ -157,9 +158,23 @@ impl<'a> Edit<'a> {
         {
             self.refuse_if_beneath(path)?;
         }
+        self.replace_device(path, &folder)?;
         let is_listed = self.layer.pending(path).is_none();
         let name = folder.find(name).filter(|_| is_listed).map_or(name, |it| it.0);
         Ok(self.own_folder(parent)?.join(path::to_os(name)))
+    }
+
+    /// overlayfs's whiteout takes up the very name, so one of ours must take its place.
+    fn replace_device(&self, path: &[u8], folder: &Folder) -> io::Result<()> {
+        for part in folder.loose_parts(self.layer.id) {
+            if part.find(path::split(path).1).is_some_and(|it| matches!(it.item, Item::Whiteout)) {
+                let real = part.real.join(path::to_os(path::split(path).1));
+                self.white_out(path).and_then(|()| fs::remove_file(self.reach(&real)))?;
+                self.mark(&real);
+                self.flush();
+            }
+        }
+        Ok(())
     }
 
     /// The real path of the write layer's folder for a folder of the tree. It is made if missing.
@@ -230,8 +245,11 @@ impl<'a> Edit<'a> {
     }
 
     pub fn is_whiteout(&self, real: &Path) -> bool {
-        real.file_name().is_some_and(|name| path::bytes(name).starts_with(WHITEOUT))
-            && fs::symlink_metadata(self.reach(real)).is_ok_and(|it| it.is_file() && it.len() == 0)
+        let is_named_so =
+            real.file_name().is_some_and(|name| path::bytes(name).starts_with(WHITEOUT));
+        fs::symlink_metadata(self.reach(real)).is_ok_and(|it| {
+            overlayfs::is_whiteout(&it) || (is_named_so && it.is_file() && it.len() == 0)
+        })
     }
 
     /// Copies a file of another layer into the write layer, as far as `limit`. The copy gets its name

@@ -1,0 +1,64 @@
+//! What a patch needs beyond a choice of files: its deletions, and leaving out what the base has.
+
+use rayon::prelude::*;
+
+use super::Item;
+use crate::cook::request::{Job, Target};
+use crate::error::Result;
+use crate::path::{self, Escaped};
+use crate::tree::{Folder, Stack};
+
+/// The paths that the source's whiteouts are to hide in whatever the output is put on top of.
+pub fn deletions(job: &Job) -> Vec<Vec<u8>> {
+    let mut found = Vec::new();
+    collect(job, job.stack.root(), b"", &mut found);
+    if let Some(first) = found.first().filter(|_| job.request.target != Target::Zip) {
+        log::warn!(
+            "{}: only a zip can hold a deletion, so {} whiteouts are dropped, such as that of {}",
+            path::escaped(&job.request.output),
+            found.len(),
+            Escaped(first)
+        );
+        found.clear();
+    }
+    found
+}
+
+fn collect(job: &Job, folder: &Folder, path: &[u8], found: &mut Vec<Vec<u8>>) {
+    // An archive's own folder has no whiteout at any depth.
+    if folder.parts().is_empty() {
+        return;
+    }
+    // With no base, one that has hidden a lower layer's file has done its work.
+    let whiteouts = job.stack.whiteouts_in(folder.parts(), path.is_empty()).into_iter();
+    let open = whiteouts.filter(|it| job.base.is_some() || it.hides.is_empty());
+    found.extend(
+        open.filter(|it| !job.stack.rules().excludes(path, &it.name))
+            .map(|it| path::join(path, &it.name)),
+    );
+    for (name, node) in folder.children() {
+        node.folder().inspect(|inner| collect(job, inner, &path::join(path, name), found));
+    }
+}
+
+/// The items that `base` lacks, has with other content, or would lose to one of the `deletions`.
+pub fn differing(items: Vec<Item>, base: &Stack, deletions: &[Vec<u8>]) -> Result<Vec<Item>> {
+    let case = base.rules().case;
+    let deleted: foldhash::HashSet<_> = deletions.iter().map(|path| case.key(path)).collect();
+    let differs = |item: &Item| -> Result<bool> {
+        let mut above = std::iter::successors(Some(&item.path[..]), |path| {
+            Some(path::split(path).0).filter(|it| !it.is_empty())
+        });
+        match base
+            .find_file(&item.path)
+            .filter(|_| !above.any(|path| deleted.contains(&*case.key(path))))
+        {
+            Some(old) => Ok(!item.open()?.same_content(&old.open()?)?),
+            None => Ok(true),
+        }
+    };
+    let keep = |item: Item| {
+        differs(&item).map_err(|error| item.name_in(error)).map(|it| it.then_some(item)).transpose()
+    };
+    items.into_par_iter().filter_map(keep).collect()
+}

@@ -1,0 +1,129 @@
+//! Writes a zip. It has no times and no manifest, so that it can be shipped as it is.
+
+use std::io::{BufWriter, Write};
+
+use flate2::Compression;
+use flate2::write::DeflateEncoder;
+use rawzip::path::EntryPath;
+use rawzip::{CompressionMethod, DataDescriptorOutput, ZipArchiveWriter};
+use rayon::prelude::*;
+
+use super::copy::{RUN_SIZE, runs};
+use crate::cook::request::{Done, Job};
+use crate::cook::select::{self, Item};
+use crate::cook::stage::{self, Stage};
+use crate::error::{At, Error, Result};
+use crate::format::Payload;
+use crate::layer::File;
+use crate::path::{self, Escaped, WHITEOUT};
+use crate::tree::Node;
+
+/// How many runs of small files are compressed at once.
+const RUNS_AT_ONCE: usize = 32;
+
+/// `deletions` are the paths that get a whiteout.
+pub fn write(job: &Job, mut items: Vec<Item>, deletions: &[Vec<u8>]) -> Result<Done> {
+    let size = select::measure(&mut items)?;
+    job.progress.set_length(size);
+    let stage = Stage::new(job)?;
+    let draft = stage.start(0, job.output.into())?;
+    let mut zip = ZipArchiveWriter::new(BufWriter::new(&draft.file));
+    if job.base.is_some() {
+        zip.set_comment(crate::zip::PATCH_COMMENT);
+    }
+    for folder in empty_folders(job) {
+        zip.new_dir(name(&[&folder[..], b"/"].concat())?).create().map_err(failure)?;
+    }
+    for (folder, hidden) in deletions.iter().map(|path| path::split(path)) {
+        let whiteout = path::join(folder, &[WHITEOUT, hidden].concat());
+        add(&mut zip, &whiteout, 0o644, |out| compress(&Payload::in_memory(Vec::new()), out))?;
+    }
+    for batch in runs(&items).chunks(RUNS_AT_ONCE) {
+        let batch = &items[batch[0].start..batch[batch.len() - 1].end];
+        let in_memory = |item: &Item| {
+            let mut bytes = Vec::new();
+            (item.size <= RUN_SIZE).then(|| Ok((compress(&item.open()?, &mut bytes)?, bytes)))
+        };
+        let compressed: Vec<Option<Result<_>>> = batch.par_iter().map(in_memory).collect();
+        for (item, compressed) in batch.iter().zip(compressed) {
+            let mode = if item.file().is_some_and(File::looks_runnable) { 0o755 } else { 0o644 };
+            let content = |out: &mut dyn Write| match compressed.transpose()? {
+                Some((sums, bytes)) => Ok(out.write_all(&bytes).map(|()| sums)?),
+                None => compress(&item.open()?, out),
+            };
+            add(&mut zip, &item.path, mode, content).map_err(|error| item.name_in(error))?;
+            job.progress.inc(item.size);
+        }
+    }
+    zip.finish().map_err(failure)?.flush()?;
+
+    let staged = draft.finish()?;
+    select::ensure_unchanged(&items)?;
+    let whole = |path| {
+        let source = crate::disk::open(path).ok()?;
+        let size = source.size();
+        Some(Payload::new(std::sync::Arc::new(source), 0, size, None))
+    };
+    let is_same = || whole(&staged.path)?.same_content(&whole(job.output)?).ok();
+    let up_to_date = !job.request.force && is_same() == Some(true);
+    if !up_to_date {
+        staged.publish().and_then(|()| stage::sync_folder(job.folder)).at(job.output)?;
+    }
+    Ok(Done { up_to_date, size, ..Done::default() })
+}
+
+fn empty_folders(job: &Job) -> Vec<Vec<u8>> {
+    let mut found = Vec::new();
+    job.stack.root().walk(b"", &mut |path, node| {
+        let is_wanted = || {
+            (crate::zip::FORMAT.packs)(path)
+                && job.base.is_none_or(|base| base.find(path).is_none())
+        };
+        if matches!(node, Node::Folder(folder) if folder.len() == 0) && is_wanted() {
+            found.push(path.to_vec());
+        }
+    });
+    found
+}
+
+fn failure(error: rawzip::Error) -> Error {
+    match error.into_kind() {
+        rawzip::ErrorKind::IO(error) => error.into(),
+        other => Error::refused(format!("{other:?}")),
+    }
+}
+
+fn name(path: &[u8]) -> Result<EntryPath<'static>> {
+    match String::from_utf8(path.into()) {
+        // The library would take all before a colon for a drive, and drop it.
+        Ok(text) if text.contains(':') => Ok(EntryPath::verbatim(text.into_bytes())),
+        Ok(text) => Ok(EntryPath::conformant(text)),
+        Err(_) => Err(Error::refused(format!(
+            "'{}' is not UTF-8, which a zip's paths must be; rename it",
+            Escaped(path)
+        ))),
+    }
+}
+
+fn add(
+    zip: &mut ZipArchiveWriter<impl Write>,
+    path: &[u8],
+    mode: u32,
+    content: impl FnOnce(&mut dyn Write) -> Result<DataDescriptorOutput>,
+) -> Result<()> {
+    let file = zip.new_file(name(path)?).compression_method(CompressionMethod::DEFLATE);
+    let mut entry = file.unix_permissions(mode).start().map_err(failure)?.0;
+    let sums = content(&mut entry)?;
+    entry.finish(sums).map(drop).map_err(failure)
+}
+
+fn compress(payload: &Payload, out: &mut dyn Write) -> Result<DataDescriptorOutput> {
+    let (mut encoder, mut crc) =
+        (DeflateEncoder::new(out, Compression::default()), crc32fast::Hasher::new());
+    payload.stream(|piece| {
+        crc.update(piece);
+        Ok(encoder.write_all(piece)?)
+    })?;
+    encoder.finish()?;
+    Ok(DataDescriptorOutput::new(crc.finalize(), payload.size()))
+}

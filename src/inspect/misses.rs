@@ -1,0 +1,254 @@
+//! Finds the layers that miss their target, and says what was probably meant.
+
+use foldhash::{HashMap, HashSet};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::layer::{Layer, LayerId};
+use crate::litter::is_paperwork;
+use crate::path::{self, Case, Escaped, escaped};
+use crate::tree::placement::{self, Beneath, Fit};
+use crate::tree::{Candidate, Outcome, Part, Stack};
+
+/// How many of one layer's near misses are named.
+const MOST_NAMED: usize = 3;
+/// So many names with one stem are a series, not a mistake.
+const MOST_ALIKE: usize = 16;
+/// A file of one of these types could be meant for one of another in the same list.
+const KINDS: [&str; 3] =
+    ["png jpg jpeg tga bmp gif dds webp oct", "wav ogg mp3 flac oct", "obj gltf glb fbx iqm oct"];
+const ARCHIVES: &str = "zip 7z rar cecal pak vol";
+
+/// What a layer probably meant to do, and does not.
+pub struct Miss {
+    pub layer: LayerId,
+    pub note: String,
+    /// The layer may well be meant only to add files.
+    pub is_doubtful: bool,
+}
+
+/// Logs the misses as notes.
+pub fn report(stack: &Stack) {
+    if log::log_enabled!(log::Level::Info) {
+        log(stack, &find(stack));
+    }
+}
+
+pub fn log(stack: &Stack, misses: &[Miss]) {
+    for Miss { layer, note, .. } in misses {
+        stack.layer(*layer).inspect(|layer| log::info!("note: {}: {note}", escaped(layer.path())));
+    }
+}
+
+pub fn find(stack: &Stack) -> Vec<Miss> {
+    let heights = stack.layers().iter().map(Layer::id).zip(0..).collect();
+    let mut walk = Walk { stack, heights, replacing: HashSet::default(), near: HashMap::default() };
+    walk.folder(&stack.root_parts(), b"");
+    let Walk { replacing, mut near, .. } = walk;
+
+    let roles = stack.roles();
+    let is_examined =
+        |layer: &&Layer| !roles.is_the_games(layer.id()) && roles.write_folder != Some(layer.id());
+    let examined = || stack.layers().iter().skip(1).filter(is_examined);
+    let is_idle = |layer: &&Layer| {
+        let is_as_meant = layer.archive().map(|it| it.archive()).is_some_and(|it| {
+            it.is_patch() || it.volume().is_some() || (!layer.is_mod() && !it.format().is_general)
+        });
+        !is_as_meant && !replacing.contains(&layer.id())
+    };
+    let mut idle: HashMap<_, _> =
+        examined().filter(is_idle).map(|it| (it.id(), placement::assets_of(it))).collect();
+    let (mut beneath, mut misses) = (Beneath::for_paths(idle.values().flatten()), Vec::new());
+    for layer in stack.layers() {
+        let mut notes =
+            near.remove(&layer.id()).filter(|_| is_examined(&layer)).unwrap_or_default();
+        if notes.len() > MOST_NAMED {
+            let more = notes.split_off(MOST_NAMED).len();
+            notes.push(format!("{more} more of its names nearly match"));
+        }
+        let whole = idle.remove(&layer.id()).and_then(|paths| why_idle(layer, &paths, &beneath));
+        let whole = whole.filter(|(_, is_doubtful)| notes.is_empty() || !is_doubtful);
+        let notes = whole.into_iter().chain(notes.into_iter().map(|note| (note, false)));
+        misses.extend(notes.map(|(note, is_doubtful)| Miss {
+            layer: layer.id(),
+            note,
+            is_doubtful,
+        }));
+        if !idle.is_empty() {
+            beneath.add(layer, &placement::mod_folders_in(layer, stack.layers()));
+        }
+    }
+    misses
+}
+
+fn has_one_of(path: &[u8], extensions: &str) -> bool {
+    extensions.split(' ').any(|it| path::has_extension(path, it))
+}
+
+/// For a layer that replaces nothing: a note, and whether it is doubtful.
+fn why_idle(layer: &Layer, paths: &[Vec<u8>], beneath: &Beneath) -> Option<(String, bool)> {
+    let without_extension = |path: &[u8]| {
+        path[..path.len() - path::extension(path).map_or(0, |it| it.len() + 1)].to_vec()
+    };
+    if paths.is_empty() {
+        return layer.is_mod().then(|| ("it has no assets".into(), false));
+    } else if paths.iter().all(|path| has_one_of(path, "nwba list")) {
+        return None;
+    } else if let Some(archive) = paths.iter().find(|path| has_one_of(path, ARCHIVES)) {
+        let inner = layer.loose().map_or("unpack it", |_| "give it as a layer of its own");
+        return Some((
+            format!("it holds {}, which is not opened; {inner}", Escaped(archive)),
+            false,
+        ));
+    } else if let Some(path) =
+        paths.iter().find(|path| beneath.has_hashed(&without_extension(path)))
+    {
+        return Some((
+            format!("{} replaces nothing; the volume has it with no extension", Escaped(path)),
+            false,
+        ));
+    }
+    let (fit, stands) = match beneath.fit(paths) {
+        Fit::AsItStands => (beneath.better_fit(paths), true),
+        fit => (fit, false),
+    };
+    let note = match fit {
+        Fit::At(place) if layer.place().is_plain() => {
+            format!("did you mean {}?", place.spelt(layer.path()))
+        }
+        Fit::At(place) => format!("it would if {place}"),
+        Fit::Several(places) => {
+            format!("did you mean one of {}?", placement::spell_all(layer, &places))
+        }
+        _ if stands || beneath.is_empty() || !layer.place().is_plain() => return None,
+        _ => {
+            return Some((
+                "none of its files or folders is in the layers beneath, so it only adds".into(),
+                true,
+            ));
+        }
+    };
+    Some((format!("it replaces nothing; {note}"), false))
+}
+
+/// Goes through the folders that several layers have.
+struct Walk<'a> {
+    stack: &'a Stack,
+    heights: HashMap<LayerId, usize>,
+    /// The layers that replace or hide some asset.
+    replacing: HashSet<LayerId>,
+    /// For each layer, a note on each name that nearly matches one beneath.
+    near: HashMap<LayerId, Vec<String>>,
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, parts: &[Part], folder: &[u8]) {
+        if parts.iter().all(|part| part.layer() == parts[0].layer()) {
+            return;
+        }
+        let rules = self.stack.rules();
+        let mut candidates = rules.candidates(parts, folder.is_empty() && !self.stack.has_subdir());
+        let mut names = Vec::new();
+        for namesakes in rules.by_name(&mut candidates) {
+            let (first, last) = (namesakes[0], namesakes[namesakes.len() - 1].layer);
+            names.push((first, last));
+            if first.layer == last {
+                continue;
+            }
+            let path = path::join(folder, first.name);
+            match rules.resolve(namesakes) {
+                Outcome::Folder(_, parts) if !namesakes.iter().any(Candidate::is_whiteout) => {
+                    self.folder(&parts, &path)
+                }
+                _ if is_paperwork(&path) => {}
+                _ => self
+                    .replacing
+                    .extend(namesakes.iter().map(|it| it.layer).filter(|it| *it != first.layer)),
+            }
+        }
+        if names.iter().any(|(first, _)| first.layer != parts[0].layer()) {
+            self.compare(folder, &names);
+        }
+    }
+
+    /// `names` has the lowest candidate to each name, and the highest layer that has it.
+    fn compare(&mut self, folder: &[u8], names: &[(Candidate, LayerId)]) {
+        let mut by_stem = HashMap::<_, Vec<_>>::default();
+        names.iter().for_each(|it| by_stem.entry(stem(it.0.name)).or_default().push(it));
+        for (ours, _) in names {
+            let note =
+                |cause: String| format!("{} {cause}", Escaped(&path::join(folder, ours.name)));
+            let height = self.heights[&ours.layer];
+            // A layer that has both names means both.
+            let is_beneath = |(theirs, last): &&&(Candidate, LayerId)| {
+                self.heights[&theirs.layer] < height
+                    && *last != ours.layer
+                    && !theirs.is_whiteout()
+                    && (ours.is_whiteout() || ours.is_folder() == theirs.is_folder())
+            };
+            let alike = Some(&by_stem[&stem(ours.name)]).filter(|it| it.len() <= MOST_ALIKE);
+            let cause = alike.into_iter().flatten().filter(is_beneath).find_map(|(theirs, _)| {
+                let how = difference(ours.name, theirs.name, ours.is_folder())?;
+                Some(format!("misses {}: {how}", Escaped(theirs.name)))
+            });
+            let backslash = || {
+                ours.name
+                    .contains(&b'\\')
+                    .then(|| r"has `\` in its name, where a folder was meant".into())
+            };
+            if let Some(cause) =
+                cause.or_else(backslash).filter(|_| !is_paperwork(&path::join(folder, ours.name)))
+            {
+                self.near.entry(ours.layer).or_default().push(note(cause));
+            }
+        }
+    }
+}
+
+/// What all near misses of one name share.
+fn stem(name: &[u8]) -> String {
+    let name = String::from_utf8_lossy(name).to_lowercase();
+    let stem = name.trim().split('.').find(|it| !it.is_empty()).unwrap_or_default().trim_end();
+    let numbered = stem
+        .strip_suffix(')')
+        .and_then(|it| it.rsplit_once('('))
+        .filter(|it| it.1.parse::<u8>().is_ok());
+    let stem = numbered
+        .map_or(stem, |it| it.0)
+        .trim_end()
+        .trim_end_matches(" copy")
+        .trim_end_matches(" -");
+    if stem.is_ascii() { stem.into() } else { stem.nfc().collect() }
+}
+
+/// How `ours` goes wrong, if it is meant for `theirs`. They have the same stem.
+fn difference(ours: &[u8], theirs: &[u8], is_folder: bool) -> Option<&'static str> {
+    let same = |a: &[u8], b: &[u8]| Case::Insensitive.same(a, b);
+    let composed = |name| String::from_utf8_lossy(name).nfc().collect::<String>().into_bytes();
+    let rest = |name: &[u8]| {
+        memchr::memchr(b'.', name).map_or(Vec::new(), |at| name[at..].to_ascii_lowercase())
+    };
+    let (our_rest, their_rest) = (rest(ours), rest(theirs));
+    let is_kin = |kinds: &&str| has_one_of(ours, kinds) && has_one_of(theirs, kinds);
+    let is_same_stem =
+        same(&ours[..ours.len() - our_rest.len()], &theirs[..theirs.len() - their_rest.len()]);
+    Some(if same(ours, theirs) {
+        "they differ in letter case; --case insensitive makes them one"
+    } else if same(&composed(ours), &composed(theirs)) {
+        "they spell their accents in different Unicode forms, as macOS may"
+    } else if same(ours.trim_ascii().strip_suffix(b".").unwrap_or(ours.trim_ascii()), theirs) {
+        "it has a stray space or dot"
+    } else if our_rest == their_rest {
+        "it is named like a copy"
+    } else if is_folder || !is_same_stem {
+        return None;
+    } else if our_rest
+        .strip_prefix(&their_rest[..])
+        .is_some_and(|more| more == their_rest || more == b".txt" || their_rest.is_empty())
+    {
+        "it has an extension too many"
+    } else if KINDS.iter().any(is_kin) {
+        "it has another extension"
+    } else {
+        return None;
+    })
+}

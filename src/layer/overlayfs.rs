@@ -1,0 +1,32 @@
+//! The marks with which overlayfs and fuse-overlayfs record deletions in their upper folder.
+
+use std::fs::Metadata;
+use std::path::Path;
+
+/// A deleted name is a character device with the number 0.
+pub fn is_whiteout(_metadata: &Metadata) -> bool {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::{FileTypeExt, MetadataExt};
+        _metadata.file_type().is_char_device() && _metadata.rdev() == 0
+    }
+    #[cfg(not(unix))]
+    false
+}
+
+/// A folder that was deleted and made anew has an attribute. Only root can see the `trusted` one.
+pub fn is_opaque(_folder: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        let (mut names, mut value) = ([0; 1024], [0]);
+        let length = rustix::fs::listxattr(_folder, &mut names[..]).unwrap_or(0);
+        let marks = ["trusted.overlay.opaque", "user.overlay.opaque", "user.fuseoverlayfs.opaque"];
+        names[..length].split(|&byte| byte == 0).any(|name| {
+            marks.iter().any(|mark| mark.as_bytes() == name)
+                && rustix::fs::getxattr(_folder, name, &mut value[..]).is_ok()
+                && value == *b"y"
+        })
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}

@@ -1,0 +1,111 @@
+//! Where a layer sits in the tree, and which of its files it keeps to itself.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::Context;
+use crate::error::Error;
+use crate::litter;
+use crate::path::{self, Case, Escaped};
+
+pub const IGNORE_FILE: &[u8] = b".arcfsignore";
+
+/// Which of a layer's folders is used, and where that appears. It stays the same through edits.
+#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Place {
+    /// In the layer. Empty for its top.
+    pub from: Vec<u8>,
+    /// In the tree. Empty for its root.
+    pub to: Vec<u8>,
+}
+
+impl Place {
+    pub fn is_plain(&self) -> bool {
+        self.from.is_empty() && self.to.is_empty()
+    }
+
+    /// The path in the tree of a tidy path in the layer, unless that lies outside `from`.
+    pub fn apply<'a>(&self, case: Case, path: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        let rest = path::strip_folder(case, path, &self.from)?;
+        Some(if self.to.is_empty() { rest.into() } else { path::join(&self.to, rest).into() })
+    }
+
+    /// How the user would ask for this place in the layer at `source`.
+    pub fn spelt(&self, source: &Path) -> String {
+        let source = path::bytes(source).strip_suffix(b"/").unwrap_or(path::bytes(source));
+        let from =
+            if self.from.is_empty() { source.into() } else { path::join(source, &self.from) };
+        match &self.to[..] {
+            [] => format!("'{}'", Escaped(&from)),
+            to => format!("'{} -> {}'", Escaped(&from), Escaped(to)),
+        }
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.from[..] {
+            [] => write!(f, "its top")?,
+            from => write!(f, "its folder {}", Escaped(from))?,
+        }
+        match &self.to[..] {
+            [] => write!(f, " is at the root"),
+            to => write!(f, " is at {}", Escaped(to)),
+        }
+    }
+}
+
+/// What one layer leaves out: what its `.arcfsignore` files name, and if it is a mod, its litter.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub hides_litter: bool,
+    /// Each with the folder that it lies in.
+    ignores: Vec<(Vec<u8>, Gitignore)>,
+}
+
+impl Filter {
+    pub fn new(hides_litter: bool) -> Self {
+        Self { hides_litter, ignores: Vec::new() }
+    }
+
+    /// The folders in which an `.arcfsignore` counts: the layer's top, and the folder that is used.
+    pub fn tops(place: &Place) -> impl Iterator<Item = &[u8]> {
+        std::iter::once(&[][..]).chain(Some(&place.from[..]).filter(|from| !from.is_empty()))
+    }
+
+    /// Adds the rules of the `.arcfsignore` in `folder`, which warnings call `file`.
+    pub fn add(&mut self, context: &Context, folder: &[u8], file: &Path, text: &str) {
+        let mut builder = GitignoreBuilder::new("");
+        _ = builder.case_insensitive(context.case() == Case::Insensitive);
+        let warn = |cause: String| context.warn(Error::refused(cause).at(file));
+        for (number, line) in (1..).zip(text.lines().chain(["/.arcfsignore"])) {
+            if let Err(error) = builder.add_line(None, line) {
+                warn(format!("line {number} is left out: {error}"));
+            }
+        }
+        match builder.build() {
+            Ok(rules) => self.ignores.push((folder.into(), rules)),
+            Err(error) => warn(error.to_string()),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.hides_litter && self.ignores.is_empty()
+    }
+
+    /// Whether it hides a tidy path in the layer, or a folder above that.
+    pub fn hides(&self, path: &[u8], is_folder: bool) -> bool {
+        let is_ignored = |(folder, rules): &(Vec<u8>, Gitignore)| {
+            let Some(rest) = path::strip_folder(Case::Insensitive, path, folder) else {
+                return false;
+            };
+            let above = memchr::memchr_iter(b'/', rest).map(|at| (&rest[..at], true));
+            let mut ways = above.chain([(rest, is_folder)]);
+            ways.any(|(path, is_folder)| rules.matched(path::to_os(path), is_folder).is_ignore())
+        };
+        (self.hides_litter && path::parts(path).any(litter::is_litter))
+            || self.ignores.iter().any(is_ignored)
+    }
+}

@@ -1,0 +1,50 @@
+//! Brings a stack up to date with one of its lists of mods.
+
+use foldhash::{HashMap, HashSet};
+
+use super::lists::Reading;
+use super::{Stack, placement};
+use crate::disk::VisitedPaths;
+use crate::error::Result;
+use crate::layer::Layer;
+
+impl Stack {
+    /// Reads the list of this number again, and loads and places its new mods. That can be slow, so
+    /// it is meant for a clone of the stack that is in use.
+    pub fn read_list(&self, number: usize, visited: &mut VisitedPaths) -> Result<Reading> {
+        let mut reading = self.lists()[number].read(self.context(), visited)?;
+        let listed = reading.listed.clone();
+        for layer in &mut reading.new {
+            layer.load(self.context()).map_err(|error| listed.locate(layer.id(), error))?;
+        }
+        let (mut layers, unplaced) =
+            (self.layers_with(number, &reading), reading.unplaced().collect());
+        placement::place(self.context(), &mut layers, &unplaced)
+            .map_err(|(id, error)| listed.locate(id, error))?;
+        layers.retain(|layer| self.layer(layer.id()).is_none());
+        Ok(Reading { listed, new: layers })
+    }
+
+    /// Acts on a reading. Returns whether that has changed the layers.
+    pub fn follow_list(&mut self, number: usize, reading: Reading) -> Result<bool> {
+        let is_changed = reading.listed.ids != self.lists()[number].ids;
+        if is_changed {
+            self.set_layers(self.layers_with(number, &reading))?;
+        }
+        self.lists[number] = reading.listed;
+        Ok(is_changed)
+    }
+
+    fn layers_with(&self, number: usize, reading: &Reading) -> Vec<Layer> {
+        let in_lists: HashSet<_> = self.lists().iter().flat_map(|it| &it.ids).collect();
+        let mut order: Vec<_> =
+            self.layers().iter().map(Layer::id).filter(|id| !in_lists.contains(id)).collect();
+        for (at, listed) in self.lists().iter().enumerate().rev() {
+            let ids = if at == number { &reading.listed.ids } else { &listed.ids };
+            order.splice(listed.floor..listed.floor, ids.iter().copied());
+        }
+        let by_id: HashMap<_, _> =
+            self.layers().iter().chain(&reading.new).map(|it| (it.id(), it)).collect();
+        order.iter().map(|id| by_id[id].clone()).collect()
+    }
+}

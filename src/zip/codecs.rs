@@ -1,0 +1,65 @@
+//! The decoder for each of zip's compression methods.
+
+use std::io::{BufReader, Read};
+
+use rawzip::CompressionMethod as Method;
+use ruzstd::decoding::StreamingDecoder;
+use ruzstd::decoding::errors::FrameDecoderError;
+
+use crate::error::{Error, Result};
+use crate::format::decoded::{self, Cursor, Decoder};
+use crate::limits::DECODER_BYTES;
+
+/// In an LZMA entry's flags: its data has a mark at its end.
+const HAS_END_MARK: u16 = 2;
+
+/// `size` is that of the content, and `flags` are the entry's.
+pub fn decoder(
+    method: Method,
+    flags: u16,
+    size: u64,
+    mut input: BufReader<Cursor>,
+) -> Result<Decoder> {
+    Ok(match method {
+        Method::DEFLATE => Box::new(flate2::bufread::DeflateDecoder::new(input)),
+        Method::DEFLATE64 => Box::new(deflate64::Deflate64Decoder::with_buffer(input)),
+        Method::BZIP2 => Box::new(bzip2::bufread::BzDecoder::new(input)),
+        Method::XZ => Box::new(lzma_rust2::XzReader::new_mem_limit(
+            input,
+            false,
+            (DECODER_BYTES >> 10) as u32,
+        )),
+        Method::LZMA => {
+            // The encoder's version and the length of the rest come first.
+            let mut header = [0; 9];
+            input.read_exact(&mut header).map_err(decoded::failure)?;
+            let [.., properties, a, b, c, d] = header;
+            let dictionary = u64::from(u32::from_le_bytes([a, b, c, d])).min(size.max(4096));
+            if dictionary > DECODER_BYTES {
+                return Err(decoded::too_much_memory());
+            }
+            let size = if flags & HAS_END_MARK == 0 { size } else { u64::MAX };
+            let reader = lzma_rust2::LzmaReader::new_with_props(
+                input,
+                size,
+                properties,
+                dictionary as u32,
+                None,
+            );
+            Box::new(reader.map_err(decoded::failure)?)
+        }
+        Method::ZSTD | Method::ZSTD_DEPRECATED => {
+            match StreamingDecoder::new_with_max_window_size(input, DECODER_BYTES) {
+                Ok(decoder) => Box::new(decoder),
+                Err(FrameDecoderError::WindowSizeTooBig { .. }) => {
+                    return Err(decoded::too_much_memory());
+                }
+                Err(error) => return Err(decoded::failure(std::io::Error::other(error))),
+            }
+        }
+        other => {
+            let cause = format!("compressed by method {other}, which arcfs does not read");
+            return Err(Error::unsupported(cause).hint("unpack it, and give the folder"));
+        }
+    })
+}

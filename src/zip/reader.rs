@@ -1,0 +1,244 @@
+//! Opens a zip, and gives its entries' content.
+
+use std::io::{self, BufReader};
+use std::sync::{Arc, OnceLock};
+
+use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
+
+use super::codecs;
+use super::names::Encoding;
+use crate::error::{Error, Result, ensure};
+use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
+use crate::format::{Format, OpenOptions, Payload, Reader};
+use crate::path::{self, Case};
+use crate::source::{ReadAt, Source};
+use crate::{limits, litter};
+
+/// The comment of a zip that was packed against a base.
+pub const PATCH_COMMENT: &[u8] = b"arcfs patch: its paths are the game's own";
+/// How far from the end of the file the index's last record can lie.
+const LONGEST_TAIL: u64 = 66_000;
+/// The largest record: a name, extra fields and a comment, each of 64 KiB.
+const LARGEST_RECORD: usize = 200_000;
+const INPUT_BUFFER: u64 = 64 << 10;
+
+pub static FORMAT: Format = Format {
+    name: "zip",
+    version: 1,
+    magic: b"PK\x03\x04",
+    open: |source, options| Ok(Box::new(Zip(Cached::new(Index::read(source, options)?)))),
+    case: Case::Sensitive,
+    has_chosen_order: true,
+    is_general: true,
+    packs: |path| !path::parts(path).any(litter::is_litter),
+    enters: |path| !path::parts(path).any(litter::is_litter),
+};
+
+/// An open zip.
+struct Zip(Arc<Cached<Index>>);
+
+/// A zip's central directory, less its links.
+struct Index {
+    source: Arc<Source>,
+    archive: ZipArchive<Input<Arc<Source>>>,
+    entries: Vec<Entry>,
+    links: Vec<String>,
+    is_patch: bool,
+}
+
+struct Entry {
+    name: String,
+    way: ZipArchiveEntryWayfinder,
+    header_position: u64,
+    /// Only the entry's own header tells this, so it is learnt at the first read.
+    data_position: OnceLock<u64>,
+    method: CompressionMethod,
+    flags: u16,
+    crc: u32,
+    is_executable: bool,
+}
+
+struct Input<S>(S);
+
+impl<S: std::borrow::Borrow<Source>> ReaderAt for Input<S> {
+    fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+        let source = self.0.borrow();
+        let count = source.size().saturating_sub(position).min(buffer.len() as u64) as usize;
+        if count != 0 {
+            source.read_at(position, &mut buffer[..count])?;
+        }
+        Ok(count)
+    }
+}
+
+fn failure(error: rawzip::Error) -> Error {
+    let text = error.to_string();
+    match error.into_kind() {
+        rawzip::ErrorKind::IO(error) => decoded::failure(error),
+        _ => Error::corrupt(format!("a damaged zip: {text}")),
+    }
+}
+
+fn locate<S: std::borrow::Borrow<Source>>(
+    source: S,
+) -> Result<ZipArchive<Input<S>>, rawzip::Error> {
+    let (size, locator) =
+        (source.borrow().size(), ZipLocator::new().max_search_space(LONGEST_TAIL));
+    locator.locate_in_reader(Input(source), &mut [0; 4096], size).map_err(|(_, error)| error)
+}
+
+/// Whether the file ends like a zip. It may start otherwise, as a self-extractor does.
+pub fn has_index(source: &Source) -> bool {
+    locate(source).is_ok_and(|archive| archive.end_offset() == source.size())
+}
+
+impl Index {
+    fn read(source: Source, options: &OpenOptions) -> Result<Self> {
+        let source = Arc::new(source);
+        let archive = locate(source.clone()).map_err(|error| match error.kind() {
+            rawzip::ErrorKind::MissingEndOfCentralDirectory => decoded::cut_off(&source, "zip"),
+            _ => failure(error),
+        })?;
+        let mut end = [0; 22 + PATCH_COMMENT.len()];
+        Input(&*source).read_at(&mut end, archive.eocd_offset())?;
+        // The number of this disk. Zip64 may leave it to another record.
+        ensure!(matches!(end[4..6], [0, 0] | [0xFF, 0xFF]), unsupported, "{}", decoded::SPLIT);
+
+        let label = options.encoding.as_deref().unwrap_or("cp437");
+        let encoding =
+            Encoding::for_label(label).ok_or_else(|| Error::refused("an unknown encoding"))?;
+        let (mut entries, mut links, mut name_bytes) = (Vec::new(), Vec::new(), 0);
+        let mut buffer = vec![0; LARGEST_RECORD];
+        let mut records = archive.entries(&mut buffer);
+        while let Some(record) = records.next_entry().map_err(failure)? {
+            let name = encoding.name_of(&record);
+            name_bytes += name.len() as u64;
+            limits::check_entries((entries.len() + links.len()) as u64)?;
+            limits::check_path_length(name.len())?;
+            limits::check_name_bytes(name_bytes)?;
+            if record.flags().is_encrypted() {
+                return Err(decoded::encrypted());
+            } else if record.mode().is_symlink() {
+                links.push(name);
+                continue;
+            }
+            entries.push(Entry {
+                name,
+                way: record.wayfinder(),
+                header_position: record.local_header_offset(),
+                data_position: OnceLock::new(),
+                method: record.compression_method(),
+                flags: record.flags().bits(),
+                crc: record.crc32(),
+                is_executable: record.mode().permissions() & 0o100 != 0,
+            });
+        }
+        // Old writers let the count wrap around.
+        let is_whole = (entries.len() + links.len()) as u16 == archive.entries_hint() as u16;
+        ensure!(is_whole, corrupt, "a damaged zip: its index has not as many entries as it says");
+        Ok(Self { source, archive, entries, links, is_patch: end.ends_with(PATCH_COMMENT) })
+    }
+
+    /// The position and length of the entry's stored bytes.
+    fn data(&self, entry: &Entry) -> Result<(u64, u64)> {
+        let length = entry.way.compressed_size_hint();
+        if let Some(&position) = entry.data_position.get() {
+            return Ok((position, length));
+        }
+        let cut_off = "damaged: its data lies past the end";
+        ensure!(self.source.holds(entry.header_position, length), corrupt, "{cut_off}");
+        let position =
+            self.archive.get_entry(entry.way).map_err(failure)?.compressed_data_range().0;
+        ensure!(self.source.holds(position, length), corrupt, "{cut_off}");
+        Ok((*entry.data_position.get_or_init(|| position), length))
+    }
+}
+
+impl Streams for Index {
+    fn source(&self) -> &Source {
+        &self.source
+    }
+
+    fn start(&self, stream: usize) -> Result<Decoder> {
+        let entry = &self.entries[stream];
+        let (position, length) = self.data(entry)?;
+        let input = Cursor::new(self.source.clone(), position, length);
+        let input = BufReader::with_capacity(length.min(INPUT_BUFFER) as usize, input);
+        codecs::decoder(entry.method, entry.flags, entry.way.uncompressed_size_hint(), input)
+    }
+}
+
+impl Zip {
+    fn entry(&self, entry: usize) -> &Entry {
+        &self.0.streams.entries[entry]
+    }
+
+    fn payload(&self, number: usize) -> Result<Payload> {
+        let (index, entry, size) = (&self.0.streams, self.entry(number), self.size(number));
+        let checksum = Some(decoded::crc32(entry.crc));
+        if entry.method == CompressionMethod::STORE || entry.way.compressed_size_hint() == 0 {
+            let (position, length) = index.data(entry)?;
+            ensure!(length == size, corrupt, "damaged: it is not of its stated size");
+            return Ok(Payload::new(index.source.clone(), position, size, checksum));
+        }
+        let content = self.0.decoded(number, size);
+        if size == 0 {
+            // No reader would come to the end of it.
+            content.read_at(0, &mut [])?;
+        }
+        Ok(Payload::new(content, 0, size, checksum))
+    }
+}
+
+impl Reader for Zip {
+    fn format(&self) -> &'static Format {
+        &FORMAT
+    }
+
+    fn sources(&self) -> &[Source] {
+        std::slice::from_ref(&self.0.streams.source)
+    }
+
+    fn len(&self) -> usize {
+        self.0.streams.entries.len()
+    }
+
+    fn path(&self, entry: usize) -> Option<&[u8]> {
+        Some(self.entry(entry).name.as_bytes())
+    }
+
+    fn is_folder(&self, entry: usize) -> bool {
+        self.entry(entry).name.ends_with(['/', '\\']) && self.size(entry) == 0
+    }
+
+    fn is_executable(&self, entry: usize) -> bool {
+        self.entry(entry).is_executable
+    }
+
+    fn links(&self) -> &[String] {
+        &self.0.streams.links
+    }
+
+    fn is_patch(&self) -> bool {
+        self.0.streams.is_patch
+    }
+
+    fn span(&self, entry: usize) -> (u64, u64) {
+        let (entry, most) = (self.entry(entry), self.0.streams.source.size());
+        (entry.header_position.min(most), entry.way.compressed_size_hint().min(most))
+    }
+
+    fn size(&self, entry: usize) -> u64 {
+        self.entry(entry).way.uncompressed_size_hint().min(i64::MAX as u64)
+    }
+
+    fn open(&self, entry: usize) -> Result<Payload> {
+        self.payload(entry).map_err(|error| error.at(self.0.streams.source.path()))
+    }
+
+    /// Each entry has a header too, so this is all that is not data.
+    fn index_size(&self) -> u64 {
+        let data = limits::total((0..self.len()).map(|entry| self.span(entry).1));
+        self.0.streams.source.size().saturating_sub(data)
+    }
+}
