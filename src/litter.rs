@@ -1,6 +1,10 @@
 //! Names that come along with a mod, and are no assets.
 
+use std::borrow::Cow;
+
 use crate::path;
+
+pub const FORK_RULE: &str = "a macOS resource fork";
 
 fn is_one_of(name: &[u8], list: &str) -> bool {
     list.split(' ').any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
@@ -14,6 +18,11 @@ pub fn is_apple_double(name: &[u8]) -> bool {
 /// What file managers and git leave in a folder.
 pub fn is_litter(name: &[u8]) -> bool {
     is_apple_double(name) || is_one_of(name, ".DS_Store Thumbs.db .git")
+}
+
+/// Why a path is left out of a zip, if it is.
+pub fn rule(path: &[u8]) -> Option<Cow<'static, str>> {
+    path::parts(path).any(is_litter).then_some("left by a file manager or git".into())
 }
 
 /// What is meant for people or installers. Many mods have the same, so it says nothing about where

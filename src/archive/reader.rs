@@ -25,7 +25,7 @@ pub static FORMAT: Format = Format {
     case: Case::Insensitive,
     has_chosen_order: true,
     is_general: false,
-    packs: rules::packs,
+    skips: rules::skips,
     enters: rules::enters,
 };
 

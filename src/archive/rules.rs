@@ -1,8 +1,11 @@
 //! What the engine's packer takes, and what its loader relies on.
 
+use std::borrow::Cow;
+
 use foldhash::HashSet;
 
 use crate::format::{Fault, Reader};
+use crate::litter;
 use crate::path::{self, Case};
 
 const EXTENSIONS: [&str; 22] = [
@@ -14,15 +17,24 @@ const SKIPPED_FOLDERS: [&str; 6] = ["bin", "obj", ".git", ".vs", ".idea", "node_
 /// The player's settings. The game reads the loose file even when the archive has one.
 pub const SETTINGS: &[u8] = b"settings.json";
 
-pub fn enters(folder: &[u8]) -> bool {
-    path::parts(folder)
-        .all(|part| !SKIPPED_FOLDERS.iter().any(|name| part.eq_ignore_ascii_case(name.as_bytes())))
+fn skipped_folder(folder: &[u8]) -> Option<&'static str> {
+    let is_in =
+        |name: &&str| path::parts(folder).any(|it| it.eq_ignore_ascii_case(name.as_bytes()));
+    SKIPPED_FOLDERS.into_iter().find(is_in)
 }
 
-pub fn packs(path: &[u8]) -> bool {
-    EXTENSIONS.iter().any(|wanted| path::has_extension(path, wanted))
-        && enters(path::split(path).0)
-        && !path::parts(path).any(crate::litter::is_apple_double)
+pub fn enters(folder: &[u8]) -> bool {
+    skipped_folder(folder).is_none()
+}
+
+pub fn skips(path: &[u8]) -> Option<Cow<'static, str>> {
+    if let Some(name) = skipped_folder(path::split(path).0) {
+        Some(format!("in a folder named {name}").into())
+    } else if !EXTENSIONS.iter().any(|wanted| path::has_extension(path, wanted)) {
+        Some("not an extension that the engine packs".into())
+    } else {
+        path::parts(path).any(litter::is_apple_double).then_some(litter::FORK_RULE.into())
+    }
 }
 
 /// The entries that the engine could not find.

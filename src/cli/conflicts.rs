@@ -59,6 +59,7 @@ fn write(
         )?;
     }
     report.idle.iter().try_for_each(|layer| writeln!(out, "does nothing: {}", name(layer)))?;
+    report.unused.iter().try_for_each(|cause| writeln!(out, "not used: {}", name(cause)))?;
     for (number, layer) in report.layers.iter().enumerate() {
         let LayerReport { path, format, adds, overrides, repeats, hides, loses } = layer;
         let lists = [

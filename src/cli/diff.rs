@@ -1,13 +1,22 @@
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use super::print::{self, Style, name};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::print::{self, Style, count, name, size};
 use super::sources::{CaseRule, Modding, Reading};
 use crate::cook;
 use crate::disk::real_path;
 use crate::error::{Error, Result};
+use crate::glob::Globs;
 use crate::inspect::diff::{self, Diff};
+use crate::inspect::growth::{Change, FileChange, Growth, Move, difference};
+use crate::inspect::page::Page;
+use crate::inspect::unified::{self, Lines};
 use crate::layer::Spec;
+use crate::path::Escaped;
+use crate::tree::Stack;
 
 /// Compare any two sources
 ///
@@ -19,11 +28,27 @@ pub struct Args {
     a: PathBuf,
     /// The new one, to which --overlay and --mods apply
     b: PathBuf,
-
+    /// Show sizes and growth by file, folder and type, largest first, and what only moved
+    #[arg(long)]
+    stat: bool,
+    /// Show the changes to text files, as a patch for `patch -p1`
+    #[arg(short, long, conflicts_with = "json")]
+    unified: bool,
+    /// Exit with 1 only if B is larger than A by more than this: bytes, K, M, G, or a percentage
+    #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
+    max_growth: Option<Limit>,
+    /// Also write a page to look at, which needs no server and no network
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Ignore the loose files that the archive's packer would skip
     #[arg(long)]
     packable: bool,
-
+    /// With --packable: the archive was packed with --all
+    #[arg(long, requires = "packable")]
+    all: bool,
+    /// With --packable: the archive was packed with this --include
+    #[arg(long, value_name = "GLOB", requires = "packable")]
+    include: Vec<String>,
     #[command(flatten)]
     style: Style,
     #[command(flatten)]
@@ -32,19 +57,90 @@ pub struct Args {
     reading: Reading,
 }
 
+#[derive(Clone, Copy)]
+enum Limit {
+    Bytes(u64),
+    Percent(f64),
+}
+
+fn parse_limit(text: &str) -> Result<Limit, &'static str> {
+    let limit = match text.strip_suffix('%') {
+        Some(it) => {
+            it.trim().parse().ok().filter(|it| (0.0..f64::MAX).contains(it)).map(Limit::Percent)
+        }
+        None => print::parse_size(text).ok().map(Limit::Bytes),
+    };
+    limit.ok_or("expected a size such as 500K or 2M, or a percentage such as 5%")
+}
+
+impl Limit {
+    /// Says so if it does not.
+    fn allows(self, Growth { growth, old_size, .. }: &Growth) -> bool {
+        let most = match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Percent(percent) => (*old_size as f64 * percent / 100.0) as u64,
+        };
+        let is_within = *growth <= 0 || growth.unsigned_abs() <= most;
+        if !is_within {
+            let by = size(growth.unsigned_abs());
+            log::error!(
+                "it grew by {by} ({growth} bytes), and --max-growth allows {} ({most})",
+                size(most)
+            );
+        }
+        is_within
+    }
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    diff: Diff,
+    #[serde(flatten)]
+    growth: Growth,
+}
+
 impl Args {
     pub fn run(self) -> Result<u8> {
+        let (a, b, mut diff) = self.compare()?;
+        let (is_same, matching) = (diff.is_empty(), std::mem::take(&mut diff.matching));
+        let has_options =
+            self.stat || self.unified || self.max_growth.is_some() || self.html.is_some();
+        if !has_options && !self.style.is_json() {
+            print::text(|out| write_names(out, &diff))?;
+            return Ok(super::exit::conclude(&diff.errors, is_same));
+        }
+
+        let mut report = Report { growth: Growth::of(matching, &a, &b), diff };
+        let page =
+            |file: &PathBuf| Page::of_diff([&a, &b], &report.diff, &report.growth).save(file);
+        self.html.iter().try_for_each(page)?;
         let mut errors = Vec::new();
-        let mut open = |source: &Path, above: Vec<Spec>, other: &Path| {
+        self.style.report(&report, |out, Report { diff, growth }| {
+            match (self.stat, self.unified) {
+                (false, false) => return write_names(out, diff),
+                (true, _) => write_stat(out, growth).and_then(|()| write_case(out, diff))?,
+                (false, true) => write_case(out, diff)?,
+            }
+            if self.unified { write_patch(out, &growth.files, &mut errors) } else { Ok(()) }
+        })?;
+        report.diff.errors.extend(errors);
+        let is_yes = self.max_growth.map_or(is_same, |limit| limit.allows(&report.growth));
+        Ok(super::exit::conclude(&report.diff.errors, is_yes))
+    }
+
+    fn compare(&self) -> Result<(Stack, Stack, Diff)> {
+        let open = |source: &Path, above: Vec<Spec>, other: &Path| {
             let mut options = self.reading.options([vec![Spec::parse(source)], above].concat());
             // An archive may lie in the folder that it was packed from.
-            let other = real_path(&Spec::parse(other).path)?;
+            let (other, mut errors) = (real_path(&Spec::parse(other).path)?, Vec::new());
             options.hidden = vec![cook::manifest_path(&other), other];
+            options.hidden.extend(self.html.as_deref().map(real_path).transpose()?);
             options.pepper_is_optional = true;
-            self.reading.open_whole(&options, &mut errors)
+            self.reading.open_whole(&options, &mut errors).map(|stack| (stack, errors))
         };
-        let a = open(&self.a, Vec::new(), &self.b)?;
-        let b = open(&self.b, self.modding.layers().collect(), &self.a)?;
+        let (a, a_errors) = open(&self.a, Vec::new(), &self.b)?;
+        let (b, b_errors) = open(&self.b, self.modding.layers().collect(), &self.a)?;
         let volumes =
             [&a, &b].into_iter().filter(|stack| stack.naming(&stack.layers()[0]).is_some());
         volumes.map(|stack| stack.check_volume_name()).reduce(Result::or).transpose()?;
@@ -55,21 +151,116 @@ impl Args {
                 "--packable needs an archive on one side, to know what a packer skips",
             ));
         }
+        let loose = if a.layers()[0].format().is_none() { &a } else { &b };
+        let include = Globs::new(&self.include, loose.rules().case)?;
+        let counts = |path: &[u8]| {
+            self.all || format.is_none_or(|it| it.packs(path)) || include.covers(path)
+        };
         let ignores_case = self.reading.case == CaseRule::Insensitive;
-        let mut diff = diff::compare(&a, &b, format, ignores_case, &print::progress("comparing"));
-        diff.errors.extend(errors);
-        self.style.report(&diff, write)?;
-        Ok(super::exit::conclude(&diff.errors, diff.is_empty()))
+        let mut diff = diff::compare(&a, &b, counts, ignores_case, &print::progress("comparing"));
+        diff.errors.extend([a_errors, b_errors].concat());
+        Ok((a, b, diff))
     }
 }
 
-fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
+fn write_names(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
     for (label, paths) in
         [("added", &diff.added), ("removed", &diff.removed), ("changed", &diff.changed)]
     {
         paths.iter().try_for_each(|path| writeln!(out, "{label:<8} {}", name(path)))?;
     }
+    write_case(out, diff)
+}
+
+fn write_case(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
     diff.case
         .iter()
-        .try_for_each(|pair| writeln!(out, "{:<8} {} -> {}", "case", name(&pair.a), name(&pair.b)))
+        .try_for_each(|it| writeln!(out, "{:<8} {} -> {}", "case", name(&it.a), name(&it.b)))
+}
+
+fn write_stat(out: &mut dyn Write, growth: &Growth) -> io::Result<()> {
+    let title = |out: &mut dyn Write, title| {
+        writeln!(out, "{:>11} {:>11} {:>12}  {title}", "old", "new", "growth")
+    };
+    let row = |out: &mut dyn Write, old, new, what: &str| {
+        let by = print::growth(difference(old, new));
+        writeln!(out, "{:>11} {:>11} {by:>12}  {}", size(old), size(new), name(what))
+    };
+    if growth.files.is_empty() {
+        return Ok(());
+    }
+    title(out, "by file")?;
+    for FileChange { path, change, old_size, new_size, .. } in &growth.files {
+        let label = match change {
+            Change::Added => "added",
+            Change::Removed => "removed",
+            Change::Changed => "changed",
+            Change::Moved | Change::Same => continue,
+        };
+        row(out, *old_size, *new_size, &format!("{label:<8} {path}"))?;
+    }
+    for Move { from, to, files, size } in growth.moves() {
+        let number = if files == 1 {
+            String::new()
+        } else {
+            format!(" ({})", count(files, "file", "files"))
+        };
+        row(out, size, size, &format!("{:<8} {from} -> {to}{number}", "moved"))?;
+    }
+    for (label, shares) in [("by folder", &growth.by_folder), ("by type", &growth.by_type)] {
+        if !shares.is_empty() {
+            writeln!(out).and_then(|()| title(out, label))?;
+        }
+        shares.iter().try_for_each(|it| row(out, it.old_size, it.new_size, &it.name))?;
+    }
+    writeln!(out).and_then(|()| row(out, growth.old_size, growth.new_size, "in all"))
+}
+
+fn write_patch(
+    out: &mut dyn Write,
+    files: &[FileChange],
+    errors: &mut Vec<String>,
+) -> io::Result<()> {
+    let mut patches: Vec<_> = files.par_iter().map(|file| (file, unified::hunks(file))).collect();
+    // After a header with no hunks, git would take a line about a binary file for its content. A file
+    // must go before a folder can take its name.
+    patches.sort_by_key(|(file, hunks)| {
+        (!matches!(hunks, Ok(None)), file.change != Change::Removed, &file.path)
+    });
+    let (is_terminal, has_colour) =
+        (io::stdout().is_terminal(), std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()));
+    for (file, hunks) in patches {
+        let Ok(hunks) = hunks.map_err(|error| errors.push(error.to_string())) else { continue };
+        let header = unified::header(file, hunks.as_ref());
+        for (line, is_header) in header
+            .iter()
+            .map(|it| (it, true))
+            .chain(hunks.iter().flat_map(Lines::as_slice).map(|it| (it, false)))
+        {
+            match is_terminal {
+                true => write_for_terminal(
+                    out,
+                    line,
+                    has_colour.then_some(if is_header { b'd' } else { line[0] }),
+                )?,
+                false => out.write_all(line)?,
+            }
+        }
+    }
+    Ok(())
+}
+
+/// With no control character but tabs, and in the colour that goes with `mark`.
+fn write_for_terminal(out: &mut dyn Write, line: &[u8], mark: Option<u8>) -> io::Result<()> {
+    let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+    let pieces: Vec<_> =
+        line.split(|&byte| byte == b'\t').map(|it| Escaped(it).to_string()).collect();
+    let colour = match mark {
+        Some(b'd') => "1",
+        Some(b'@') => "36",
+        Some(b'-') => "31",
+        Some(b'+') => "32",
+        _ => return writeln!(out, "{}", pieces.join("\t")),
+    };
+    writeln!(out, "\x1b[{colour}m{}\x1b[0m", pieces.join("\t"))
 }

@@ -5,6 +5,7 @@ use super::print::{self, Style, count, name, size};
 use super::sources::{Reading, Stacking};
 use crate::error::Result;
 use crate::inspect::info::{self, HOW_TO_NAME, Info, Share};
+use crate::inspect::page::Page;
 
 /// The text shows this many rows of each table. The JSON has them all.
 const ROWS: usize = 10;
@@ -15,6 +16,9 @@ pub struct Args {
     /// An archive or a folder
     #[arg(required_unless_present = "game", conflicts_with = "game")]
     source: Option<PathBuf>,
+    /// Also write a page to look at, which needs no server and no network
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 
     #[command(flatten)]
     style: Style,
@@ -27,7 +31,9 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let stack = self.reading.open(self.stacking.layers(self.source.as_slice())?)?;
-        self.style.report(&info::describe(&stack)?, write).map(|()| 0)
+        let info = info::describe(&stack)?;
+        self.html.iter().try_for_each(|file| Page::of_info(&info).save(file))?;
+        self.style.report(&info, write).map(|()| 0)
     }
 }
 
@@ -82,6 +88,8 @@ fn write(out: &mut dyn Write, info: &Info) -> io::Result<()> {
     };
     table(out, "by type", info.by_type.iter().map(share))?;
     table(out, "by top folder", info.by_folder.iter().map(share))?;
+    let file = |it: &info::Largest| format!("{:>12}  {}", size(it.size), name(&it.path));
+    table(out, "largest files", info.largest.iter().map(file))?;
     let group = |it: &info::Duplicates| {
         let more = if it.paths.len() > 4 {
             format!(" and {} more", it.paths.len() - 4)

@@ -1,12 +1,16 @@
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
+use rayon::prelude::*;
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use super::print::{self, Style};
 use super::sources::{Reading, Stacking};
+use crate::derive::registry::AssetTypes;
 use crate::error::{Error, Result};
 use crate::inspect::trace::Opened;
-use crate::layer::Warning;
+use crate::layer::{File, Warning};
 use crate::path::{self, Escaped};
 
 /// List every file's path, one a line, sorted
@@ -16,9 +20,12 @@ pub struct Args {
     #[arg(value_name = "LAYER")]
     layers: Vec<PathBuf>,
 
-    /// Also show each file's size and, of several layers, which one serves it
+    /// Also show each file's size, of several layers which one serves it, and with --previews an asset's type
     #[arg(short, long)]
     long: bool,
+    /// Show each file's SHA-256, in the form that `sha256sum -c` checks
+    #[arg(long, conflicts_with = "long")]
+    hash: bool,
 
     /// List only the files that this trace of a mount never opened
     #[arg(long, value_name = "FILE")]
@@ -42,6 +49,55 @@ struct Line {
     path: String,
     size: u64,
     layer: String,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    asset_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sha256: Option<String>,
+}
+
+fn sha256(file: &File) -> Result<String> {
+    let mut hasher = Sha256::new();
+    file.open()?.stream(|piece| {
+        hasher.update(piece);
+        Ok(())
+    })?;
+    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+}
+
+/// As `sha256sum` writes it. Only a terminal gets the other control characters escaped.
+fn write_hash(out: &mut dyn Write, hash: &str, path: &[u8], is_terminal: bool) -> io::Result<()> {
+    if is_terminal {
+        return writeln!(out, "{hash}  {}", Escaped(path));
+    }
+    let escape = |byte: &u8| match byte {
+        b'\\' | b'\n' | b'\r' => byte.escape_ascii().collect(),
+        _ => vec![*byte],
+    };
+    let name: Vec<u8> = path.iter().flat_map(escape).collect();
+    let mark: &[u8] = if name == path { b"" } else { b"\\" };
+    // `-` alone would stand for standard input.
+    let start: &[u8] = if path == b"-" { b"  ./" } else { b"  " };
+    out.write_all(&[mark, hash.as_bytes(), start, &name, b"\n"].concat())
+}
+
+fn write_long(out: &mut dyn Write, lines: &[Line], shows_layers: bool) -> io::Result<()> {
+    let layer_width = lines.iter().map(|line| line.layer.chars().count()).max().unwrap_or(0);
+    let type_width = lines.iter().filter_map(|line| Some(line.asset_type.as_ref()?.len())).max();
+    for Line { path, size, layer, asset_type, .. } in lines {
+        write!(out, "{size:>12}  ")?;
+        if let Some(width) = type_width {
+            write!(
+                out,
+                "{:width$}  ",
+                print::name(asset_type.as_deref().unwrap_or("-")).to_string()
+            )?;
+        }
+        if shows_layers {
+            write!(out, "{:layer_width$}  ", print::name(layer).to_string())?;
+        }
+        writeln!(out, "{}", print::name(path))?;
+    }
+    Ok(())
 }
 
 impl Args {
@@ -59,37 +115,36 @@ impl Args {
             }
             files.retain(|(path, _)| !opened.contains(path));
         }
-        if !self.long && !self.style.is_json() {
+        if !self.long && !self.hash && !self.style.is_json() {
             print::text(|out| {
                 files.iter().try_for_each(|(path, _)| writeln!(out, "{}", Escaped(path)))
             })?;
             return Ok(0);
         }
 
-        let mut errors = Vec::new();
-        let line = |(path, file): &(Vec<u8>, crate::layer::File)| Line {
-            path: path::text(path),
-            size: file
-                .size()
-                .map_err(|error| errors.push(error.to_string()))
-                .unwrap_or(file.rough_size()),
-            layer: path::text(path::bytes(stack.layer_path(file))),
+        let types = self.reading.previews.then(|| AssetTypes::new(&stack));
+        let describe = |(path, file): &(Vec<u8>, File)| {
+            let (size, hash) = (file.size(), self.hash.then(|| sha256(file)).transpose());
+            let line = Line {
+                path: path::text(path),
+                size: size.as_ref().map_or(file.rough_size(), |it| *it),
+                layer: path::text(path::bytes(stack.layer_path(file))),
+                asset_type: types.as_ref().and_then(|types| types.of(path, file)),
+                sha256: hash.as_ref().ok().cloned().flatten(),
+            };
+            (line, size.and(hash).err().map(|error| error.about(path).to_string()))
         };
-        self.style.report(
-            &Listing { files: files.iter().map(line).collect() },
-            |out, listing| {
-                let width =
-                    listing.files.iter().map(|line| line.layer.chars().count()).max().unwrap_or(0);
-                for Line { path, size, layer } in &listing.files {
-                    write!(out, "{size:>12}  ")?;
-                    if stack.layers().len() > 1 {
-                        write!(out, "{:width$}  ", print::name(layer).to_string())?;
-                    }
-                    writeln!(out, "{}", print::name(path))?;
-                }
-                Ok(())
-            },
-        )?;
-        Ok(super::exit::conclude(&errors, true))
+        let (lines, errors): (Vec<_>, Vec<_>) = files.par_iter().map(describe).unzip();
+        self.style.report(&Listing { files: lines }, |out, listing| {
+            if !self.hash {
+                return write_long(out, &listing.files, stack.layers().len() > 1);
+            }
+            let is_terminal = io::stdout().is_terminal();
+            let hashed = listing.files.iter().zip(&files);
+            let mut hashed =
+                hashed.filter_map(|(line, (path, _))| Some((line.sha256.as_ref()?, path)));
+            hashed.try_for_each(|(hash, path)| write_hash(out, hash, path, is_terminal))
+        })?;
+        Ok(super::exit::conclude(&Vec::from_iter(errors.into_iter().flatten()), true))
     }
 }

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::print::{self, Style, count, name, size};
+use super::print::{self, Style, count, name, parse_size, size};
 use super::sources::{Reading, Stacking};
 use crate::cook::{self, Request, Summary, Target};
 use crate::error::{Error, Result};
@@ -47,6 +47,12 @@ pub struct Args {
     #[arg(long)]
     prune: bool,
 
+    /// Replace a pak that has entries which the new one lacks. For a pak that is never pruned
+    #[arg(long)]
+    allow_removals: bool,
+    /// Write nothing, and list what would be packed and what skipped, with the rule
+    #[arg(short = 'n', long)]
+    dry_run: bool,
     /// The size of a volume's segments, in bytes or with K, M or G [default: 512M]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     segment_size: Option<u64>,
@@ -67,19 +73,6 @@ pub struct Args {
     reading: Reading,
 }
 
-fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let shift = match &*text[digits.len()..].to_uppercase() {
-        "" | "B" => Some(0),
-        "K" | "KIB" => Some(10),
-        "M" | "MIB" => Some(20),
-        "G" | "GIB" => Some(30),
-        _ => None,
-    };
-    let size = shift.and_then(|shift| digits.trim().parse::<u64>().ok()?.checked_mul(1 << shift));
-    size.ok_or("expected a number of bytes, or one with K, M or G after it")
-}
-
 impl Args {
     pub fn run(self) -> Result<u8> {
         let (layers, [output]) = self.stacking.split(&self.operands)? else {
@@ -97,6 +90,9 @@ impl Args {
             include: self.include,
             force: self.force,
             prune: self.prune,
+            allows_removals: self.allow_removals,
+            is_dry_run: self.dry_run,
+            lists_files: self.dry_run || self.style.is_json(),
             strict: self.reading.strict,
             sizes: Sizes { segment: self.segment_size, metadata: self.metadata_size },
             writes_names: !self.no_names,
@@ -107,7 +103,15 @@ impl Args {
 }
 
 fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
-    let verdict = if summary.up_to_date { "up to date," } else { "packed" };
+    summary.packed_files.iter().try_for_each(|path| writeln!(out, "pack  {}", name(path)))?;
+    for skip in summary.skipped_files.iter().filter(|_| summary.dry_run) {
+        writeln!(out, "skip  {}  ({})", name(&skip.path), name(&skip.rule))?;
+    }
+    let verdict = match (summary.up_to_date, summary.dry_run) {
+        (true, _) => "up to date,",
+        (false, true) => "would pack",
+        (false, false) => "packed",
+    };
     let files = count(summary.files, "file", "files");
     writeln!(out, "{}: {verdict} {files} ({})", name(&summary.output), size(summary.size))?;
     if summary.skipped != 0 {

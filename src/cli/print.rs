@@ -53,6 +53,31 @@ pub fn size(bytes: u64) -> String {
     HumanBytes(bytes).to_string()
 }
 
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let shift = match &*text[digits.len()..].to_uppercase() {
+        "" | "B" => Some(0),
+        "K" | "KB" | "KIB" => Some(10),
+        "M" | "MB" | "MIB" => Some(20),
+        "G" | "GB" | "GIB" => Some(30),
+        _ => None,
+    };
+    let size = shift.and_then(|shift| {
+        let (digits, unit) = (digits.trim(), 1u64 << shift);
+        let fraction =
+            digits.parse::<f64>().ok().filter(|it| (0.0..1e9).contains(it) && shift != 0);
+        digits
+            .parse()
+            .map_or(fraction.map(|it| (it * unit as f64) as u64), |it: u64| it.checked_mul(unit))
+    });
+    size.ok_or("expected a number of bytes, or one with K, M or G after it")
+}
+
+/// With its sign.
+pub fn growth(bytes: i64) -> String {
+    format!("{}{}", ["-", "", "+"][(bytes.signum() + 1) as usize], size(bytes.unsigned_abs()))
+}
+
 pub fn count<N: TryInto<u64>>(number: N, one: &str, several: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     format!("{number} {}", if number == 1 { one } else { several })

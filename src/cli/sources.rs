@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
+use crate::derive::previews::Previews;
 use crate::disk::Disk;
 use crate::error::{Error, Result};
 use crate::layer::{Kind, Spec};
@@ -56,6 +57,10 @@ pub struct Reading {
     #[arg(long)]
     raw: bool,
 
+    /// Show Polyphase's textures and sounds as X.oct.png, .wav or .ogg too, and let a layer's file of such
+    /// a name replace the asset's content
+    #[arg(long)]
+    pub previews: bool,
     /// Refuse where arcfs would otherwise warn and go on
     #[arg(long)]
     pub strict: bool,
@@ -91,12 +96,13 @@ impl Reading {
             volume: self.volume.clone(),
             encoding: self.encoding.clone(),
             raw: self.raw,
+            previews: self.previews,
             ..Options::default()
         }
     }
 
     pub fn open(&self, layers: Vec<Spec>) -> Result<Stack> {
-        let stack = Stack::open(&self.options(layers), Disk::default())?;
+        let stack = open(&self.options(layers))?;
         stack.check_volume_name()?;
         stack.report_warnings(self.strict)?;
         Ok(stack)
@@ -105,7 +111,7 @@ impl Reading {
     /// For a command whose answer would be wrong if a folder were missing from the tree. The
     /// folders that could not be read are added to `errors`.
     pub fn open_whole(&self, options: &Options, errors: &mut Vec<String>) -> Result<Stack> {
-        let stack = Stack::open(options, Disk::default())?;
+        let stack = open(options)?;
         for warning in stack.take_warnings() {
             match warning.unread {
                 Some(_) => errors.push(warning.error.to_string()),
@@ -114,6 +120,14 @@ impl Reading {
         }
         Ok(stack)
     }
+}
+
+fn open(options: &Options) -> Result<Stack> {
+    let mut stack = Stack::open(options, Disk::default())?;
+    if options.previews {
+        Previews::add_to(&mut stack, true)?;
+    }
+    Ok(stack)
 }
 
 /// A volume keeps all its segments open.

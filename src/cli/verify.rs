@@ -132,7 +132,9 @@ impl Args {
 
     fn check_alone(&self, options: &Options) -> Result<(Stack, Report)> {
         let mut unread = Vec::new();
-        let stack = self.reading.open_whole(options, &mut unread)?;
+        // A preview has no checksum but its asset's.
+        let options = Options { previews: false, ..options.clone() };
+        let stack = self.reading.open_whole(&options, &mut unread)?;
         stack.check_volume_name()?;
         let mut report = verify::source(&stack, &print::progress("verifying"));
         report.errors.extend(unread);

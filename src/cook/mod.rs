@@ -3,6 +3,7 @@
 //! Nothing is lost. All output is written to a staging folder and synced before a rename gives it
 //! its name, under a lock on the output's folder. The same input gives the same bytes.
 
+mod notes;
 mod own_names;
 mod request;
 mod select;
@@ -11,6 +12,7 @@ mod stage;
 mod tests;
 mod write;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,6 +23,7 @@ use request::{Done, Job, leads_to};
 pub use request::{Request, Summary, Target};
 use write::{artifacts, manifest, single, statics, volumes, zip};
 
+use crate::derive::previews;
 use crate::derive::registry::CompleteRegistry;
 use crate::disk::{Disk, real_path};
 use crate::error::{At, Result, ensure};
@@ -35,13 +38,7 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     let output = real_path(given)?;
     let folder =
         output.parent().filter(|_| request.target.single_file().is_some()).unwrap_or(&output);
-    let _made = MadeFolders::make(folder).at(given)?;
-    let _lock = stage::lock(folder)?;
-    // This comes first, since the output may be one of the sources.
-    if request.target == Target::Volume {
-        stage::recover(folder, &request.volume_name())?;
-    }
-    stage::clear_stage(folder, &request.label(&output))?;
+    let _held = (!request.is_dry_run).then(|| prepare(request, folder, &output)).transpose()?;
 
     let read_manifest =
         || request.target.single_file().and_then(|_| manifest::Manifest::read(&output));
@@ -49,10 +46,25 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     let (stack, base) = stack?;
     let job =
         Job { request, stack: &stack, base: base.as_ref(), output: &output, folder, progress };
-    let select::Selection { items, skipped, deletions } = select::select(&job)?;
-    let chosen = items.len();
+    let select::Selection { mut items, mut skipped, deletions } = select::select(&job)?;
+    notes::log(&job, &items);
+    let (chosen, skip_count, mut skipped_extensions) =
+        (items.len(), skipped.len(), BTreeMap::new());
+    for skip in &skipped {
+        let extension = path::extension(skip.path.as_bytes()).unwrap_or_default();
+        *skipped_extensions.entry(path::text(extension)).or_default() += 1;
+    }
+    if request.is_dry_run {
+        skipped.extend(notes::excluded(request, &stack)?);
+    }
+    let listed = items.iter().take_while(|_| request.lists_files);
+    let packed_files = listed.map(|item| path::text(&item.path)).collect();
+
     let done = match request.target {
         Target::Cecal | Target::Pak => single::write(&job, items, manifest),
+        _ if request.is_dry_run => {
+            select::measure(&mut items).map(|size| Done { size, ..Done::default() })
+        }
         Target::Zip => zip::write(&job, items, &deletions),
         Target::Volume => volumes::write(&job, items),
         Target::Static => statics::write(&job, items),
@@ -61,16 +73,40 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     // Freeing a large tree takes a while, and nothing needs to wait for it.
     rayon::spawn(move || drop(stack));
     let Done { up_to_date, size, pruned, files } = done.at(given)?;
+    if !up_to_date && !matches!(request.target, Target::Cecal | Target::Pak) && !request.is_dry_run
+    {
+        let why = if request.force {
+            "--force was given"
+        } else {
+            "the output was missing, or had other content"
+        };
+        log::debug!("packed, since {why}");
+    }
     Ok(Summary {
         output: path::text(path::bytes(given)),
         format: request.target,
         up_to_date,
         files: files.unwrap_or(chosen),
         size,
-        skipped: skipped.values().sum(),
-        skipped_extensions: skipped,
+        skipped: skip_count as u64,
+        skipped_extensions,
         pruned,
+        dry_run: request.is_dry_run,
+        packed_files,
+        skipped_files: skipped,
     })
+}
+
+/// Makes and locks the output's folder, until the result is dropped, and clears up after a killed run.
+fn prepare(request: &Request, folder: &Path, output: &Path) -> Result<impl Sized + use<>> {
+    let made = MadeFolders::make(folder).at(&request.output)?;
+    let lock = stage::lock(folder)?;
+    // This comes before the sources are opened, since the output may be one of them.
+    if request.target == Target::Volume {
+        stage::recover(folder, &request.volume_name())?;
+    }
+    stage::clear_stage(folder, &request.label(output))?;
+    Ok((lock, made))
 }
 
 /// The source, less the output wherever that lies within it, and the base.
@@ -96,11 +132,15 @@ fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>
     }
     let mut stack = Stack::open(&options, Disk::default())?;
     misses::report(&stack);
+    let baked = options.previews.then(|| previews::baked(&stack)).transpose()?;
     let mut base = request.base.as_ref().map(|_| stack.clone());
     if let Some(base) = &mut base {
         ensure!(stack.layers().len() > 1, refused, "there is no layer to pack");
         base.set_layers(stack.layers()[..1].into())?;
         stack.set_layers(stack.layers()[1..].into())?;
+    }
+    if let Some(baked) = baked {
+        stack.derive_with(vec![Arc::new(baked)], Vec::new())?;
     }
     if matches!(request.target, Target::Pak | Target::Static) && stack.layers().len() > 1 {
         stack.derive_with(vec![Arc::new(CompleteRegistry::default())], Vec::new())?;

@@ -1,5 +1,6 @@
 //! What is asked of `pack`, and what it answers.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -66,6 +67,11 @@ pub struct Request {
     pub include: Vec<String>,
     pub force: bool,
     pub prune: bool,
+    /// A pak may be replaced by one that lacks some of its entries.
+    pub allows_removals: bool,
+    pub is_dry_run: bool,
+    /// The summary is to have the path of each packed file.
+    pub lists_files: bool,
     pub strict: bool,
     pub sizes: Sizes,
     pub writes_names: bool,
@@ -84,6 +90,17 @@ pub struct Summary {
     /// A file with no extension counts under the empty string.
     pub skipped_extensions: BTreeMap<String, u64>,
     pub pruned: usize,
+    pub dry_run: bool,
+    pub packed_files: Vec<String>,
+    /// In a dry run, also those that `--exclude` hides.
+    pub skipped_files: Vec<Skip>,
+}
+
+/// A file that was left out, and why.
+#[derive(Serialize)]
+pub struct Skip {
+    pub path: String,
+    pub rule: Cow<'static, str>,
 }
 
 /// What each format's writer works with.
@@ -125,6 +142,11 @@ impl Request {
             !self.prune || self.base.is_none(),
             refused,
             "--prune and --base exclude each other"
+        );
+        ensure!(
+            !self.prune || !self.allows_removals,
+            refused,
+            "--prune and --allow-removals exclude each other: a pruned pak is the only copy of its files"
         );
         match self.target.single_file() {
             Some(_) => ensure!(

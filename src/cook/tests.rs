@@ -30,6 +30,9 @@ fn request(root: &Path, target: Target, files: &Files) -> Request {
         include: vec![],
         force: false,
         prune: false,
+        allows_removals: false,
+        is_dry_run: false,
+        lists_files: false,
         strict: false,
         sizes: if target == Target::Volume {
             Sizes { segment: Some(4096), metadata: Some(1024) }

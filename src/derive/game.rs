@@ -9,7 +9,7 @@ use super::volume::VirtualVolume;
 use crate::error::Result;
 use crate::layer::{File, Layer, game};
 use crate::path::{self, Case};
-use crate::tree::{Deriver, Stack};
+use crate::tree::{Derived, Deriver, Stack};
 use crate::volume::{VolumeId, segments};
 use crate::{archive, pak};
 
@@ -120,8 +120,8 @@ impl Engine {
 
 /// Hides any archive that the engine would try, whichever layer brings it.
 impl Deriver for Engine {
-    fn derive(&self, stack: &Stack) -> Vec<(Vec<u8>, Option<File>)> {
-        self.archives_in(stack).map(|(path, _)| (path, None)).collect()
+    fn derive(&self, stack: &Stack) -> Derived {
+        Derived::by_edits(stack.root(), self.archives_in(stack).map(|(path, _)| (path, None)))
     }
 }
 

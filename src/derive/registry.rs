@@ -5,21 +5,22 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
+use super::asset::Asset;
 use crate::error::{Error, Result};
 use crate::format::Payload;
 use crate::layer::{DerivedFile, File, Layer, LayerId};
+use crate::pak;
 use crate::pak::asset::{self, REGISTRY_NAME, Registry};
-use crate::pak::{self, container};
 use crate::path;
-use crate::tree::{Deriver, Stack};
+use crate::tree::{Derived, Deriver, Stack};
 
 type Located = (Vec<u8>, File);
 
 /// Adds a line for each unlisted asset. Its mutex guards the last result.
 #[derive(Default)]
-pub struct CompleteRegistry(Mutex<Option<Derived>>);
+pub struct CompleteRegistry(Mutex<Option<Completed>>);
 
-struct Derived {
+struct Completed {
     paths_versions: Vec<(LayerId, u64)>,
     /// The registry and the unlisted assets.
     inputs: Vec<Located>,
@@ -27,7 +28,7 @@ struct Derived {
 }
 
 impl Deriver for CompleteRegistry {
-    fn derive(&self, stack: &Stack) -> Vec<(Vec<u8>, Option<File>)> {
+    fn derive(&self, stack: &Stack) -> Derived {
         let mut last = self.0.lock();
         let paths_versions: Vec<_> = stack.layers().iter().map(Layer::paths_version).collect();
         let is_current = |(path, file): &Located| {
@@ -47,12 +48,10 @@ impl Deriver for CompleteRegistry {
                 Some(same) => same.output,
                 None => complete(stack, &inputs),
             };
-            *last = Some(Derived { paths_versions, inputs, output });
+            *last = Some(Completed { paths_versions, inputs, output });
         }
-        last.iter()
-            .flat_map(|it| it.output.clone())
-            .map(|(path, file)| (path, Some(file)))
-            .collect()
+        let output = last.iter().flat_map(|it| it.output.clone());
+        Derived::by_edits(stack.root(), output.map(|(path, file)| (path, Some(file))))
     }
 }
 
@@ -68,19 +67,39 @@ pub fn find(stack: &Stack) -> Option<Located> {
     registries.min_by_key(|it| it.0).map(|(_, path, file)| (path, file))
 }
 
-/// The content as the engine reads it, even if the stack leaves containers scrambled.
-fn plain(stack: &Stack, file: &File) -> Result<Payload> {
-    let payload = file.open()?;
-    Ok(match container::Header::of(&payload)? {
-        Some(header) => {
-            header.unwrap(payload, stack.context().pepper, container::DAMAGED_OR_OTHER_PEPPER)
-        }
-        None => payload,
-    })
+fn read(stack: &Stack, (path, file): &Located) -> Result<Registry> {
+    let text = Asset::peek(stack, file).and_then(|(it, _)| it.open()?.read());
+    text.map(Registry).map_err(|error| error.about(path))
 }
 
-fn read(stack: &Stack, (path, file): &Located) -> Result<Registry> {
-    plain(stack, file).and_then(|it| it.read()).map(Registry).map_err(|error| error.about(path))
+/// Names the types of assets. A game's own can be named only by a line in some layer's registry.
+pub struct AssetTypes<'a> {
+    stack: &'a Stack,
+    own: HashSet<Vec<u8>>,
+}
+
+impl<'a> AssetTypes<'a> {
+    pub fn new(stack: &'a Stack) -> Self {
+        let (path, mut own) = (find(stack).map(|it| it.0).unwrap_or_default(), HashSet::default());
+        for file in stack.layers().iter().filter_map(|layer| stack.file_in(layer, &path)) {
+            let registry = read(stack, &(path.clone(), file));
+            own.extend(registry.iter().flat_map(Registry::entries).map(|(name, _)| name.into()));
+        }
+        Self { stack, own }
+    }
+
+    fn header_and_name(&self, file: &File) -> Result<(asset::Header, &[u8])> {
+        let header = asset::Header::parse(&Asset::peek(self.stack, file)?.1);
+        let header = header.ok_or_else(|| Error::unsupported("it is no Polyphase asset"))?;
+        let name = header.type_name(self.own.iter().map(Vec::as_slice));
+        Ok((header, name.ok_or_else(|| Error::unsupported("its type is unknown"))?))
+    }
+
+    /// `None` unless it is an asset of a known type.
+    pub fn of(&self, path: &[u8], file: &File) -> Option<String> {
+        let found = path::has_extension(path, "oct").then(|| self.header_and_name(file).ok())??;
+        Some(path::text(found.1))
+    }
 }
 
 /// The assets of the tree that `registry` lacks.
@@ -109,24 +128,13 @@ pub fn unlisted(stack: &Stack, registry: &Located) -> Result<Vec<Located>> {
 fn complete(stack: &Stack, inputs: &[Located]) -> Option<Located> {
     let (located @ (path, file), unlisted) = inputs.split_first().filter(|it| !it.1.is_empty())?;
     let registry = read(stack, located).ok()?;
-    // A type of the game's own can be named only by a line in some layer's registry.
-    let of_layer = |layer: &Layer| read(stack, &(path.clone(), stack.file_in(layer, path)?)).ok();
-    let registries: Vec<_> = stack.layers().iter().filter_map(of_layer).collect();
-    let types: HashSet<&[u8]> =
-        registries.iter().flat_map(Registry::entries).map(|(name, _)| name).collect();
-
+    let types = AssetTypes::new(stack);
     let line = |(key, asset): &Located| {
-        let header = asset::Header::parse(&plain(stack, asset)?.head(asset::HEADER_SIZE)?);
-        let line = header.ok_or("it is no Polyphase asset").and_then(|header| {
-            let line =
-                header.registry_line(key, types.iter().copied()).ok_or("its type is unknown")?;
-            if key.iter().any(|byte| b",\r\n".contains(byte)) {
-                Err("its path has a comma or a line end")
-            } else {
-                Ok(line)
-            }
-        });
-        line.map_err(|cause| Error::unsupported(cause).at(stack.layer_path(asset)).about(key))
+        let line = match key.iter().any(|byte| b",\r\n".contains(byte)) {
+            true => Err(Error::unsupported("its path has a comma or a line end")),
+            false => types.header_and_name(asset).map(|(it, name)| it.registry_line(name, key)),
+        };
+        line.map_err(|error| error.at(stack.layer_path(asset)).about(key))
     };
     let note = |error: &Error| log::info!("{error}; the registry still lacks it");
     let lines: Vec<_> =

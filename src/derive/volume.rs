@@ -13,7 +13,7 @@ use crate::error::{At, Error, Result};
 use crate::format::Payload;
 use crate::layer::{Archive, DerivedFile, File, Layer, LayerId, LooseFolder, build_folder};
 use crate::path;
-use crate::tree::{Deriver, Stack};
+use crate::tree::{Derived, Deriver, Stack};
 use crate::volume::{NameHash, artifact, hashed, shaders};
 
 /// Derives the one segment of the game's volume. Its mutex guards the last version.
@@ -147,12 +147,12 @@ impl VirtualVolume {
 }
 
 impl Deriver for VirtualVolume {
-    fn derive(&self, stack: &Stack) -> Vec<(Vec<u8>, Option<File>)> {
+    fn derive(&self, stack: &Stack) -> Derived {
         let roles = stack.roles();
-        let Some(base) = roles.game_archive.and_then(|id| stack.layer(id)) else {
-            return Vec::new();
+        let base = roles.game_archive.and_then(|id| stack.layer(id));
+        let Some((base, archive)) = base.and_then(|it| Some((it, it.archive()?.archive()))) else {
+            return Derived::by_edits(stack.root(), []);
         };
-        let Some(archive) = base.archive().map(|it| it.archive()) else { return Vec::new() };
         let input = |layer: &Layer| match layer {
             Layer::Archive(_) => Input::Archive(layer.paths_version()),
             Layer::Loose(layer) => Input::Loose(layer.root().clone()),
@@ -178,7 +178,8 @@ impl Deriver for VirtualVolume {
             };
             Version { inputs, changes, file }
         });
-        vec![(self.path.clone(), Some(last.insert(version).file.clone()))]
+        let file = last.insert(version).file.clone();
+        Derived::by_edits(stack.root(), [(self.path.clone(), Some(file))])
     }
 }
 

@@ -9,6 +9,7 @@ mod decoded_cache;
 mod payload;
 
 use std::any::Any;
+use std::borrow::Cow;
 
 pub use checksum::{Checksum, Digest};
 pub use payload::{Check, Payload};
@@ -33,10 +34,16 @@ pub struct Format {
     /// It belongs to no engine, and stands for a folder. So it may be a mod, and may have whiteouts
     /// and an `.arcfsignore`.
     pub is_general: bool,
-    /// Whether its engine's own packer would take a loose file at this path.
-    pub packs: fn(&[u8]) -> bool,
+    /// The rule by which its engine's own packer would skip a loose file at this path, if any.
+    pub skips: fn(&[u8]) -> Option<Cow<'static, str>>,
     /// Whether that packer would look into this folder.
     pub enters: fn(&[u8]) -> bool,
+}
+
+impl Format {
+    pub fn packs(&self, path: &[u8]) -> bool {
+        (self.skips)(path).is_none()
+    }
 }
 
 impl PartialEq for Format {

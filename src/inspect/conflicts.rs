@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::misses::Miss;
 use crate::layer::{File, Layer, LayerId};
 use crate::litter::is_paperwork;
+use crate::pak::media::asset_of;
 use crate::path;
 use crate::tree::{Candidate, Content, Outcome, Part, Stack};
 
@@ -16,6 +17,8 @@ pub struct Conflicts {
     pub clashes: Vec<Clash>,
     /// The mods that do nothing.
     pub idle: Vec<String>,
+    /// Why some images and sounds could not replace an asset's content.
+    pub unused: Vec<String>,
     /// From the bottom up.
     pub layers: Vec<LayerReport>,
     /// With a game: the loose files that its engine never loads, since its archive has them.
@@ -119,6 +122,7 @@ pub fn find(stack: &Stack, misses: &[Miss], is_a_check: bool) -> Conflicts {
         [overrides, repeats, hides, loses].into_iter().for_each(|list| list.sort());
     }
     report.never_loaded = never_loaded(stack);
+    report.unused = stack.unused().iter().map(|it| it.cause.clone()).collect();
     report
 }
 
@@ -215,7 +219,30 @@ impl Collector<'_> {
         }
     }
 
+    /// Credits an asset to the layer whose image or sound it has taken. Returns whether that is all there
+    /// is to say of the file.
+    fn imported(&mut self, path: &[u8], file: &File) -> bool {
+        let (stack, layer) = (self.stack, file.layer());
+        if let Some(asset) = asset_of(path) {
+            let winner =
+                stack.find_file(asset).filter(|_| !stack.unused().iter().any(|it| it.path == path));
+            if let Some(winner) = winner.filter(|it| it.layer() != layer) {
+                self.lost_file(asset, file, winner.layer(), Some((asset.into(), &winner)));
+            }
+            return true;
+        }
+        if let Some(new @ File::Derived(_)) = stack.find_file(path).filter(|it| it.layer() != layer)
+        {
+            self.lost_file(path, file, new.layer(), Some((path.into(), &new)));
+            self.covered.push((path.into(), new, file.clone()));
+        }
+        false
+    }
+
     fn served(&mut self, path: Vec<u8>, file: &File, namesakes: &[Candidate]) {
+        if self.stack.context().imports && self.imported(&path, file) {
+            return;
+        }
         // The candidate that would be served in its place: the first of the highest layer that it beat.
         let beaten = || {
             namesakes
@@ -243,20 +270,27 @@ impl Collector<'_> {
                 self.lost(&inner, &path::join(path, inner.name), winner, None);
             }
         } else if let Content::File(file) = candidate.what {
-            let is_hidden = served.is_none();
-            let (listed, served) =
-                served.map_or((path.into(), None), |(path, file)| (path, Some(file.clone())));
-            let top = served.as_ref().map_or(winner, File::layer);
-            let is_between_mods = [top, candidate.layer].iter().all(|id| self.mods.contains(id));
-            if is_between_mods && top != candidate.layer && !is_paperwork(path) {
-                self.lost.push((listed, file.clone(), top, served));
-            }
-            let (loses, hides) =
-                (self.relation(path, winner), self.relation(path, candidate.layer));
-            self.layer(candidate.layer).loses.push(loses);
-            self.layer(winner)
-                .hides
-                .extend((is_hidden && winner != candidate.layer).then_some(hides));
+            self.lost_file(path, file, winner, served);
         }
+    }
+
+    fn lost_file(
+        &mut self,
+        path: &[u8],
+        file: &File,
+        winner: LayerId,
+        served: Option<(Vec<u8>, &File)>,
+    ) {
+        let (is_hidden, loser) = (served.is_none(), file.layer());
+        let (listed, served) =
+            served.map_or((path.into(), None), |(path, file)| (path, Some(file.clone())));
+        let top = served.as_ref().map_or(winner, File::layer);
+        let is_between_mods = [top, loser].iter().all(|id| self.mods.contains(id));
+        if is_between_mods && top != loser && !is_paperwork(path) {
+            self.lost.push((listed, file.clone(), top, served));
+        }
+        let (loses, hides) = (self.relation(path, winner), self.relation(path, loser));
+        self.layer(loser).loses.push(loses);
+        self.layer(winner).hides.extend((is_hidden && winner != loser).then_some(hides));
     }
 }

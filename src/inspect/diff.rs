@@ -1,14 +1,12 @@
 //! Compares two trees of any formats.
 
-use std::collections::VecDeque;
 use std::hash::Hash;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::format::Format;
 use crate::layer::File;
 use crate::limits::total;
 use crate::path::{self, Case};
@@ -27,6 +25,17 @@ pub struct Diff {
     pub case: Vec<Spellings>,
     /// Files that could not be compared.
     pub errors: Vec<String>,
+    #[serde(skip)]
+    pub matching: Matching,
+}
+
+/// The files behind a [`Diff`], each list in order of path.
+#[derive(Default)]
+pub struct Matching {
+    pub only_a: Vec<Entry>,
+    pub only_b: Vec<Entry>,
+    /// A's, B's, and whether they are known to differ.
+    pub pairs: Vec<(Entry, Entry, bool)>,
 }
 
 /// One path, as each side spells it.
@@ -45,34 +54,33 @@ impl Diff {
     }
 }
 
-type Entry = (Vec<u8>, File);
+pub type Entry = (Vec<u8>, File);
 
-/// `packable` leaves out the loose files that this format's packer would skip and the other side
-/// lacks. `ignores_case` leaves out differences of case.
+/// A loose file that the other side lacks is left out unless `counts` holds for its path.
+/// `ignores_case` leaves out differences of case.
 pub fn compare(
     a: &Stack,
     b: &Stack,
-    packable: Option<&Format>,
+    counts: impl Fn(&[u8]) -> bool,
     ignores_case: bool,
     progress: &ProgressBar,
 ) -> Diff {
     let (mut only_a, mut only_b) = (a.files_as_stored(), b.files_as_stored());
-    let mut pairs = take_pairs(&mut only_a, &mut only_b, |path| path::without_self(path).to_vec());
+    let mut pairs =
+        take_pairs(&mut only_a, &mut only_b, |it| Some(path::without_self(&it.0).to_vec()));
     if [a, b].iter().any(|stack| stack.naming(&stack.layers()[0]).is_some()) {
-        pairs.extend(take_pairs(&mut only_a, &mut only_b, |path| hashed::identify(path).hash));
+        pairs.extend(take_pairs(&mut only_a, &mut only_b, |it| Some(hashed::identify(&it.0).hash)));
     }
-    let folded = |path: &[u8]| Case::Insensitive.key(path::without_self(path)).into_owned();
+    let folded = |it: &Entry| Some(Case::Insensitive.key(path::without_self(&it.0)).into_owned());
     pairs.extend(take_pairs(&mut only_a, &mut only_b, folded));
     pairs.sort_by(|x, y| x.0.0.cmp(&y.0.0));
 
-    let unmatched = |entries: Vec<Entry>| {
-        let matters = |(path, file): &Entry| {
-            file.loose().is_none()
-                || packable.is_none_or(|format| (format.packs)(path::without_self(path)))
-        };
-        entries.into_iter().filter(matters).map(|(path, _)| path::text(&path)).collect()
-    };
-    let mut diff = Diff { removed: unmatched(only_a), added: unmatched(only_b), ..Diff::default() };
+    let mut unmatched = [&mut only_a, &mut only_b].map(|entries| {
+        entries.retain(|(path, file)| file.loose().is_none() || counts(path::without_self(path)));
+        entries.iter().map(|(path, _)| path::text(path)).collect()
+    });
+    let [removed, added] = std::mem::take(&mut unmatched);
+    let mut diff = Diff { removed, added, ..Diff::default() };
 
     progress.set_length(total(pairs.iter().map(|((_, file), _)| file.rough_size())));
     let compare = |((path, ours), (_, theirs)): &(Entry, Entry)| {
@@ -80,7 +88,7 @@ pub fn compare(
         ours.same_content(path, theirs)
     };
     let outcomes: Vec<_> = pairs.par_iter().map(compare).collect();
-    for (((a, _), (b, _)), outcome) in pairs.iter().zip(outcomes) {
+    for (((a, _), (b, _)), outcome) in pairs.iter().zip(&outcomes) {
         match outcome {
             Ok(true) => {}
             Ok(false) => {
@@ -94,25 +102,34 @@ pub fn compare(
         }
     }
     diff.changed.sort();
+    let pairs =
+        pairs.into_iter().zip(outcomes).map(|((a, b), same)| (a, b, matches!(same, Ok(false))));
+    diff.matching = Matching { only_a, only_b, pairs: pairs.collect() };
     diff
 }
 
-/// Takes out the entries whose paths have the same key on both sides.
-fn take_pairs<K: Hash + Eq>(
-    a: &mut Vec<Entry>,
-    b: &mut Vec<Entry>,
-    key: impl Fn(&[u8]) -> K,
-) -> Vec<(Entry, Entry)> {
-    let mut waiting: HashMap<K, VecDeque<Entry>> = HashMap::default();
-    b.drain(..).for_each(|entry| waiting.entry(key(&entry.0)).or_default().push_back(entry));
-    let mut pairs = Vec::new();
-    for entry in std::mem::take(a) {
-        match waiting.get_mut(&key(&entry.0)).and_then(VecDeque::pop_front) {
-            Some(partner) => pairs.push((entry, partner)),
-            None => a.push(entry),
+/// Takes out the items that have the same key on both sides. The others stay in their order.
+pub fn take_pairs<T, K: Hash + Eq>(
+    a: &mut Vec<T>,
+    b: &mut Vec<T>,
+    key: impl Fn(&T) -> Option<K>,
+) -> Vec<(T, T)> {
+    // Each key leads to its first position in `b`, and each position to the next with that key.
+    let (mut first, mut next) = (HashMap::with_capacity(b.len()), vec![None; b.len()]);
+    for (at, item) in b.iter().enumerate().rev() {
+        next[at] = key(item).and_then(|key| first.insert(key, Some(at))?);
+    }
+    let (mut waiting, mut pairs): (Vec<_>, _) = (b.drain(..).map(Some).collect(), Vec::new());
+    for item in std::mem::take(a) {
+        let partner = key(&item).and_then(|key| {
+            let first = first.get_mut(&key)?;
+            waiting[std::mem::replace(first, next[(*first)?])?].take()
+        });
+        match partner {
+            Some(partner) => pairs.push((item, partner)),
+            None => a.push(item),
         }
     }
-    b.extend(waiting.into_values().flatten());
-    b.sort_by(|x, y| x.0.cmp(&y.0));
+    b.extend(waiting.into_iter().flatten());
     pairs
 }

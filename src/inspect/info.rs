@@ -4,6 +4,8 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::derive::previews::is_preview;
+use crate::derive::registry::AssetTypes;
 use crate::error::Result;
 use crate::layer::{Archive, File};
 use crate::limits::total;
@@ -14,6 +16,8 @@ use crate::volume::kind;
 
 pub const HOW_TO_NAME: &str =
     "for more, give --names a list of paths, a .namesym file or the asset source folder";
+
+const LARGEST: usize = 10;
 
 /// The report of `info`.
 #[derive(Serialize)]
@@ -43,6 +47,17 @@ pub struct Info {
     /// What keeping one file of each group would save.
     pub duplicate_size: u64,
     pub duplicates: Vec<Duplicates>,
+    pub largest: Vec<Largest>,
+    /// In order of path.
+    #[serde(skip)]
+    pub files: Vec<SizedFile>,
+}
+
+/// One of the largest files.
+#[derive(Serialize)]
+pub struct Largest {
+    pub path: String,
+    pub size: u64,
 }
 
 /// The files of one type, or in one folder.
@@ -67,16 +82,38 @@ impl Duplicates {
     }
 }
 
-struct SizedFile {
-    path: Vec<u8>,
-    file: File,
-    size: u64,
+/// A file, with what `info` and `diff` group it by.
+pub struct SizedFile {
+    pub path: Vec<u8>,
+    pub file: File,
+    pub size: u64,
+    pub kind: String,
+}
+
+/// Names a file's type: by its content in a volume, and for an asset with previews. Else it is the extension.
+pub fn kinds(stack: &Stack) -> impl Fn(&[u8], &File) -> Result<String> + Sync {
+    let is_volume = stack.naming(stack.base()).is_some();
+    let types = stack.context().imports.then(|| AssetTypes::new(stack));
+    move |path, file| {
+        if is_volume {
+            return Ok(kind::of(&file.open()?.head(kind::TAG_SIZE)?).into());
+        }
+        let extension =
+            || path::extension(path::without_self(path)).map(|it| path::text(it).to_lowercase());
+        let known = types.as_ref().and_then(|types| types.of(path, file)).or_else(extension);
+        Ok(known.unwrap_or("(none)".into()))
+    }
 }
 
 pub fn describe(stack: &Stack) -> Result<Info> {
-    let sized = |(path, file): (Vec<u8>, File)| Ok(SizedFile { size: file.size()?, path, file });
-    let files: Vec<SizedFile> =
-        stack.root().files(b"").into_par_iter().map(sized).collect::<Result<_>>()?;
+    let kind_of = kinds(stack);
+    let sized = |(path, file): (Vec<u8>, File)| {
+        Ok(SizedFile { size: file.size()?, kind: kind_of(&path, &file)?, path, file })
+    };
+    // A preview takes no room.
+    let stored =
+        stack.root().files(b"").into_par_iter().filter(|(path, file)| !is_preview(path, file));
+    let files: Vec<SizedFile> = stored.map(sized).collect::<Result<_>>()?;
     let layer = stack.base();
     let archive = layer.archive().map(|layer| &**layer.archive());
     let volume = archive.and_then(Archive::volume);
@@ -91,15 +128,13 @@ pub fn describe(stack: &Stack) -> Result<Info> {
         stack.naming(layer).zip(archive).map_or(0, |(naming, it)| it.len() - naming.count());
     let duplicates = find_duplicates(&files);
 
-    let type_of = |it: &SizedFile| match volume {
-        Some(_) => Ok(kind::of(&it.file.open()?.head(kind::TAG_SIZE)?).into()),
-        _ => Ok(path::extension(path::without_self(&it.path))
-            .map_or("(none)".into(), |extension| path::text(extension).to_lowercase())),
-    };
     let folder_of = |it: &SizedFile| {
         let end = it.path.iter().position(|&byte| byte == b'/');
-        Ok(end.map_or(".".into(), |end| path::text(&it.path[..end])))
+        end.map_or(".".into(), |end| path::text(&it.path[..end]))
     };
+    let mut by_size: Vec<_> = files.iter().collect();
+    by_size.sort_by_key(|it| std::cmp::Reverse(it.size));
+    let largest = by_size.iter().take(LARGEST);
     Ok(Info {
         path: path::text(path::bytes(layer.path())),
         format: layer.kind(),
@@ -121,27 +156,26 @@ pub fn describe(stack: &Stack) -> Result<Info> {
         segments: volume.and(archive).map(|volume| volume.sources().len()),
         segment_size: volume.map(|volume| volume.segment_size()),
         volume: layer.archive().and_then(|layer| layer.volume_name()).map(Into::into),
-        by_type: shares(&files, type_of)?,
-        by_folder: shares(&files, folder_of)?,
+        by_type: shares(&files, |it| it.kind.clone()),
+        by_folder: shares(&files, folder_of),
+        largest: largest.map(|it| Largest { path: path::text(&it.path), size: it.size }).collect(),
         duplicate_size: total(duplicates.iter().map(Duplicates::waste)),
         duplicates,
+        files,
     })
 }
 
 /// Largest first.
-fn shares(
-    files: &[SizedFile],
-    name_of: impl Fn(&SizedFile) -> Result<String>,
-) -> Result<Vec<Share>> {
+fn shares(files: &[SizedFile], name_of: impl Fn(&SizedFile) -> String) -> Vec<Share> {
     let mut sums: HashMap<String, (u64, u64)> = HashMap::default();
     for file in files {
-        let (count, size) = sums.entry(name_of(file)?).or_default();
+        let (count, size) = sums.entry(name_of(file)).or_default();
         (*count, *size) = (*count + 1, size.saturating_add(file.size));
     }
     let mut shares: Vec<_> =
         sums.into_iter().map(|(name, (files, size))| Share { name, files, size }).collect();
     shares.sort_by(|a, b| b.size.cmp(&a.size).then_with(|| a.name.cmp(&b.name)));
-    Ok(shares)
+    shares
 }
 
 fn dead_space(archive: &Archive, stored_size: u64) -> u64 {
@@ -159,8 +193,8 @@ fn dead_space(archive: &Archive, stored_size: u64) -> u64 {
 
 /// Reads only the files that share their size and stored checksum with another. A damaged file is
 /// nobody's duplicate; `verify` reports it.
-fn find_duplicates(files: &[SizedFile]) -> Vec<Duplicates> {
-    let all = vec![files.iter().filter(|it| it.size != 0).collect()];
+pub fn find_duplicates<'a>(files: impl IntoIterator<Item = &'a SizedFile>) -> Vec<Duplicates> {
+    let all = vec![files.into_iter().filter(|it| it.size != 0).collect()];
     let by_size = subdivide(all, |it| Some(it.size.into()));
     let by_checksum = subdivide(by_size, |it| match &it.file {
         File::Packed(archive, entry) => archive.content_hash(*entry as usize).or(Some(0)),

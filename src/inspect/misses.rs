@@ -5,6 +5,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::layer::{Layer, LayerId};
 use crate::litter::is_paperwork;
+use crate::pak::media::asset_of;
 use crate::path::{self, Case, Escaped, escaped};
 use crate::tree::placement::{self, Beneath, Fit};
 use crate::tree::{Candidate, Outcome, Part, Stack};
@@ -175,6 +176,19 @@ impl Walk<'_> {
         let mut by_stem = HashMap::<_, Vec<_>>::default();
         names.iter().for_each(|it| by_stem.entry(stem(it.0.name)).or_default().push(it));
         for (ours, _) in names {
+            let is_its_asset = |theirs: &[u8]| {
+                asset_of(ours.name).is_some_and(|it| self.stack.rules().case.same(it, theirs))
+            };
+            if self.stack.context().imports && asset_of(ours.name).is_some() {
+                // If it has no asset, that is a warning already.
+                self.replacing.extend(
+                    by_stem[&stem(ours.name)]
+                        .iter()
+                        .any(|it| is_its_asset(it.0.name))
+                        .then_some(ours.layer),
+                );
+                continue;
+            }
             let note =
                 |cause: String| format!("{} {cause}", Escaped(&path::join(folder, ours.name)));
             let height = self.heights[&ours.layer];
@@ -246,6 +260,10 @@ fn difference(ours: &[u8], theirs: &[u8], is_folder: bool) -> Option<&'static st
         .is_some_and(|more| more == their_rest || more == b".txt" || their_rest.is_empty())
     {
         "it has an extension too many"
+    } else if asset_of(ours).is_some_and(|it| same(it, theirs)) {
+        "it replaces that only under `arcfs play`, or with --previews"
+    } else if their_rest == b".oct" && KINDS[..2].iter().any(is_kin) {
+        "to replace an asset's content, its name must end in .oct.png or .oct.wav"
     } else if KINDS.iter().any(is_kin) {
         "it has another extension"
     } else {

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use crate::layer::{File, Layer, LayerId, build_folder};
+use crate::pak::media::asset_of;
 use crate::path::{self, escaped};
 use crate::tree::{Node, Stack};
 use crate::volume::hashed;
@@ -23,9 +24,8 @@ pub fn describe(stack: &Stack) -> Vec<String> {
     let reads_a_volume = stack.naming(stack.base()).is_some();
     let mods = || stack.layers().iter().filter(|layer| !roles.is_the_games(layer.id()));
     game.changes(&stack.tree_of(|_| true), b"", &mut |path| {
-        let before = game
-            .descend(path::parts(path::without_self(path)))
-            .is_some_and(|it| it.1.own_file().is_some());
+        let target = asset_of(path).unwrap_or(path::without_self(path));
+        let before = game.descend(path::parts(target)).is_some_and(|it| it.1.own_file().is_some());
         let is_a_program = |node: Node| node.file().is_some_and(|file| file.mode() & 0o100 != 0);
         if let Some(file) = stack.find_file(path).filter(|file| file.mode() & 0o100 == 0)
             && game.descend(path::parts(path)).is_some_and(|it| is_a_program(it.1))
@@ -38,6 +38,7 @@ pub fn describe(stack: &Stack) -> Vec<String> {
             );
         }
         match stack.find_file(path) {
+            Some(_) if stack.unused().iter().any(|it| it.path == path) => {}
             Some(file) if before => effects.entry(file.layer()).or_default().replaces += 1,
             Some(file) if reads_a_volume && !is_in_a_volume(stack, path, &file) => {
                 effects.entry(file.layer()).or_default().unread += 1

@@ -26,6 +26,8 @@ pub struct Context {
     pub pepper_is_optional: bool,
     /// Leaves loose containers undecoded.
     pub raw: bool,
+    /// A file such as `T_Rock.oct.png` replaces the content of its asset.
+    pub imports: bool,
     /// Keeps what a long-lived reader needs to go on after a loose file has changed.
     pub hashes_loose_files: bool,
     /// Set once the case rule is known, before any loose folder is scanned.

@@ -101,6 +101,11 @@ impl File {
         }
     }
 
+    /// For a look at a header. Unlike `open`, it never has a loose file hashed at the first read.
+    pub fn open_to_peek(&self) -> Result<Payload> {
+        self.loose().map_or_else(|| self.open(), |file| file.open_with_hashes(false))
+    }
+
     /// Whether both have the same content. An error names the entry by the path that is given.
     pub fn same_content(&self, path: &[u8], other: &Self) -> Result<bool> {
         let compare = || self.open()?.same_content(&other.open()?);

@@ -108,9 +108,13 @@ impl LooseFile {
     }
 
     pub fn open(&self) -> Result<Payload> {
+        self.open_with_hashes(true)
+    }
+
+    pub(super) fn open_with_hashes(&self, uses_hashes: bool) -> Result<Payload> {
         let (source, size) = (self.descriptor(Opening::Exact)?, self.stamp.size);
         let first = self.first_open.get().ok_or_else(|| self.changed())?;
-        let stored = match &first.hashes {
+        let stored = match first.hashes.as_ref().filter(|_| uses_hashes) {
             Some(hashes) => {
                 Payload::new(Arc::new(Hashed { source, hashes: hashes.clone() }), 0, size, None)
             }

@@ -3,8 +3,7 @@
 use crate::path;
 
 pub const REGISTRY_NAME: &[u8] = b"AssetRegistry.txt";
-/// Enough for any header, less the asset's name.
-pub const HEADER_SIZE: usize = 21;
+
 const MAGIC: &[u8; 4] = b"!TCO";
 const FIRST_VERSION_WITH_UUID: u32 = 12;
 /// The engine's own types. A game may define more.
@@ -16,6 +15,7 @@ const TYPES: &str = "DataAsset Font Material MaterialBase MaterialInstance Mater
 /// What the first bytes of an asset say about it.
 #[derive(Clone, Copy, PartialEq, Debug)]
 pub struct Header {
+    pub version: u32,
     type_hash: u32,
     uuid: Option<u64>,
 }
@@ -28,30 +28,34 @@ impl Header {
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let (version, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
         let (type_hash, rest) = rest.split_first_chunk()?;
-        let uuid = match u32::from_le_bytes(*version) >= FIRST_VERSION_WITH_UUID {
+        let version = u32::from_le_bytes(*version);
+        let uuid = match version >= FIRST_VERSION_WITH_UUID {
             // The embedded flag comes first.
             true => Some(u64::from_le_bytes(*rest.get(1..)?.first_chunk()?)),
             false => None,
         };
         Some(Self {
+            version,
             type_hash: u32::from_le_bytes(*type_hash),
             uuid: uuid.filter(|&uuid| uuid != 0),
         })
     }
 
-    /// The asset's line in a registry. `None` if its type is neither the engine's nor one of `more`.
-    pub fn registry_line<'a>(
-        &self,
-        key: &[u8],
-        more: impl Iterator<Item = &'a [u8]>,
-    ) -> Option<Vec<u8>> {
-        let name = TYPES
-            .split(' ')
-            .map(str::as_bytes)
-            .chain(more)
-            .find(|name| type_hash(name) == self.type_hash)?;
+    /// Where the asset's name starts.
+    pub fn size(&self) -> usize {
+        if self.version >= FIRST_VERSION_WITH_UUID { 21 } else { 13 }
+    }
+
+    /// `None` if its type is neither the engine's nor one of `more`.
+    pub fn type_name<'a>(&self, more: impl IntoIterator<Item = &'a [u8]>) -> Option<&'a [u8]> {
+        let mut names = TYPES.split(' ').map(str::as_bytes).chain(more);
+        names.find(|name| type_hash(name) == self.type_hash)
+    }
+
+    /// The asset's line in a registry.
+    pub fn registry_line(&self, name: &[u8], key: &[u8]) -> Vec<u8> {
         let uuid = self.uuid.map(|uuid| format!(",{uuid:016x}")).unwrap_or_default();
-        Some([name, b",", key, uuid.as_bytes()].concat())
+        [name, b",", key, uuid.as_bytes()].concat()
     }
 }
 

@@ -7,6 +7,7 @@ pub mod container;
 pub mod fnv32;
 mod keystream;
 mod layout;
+pub mod media;
 mod reader;
 pub mod rules;
 pub mod writer;

@@ -1,6 +1,8 @@
 //! What the engine's packager takes, and what its loader relies on. Case always matters here.
 
-use crate::path;
+use std::borrow::Cow;
+
+use crate::{litter, path};
 
 pub const FILE_NAME: &str = "Content.pak";
 /// The engine seeks with a C `long`, which on Windows and 32-bit consoles ends here.
@@ -19,8 +21,13 @@ pub fn wraps(path: &[u8]) -> bool {
     (chosen || name == b"AssetRegistry.txt") && enters(folder)
 }
 
-pub fn packs(path: &[u8]) -> bool {
-    let chosen = matches!(path::extension(path), Some(b"vert" | b"frag" | b"comp" | b"octp"));
-    (wraps(path) || (chosen && enters(path::split(path).0)))
-        && !path::parts(path).any(crate::litter::is_apple_double)
+pub fn skips(path: &[u8]) -> Option<Cow<'static, str>> {
+    let is_plain = matches!(path::extension(path), Some(b"vert" | b"frag" | b"comp" | b"octp"));
+    if !enters(path::split(path).0) {
+        Some("in a folder whose name starts with a dot".into())
+    } else if !is_plain && !wraps(path) {
+        Some("not an extension that the engine packs, in just that letter case".into())
+    } else {
+        path::parts(path).any(litter::is_apple_double).then_some(litter::FORK_RULE.into())
+    }
 }

@@ -1,5 +1,6 @@
 //! One folder of the tree: names in a blob, and a small record for each.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -206,29 +207,48 @@ impl Folder {
         Self { names: self.names.clone(), nodes, totals, parts: vec![], ..*self }
     }
 
-    /// This folder with `file` at the path that `names` spell, or with `None`, nothing there. The
-    /// folders on the way must exist.
-    pub(super) fn with_file(self: &Arc<Self>, names: &[&[u8]], file: Option<File>) -> Arc<Self> {
-        let Some((&name, rest)) = names.split_first() else { return self.clone() };
-        let (at, case) = (self.names.find(name), self.names.case);
-        let node = match at.and_then(|at| self.nodes[at].folder()) {
-            Some(folder) if !rest.is_empty() => Some(Node::Folder(folder.with_file(rest, file))),
-            None if rest.is_empty() => file.map(Node::File),
-            _ => return self.clone(),
-        };
-        let folder = match (at, node) {
-            (None, None) => return self.clone(),
-            (Some(at), Some(node)) => self.with_versions(vec![(at, node)]),
-            (_, node) => {
-                let others = self.children().filter(|(other, _)| !case.same(other, name));
+    /// This folder with these nodes under these names, which are distinct. `None` takes a name away.
+    pub fn with_children(self: &Arc<Self>, edits: Vec<(Vec<u8>, Option<Node>)>) -> Arc<Self> {
+        let (case, place) = (self.names.case, |name: &[u8]| self.names.find(name));
+        let version = |(name, node): &(Vec<u8>, Option<Node>)| place(name).zip(node.clone());
+        let folder = match edits.iter().map(version).collect::<Option<Vec<_>>>() {
+            _ if edits.is_empty() => return self.clone(),
+            Some(versions) => self.with_versions(versions),
+            None => {
+                let mut kept: Vec<_> =
+                    self.children().map(|(name, node)| Some((name, node))).collect();
+                for (name, node) in &edits {
+                    match place(name) {
+                        Some(at) => kept[at] = node.as_ref().map(|it| (self.names.get(at), it)),
+                        None => kept.push(node.as_ref().map(|it| (&name[..], it))),
+                    }
+                }
                 let mut children: Vec<_> =
-                    others.map(|(name, node)| (name, node.clone())).collect();
-                children.extend(node.map(|node| (name, node)));
+                    kept.into_iter().flatten().map(|(name, node)| (name, node.clone())).collect();
                 children.sort_by(|a, b| case.compare(a.0, b.0));
                 Self::new(case, children, self.modified)
             }
         };
         Arc::new(Self { mode: self.mode, parts: self.parts.clone(), ..folder })
+    }
+
+    /// This folder with a file, or nothing, at each of some paths. No folder is made or replaced.
+    pub(super) fn with_files(self: &Arc<Self>, files: Vec<(Vec<u8>, Option<File>)>) -> Arc<Self> {
+        let (mut edits, mut below) = (Vec::new(), BTreeMap::<Vec<u8>, Vec<_>>::new());
+        for (path, file) in files {
+            match path.iter().position(|&byte| byte == b'/') {
+                Some(at) => {
+                    below.entry(path[..at].into()).or_default().push((path[at + 1..].into(), file))
+                }
+                None if self.get(&path).is_some_and(|it| it.folder().is_some()) => {}
+                None => edits.push((path, file.map(Node::File))),
+            }
+        }
+        edits.extend(below.into_iter().filter_map(|(name, files)| {
+            let folder = self.get(&name)?.folder()?.with_files(files);
+            Some((name, Some(Node::Folder(folder))))
+        }));
+        self.with_children(edits)
     }
 
     /// What it was merged from. An archive's own folder has no parts.

@@ -4,6 +4,7 @@
 //! (`layout`), and the layers are then merged folder by folder (`merge`). A folder that only one
 //! archive has is shared, not copied, and so is every folder that a change did not touch.
 
+mod derived;
 mod folder;
 mod layout;
 mod lists;
@@ -15,6 +16,7 @@ mod queries;
 mod reorder;
 mod stack;
 
+pub use derived::{Derived, Edit, Unused};
 pub use folder::{Folder, Names, Node, Part, Totals};
 pub use lists::Listed;
 pub use options::Options;

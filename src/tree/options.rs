@@ -29,6 +29,8 @@ pub struct Options {
     /// The label of the encoding of zips' names that are not UTF-8.
     pub encoding: Option<String>,
     pub raw: bool,
+    /// Polyphase's textures and sounds are shown as ordinary files, and replaced by those.
+    pub previews: bool,
     /// A folder that goes on top of the layers, and takes the writes.
     pub write: Option<PathBuf>,
     /// The tree is to stand in for the game's folder, under the running game.
@@ -73,6 +75,7 @@ impl Options {
             pepper: self.pepper,
             pepper_is_optional: self.pepper_is_optional,
             raw: self.raw,
+            imports: self.previews || self.plays,
             confine: self.confine,
             hashes_loose_files: self.is_long_lived,
             volume: self.volume.clone(),

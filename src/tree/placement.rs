@@ -11,6 +11,7 @@ use foldhash::{HashMap, HashSet};
 use crate::error::{Error, Result};
 use crate::layer::{Archive, Context, Layer, LayerId, Place};
 use crate::litter::is_paperwork;
+use crate::pak::media::asset_of;
 use crate::path::{self, Case, escaped};
 use crate::volume::{NameHash, hashed};
 
@@ -46,10 +47,12 @@ pub struct Beneath {
     volumes: Vec<Arc<Archive>>,
 }
 
-/// The paths by which a layer can be matched.
+/// The paths by which a layer can be matched. An image or a sound counts as the asset that it replaces.
 pub fn assets_of(layer: &Layer) -> Vec<Vec<u8>> {
     let mut paths = Vec::new();
-    layer.visit_paths(&mut |path| paths.extend((!is_paperwork(path)).then(|| path.to_vec())));
+    layer.visit_paths(&mut |path| {
+        paths.extend((!is_paperwork(path)).then(|| asset_of(path).unwrap_or(path).to_vec()))
+    });
     paths
 }
 

@@ -53,6 +53,9 @@ impl Stack {
                 if let Outcome::Folder(_, parts) = outcome { parts } else { Vec::new() },
             );
         }
+        if let Some((_, Node::File(file @ File::Derived(_)))) = self.find(path) {
+            layers.insert(0, file.layer());
+        }
         let mut seen = HashSet::default();
         layers.retain(|layer| seen.insert(*layer));
         layers

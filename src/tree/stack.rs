@@ -10,14 +10,12 @@ use super::layout::{self, LaidOut};
 use super::merge::Merge;
 use super::options::{Opened, Options, Roles, has_case_twins};
 use super::precedence::LooseFirst;
-use super::{Candidate, Folder, Listed, Outcome, Part, Rules, placement};
+use super::{Candidate, Derived, Edit, Folder, Listed, Outcome, Part, Rules, Unused, placement};
 use crate::archive;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::glob::Globs;
-use crate::layer::{
-    Archive, ArchiveLayer, Changes, Context, Exclusions, File, Layer, LayerId, Warning,
-};
+use crate::layer::{Archive, ArchiveLayer, Changes, Context, Exclusions, Layer, LayerId, Warning};
 use crate::path::{self, Case, Escaped};
 use crate::volume::segments::SegmentFolder;
 use crate::volume::{self, Naming};
@@ -36,8 +34,15 @@ pub(super) struct View {
 /// Computes files from the other files of a tree. It is asked after every change, and gives the
 /// same `File` again for as long as its inputs are the same.
 pub trait Deriver: Send + Sync {
-    /// What is to be at each of some paths in the tree of `stack`: a file, or nothing.
-    fn derive(&self, stack: &Stack) -> Vec<(Vec<u8>, Option<File>)>;
+    /// The tree of `stack`, with the files that this adds, replaces or hides.
+    fn derive(&self, stack: &Stack) -> Derived;
+}
+
+/// Files that have been computed already.
+impl Deriver for Vec<Edit> {
+    fn derive(&self, stack: &Stack) -> Derived {
+        Derived::by_edits(stack.root(), self.clone())
+    }
 }
 
 /// A list of layers, and the tree that they make. It has no lock of its own. Cloning it copies no
@@ -58,6 +63,7 @@ pub struct Stack {
     /// The layers alone, and with the derived files.
     merged: Arc<Folder>,
     root: Arc<Folder>,
+    unused: Vec<Unused>,
 }
 
 impl Stack {
@@ -116,6 +122,7 @@ impl Stack {
         let mut stack = Self {
             lists,
             derivers: Vec::new(),
+            unused: Vec::new(),
             merged: Arc::new(Folder::empty()),
             views: HashMap::default(),
             subdir,
@@ -153,6 +160,11 @@ impl Stack {
 
     pub fn root(&self) -> &Arc<Folder> {
         &self.root
+    }
+
+    /// The files that could not be made into the derived files that they were meant for.
+    pub fn unused(&self) -> &[Unused] {
+        &self.unused
     }
 
     pub fn lists(&self) -> &[Listed] {
@@ -302,13 +314,15 @@ impl Stack {
         self.rules.with_whiteouts = with_whiteouts.map(|(id, _)| *id).collect();
         self.merged = self.merge().folder(self.root_parts(), b"", old);
         self.root = self.merged.clone();
+        let known = std::mem::take(&mut self.unused);
         for deriver in self.derivers.clone() {
-            for (path, file) in deriver.derive(self) {
-                self.root = self
-                    .root
-                    .with_file(&path.split(|&byte| byte == b'/').collect::<Vec<_>>(), file);
-            }
+            let Derived { root, unused } = deriver.derive(self);
+            self.root = root;
+            self.unused.extend(unused);
         }
+        let known: HashSet<_> = known.iter().map(|it| &it.cause).collect();
+        let new = self.unused.iter().filter(|it| !known.contains(&it.cause));
+        new.for_each(|it| self.context.warn(Error::refused(&it.cause)));
         Ok(())
     }
 

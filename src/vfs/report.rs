@@ -35,6 +35,9 @@ pub struct Report {
     pub received: Option<Vec<String>>,
     #[serde(default)]
     pub lists: Vec<ListReport>,
+    /// The images and sounds that could not replace an asset's content.
+    #[serde(default)]
+    pub unused: Vec<Damage>,
 }
 
 /// The state of one list of mods.
@@ -64,13 +67,13 @@ pub struct LayerReport {
     /// Why what is on disk is not what is served.
     pub trouble: Option<String>,
     /// Which of its folders is used, and where that appears.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub from: String,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub to: String,
 }
 
-/// An entry that was found damaged.
+/// A file that was found damaged, or of no use.
 #[derive(Serialize, Deserialize)]
 pub struct Damage {
     pub path: String,
@@ -107,7 +110,9 @@ impl Vfs {
             path: path::text(path::bytes(&listed.path)),
             trouble: state.trouble.clone(),
         };
+        let unused = state.stack.unused().iter().take(MOST_DAMAGED_LISTED);
         Report {
+            unused: unused.map(|it| damage((it.path.clone(), it.cause.clone()))).collect(),
             lists: state.stack.lists().iter().zip(&state.lists).map(list).collect(),
             write: write_layer.map(|layer| path::text(path::bytes(layer.path()))),
             received: write_layer.and_then(|layer| self.received(layer.root())),

@@ -17,6 +17,7 @@ use super::upper::{Handle, UpperFile};
 use super::write_layer::WriteLayer;
 use super::{Client, Ino, Settings, Watcher, spawn};
 use crate::derive::game::Engine;
+use crate::derive::previews::Previews;
 use crate::disk::{self, CoveredFolder, Disk};
 use crate::error::{Error, Result};
 use crate::inspect::trace::Trace;
@@ -61,6 +62,9 @@ impl Vfs {
             Disk { cover: cover.map(Arc::new), observer: Some(watcher.clone()) },
         )?;
         stack.check_volume_name()?;
+        if stack.context().imports {
+            Previews::add_to(&mut stack, options.previews)?;
+        }
         let engine = options.plays.then(|| Engine::adapt(&mut stack)).transpose()?;
         stack.report_warnings(settings.strict)?;
         match &engine {

@@ -25,7 +25,7 @@ pub static FORMAT: Format = Format {
     case: Case::Insensitive,
     has_chosen_order: false,
     is_general: false,
-    packs: |_| true,
+    skips: |_| None,
     enters: |_| true,
 };
 

@@ -30,7 +30,7 @@ pub static FORMAT: Format = Format {
     case: Case::Sensitive,
     has_chosen_order: true,
     is_general: true,
-    packs: |path| !path::parts(path).any(litter::is_litter),
+    skips: litter::rule,
     enters: |path| !path::parts(path).any(litter::is_litter),
 };
 

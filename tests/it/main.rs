@@ -27,6 +27,8 @@ mod patches;
 mod placing;
 mod playing;
 mod prefetching;
+mod previews;
+mod release_checks;
 mod reloading;
 mod running;
 mod samples;

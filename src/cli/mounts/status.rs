@@ -113,6 +113,7 @@ fn write(out: &mut dyn Write, mount: &Mount) -> io::Result<()> {
             .iter()
             .try_for_each(|trouble| writeln!(out, "    trouble: {}", name(trouble)))?;
     }
+    report.unused.iter().try_for_each(|it| writeln!(out, "  not used: {}", name(&it.error)))?;
     report
         .damaged
         .iter()

@@ -1,13 +1,13 @@
 //! Chooses among the files of a tree, by the engine's rules and the user's.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 
 use super::item::{Item, Origin};
 use crate::cook::own_names;
-use crate::cook::request::{Job, Target};
+use crate::cook::request::{Job, Skip, Target};
 use crate::error::{At, Error, Result, ensure};
 use crate::format::Format;
 use crate::glob::Globs;
@@ -17,12 +17,11 @@ use crate::tree::{Folder, Part};
 use crate::volume::hashed;
 use crate::{archive, limits, litter, pak};
 
-/// What will be packed, and a count of what will not.
+/// What will be packed, and what will not.
 #[derive(Default)]
 pub struct Selection {
     pub items: Vec<Item>,
-    /// How many files of each extension were left out.
-    pub skipped: BTreeMap<String, u64>,
+    pub skipped: Vec<Skip>,
     /// The paths that get a whiteout.
     pub deletions: Vec<Vec<u8>>,
 }
@@ -33,18 +32,21 @@ pub fn choose(job: &Job, engine: Option<&Format>) -> Result<Selection> {
     // An archive is taken whole, so whatever replaces one of its entries is taken too.
     let parts = stack.root_parts();
     let replaces_an_entry = |path: &[u8]| parts.iter().any(|part| part.has_packed(path));
-    let is_the_engines =
-        |path: &[u8]| engine.is_none_or(|it| (it.packs)(path) && !own_names::is_manifest(path));
-    let is_wanted = |shown: &[u8]| {
+    let rule = |shown: &[u8]| {
         let path = path::without_self(shown);
-        is_the_engines(path) || include.covers(shown) || replaces_an_entry(path)
+        let is_a_manifest =
+            || own_names::is_manifest(path).then_some("an archive's manifest".into());
+        let rule = (engine?.skips)(path).or_else(is_a_manifest);
+        rule.filter(|_| !include.covers(shown) && !replaces_an_entry(path))
     };
+    let is_wanted = |shown: &[u8]| rule(shown).is_none();
     let (spellings, selection) =
-        rayon::join(|| refuse_lost_spellings(job, is_wanted), || take_files(job, is_wanted));
+        rayon::join(|| refuse_lost_spellings(job, is_wanted), || take_files(job, rule));
     spellings.and(selection)
 }
 
-fn take_files(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Selection> {
+/// `rule` says why a loose file is skipped, if it is.
+fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> Result<Selection> {
     let Job { request, stack, .. } = job;
     let files = if request.target == Target::Static {
         stack.root().files(b"")
@@ -63,9 +65,10 @@ fn take_files(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Selection>
         };
         if file.loose().is_some() && own_names::is_staging(shown) {
             continue;
-        } else if (file.loose().is_some() && !is_wanted(shown)) || is_a_fork() {
-            let extension = path::text(path::extension(shown).unwrap_or_default());
-            *selection.skipped.entry(extension).or_default() += 1;
+        }
+        let fork_rule = || is_a_fork().then_some(litter::FORK_RULE.into());
+        if let Some(rule) = file.loose().and_then(|_| rule(shown)).or_else(fork_rule) {
+            selection.skipped.push(Skip { path: path::text(shown), rule });
             continue;
         }
         let path = match keys.find(shown, file) {

@@ -43,15 +43,16 @@ pub fn select(job: &Job) -> Result<Selection> {
         }
     }
     // After a prune there is nothing left, and that is as it should be.
-    if had_none && !(request.prune && job.output.exists()) {
-        return Err(nothing_to_pack(job, selection.skipped.values().sum()));
+    let has_skips_to_explain = request.is_dry_run && !selection.skipped.is_empty();
+    if had_none && !(request.prune && job.output.exists()) && !has_skips_to_explain {
+        return Err(nothing_to_pack(job, selection.skipped.len()));
     }
     limits::check_entries(selection.items.len() as u64)?;
     limits::check_name_bytes(selection.items.iter().map(|item| item.path.len() as u64).sum())?;
     Ok(selection)
 }
 
-pub fn nothing_to_pack(job: &Job, skipped: u64) -> Error {
+pub fn nothing_to_pack(job: &Job, skipped: usize) -> Error {
     let error = Error::refused("nothing to pack").at(job.stack.layers()[0].path());
     match skipped {
         0 => error,

@@ -85,6 +85,16 @@ impl Manifest {
         (manifest.arcfs_manifest == VERSION && is_alike).then_some(manifest)
     }
 
+    /// Whether the manifest of `output` records a prune, whatever state of the output it is about.
+    pub fn records_a_prune(output: &Path) -> bool {
+        #[derive(Deserialize)]
+        struct Pruned {
+            pruned: bool,
+        }
+        let text = read_text(&Disk::default(), &own_names::manifest(output));
+        text.is_ok_and(|text| serde_json::from_str(&text).is_ok_and(|it: Pruned| it.pruned))
+    }
+
     /// Whether the output is still the one on record. Some disks, such as exFAT, give a file a new
     /// inode number now and then, and only the content can tell that from another file.
     pub fn describes(&self, job: &Job) -> bool {

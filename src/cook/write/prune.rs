@@ -83,10 +83,12 @@ pub fn refuse_to_lose_entries(job: &Job, items: &[Item]) -> Result<()> {
         Ok(true) => "it has all that is left here, so --prune finishes an interrupted prune",
         _ => "to add to it, pack it onto itself with --overlay",
     };
-    Err(Error::refused(cause)
-        .hint(ONLY_COPY)
-        .hint(way_out)
-        .hint("--force loses those entries for good"))
+    let error = Error::refused(cause).hint(ONLY_COPY).hint(way_out);
+    let error = error.hint("--force loses those entries for good");
+    match job.request.prune || Manifest::records_a_prune(job.output) {
+        true => Err(error),
+        false => Err(error.hint("if it is never pruned, give --allow-removals")),
+    }
 }
 
 /// Finishes a prune that was interrupted, or finds that it is done. `None` if the files that are
@@ -104,7 +106,8 @@ pub fn resume(job: &Job, items: &[Item], old: Option<&Manifest>) -> Result<Optio
         return if items.is_empty() { Err(select::nothing_to_pack(job, 0)) } else { Ok(None) };
     };
     let size = total((0..pak.len()).map(|entry| pak.size(entry)));
-    Ok(Some(Done { up_to_date: true, size, pruned: prune(job, items)?, files: Some(pak.len()) }))
+    let pruned = if job.request.is_dry_run { 0 } else { prune(job, items)? };
+    Ok(Some(Done { up_to_date: true, size, pruned, files: Some(pak.len()) }))
 }
 
 fn are_the_originals(job: &Job, items: &[Item], old: &Manifest) -> bool {

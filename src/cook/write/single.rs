@@ -1,5 +1,6 @@
 //! Writes the formats that are one file with a manifest: cecal and pak.
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::copy::Copier;
@@ -12,12 +13,19 @@ use crate::cook::stage::{self, Sink, Stage};
 use crate::error::{Error, Result};
 use crate::layer::{File, Warning};
 use crate::limits::total;
+use crate::path::Escaped;
 use crate::stamp::Stamp;
 use crate::{archive, pak};
 
 pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<Done> {
     let Job { request, output, folder, .. } = *job;
     let old = old.filter(|old| old.describes(job));
+    if request.allows_removals && Manifest::records_a_prune(output) {
+        let cause = "its manifest records a prune, so it may be the only copy of its files";
+        return Err(
+            Error::refused(cause).hint("--allow-removals is for a pak that is never pruned")
+        );
+    }
     if request.prune {
         prune::check_request(job)?;
         if let Some(done) = prune::resume(job, &items, old.as_ref())? {
@@ -27,16 +35,25 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
     let was_whole_elsewhere = old.as_ref().is_some_and(|old| !old.pruned);
     let stamps: Vec<StoredStamp> = items.iter().filter_map(StoredStamp::of_item).collect();
 
-    let current = old.filter(|old| !request.force && old.options == Settings::of(request));
-    let current = current.map(|old| confirm(job, old, &items, &stamps)).transpose()?.flatten();
+    let current = match old {
+        _ if request.force => Err("--force was given".into()),
+        None if !output.exists() => Err("there is no output yet".into()),
+        None => Err("the output has no manifest, or has changed since that was written".into()),
+        Some(old) if old.options != Settings::of(request) => Err("the options have changed".into()),
+        Some(old) => confirm(job, old, &items, &stamps)?,
+    };
+    let current = current.inspect_err(|why| log::debug!("packing, since {why}")).ok();
     let up_to_date = current.is_some();
+    if !up_to_date && !request.force && !request.allows_removals && !was_whole_elsewhere {
+        prune::refuse_to_lose_entries(job, &items)?;
+    }
+    if request.is_dry_run {
+        return Ok(Done { up_to_date, size: select::measure(&mut items)?, ..Done::default() });
+    }
     let mut stage = None;
     let (mut manifest, mut is_saved) = match current {
         Some(confirmed) => confirmed,
         None => {
-            if !request.force && !was_whole_elsewhere {
-                prune::refuse_to_lose_entries(job, &items)?;
-            }
             // What comes out of a pak that may be the only copy is still the only copy.
             let stamp = output.metadata().ok().map(|old| Stamp::of(&old));
             let is_from_output = |item: &Item| {
@@ -68,18 +85,24 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
 }
 
 /// The manifest, if the output holds just these items, and whether it needs no saving. Only the
-/// files whose stamps have changed are read, unless the originals are about to be deleted.
+/// files whose stamps have changed are read, unless the originals are about to be deleted. The inner
+/// error says what differs.
 fn confirm(
     job: &Job,
     mut old: Manifest,
     items: &[Item],
     stamps: &[StoredStamp],
-) -> Result<Option<(Manifest, bool)>> {
+) -> Result<Result<(Manifest, bool), String>> {
     let same_path = |(record, item): (&Record, &Item)| {
         record.id == manifest::id(job.request.target, &item.path)
     };
     if old.files.len() != items.len() || !old.files.iter().zip(items).all(same_path) {
-        return Ok(None);
+        let known: HashSet<_> = old.files.iter().map(|record| &record.id).collect();
+        let is_new = |item: &&Item| !known.contains(&manifest::id(job.request.target, &item.path));
+        return Ok(Err(match items.iter().find(is_new) {
+            Some(item) => format!("{} is new", Escaped(&item.path)),
+            None => format!("{} of the files were removed", old.files.len().abs_diff(items.len())),
+        }));
     }
     let is_in_doubt = |&at: &usize| job.request.prune || old.files[at].source != stamps[at];
     let touched: Vec<usize> = (0..items.len()).filter(is_in_doubt).collect();
@@ -91,15 +114,15 @@ fn confirm(
                 || manifest::hex(payload.content_hash()?) != record.hash)
         };
         // A file that cannot be read is reported by the packing that follows.
-        if touched.par_iter().any(|at| differs(at).unwrap_or(true)) {
-            return Ok(None);
+        if let Some(&at) = touched.par_iter().find_first(|at| differs(at).unwrap_or(true)) {
+            return Ok(Err(format!("{} has changed", Escaped(&items[at].path))));
         }
         touched.iter().for_each(|&at| old.files[at].source = stamps[at].as_of(read));
     }
     let output = StoredStamp::of_path(job.output)?;
     let is_saved = touched.is_empty() && old.output == output;
     old.output = output;
-    Ok(Some((old, is_saved)))
+    Ok(Ok((old, is_saved)))
 }
 
 /// Writes and publishes the archive. The stage is left in `stage`, for the manifest.

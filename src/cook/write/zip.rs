@@ -76,8 +76,7 @@ fn empty_folders(job: &Job) -> Vec<Vec<u8>> {
     let mut found = Vec::new();
     job.stack.root().walk(b"", &mut |path, node| {
         let is_wanted = || {
-            (crate::zip::FORMAT.packs)(path)
-                && job.base.is_none_or(|base| base.find(path).is_none())
+            crate::zip::FORMAT.packs(path) && job.base.is_none_or(|base| base.find(path).is_none())
         };
         if matches!(node, Node::Folder(folder) if folder.len() == 0) && is_wanted() {
             found.push(path.to_vec());

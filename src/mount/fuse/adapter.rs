@@ -465,7 +465,11 @@ impl Filesystem for Adapter {
         self.serve(request, || conclude(self.vfs.sync(ours(ino), only_data), reply));
     }
 
-    /// There is no `listxattr`: without one, `ls -l` and `cp -a` ask once and not for each file.
+    /// None is listed, so that `cp -a` and `tar --xattrs` copy none.
+    fn listxattr(&self, request: &Request, _: INodeNo, room: u32, reply: ReplyXattr) {
+        self.serve(request, || if room == 0 { reply.size(0) } else { reply.data(&[]) });
+    }
+
     fn getxattr(
         &self,
         request: &Request,

@@ -208,7 +208,9 @@ impl<'a> Edit<'a> {
     /// Hides what the other layers have at `path`. What the write layer has there stays in view.
     pub fn white_out(&self, path: &[u8]) -> io::Result<()> {
         let (parent, name) = path::split(path);
-        if self.layer.is_beneath || self.in_other_layers(&self.folder(parent)?.1, name).is_none() {
+        let folder = self.folder(parent)?.1;
+        let is_derived = matches!(folder.get(name), Some(Node::File(File::Derived(_))));
+        if self.layer.is_beneath || (self.in_other_layers(&folder, name).is_none() && !is_derived) {
             return Ok(());
         }
         let real = self.whiteout_path(path)?;
@@ -223,9 +225,11 @@ impl<'a> Edit<'a> {
     /// Removes the whiteout of a name at which the write layer now has a file, if that makes it idle.
     pub fn remove_whiteout(&self, path: &[u8]) -> io::Result<()> {
         let (parent, name) = path::split(path);
-        if !self.layer.is_beneath
-            && self.in_other_layers(&self.folder(parent)?.1, name) == Some(false)
-        {
+        let hid_a_file = match self.in_other_layers(&self.folder(parent)?.1, name) {
+            Some(is_folder) => !is_folder,
+            None => crate::pak::media::asset_of(name).is_some(),
+        };
+        if !self.layer.is_beneath && hid_a_file {
             let real = self.whiteout_path(path)?;
             if self.is_whiteout(&real) && fs::remove_file(self.reach(&real)).is_ok() {
                 self.mark(&real);

@@ -209,3 +209,26 @@ pub fn oct(version: u32, uuid: u64, rest: &str) -> Vec<u8> {
     ]
     .concat()
 }
+
+fn asset(version: u32, type_hash: u32, fields: &[&[u8]]) -> Vec<u8> {
+    let mut bytes = oct(version, 0x1122_3344_5566_7788, "\x04\0\0\0Name");
+    bytes[8..12].copy_from_slice(&type_hash.to_le_bytes());
+    [bytes, fields.concat()].concat()
+}
+
+/// A whole mipmapped texture.
+pub fn texture(version: u32, width: u32, height: u32, pixels: &[u8]) -> Vec<u8> {
+    let fields = [width, height, width.max(height).ilog2() + 1, 1, 2, 1, 3].map(u32::to_le_bytes);
+    let quality: &[u8] = if version >= 8 { &[5, 6] } else { &[] };
+    asset(version, 0xCDBB_DA30, &[fields.as_flattened(), &[1, 0, 1], quality, pixels])
+}
+
+/// A whole sound, with `extra` more bytes of settings. Data that starts as an Ogg file is marked as one.
+pub fn sound(extra: usize, [channels, bits, rate]: [u32; 3], data: &[u8]) -> Vec<u8> {
+    let (size, frame) = (data.len() as u32, channels * bits / 8);
+    let fields =
+        [channels, bits, rate, size / (bits / 8), frame, rate * frame].map(u32::to_le_bytes);
+    let is_ogg = [u8::from(data.starts_with(b"OggS"))];
+    let settings = vec![7; 11 + extra];
+    asset(31, 0x9A6A_5AC0, &[&settings, fields.as_flattened(), &is_ogg, &size.to_le_bytes(), data])
+}

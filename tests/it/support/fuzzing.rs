@@ -6,8 +6,19 @@ use std::path::{Path, PathBuf};
 
 use super::build;
 
-pub const TARGETS: [&str; 8] =
-    ["cecal", "pak", "container", "volume", "shaders", "artifact", "namesym", "nwb"];
+pub const TARGETS: [&str; 11] = [
+    "cecal",
+    "pak",
+    "container",
+    "volume",
+    "shaders",
+    "artifact",
+    "namesym",
+    "nwb",
+    "oct",
+    "import",
+    "zip",
+];
 
 /// Valid inputs to start from.
 pub fn seeds(target: &str, fixtures: &Path) -> Vec<Vec<u8>> {
@@ -37,6 +48,22 @@ pub fn seeds(target: &str, fixtures: &Path) -> Vec<Vec<u8>> {
         "volume" => [600, 4096]
             .map(|size| whole_volume(&build::volume([("a", [7; 900]), ("a/b", [8; 900])], size)))
             .into(),
+        "oct" => vec![
+            build::texture(1, 2, 3, &[1; 24]),
+            build::texture(31, 3, 2, &[2; 24]),
+            build::sound(0, [2, 16, 8000], &[3; 8]),
+            build::sound(3, [1, 8, 8000], b"OggS"),
+        ],
+        "import" => {
+            read(&["previews/palette.png", "previews/grey-interlaced.png", "previews/24-bit.wav"])
+        }
+        "zip" => read(&[
+            "frozen/patch-v1.zip",
+            "zip/prefixed.zip",
+            "zip/solid.7z",
+            "zip/zip64.zip",
+            "zip/lzma.zip",
+        ]),
         "shaders" => vec![build::shader_index(&["a", "b"], 1)],
         "artifact" => [
             read(&["volume/artifacts_v2/5279c0bb20b596a3f887452a2647a52e6f38a2b8.nwba"]),
@@ -87,6 +114,22 @@ fn mend_pak(input: &[u8]) -> Vec<u8> {
     pak
 }
 
+/// Gives each whole chunk its CRC.
+fn mend_png(mut bytes: Vec<u8>) -> Vec<u8> {
+    let mut at = 8;
+    while let Some(length) =
+        bytes.get(at..).and_then(|it| it.first_chunk()).map(|it| u32::from_be_bytes(*it))
+        && let Some((checked, crc)) = bytes[at + 4..].split_at_mut_checked(4 + length as usize)
+        && let Some(crc) = crc.first_chunk_mut()
+    {
+        let bit = |state: u32, _| (state >> 1) ^ (0xEDB8_8320 * (state & 1));
+        *crc = (!checked.iter().fold(!0, |state, &byte| (0..8).fold(state ^ u32::from(byte), bit)))
+            .to_be_bytes();
+        at += 12 + length as usize;
+    }
+    bytes
+}
+
 /// Writes the input into `folder`, and returns the source to open and the source of names.
 fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
     let write = |path: &str, bytes: &[u8]| {
@@ -101,7 +144,18 @@ fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
         ["a", "project/props/flag/cloth", "engine/samplers/point"].map(|name| (name, &b"x"[..]));
     write("names/list.namesym", b"a\na/b\n");
     match target {
-        "cecal" => write("source", input),
+        "cecal" | "zip" => write("source", input),
+        "oct" => {
+            write("source/a.oct", input);
+            write("source/b.oct", input);
+            write("source/b.oct.wav", b"RIFF\x26\0\0\0WAVEfmt \x10\0\0\0\x01\0\x01\0\x01\0\0\0\x02\0\0\0\x02\0\x10\0data\x02\0\0\0ab");
+        }
+        "import" => {
+            write("source/t.oct", &build::texture(31, 1, 1, b"1234"));
+            write("source/s.oct", &build::sound(0, [1, 8, 8000], b"1"));
+            write("source/t.oct.png", &mend_png(input.into()));
+            write("source/s.oct.wav", input);
+        }
         "pak" => write("source", &mend_pak(input)),
         "container" => write("source/file", &mend_containers(input.into())),
         "volume" => {
@@ -151,5 +205,11 @@ pub fn exercise(target: &str, input: &[u8], folder: &Path) -> (usize, Vec<Vec<Pa
         }
     }
     let checked = if target == "artifact" { names } else { source };
-    (read, ["verify", "info"].map(|command| vec![command.into(), checked.clone()]).into())
+    let commands: &[&str] = match target {
+        "oct" | "import" => &["ls --hash --previews"],
+        _ => &["verify", "info"],
+    };
+    let arguments =
+        |words: &&str| words.split(' ').map(Into::into).chain([checked.clone()]).collect();
+    (read, commands.iter().map(arguments).collect())
 }

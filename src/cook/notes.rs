@@ -1,0 +1,60 @@
+//! What a build engineer may not expect of a pack, though it is no fault.
+
+use super::request::{Job, Request, Skip};
+use super::select::Item;
+use crate::disk::{self, Disk};
+use crate::error::Result;
+use crate::glob::Globs;
+use crate::layer::formats;
+use crate::path::{self, Escaped, escaped};
+use crate::tree::{Options, Stack};
+
+const MOST_NAMED: usize = 5;
+
+pub fn log(job: &Job, items: &[Item]) {
+    let format = job.request.target.single_file();
+    let is_foreign = |old| {
+        formats::by_magic(&old).is_ok_and(|it| it != format && it.is_none_or(|it| it.is_general))
+    };
+    if format.is_some() && disk::open(job.output).is_ok_and(is_foreign) {
+        let output = escaped(&job.request.output);
+        log::info!("note: {output}: replacing a file that is not an archive of ours");
+    }
+
+    let (stack, roles) = (job.stack, job.stack.roles());
+    let Some(folder) = roles.game_archive.and(roles.game_folder).and_then(|id| stack.layer(id))
+    else {
+        return;
+    };
+    let loose = items.iter().filter(|it| it.file().is_some_and(|file| file.layer() == folder.id()));
+    let mut names: Vec<_> = loose.map(|it| Escaped(&it.path).to_string()).collect();
+    if names.len() > MOST_NAMED {
+        let more = names.split_off(MOST_NAMED).len();
+        names.push(format!("and {more} more"));
+    }
+    if !names.is_empty() {
+        log::info!(
+            "note: {}: --game bakes in loose files, which may be saves: {}; --exclude leaves them out",
+            escaped(folder.path()),
+            names.join(", ")
+        );
+    }
+}
+
+/// The files that `--exclude` hides from `stack`, each with its pattern.
+pub fn excluded(request: &Request, stack: &Stack) -> Result<Vec<Skip>> {
+    let (patterns, case) = (&request.source.exclude, stack.rules().case);
+    if patterns.is_empty() {
+        return Ok(Vec::new());
+    }
+    let compile = |it: &String| Ok((it.clone(), Globs::new(std::slice::from_ref(it), case)?));
+    let globs = patterns.iter().map(compile).collect::<Result<Vec<_>>>()?;
+    let options =
+        Options { exclude: Vec::new(), pepper_is_optional: true, ..request.source.clone() };
+    let files = Stack::open(&options, Disk::default())?.root().files(b"");
+    let skip = |path: &[u8]| {
+        let (pattern, _) = globs.iter().find(|(_, glob)| glob.covers(path))?;
+        Some(Skip { path: path::text(path), rule: format!("--exclude {pattern}").into() })
+    };
+    Ok(files.iter().filter_map(|(path, _)| skip(path)).collect())
+}

@@ -1,0 +1,218 @@
+//! Polyphase's textures and sounds as ordinary files, in both directions.
+//!
+//! `T_Rock.oct` gets a *preview* `T_Rock.oct.png`. If a layer has a file of that name, and the asset
+//! is in that layer or beneath it, the file is *imported*: its pixels replace the asset's.
+
+mod export;
+mod import;
+pub mod png;
+mod wav;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use rayon::prelude::*;
+
+use super::asset::Asset;
+use crate::error::{Error, Result};
+use crate::layer::{DerivedFile, File, LayerId};
+use crate::pak::media::{self, Content, Dimensions, Media};
+use crate::path::{self, NAME_MAX};
+use crate::tree::{Derived, Deriver, Edit, Folder, Node, Stack, Unused};
+
+/// Imports the layers' images and sounds, and may add previews. Its mutex guards the last result.
+pub struct Previews {
+    adds_previews: bool,
+    last: Mutex<Option<Arc<Converted>>>,
+}
+
+/// What one folder has come to. It is kept, so that a change redoes only what it touches.
+struct Converted {
+    input: Arc<Folder>,
+    output: Arc<Folder>,
+    subfolders: HashMap<Vec<u8>, Arc<Converted>>,
+    /// By the serials of an asset and of the file that it imports, if any.
+    outcomes: HashMap<(u64, Option<u64>), Outcome>,
+    /// At any depth.
+    unused: Vec<Unused>,
+}
+
+/// The files that one asset gives rise to.
+#[derive(Clone, Default)]
+struct Outcome {
+    imported: Option<Result<File, String>>,
+    /// With what its name has after the asset's.
+    preview: Option<(&'static [u8], File)>,
+}
+
+/// A file, with its name.
+type Named<'a> = (&'a [u8], &'a File);
+
+impl Previews {
+    pub fn add_to(stack: &mut Stack, adds_previews: bool) -> Result<()> {
+        stack
+            .derive_with(vec![Arc::new(Self { adds_previews, last: Mutex::default() })], Vec::new())
+    }
+}
+
+impl Deriver for Previews {
+    fn derive(&self, stack: &Stack) -> Derived {
+        let heights = stack.layers().iter().map(|it| it.id()).zip(0..).collect();
+        let pass = Pass { stack, heights, adds_previews: self.adds_previews };
+        let mut last = self.last.lock();
+        let converted = pass.folder(stack.root(), b"", last.as_ref());
+        let Converted { output, unused, .. } = &**last.insert(converted);
+        Derived { root: output.clone(), unused: unused.clone() }
+    }
+}
+
+pub fn is_preview(path: &[u8], file: &File) -> bool {
+    matches!(file, File::Derived(_)) && media::asset_of(path).is_some()
+}
+
+/// With where its pixels start.
+fn texture(stack: &Stack, file: &File) -> Option<(Asset, Dimensions, usize)> {
+    let (asset, head) = Asset::peek(stack, file).ok()?;
+    let media = Media::parse(&head, asset.size())?;
+    let Content::Pixels(dimensions) = media.content else { return None };
+    Some((asset, dimensions, media.start))
+}
+
+pub fn is_texture(stack: &Stack, file: &File) -> bool {
+    texture(stack, file).is_some()
+}
+
+/// `None` unless it is a texture, and sound.
+pub fn pixels(stack: &Stack, file: &File) -> Option<(Dimensions, Vec<u8>)> {
+    let (asset, dimensions, start) = texture(stack, file)?;
+    Some((dimensions, asset.open().ok()?.read().ok()?.split_off(start)))
+}
+
+/// For `pack`: the assets that have imported a file, and that file's absence.
+pub fn baked(stack: &Stack) -> Result<Vec<Edit>> {
+    let mut stack = stack.clone();
+    Previews::add_to(&mut stack, false)?;
+    if let Some(Unused { cause, .. }) = stack.unused().first() {
+        return Err(Error::refused(cause));
+    }
+    let mut edits = Vec::new();
+    stack.root().walk(b"", &mut |path, node| match node {
+        Node::File(file @ File::Derived(_)) => edits.push((path.into(), Some(file.clone()))),
+        Node::File(_) if media::asset_of(path).is_some() => edits.push((path.into(), None)),
+        _ => {}
+    });
+    Ok(edits)
+}
+
+/// One walk through a tree.
+struct Pass<'a> {
+    stack: &'a Stack,
+    heights: HashMap<LayerId, usize>,
+    adds_previews: bool,
+}
+
+impl Pass<'_> {
+    fn folder(
+        &self,
+        input: &Arc<Folder>,
+        at: &[u8],
+        old: Option<&Arc<Converted>>,
+    ) -> Arc<Converted> {
+        if let Some(old) = old.filter(|old| Arc::ptr_eq(&old.input, input)) {
+            return old.clone();
+        }
+        let folders = input.children().filter_map(|(name, node)| Some((name, node.folder()?)));
+        let descend = |(name, inner): (&[u8], &Arc<Folder>)| {
+            let old = old.and_then(|old| old.subfolders.get(name));
+            (name.to_vec(), self.folder(inner, &path::join(at, name), old))
+        };
+        let subfolders: Vec<_> = folders.map(descend).collect();
+        let mut unused: Vec<_> = subfolders.iter().flat_map(|it| it.1.unused.clone()).collect();
+        let changed = subfolders.iter().filter(|(_, it)| !Arc::ptr_eq(&it.input, &it.output));
+        let mut edits: Vec<_> = changed
+            .map(|(name, it)| (name.clone(), Some(Node::Folder(it.output.clone()))))
+            .collect();
+
+        let mut note = |(name, file): Named, cause: &str| {
+            let (path, layer) = (path::join(at, name), self.stack.layer_path(file));
+            let cause = Error::refused(cause).at(layer).about(&path).to_string();
+            unused.push(Unused { layer: file.layer(), path, cause });
+        };
+        let assets = self.pair(input, &mut note);
+        let key = |(_, asset): Named, source: Option<Named>| {
+            (asset.serial(), source.map(|it| it.1.serial()))
+        };
+        let convert = |&(asset, source): &(Named, Option<Named>)| {
+            let known = old.and_then(|old| old.outcomes.get(&key(asset, source)).cloned());
+            (key(asset, source), known.unwrap_or_else(|| self.convert(asset.1, source)))
+        };
+        let outcomes: Vec<_> = assets.par_iter().map(convert).collect();
+        let hidden =
+            self.stack.whiteouts_in(if assets.is_empty() { &[] } else { input.parts() }, false);
+        for (&((name, _), source), (_, Outcome { imported, preview })) in
+            assets.iter().zip(&outcomes)
+        {
+            match source.zip(imported.as_ref()) {
+                Some((_, Ok(file))) => edits.push((name.into(), Some(Node::File(file.clone())))),
+                Some((source, Err(cause))) => note(source, cause),
+                None => {}
+            }
+            let Some((suffix, file)) = preview else { continue };
+            let (name, rules) = ([name, suffix].concat(), self.stack.rules());
+            let is_taken = input.get(&name).is_some_and(|it| it.folder().is_some())
+                || hidden.iter().any(|it| rules.case.same(&it.name, &name));
+            if name.len() <= NAME_MAX && !is_taken && !rules.excludes(at, &name) {
+                edits.push((name, Some(Node::File(file.clone()))));
+            }
+        }
+        let (input, output) = (input.clone(), input.with_children(edits));
+        let (subfolders, outcomes) = (HashMap::from_iter(subfolders), HashMap::from_iter(outcomes));
+        Arc::new(Converted { input, output, subfolders, outcomes, unused })
+    }
+
+    /// The assets of a folder that there is work for, each with the file that it is to import.
+    fn pair<'a>(
+        &self,
+        folder: &'a Folder,
+        note: &mut impl FnMut(Named, &str),
+    ) -> Vec<(Named<'a>, Option<Named<'a>>)> {
+        let files = || folder.children().filter_map(|(name, node)| Some((name, node.file()?)));
+        let height = |file: &File| self.heights[&file.layer()];
+        let mut sources = HashMap::<u64, Named>::default();
+        for source @ (name, file) in files() {
+            match media::asset_of(name).map(|asset| folder.get(asset).and_then(Node::file)) {
+                Some(None) => note(source, "there is no asset of that name beneath it"),
+                Some(Some(asset)) if height(asset) <= height(file) => {
+                    // Of an asset's .ogg and .wav in one layer, the .wav is the edit. It comes last.
+                    let best = sources.entry(asset.serial()).or_insert(source);
+                    *best = std::cmp::max_by_key(*best, source, |it| height(it.1));
+                }
+                _ => {}
+            }
+        }
+        let assets = files().filter(|(name, _)| path::has_extension(name, "oct"));
+        let pairs = assets.map(|asset| (asset, sources.get(&asset.1.serial()).copied()));
+        pairs.filter(|(_, source)| self.adds_previews || source.is_some()).collect()
+    }
+
+    fn convert(&self, file: &File, source: Option<Named>) -> Outcome {
+        let peeked = Asset::peek(self.stack, file);
+        let derived = |payload, credited: &File| {
+            let modified = credited.modified().max(file.modified());
+            File::Derived(Arc::new(DerivedFile::new(payload, credited.layer(), modified)))
+        };
+        let Some((name, source)) = source else {
+            let preview = peeked.ok().and_then(|(asset, head)| {
+                let media = Media::parse(&head, asset.size())?;
+                Some((media.content.suffix(), derived(export::preview(&asset, media)?, file)))
+            });
+            return Outcome { imported: None, preview };
+        };
+        let suffix = &name[media::asset_of(name).map_or(0, <[u8]>::len)..];
+        let imported = peeked.and_then(|(asset, _)| import::import(&asset, source, suffix));
+        let failure = |error: Error| format!("{}; the asset stays as it is", error.cause());
+        let imported = imported.map(|payload| derived(payload, source)).map_err(failure);
+        Outcome { imported: Some(imported), preview: None }
+    }
+}

@@ -1,0 +1,173 @@
+//! PNG files: writing one of any size without holding it, and reading what editors save.
+//!
+//! A preview is not compressed. So its size follows from its dimensions, and each of its bytes from
+//! a known place in the pixels.
+
+use png::{ColorType, DecodingError, Transformations};
+
+use crate::error::{Error, Result, ensure};
+use crate::pak::media::Dimensions;
+
+/// The most that one of deflate's stored blocks holds, and the size of its header.
+const BLOCK: u64 = 0xffff;
+const BLOCK_HEADER: u64 = 5;
+const ZLIB_HEADER: [u8; 2] = [0x78, 0x01];
+/// The two checksums of the data, and the last chunk.
+pub const TAIL_SIZE: u64 = 4 + 4 + 12;
+/// No graphics card of the engine's takes a longer side.
+const LONGEST_SIDE: u32 = 16_384;
+/// Deflate makes at most this many bytes of one.
+const MOST_EXPANSION: usize = 1032;
+
+/// Fills a buffer from a position on.
+pub type Fill<'a> = &'a mut dyn FnMut(u64, &mut [u8]) -> Result<()>;
+
+/// The layout of a preview: a head, a body of stored blocks that hold the rows, and a tail.
+#[derive(Clone, Copy)]
+pub struct Stored(pub Dimensions);
+
+fn chunk(kind: &[u8; 4], data: &[u8]) -> Vec<u8> {
+    let checked = [kind, data].concat();
+    [&(data.len() as u32).to_be_bytes()[..], &checked, &crc32fast::hash(&checked).to_be_bytes()]
+        .concat()
+}
+
+/// Reads from what `inner` gives, with a header put before every `period` bytes of that.
+fn read_framed<const N: usize>(
+    (position, buffer): (u64, &mut [u8]),
+    period: u64,
+    header: impl Fn(u64) -> [u8; N],
+    inner: Fill,
+) -> Result<()> {
+    let frame = period + N as u64;
+    let unframed = |at: u64| at / frame * period + (at % frame).saturating_sub(N as u64);
+    let length = (unframed(position + buffer.len() as u64) - unframed(position)) as usize;
+    // It is read into the buffer's end, and each piece then moves forward to its place.
+    let (mut from, mut to) = (buffer.len() - length, 0);
+    inner(unframed(position), &mut buffer[from..])?;
+    while to < buffer.len() {
+        let at = position + to as u64;
+        if let Some(&byte) = header(at / frame).get((at % frame) as usize) {
+            buffer[to] = byte;
+            to += 1;
+        } else {
+            let count = (frame - at % frame).min((buffer.len() - to) as u64) as usize;
+            buffer.copy_within(from..from + count, to);
+            (from, to) = (from + count, to + count);
+        }
+    }
+    Ok(())
+}
+
+impl Stored {
+    /// Of the rows, each with the byte that says that it is not filtered.
+    fn rows_size(self) -> u64 {
+        (4 * u64::from(self.0.width) + 1) * u64::from(self.0.height)
+    }
+
+    pub fn body_size(self) -> u64 {
+        self.rows_size() + BLOCK_HEADER * self.rows_size().div_ceil(BLOCK)
+    }
+
+    /// `None` if the body is too large for one chunk.
+    pub fn head(self) -> Option<Vec<u8>> {
+        let length = i32::try_from(ZLIB_HEADER.len() as u64 + self.body_size() + 4).ok()?;
+        let (sides, eight_bit_rgba) = ([self.0.width, self.0.height], [8, 6, 0, 0, 0]);
+        let fields = [sides.map(u32::to_be_bytes).as_flattened(), &eight_bit_rgba].concat();
+        let start = [&b"\x89PNG\r\n\x1a\n"[..], &chunk(b"IHDR", &fields)].concat();
+        Some([&start[..], &length.to_be_bytes(), b"IDAT", &ZLIB_HEADER].concat())
+    }
+
+    pub fn read_body(self, position: u64, buffer: &mut [u8], pixels: Fill) -> Result<()> {
+        let header = |block: u64| {
+            let left = self.rows_size() - block * BLOCK;
+            let [low, high] = (left.min(BLOCK) as u16).to_le_bytes();
+            [u8::from(left <= BLOCK), low, high, !low, !high]
+        };
+        read_framed((position, buffer), BLOCK, header, &mut |position, buffer| {
+            read_framed((position, buffer), 4 * u64::from(self.0.width), |_| [0], pixels)
+        })
+    }
+
+    /// Reads all the pixels once, in order.
+    pub fn tail(self, pixels: Fill) -> Result<Vec<u8>> {
+        let (mut crc, mut adler) = (crc32fast::Hasher::new(), simd_adler32::Adler32::new());
+        crc.update(&[&b"IDAT"[..], &ZLIB_HEADER].concat());
+        let (size, frame) = (self.body_size(), BLOCK_HEADER + BLOCK);
+        let mut buffer = vec![0; size.min(4 * frame) as usize];
+        for start in (0..size).step_by(buffer.len()) {
+            let piece = &mut buffer[..(size - start).min(4 * frame) as usize];
+            self.read_body(start, piece, pixels)?;
+            crc.update(piece);
+            piece.chunks(frame as usize).for_each(|it| adler.write(&it[BLOCK_HEADER as usize..]));
+        }
+        let adler = adler.finish().to_be_bytes();
+        crc.update(&adler);
+        Ok([&adler[..], &crc.finalize().to_be_bytes(), &chunk(b"IEND", &[])].concat())
+    }
+}
+
+fn broken(error: DecodingError) -> Error {
+    match error {
+        DecodingError::IoError(_) => Error::corrupt("a PNG that is cut off"),
+        error => Error::corrupt(format!("not a valid PNG ({error})")),
+    }
+}
+
+/// The pixels of any PNG, as a texture has them.
+pub fn decode(file: &[u8]) -> Result<(Dimensions, Vec<u8>)> {
+    let mut decoder = png::Decoder::new(std::io::Cursor::new(file));
+    decoder.set_transformations(Transformations::ALPHA | Transformations::STRIP_16);
+    decoder.set_ignore_text_chunk(true);
+    decoder.set_ignore_iccp_chunk(true);
+    let mut reader = decoder.read_info().map_err(broken)?;
+    let (width, height) = reader.info().size();
+    let is_within = width.max(height) <= LONGEST_SIDE;
+    ensure!(
+        is_within,
+        unsupported,
+        "{width} by {height} is over the limit of {LONGEST_SIDE} a side"
+    );
+    let is_possible = reader.info().raw_bytes() / MOST_EXPANSION <= file.len();
+    ensure!(is_possible, corrupt, "a PNG that is cut off");
+
+    let mut pixels = vec![0; reader.output_buffer_size().unwrap_or_default()];
+    let frame = reader.next_frame(&mut pixels).map_err(broken)?;
+    reader.finish().map_err(broken)?;
+    ensure!(
+        (frame.width, frame.height) == (width, height),
+        corrupt,
+        "its first frame is not whole"
+    );
+    if frame.color_type == ColorType::GrayscaleAlpha {
+        let pairs = pixels.as_chunks().0.iter();
+        pixels = pairs.flat_map(|&[grey, alpha]| [grey, grey, grey, alpha]).collect();
+    }
+    Ok((Dimensions { width, height }, pixels))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_preview_read_in_any_pieces_decodes_to_its_pixels() {
+        let mut random = fastrand::Rng::with_seed(1);
+        // Rows that fill a block exactly, and rows longer than one.
+        for (width, height) in [(1, 1), (1, 13_107), (3, 9000), (16_384, 5), (300, 301)] {
+            let png = Stored(Dimensions { width, height });
+            let mut pixels = vec![0; (4 * width * height) as usize];
+            random.fill(&mut pixels);
+            let fill: Fill = &mut |at, buffer| crate::source::ReadAt::read_at(&pixels, at, buffer);
+            let mut body = Vec::new();
+            while let left @ 1.. = png.body_size() - body.len() as u64 {
+                let most = random.choice([3, 100_000]).unwrap();
+                let mut piece = vec![0; random.u64(..=left.min(most)) as usize];
+                png.read_body(body.len() as u64, &mut piece, fill).unwrap();
+                body.extend(piece);
+            }
+            let file = [png.head().unwrap(), body, png.tail(fill).unwrap()].concat();
+            assert!(decode(&file).unwrap() == (png.0, pixels));
+        }
+    }
+}

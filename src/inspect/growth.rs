@@ -1,0 +1,217 @@
+//! What a diff comes to in bytes: by file, by folder and by type, with moves told from the rest.
+
+use std::collections::BTreeMap;
+
+use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::diff::{Entry, Matching, take_pairs};
+use super::info::{SizedFile, kinds};
+use crate::limits::total;
+use crate::path;
+use crate::tree::Stack;
+use crate::volume::hashed;
+
+/// What has become of a file.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Change {
+    Added,
+    Removed,
+    Changed,
+    Moved,
+    Same,
+}
+
+/// One file, on either side or on both.
+#[derive(Serialize)]
+pub struct FileChange {
+    pub path: String,
+    pub change: Change,
+    /// 0 on a side that lacks it.
+    pub old_size: u64,
+    pub new_size: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    #[serde(skip)]
+    pub old: Option<SizedFile>,
+    #[serde(skip)]
+    pub new: Option<SizedFile>,
+}
+
+/// All the files directly in one folder, or of one type. A moved file counts where it is now.
+#[derive(Default, Serialize)]
+pub struct Share {
+    pub name: String,
+    pub old_size: u64,
+    pub new_size: u64,
+}
+
+/// Files that moved together. For a folder, both paths end in `/`.
+pub struct Move {
+    pub from: String,
+    pub to: String,
+    pub files: usize,
+    pub size: u64,
+}
+
+/// The sizes of a diff. Each list has the largest change first.
+#[derive(Serialize)]
+pub struct Growth {
+    pub growth: i64,
+    pub old_size: u64,
+    pub new_size: u64,
+    pub files: Vec<FileChange>,
+    /// Only those with a file that is added, removed or changed.
+    pub by_folder: Vec<Share>,
+    pub by_type: Vec<Share>,
+    #[serde(skip)]
+    pub same: Vec<FileChange>,
+}
+
+pub fn difference(old: u64, new: u64) -> i64 {
+    (i128::from(new) - i128::from(old)).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+impl FileChange {
+    fn new(change: Change, old: Option<SizedFile>, new: Option<SizedFile>) -> Self {
+        let named = match (&old, &new) {
+            (Some(old), _)
+                if change != Change::Moved && !hashed::identify(&old.path).is_made_up =>
+            {
+                Some(old)
+            }
+            _ => new.as_ref().or(old.as_ref()),
+        };
+        let [old_size, new_size] = [&old, &new].map(|side| side.as_ref().map_or(0, |it| it.size));
+        Self {
+            path: named.map(|it| path::text(&it.path)).unwrap_or_default(),
+            from: old.as_ref().filter(|_| change == Change::Moved).map(|it| path::text(&it.path)),
+            change,
+            old_size,
+            new_size,
+            old,
+            new,
+        }
+    }
+
+    pub fn kind(&self) -> &str {
+        self.new.as_ref().or(self.old.as_ref()).map_or("", |it| &it.kind)
+    }
+
+    fn folder(&self) -> &str {
+        self.path.rsplit_once('/').map_or(".", |it| it.0)
+    }
+}
+
+impl Growth {
+    pub fn of(Matching { only_a, only_b, pairs }: Matching, a: &Stack, b: &Stack) -> Self {
+        let kinds = [kinds(a), kinds(b)];
+        // What cannot be read is an error of the diff already, or does not matter to it.
+        let sized = |side: usize, (path, file): Entry| {
+            let size = file.size().unwrap_or(file.rough_size());
+            SizedFile { size, kind: kinds[side](&path, &file).unwrap_or_default(), path, file }
+        };
+        let [mut removed, mut added]: [Vec<_>; 2] = [(0, only_a), (1, only_b)]
+            .map(|(side, entries)| entries.into_par_iter().map(|it| sized(side, it)).collect());
+        let paired = |(old, new, differs): (Entry, Entry, bool)| {
+            let change = if differs { Change::Changed } else { Change::Same };
+            FileChange::new(change, Some(sized(0, old)), Some(sized(1, new)))
+        };
+        let (same, mut files): (Vec<_>, Vec<_>) =
+            pairs.into_par_iter().map(paired).partition(|it| it.change == Change::Same);
+        let moves = take_moves(&mut removed, &mut added).into_iter();
+        files.extend(moves.map(|(old, new)| FileChange::new(Change::Moved, Some(old), Some(new))));
+        files
+            .extend(removed.into_iter().map(|it| FileChange::new(Change::Removed, Some(it), None)));
+        files.extend(added.into_iter().map(|it| FileChange::new(Change::Added, None, Some(it))));
+        let weight = |it: &FileChange| it.old_size.abs_diff(it.new_size);
+        files.sort_by(|a, b| weight(b).cmp(&weight(a)).then_with(|| a.path.cmp(&b.path)));
+
+        let old_size = total(files.iter().chain(&same).map(|it| it.old_size));
+        let new_size = total(files.iter().chain(&same).map(|it| it.new_size));
+        let by_folder = shares(&files, &same, FileChange::folder);
+        let by_type = shares(&files, &same, FileChange::kind);
+        Self {
+            growth: difference(old_size, new_size),
+            old_size,
+            new_size,
+            files,
+            by_folder,
+            by_type,
+            same,
+        }
+    }
+
+    /// Files that kept their paths within a folder that moved make one move.
+    pub fn moves(&self) -> Vec<Move> {
+        type Parts<'a> = Vec<&'a str>;
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (from, file) in self.files.iter().filter_map(|it| Some((it.from.as_deref()?, it))) {
+            let (from, to) =
+                (Vec::from_iter(from.split('/')), Vec::from_iter(file.path.split('/')));
+            let kept = from.iter().rev().zip(to.iter().rev()).take_while(|(a, b)| a == b).count();
+            let key = [&from, &to].map(|parts| parts[..parts.len() - kept].to_vec());
+            groups.entry(key).or_default().push((to[to.len() - kept..].to_vec(), file.new_size));
+        }
+        let describe = |(ends, files): ([Parts; 2], Vec<(Parts, u64)>)| {
+            let first = &files[0].0;
+            let is_shared = |&at: &usize| files.iter().all(|it| it.0.get(at) == first.get(at));
+            let shared = &first[..(0..first.len()).take_while(is_shared).count()];
+            let [from, to] = ends.map(|start| match [&start, shared].concat().join("/") {
+                path if files.len() == 1 => path,
+                path if path.is_empty() => "./".into(),
+                path => path + "/",
+            });
+            Move { from, to, files: files.len(), size: total(files.iter().map(|it| it.1)) }
+        };
+        let mut moves: Vec<_> = groups.into_iter().map(describe).collect();
+        moves.sort_by_key(|it| std::cmp::Reverse(it.size));
+        moves
+    }
+}
+
+fn shares(
+    files: &[FileChange],
+    same: &[FileChange],
+    name_of: fn(&FileChange) -> &str,
+) -> Vec<Share> {
+    let touched = files.iter().filter(|it| it.change != Change::Moved);
+    let mut sums: HashMap<_, (u64, u64)> = touched.map(|it| (name_of(it), (0, 0))).collect();
+    for file in files.iter().chain(same) {
+        if let Some((old, new)) = sums.get_mut(name_of(file)) {
+            (*old, *new) = (old.saturating_add(file.old_size), new.saturating_add(file.new_size));
+        }
+    }
+    let share =
+        |(name, (old_size, new_size)): (&str, _)| Share { name: name.into(), old_size, new_size };
+    let mut shares: Vec<_> = sums.into_iter().map(share).collect();
+    let weight = |it: &Share| it.old_size.abs_diff(it.new_size);
+    shares.sort_by(|a, b| weight(b).cmp(&weight(a)).then_with(|| a.name.cmp(&b.name)));
+    shares
+}
+
+/// Takes out the pairs with the same content. Of several such, those whose paths end most alike go together.
+fn take_moves(
+    removed: &mut Vec<SizedFile>,
+    added: &mut Vec<SizedFile>,
+) -> Vec<(SizedFile, SizedFile)> {
+    let sizes = [&*removed, &*added].map(|side| HashSet::from_iter(side.iter().map(|it| it.size)));
+    let hash = |it: SizedFile| {
+        let may_have_moved = sizes.iter().all(|side| side.contains(&it.size));
+        (may_have_moved.then(|| it.file.open().ok()?.content_hash().ok()).flatten(), it)
+    };
+    let [mut old, mut new]: [Vec<_>; 2] = [&mut *removed, &mut *added]
+        .map(|side| std::mem::take(side).into_par_iter().map(hash).collect());
+    let mut moves = Vec::new();
+    for alike in (0..=4).rev() {
+        moves.extend(take_pairs(&mut old, &mut new, |(hash, it)| {
+            let end: Vec<_> = path::parts(&it.path).rev().take(alike).map(<[u8]>::to_vec).collect();
+            // Two empty files have nothing in common but their names.
+            Some((hash.filter(|_| it.size != 0 || alike != 0)?, end))
+        }));
+    }
+    [*removed, *added] = [old, new].map(|side| side.into_iter().map(|it| it.1).collect());
+    moves.into_iter().map(|(old, new)| (old.1, new.1)).collect()
+}
