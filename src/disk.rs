@@ -152,7 +152,11 @@ impl Disk {
     ) -> io::Result<()> {
         for part in rest.components() {
             match part {
-                Component::Prefix(_) | Component::RootDir => real.push(part),
+                Component::Prefix(_) => real.push(part),
+                Component::RootDir => {
+                    real.push(part);
+                    respell(real);
+                }
                 Component::CurDir => {}
                 Component::ParentDir => _ = real.pop(),
                 Component::Normal(name) => {
@@ -167,6 +171,8 @@ impl Disk {
                         visited.push(real.clone());
                         real.pop();
                         self.walk(real, &target, visited, links)?;
+                    } else {
+                        respell(real);
                     }
                 }
             }
@@ -213,6 +219,16 @@ impl Disk {
     }
 }
 
+/// Gives a path that exists the one spelling that its system has for it. Windows and macOS take any
+/// letter case, and Windows also short names, and paths with `\\?\` or without.
+fn respell(real: &mut PathBuf) {
+    if !cfg!(target_os = "linux")
+        && let Ok(own) = real.canonicalize()
+    {
+        *real = own;
+    }
+}
+
 /// Opens a regular file that lies under no mount of ours, and needs no watching.
 pub fn open(path: &Path) -> Result<Source> {
     Disk::default().open(path, &mut VisitedPaths::new())
@@ -226,7 +242,8 @@ pub fn real_path(given: &Path) -> Result<PathBuf> {
     };
     let parent = real_path(parent)?;
     refuse_paused_mount(&parent).at(&parent)?;
-    let path = parent.join(name);
+    let mut path = parent.join(name);
+    respell(&mut path);
     if refuse_paused_mount(&path).is_err() {
         return Ok(path);
     }

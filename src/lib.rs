@@ -16,7 +16,7 @@
 //! ```
 
 // The inner modules also serve the program. The full build shows what is really unused.
-#![cfg_attr(not(feature = "mount"), allow(dead_code, unused_imports))]
+#![cfg_attr(not(all(feature = "serve", target_os = "linux")), allow(dead_code, unused_imports))]
 
 // Each group uses only the groups above it.
 mod chunked;
@@ -31,6 +31,8 @@ mod path;
 mod source;
 mod stamp;
 mod unnamed;
+#[cfg(windows)]
+mod windows;
 
 mod format;
 
@@ -60,6 +62,8 @@ mod vfs;
 
 #[cfg(all(feature = "mount", target_os = "linux"))]
 mod mount;
+#[cfg(feature = "serve")]
+mod serve;
 
 /// The `arcfs` program. It is public only for the binary's sake, and is no part of the API.
 #[cfg(feature = "cli")]

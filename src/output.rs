@@ -41,6 +41,23 @@ impl Drop for MadeFolders {
     }
 }
 
+fn windows_objection(name: &[u8]) -> Option<&'static str> {
+    let Ok(name) = str::from_utf8(name) else { return Some("it is not UTF-8") };
+    let stem = name.split('.').next().unwrap_or_default().trim_end().to_ascii_uppercase();
+    let number = stem.strip_prefix("COM").or(stem.strip_prefix("LPT"));
+    if name.contains(|it| it < ' ' || r#"<>:"|?*"#.contains(it)) {
+        Some(r#"it has a control character, or one of < > : " | ? *"#)
+    } else if name.ends_with(['.', ' ']) {
+        Some("it ends in a dot or a space")
+    } else {
+        let is_a_port =
+            number.is_some_and(|it| it.chars().count() == 1 && "0123456789¹²³".contains(it));
+        let is_a_device =
+            is_a_port || ["CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"].contains(&&*stem);
+        is_a_device.then_some("it is the name of a device")
+    }
+}
+
 /// A folder that paths from an archive are written into, and never out of.
 pub struct OutputFolder {
     root: PathBuf,
@@ -76,8 +93,23 @@ impl OutputFolder {
         Ok(())
     }
 
-    /// The tree's names are safe on Unix. Elsewhere one such as `C:` still means something.
+    /// Whether each part of `path` is listed in just this spelling.
+    pub fn lists(&self, path: &[u8]) -> bool {
+        let mut folder = self.root.clone();
+        path.split(|&byte| byte == b'/').map(path::to_os).all(|name| {
+            let is_listed = fs::read_dir(&folder)
+                .is_ok_and(|all| all.flatten().any(|it| it.file_name() == name));
+            folder.push(name);
+            is_listed
+        })
+    }
+
+    /// The tree's names are safe on Unix. On Windows some mean a device, a stream or a drive.
     pub fn join(&self, path: &[u8]) -> Result<PathBuf> {
+        if let Some(cause) = path::parts(path).filter(|_| cfg!(windows)).find_map(windows_objection)
+        {
+            return Err(Error::refused(format!("Windows cannot name it: {cause}")).about(path));
+        }
         let relative = PathBuf::from(path::to_os(path).into_owned());
         if relative.components().all(|part| matches!(part, Component::Normal(_))) {
             Ok(self.root.join(relative))

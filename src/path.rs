@@ -199,7 +199,13 @@ pub fn from_text(text: &str) -> Option<Vec<u8>> {
 pub struct Escaped<'a>(pub &'a [u8]);
 
 pub fn escaped(path: &Path) -> Escaped<'_> {
-    Escaped(bytes(path))
+    // Windows' real paths start so, which means nothing to a reader.
+    Escaped(
+        bytes(path)
+            .strip_prefix(br"\\?\")
+            .filter(|it| cfg!(windows) && it.get(1) == Some(&b':'))
+            .unwrap_or(bytes(path)),
+    )
 }
 
 impl fmt::Display for Escaped<'_> {

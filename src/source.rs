@@ -66,8 +66,8 @@ impl Source {
         if !metadata.is_file() {
             return Err(Error::unsupported("not a regular file").at(path));
         }
-        let baseline = Arc::new(Baseline::new(&metadata, history, reach));
-        Ok(Self { file: Arc::new(file), path: path.into(), stamp: Stamp::of(&metadata), baseline })
+        let (baseline, stamp) = Baseline::new(&file, &metadata, history, reach);
+        Ok(Self { file: Arc::new(file), path: path.into(), stamp, baseline: Arc::new(baseline) })
     }
 
     /// The same file as one that was opened earlier, and had this stamp and baseline.
@@ -80,7 +80,7 @@ impl Source {
     }
 
     pub fn stamp_now(&self) -> Result<Stamp> {
-        Ok(Stamp::of(&self.file.metadata().at(&self.path)?))
+        Ok(Stamp::of_file(&self.file, &self.file.metadata().at(&self.path)?))
     }
 
     /// Fails unless all that has been read so far is known to be the old bytes.

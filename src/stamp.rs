@@ -1,7 +1,7 @@
 //! A file's stamp, and deciding whether a file with a new stamp still has its old bytes.
 
 use std::fs::{self, File, Metadata};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
@@ -25,6 +25,25 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// Of the file at `path`, whose metadata the caller has.
+    pub fn of_path(_path: &Path, metadata: &Metadata) -> Self {
+        #[cfg(windows)]
+        if let Ok(file) = crate::windows::open_to_ask(_path) {
+            // A folder's listing can lag behind its files.
+            return Self::of_file(&file, file.metadata().as_ref().unwrap_or(metadata));
+        }
+        Self::of(metadata)
+    }
+
+    pub fn of_file(_file: &File, metadata: &Metadata) -> Self {
+        #[cfg(windows)]
+        if let Ok((changed, device, inode)) = crate::windows::identity(_file) {
+            return Self { changed, device, inode, ..Self::of(metadata) };
+        }
+        Self::of(metadata)
+    }
+
+    /// On Windows this has only the size and the mtime.
     pub fn of(metadata: &Metadata) -> Self {
         #[cfg(unix)]
         let (changed, device, inode) = {
@@ -66,12 +85,12 @@ struct Observed {
 }
 
 impl Observed {
-    fn of(metadata: &Metadata) -> Self {
+    fn of(file: &File, metadata: &Metadata) -> Self {
         #[cfg(unix)]
         let links = std::os::unix::fs::MetadataExt::nlink(metadata);
         #[cfg(not(unix))]
         let links = 1;
-        Self { stamp: Stamp::of(metadata), links, has_moved: false }
+        Self { stamp: Stamp::of_file(file, metadata), links, has_moved: false }
     }
 }
 
@@ -88,8 +107,14 @@ pub struct Baseline {
 
 impl Baseline {
     /// `history` must have been taken before the file was opened, and `metadata` after.
-    pub fn new(metadata: &Metadata, history: Option<(History, Events)>, path: PathBuf) -> Self {
-        Self { intact: Mutex::new(Observed::of(metadata)), history, path }
+    pub fn new(
+        file: &File,
+        metadata: &Metadata,
+        history: Option<(History, Events)>,
+        path: PathBuf,
+    ) -> (Self, Stamp) {
+        let observed = Observed::of(file, metadata);
+        (Self { intact: Mutex::new(observed), history, path }, observed.stamp)
     }
 
     /// A baseline for the state that `file` has now, and how many writes that state has seen.
@@ -97,7 +122,8 @@ impl Baseline {
         let history =
             self.history.as_ref().map(|(history, _)| (history.clone(), history.up_to_now()));
         let (writes, metadata) = (history.as_ref().map_or(0, |it| it.1.writes), file.metadata()?);
-        Ok((Self::new(&metadata, history, self.path.clone()), Stamp::of(&metadata), writes))
+        let (baseline, stamp) = Self::new(file, &metadata, history, self.path.clone());
+        Ok((baseline, stamp, writes))
     }
 
     pub fn is_written(&self) -> bool {
@@ -106,7 +132,7 @@ impl Baseline {
 
     /// Whether all that has been read from `file` so far is known to be the old bytes.
     pub fn holds_for(&self, file: &File) -> std::io::Result<bool> {
-        let (mut now, known) = (Observed::of(&file.metadata()?), *self.intact.lock());
+        let (mut now, known) = (Observed::of(file, &file.metadata()?), *self.intact.lock());
         if self.is_written() || now.stamp.size != known.stamp.size {
             return Ok(false);
         }
@@ -119,7 +145,7 @@ impl Baseline {
             None if now.stamp.modified != known.stamp.modified => false,
             // Only the ctime is new. Without events, a link or a rename must account for that.
             None => {
-                let there = fs::metadata(&self.path).map(|it| Stamp::of(&it));
+                let there = fs::metadata(&self.path).map(|it| Stamp::of_path(&self.path, &it));
                 now.has_moved |= !there.is_ok_and(|there| there.same_file(&now.stamp));
                 (now.links, now.has_moved) != (known.links, known.has_moved)
             }

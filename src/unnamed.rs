@@ -31,7 +31,9 @@ impl UnnamedFile {
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(_mode.into()));
-        let (file, hidden) = builder.prefix(HIDDEN_PREFIX).tempfile_in(folder)?.into_parts();
+        let made = builder.prefix(HIDDEN_PREFIX).tempfile_in(folder);
+        // A writable mount of ours refuses the names that it would hide.
+        let (file, hidden) = made.or_else(|_| builder.prefix(".arcfs-").tempfile_in(folder))?.into_parts();
         Ok(Self { file, hidden: Some(hidden), folder: folder.into() })
     }
 

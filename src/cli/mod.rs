@@ -12,8 +12,12 @@ mod logging;
 mod ls;
 #[cfg(all(feature = "mount", target_os = "linux"))]
 mod mounts;
+#[cfg(not(all(feature = "mount", target_os = "linux")))]
+mod no_mounts;
 mod pack;
 mod print;
+#[cfg(feature = "serve")]
+mod serve;
 mod sources;
 mod verify;
 
@@ -27,9 +31,9 @@ use crate::error::Result;
 
 /// Mounts game asset archives as folders, gets mods into games, and writes archives
 ///
-/// arcfs reads .cecal archives, Polyphase's Content.pak and Static folders, and NWBLot's cooked
-/// volumes. A source is recognised by its content; loose:FOLDER reads any folder as plain files.
-/// A later layer wins.
+/// arcfs reads .cecal archives, Polyphase's Content.pak and Static folders, NWBLot's cooked volumes,
+/// zip and 7z. A source is recognised by its content; loose:FOLDER reads any folder as plain files. Its
+/// path may go on into an archive, and 'SOURCE -> FOLDER' shows it at that folder. A later layer wins.
 ///
 /// Exit status: 0 fine, 1 the answer is no, 2 trouble.
 #[derive(Parser)]
@@ -52,6 +56,14 @@ enum Command {
     #[cfg(all(feature = "mount", target_os = "linux"))]
     #[command(flatten)]
     Mounts(mounts::Command),
+    #[cfg(not(all(feature = "mount", target_os = "linux")))]
+    #[command(hide = true, aliases = ["run", "unmount", "umount", "status", "which"])]
+    Mount(no_mounts::Args),
+    #[cfg(not(all(feature = "mount", target_os = "linux")))]
+    #[command(hide = true)]
+    Play(no_mounts::Args),
+    #[cfg(feature = "serve")]
+    Serve(serve::Args),
     Ls(ls::Args),
     Cat(cat::Args),
     Extract(extract::Args),
@@ -96,6 +108,12 @@ fn dispatch(command: Command) -> Result<u8> {
     match command {
         #[cfg(all(feature = "mount", target_os = "linux"))]
         Command::Mounts(command) => command.run(),
+        #[cfg(not(all(feature = "mount", target_os = "linux")))]
+        Command::Mount(_) => Err(no_mounts::refuse(no_mounts::FOR_MOUNT)),
+        #[cfg(not(all(feature = "mount", target_os = "linux")))]
+        Command::Play(_) => Err(no_mounts::refuse(no_mounts::FOR_PLAY)),
+        #[cfg(feature = "serve")]
+        Command::Serve(args) => args.run(),
         Command::Ls(args) => args.run(),
         Command::Cat(args) => args.run(),
         Command::Extract(args) => args.run(),

@@ -8,11 +8,16 @@ use serde::Serialize;
 use crate::error::{At, Result};
 use crate::path::Escaped;
 
+const ERROR_PIPE_NOT_CONNECTED: i32 = 233;
+
 /// A reader who has seen enough, such as `head`, is no trouble.
 pub fn text(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(error) if cfg!(windows) && error.raw_os_error() == Some(ERROR_PIPE_NOT_CONNECTED) => {
+            Ok(())
+        }
         outcome => outcome.at("standard output".as_ref()),
     }
 }

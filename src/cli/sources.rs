@@ -130,6 +130,29 @@ fn open(options: &Options) -> Result<Stack> {
     Ok(stack)
 }
 
+/// The files that these arguments stand for. Windows' shells leave `*` and `?` to the program, and no
+/// file there has them in its name. A pattern that matches nothing stays, to be reported as missing.
+pub fn expand(arguments: &[impl AsRef<Path>]) -> Vec<PathBuf> {
+    let expand = |argument: &Path| {
+        #[cfg(windows)]
+        if let Some(text) =
+            argument.to_str().filter(|it| it.trim_start_matches(r"\\?\").contains(['*', '?']))
+        {
+            let options = glob::MatchOptions { case_sensitive: false, ..Default::default() };
+            let found = glob::glob_with(&text.replace('[', "[[]"), options).into_iter().flatten();
+            if let found @ [_, ..] = &Vec::from_iter(found.flatten())[..] {
+                return found.into();
+            }
+        }
+        vec![argument.into()]
+    };
+    arguments.iter().flat_map(|it| expand(it.as_ref())).collect()
+}
+
+fn specs(arguments: &[impl AsRef<Path>]) -> impl DoubleEndedIterator<Item = Spec> {
+    expand(arguments).into_iter().map(|path| Spec::parse(&path))
+}
+
 /// A volume keeps all its segments open.
 fn allow_more_descriptors() {
     #[cfg(unix)]
@@ -155,7 +178,7 @@ pub struct Modding {
 impl Modding {
     pub fn layers(&self) -> impl Iterator<Item = Spec> {
         let lists = self.lists.iter().map(|path| Spec::new(Kind::List, path.clone()));
-        lists.chain(self.overlay.iter().map(|path| Spec::parse(path)))
+        lists.chain(specs(&self.overlay))
     }
 }
 
@@ -186,10 +209,9 @@ impl Stacking {
         }
         #[cfg(all(feature = "mount", target_os = "linux"))]
         self.game.as_deref().map_or(Ok(()), crate::mount::linux::mounts::ensure_not_under_play)?;
-        let below = self.fallback.iter().rev().map(|path| Spec::parse(path));
+        let below = specs(&self.fallback).rev();
         let game = self.game.clone().map(|folder| Spec::new(Kind::Game, folder));
-        let given = given.iter().map(|path| Spec::parse(path.as_ref()));
-        Ok(below.chain(game).chain(given).chain(self.modding.layers()).collect())
+        Ok(below.chain(game).chain(specs(given)).chain(self.modding.layers()).collect())
     }
 
     /// The layers and the remaining operands, for a command whose first is SOURCE unless there is

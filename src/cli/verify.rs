@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::print::{self, Style, count, name};
-use super::sources::Reading;
+use super::sources::{Reading, expand};
 use crate::disk::Disk;
 use crate::error::Result;
 use crate::inspect::archives::{self, Found};
@@ -47,7 +47,7 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let (mut sources, mut errors) = (Vec::new(), Vec::new());
         let game = self.game.iter().map(|folder| self.check_game(folder));
-        for outcome in game.chain(self.sources.iter().map(|source| self.check(source))) {
+        for outcome in game.chain(expand(&self.sources).iter().map(|source| self.check(source))) {
             match outcome {
                 Ok(reports) => sources.extend(reports),
                 Err(error) => errors.push(error.to_string()),

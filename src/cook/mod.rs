@@ -70,8 +70,14 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         Target::Static => statics::write(&job, items),
         Target::Artifacts => artifacts::write(&job, items),
     };
-    // Freeing a large tree takes a while, and nothing needs to wait for it.
-    rayon::spawn(move || drop(stack));
+    if cfg!(windows) && request.target == Target::Volume && !request.is_dry_run {
+        drop((stack, base));
+        _ = stage::recover(folder, &request.volume_name())
+            .inspect_err(|error| log::info!("{error}"));
+    } else {
+        // Freeing a large tree takes a while, and nothing needs to wait for it.
+        rayon::spawn(move || drop(stack));
+    }
     let Done { up_to_date, size, pruned, files } = done.at(given)?;
     if !up_to_date && !matches!(request.target, Target::Cecal | Target::Pak) && !request.is_dry_run
     {
@@ -115,6 +121,8 @@ fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>
     options.hidden.push(output.into());
     match request.target {
         Target::Cecal | Target::Pak => options.hidden.push(manifest_path(output)),
+        // A dry run has not made the folder.
+        Target::Volume if !output.exists() => {}
         Target::Volume => {
             options.hidden.extend(volumes::own_files(output, &request.volume_name())?)
         }

@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::error::{At, Error, Result};
 use crate::glob::Globs;
@@ -77,7 +78,31 @@ pub fn extract(
         };
         copy(file, target, force, advance).map_err(|error| error.about(path::without_self(path)))
     };
-    for outcome in jobs.par_iter().filter(|_| !is_interrupted()).map(copy).collect::<Vec<_>>() {
+    // Some disks take two names for one. Files that they might are written in turn, each with a look.
+    let keys: Vec<_> = jobs.par_iter().map(|(path, ..)| loosest_spelling(path)).collect();
+    let mut counts = HashMap::<_, usize>::default();
+    keys.iter().for_each(|key| *counts.entry(key).or_default() += 1);
+    let is_in_doubt =
+        |path: &[u8], key: &String| counts[key] > 1 || path.ends_with(b".") || path.ends_with(b" ");
+    let (doubtful, plain): (Vec<_>, Vec<_>) =
+        jobs.iter().zip(&keys).partition(|(job, key)| is_in_doubt(job.0, key));
+    let careful_copy = |job @ (path, _, target): &(&[u8], &File, PathBuf)| {
+        if target.symlink_metadata().is_ok() && !output.lists(path) {
+            let cause = "this disk takes its name for another file's, which is spelled a little differently";
+            return Err(Error::refused(cause)
+                .hint("extract it by itself to another folder")
+                .at(target));
+        }
+        let size = copy(job)?;
+        if !output.lists(path) {
+            log::warn!("{}: this disk has spelled its name differently", path::escaped(target));
+        }
+        Ok(size)
+    };
+    let mut outcomes: Vec<_> =
+        plain.par_iter().filter(|_| !is_interrupted()).map(|it| copy(it.0)).collect();
+    outcomes.extend(doubtful.iter().filter(|_| !is_interrupted()).map(|it| careful_copy(it.0)));
+    for outcome in outcomes {
         match outcome {
             Ok(size) => (report.files, report.bytes) = (report.files + 1, report.bytes + size),
             Err(error) => errors.push(error),
@@ -88,6 +113,13 @@ pub fn extract(
     report.errors =
         errors.iter().map(Error::to_string).filter(|text| seen.insert(text.clone())).collect();
     Ok(report)
+}
+
+/// What is left of a path without its letter case, its Unicode form, and dots and spaces at the ends of names.
+fn loosest_spelling(path: &[u8]) -> String {
+    let text = String::from_utf8_lossy(path).to_uppercase();
+    let text = Vec::from_iter(text.split('/').map(|it| it.trim_end_matches(['.', ' ']))).join("/");
+    if text.is_ascii() { text } else { text.nfd().collect() }
 }
 
 fn copy(

@@ -77,7 +77,8 @@ impl ArchiveStamps {
         }
         let mut stamp = |path: PathBuf| {
             let (real, metadata) = disk.resolve(&path, &mut stamps.visited).ok()?;
-            Some((path, real, Stamp::of(&metadata)))
+            let stamp = Stamp::of_path(&real, &metadata);
+            Some((path, real, stamp))
         };
         stamps.files = files.into_iter().map_while(&mut stamp).collect();
         stamps.namesyms = namesyms.into_iter().filter_map(stamp).collect();

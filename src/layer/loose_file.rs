@@ -57,8 +57,8 @@ impl LooseFile {
         metadata: &std::fs::Metadata,
     ) -> Self {
         Self {
+            stamp: Stamp::of_path(&real, metadata),
             real,
-            stamp: Stamp::of(metadata),
             mode: disk::mode(metadata),
             layer,
             serial: super::ids::reserve_serials(1),
@@ -82,7 +82,11 @@ impl LooseFile {
     /// Fails unless the file is just as it was, ctime included.
     pub fn ensure_unchanged(&self) -> Result<()> {
         let now = self.context.disk.metadata(&self.real).at(&self.real)?;
-        if Stamp::of(&now).same_state(&self.stamp) { Ok(()) } else { Err(self.changed()) }
+        if Stamp::of_path(&self.real, &now).same_state(&self.stamp) {
+            Ok(())
+        } else {
+            Err(self.changed())
+        }
     }
 
     fn changed(&self) -> Error {

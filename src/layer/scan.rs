@@ -317,7 +317,7 @@ impl<'a> Scan<'a> {
     fn file(&self, real: PathBuf, metadata: &Metadata, old: Option<&Item>) -> File {
         // A write sets the times before it copies the bytes, so after one equal stamps prove nothing.
         if let Some(Item::File(file @ File::Loose(old))) = old
-            && (old.stamp, &old.real) == (Stamp::of(metadata), &real)
+            && (old.stamp, &old.real) == (Stamp::of_path(&real, metadata), &real)
             && self.changes.write(&real).is_none()
         {
             return file.clone();

@@ -25,7 +25,7 @@ const MARKER_NAME: &[u8] = b".ciopfs";
 /// How long the name of a packed file is cached once there is no more room for lasting ones.
 pub const BRIEFLY: Duration = Duration::from_millis(500);
 /// How often a lookup reads a folder anew because its file has changed again.
-const MOST_RECHECKS: usize = 8;
+pub(super) const MOST_RECHECKS: usize = 8;
 
 /// What must be learnt from the disk before a file is handed to the client.
 #[derive(Default)]

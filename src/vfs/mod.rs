@@ -9,6 +9,7 @@
 //!   Such a call can wait for a request, so anything else would deadlock.
 
 mod attributes;
+mod by_path;
 mod client;
 mod damage;
 mod inodes;
@@ -40,6 +41,7 @@ mod write;
 mod write_layer;
 
 pub use attributes::{Attributes, FOREVER, Found};
+pub use by_path::Uncached;
 pub use client::{Client, Ino, ROOT};
 pub use reading::WorkerBuffers;
 pub use service::Vfs;

@@ -58,11 +58,12 @@ struct Entry {
     is_executable: bool,
 }
 
-struct Input<S>(S);
+/// A source, less this many bytes at its start.
+struct Input<S>(S, u64);
 
 impl<S: std::borrow::Borrow<Source>> ReaderAt for Input<S> {
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
-        let source = self.0.borrow();
+        let (source, position) = (self.0.borrow(), position.saturating_add(self.1));
         let count = source.size().saturating_sub(position).min(buffer.len() as u64) as usize;
         if count != 0 {
             source.read_at(position, &mut buffer[..count])?;
@@ -82,14 +83,36 @@ fn failure(error: rawzip::Error) -> Error {
 fn locate<S: std::borrow::Borrow<Source>>(
     source: S,
 ) -> Result<ZipArchive<Input<S>>, rawzip::Error> {
-    let (size, locator) =
-        (source.borrow().size(), ZipLocator::new().max_search_space(LONGEST_TAIL));
-    locator.locate_in_reader(Input(source), &mut [0; 4096], size).map_err(|(_, error)| error)
+    let (size, locator) = (source.borrow().size(), ZipLocator::new().max_search_space(LONGEST_TAIL));
+    let locate = |input: Input<S>| {
+        let end = size - input.1;
+        locator.locate_in_reader(input, &mut [0; 4096], end)
+    };
+    locate(Input(source, 0)).or_else(|(Input(source, _), error)| match zip64_prefix(source.borrow()) {
+        Some(length) => locate(Input(source, length)).map_err(|(_, error)| error),
+        None => Err(error),
+    })
 }
 
-/// Whether the file ends like a zip. It may start otherwise, as a self-extractor does.
+/// How many bytes were put before a zip64: how much later its end record lies than its locator says.
+/// rawzip works that out only for other zips.
+fn zip64_prefix(source: &Source) -> Option<u64> {
+    const RECORD_SIZE: u64 = 56;
+    let mut tail = vec![0; source.size().min(LONGEST_TAIL) as usize];
+    let start = source.size() - tail.len() as u64;
+    source.read_at(start, &mut tail).ok()?;
+    let locator = memchr::memmem::rfind(&tail, b"PK\x06\x07")?;
+    let stated = u64::from_le_bytes(*tail.get(locator + 8..)?.first_chunk()?);
+    (start + locator as u64).checked_sub(RECORD_SIZE)?.checked_sub(stated)
+}
+
+/// Whether the file ends like a zip. It may start otherwise and have more after that, as a signed
+/// self-extractor does.
 pub fn has_index(source: &Source) -> bool {
-    locate(source).is_ok_and(|archive| archive.end_offset() == source.size())
+    locate(source).is_ok_and(|archive| {
+        archive.end_offset() == source.size()
+            || matches!(archive.entries(&mut vec![0; LARGEST_RECORD]).next_entry(), Ok(Some(_)))
+    })
 }
 
 impl Index {
@@ -100,7 +123,7 @@ impl Index {
             _ => failure(error),
         })?;
         let mut end = [0; 22 + PATCH_COMMENT.len()];
-        Input(&*source).read_at(&mut end, archive.eocd_offset())?;
+        archive.get_ref().read_at(&mut end, archive.eocd_offset())?;
         // The number of this disk. Zip64 may leave it to another record.
         ensure!(matches!(end[4..6], [0, 0] | [0xFF, 0xFF]), unsupported, "{}", decoded::SPLIT);
 
@@ -149,6 +172,7 @@ impl Index {
         ensure!(self.source.holds(entry.header_position, length), corrupt, "{cut_off}");
         let position =
             self.archive.get_entry(entry.way).map_err(failure)?.compressed_data_range().0;
+        let position = position.saturating_add(self.archive.get_ref().1);
         ensure!(self.source.holds(position, length), corrupt, "{cut_off}");
         Ok((*entry.data_position.get_or_init(|| position), length))
     }

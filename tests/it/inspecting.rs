@@ -37,7 +37,7 @@ fn diff_tells_four_kinds_of_difference_across_formats() {
     assert_eq!(s.sh("arcfs diff a b").exits(1).out, text);
     let case = json!([{"a": "Dir/Case", "b": "Dir/case"}]);
     let expected = json!({"added": ["new"], "removed": ["gone", "x/y"], "changed": ["edit"], "case": case, "errors": []});
-    assert_eq!(s.sh("arcfs diff a b --json").exits(1).json(), expected);
+    s.sh("arcfs diff a b --json").exits(1).has_fields(expected);
     assert!(!s.sh("arcfs diff a b --case insensitive").out.contains("case"));
     assert_eq!(s.ok("arcfs diff $F/cecal/game.cecal $F/cecal/game-lehash.cecal").out, "");
     s.refuses("printf 9 | dd of=a bs=1 seek=26 conv=notrunc; arcfs diff a b", "a: same: damaged")
@@ -284,7 +284,7 @@ fn info_shows_where_the_bytes_go() {
         "by_type": [share("png", 3, 12), share("(none)", 1, 1)], "by_folder": [share("ui", 3, 12), share(".", 1, 1)],
         "duplicate_size": 4, "duplicates": [{"size": 4, "paths": ["ui/a.png", "ui/b.PNG"]}],
     });
-    assert_eq!(s.ok("arcfs info a --json").json(), expected);
+    s.ok("arcfs info a --json").has_fields(expected);
     s.ok("arcfs info a")
         .prints("cecal, version 1")
         .prints("dead space  7 bytes")

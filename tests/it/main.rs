@@ -33,9 +33,12 @@ mod reloading;
 mod running;
 mod samples;
 mod server_life;
+#[cfg(feature = "serve")]
+mod serving;
 mod stress;
 mod users;
 mod virtual_volume;
+mod windows;
 mod write_model;
 mod writing;
 mod zips;

@@ -142,12 +142,11 @@ fn each_engine_takes_its_own_files_and_the_summary_shows_the_rest() {
         .prints("skipped 9 files")
         .prints("1 .bin");
     assert_eq!(s.ok("arcfs ls a.cecal").out, "A.PNG\nm.gltf\n");
-    let summary = s
-        .ok("arcfs pack src a.cecal --include '*.bin' --exclude '*.[Ll]*' --exclude A.PNG --json")
-        .json();
+    let summary =
+        s.ok("arcfs pack src a.cecal --include '*.bin' --exclude '*.[Ll]*' --exclude A.PNG --json");
     let skipped = json!({"": 1, "png": 1, "txt": 1, "vert": 1});
     let expected = json!({"output": "a.cecal", "format": "cecal", "up_to_date": false, "files": 2, "size": 2, "skipped": 4, "skipped_extensions": skipped, "pruned": 0});
-    assert_eq!(summary, expected);
+    summary.has_fields(expected);
     assert!(
         s.ok("arcfs pack src a.pak >/dev/null; arcfs ls a.pak").out
             == ".c.lua\nAssetRegistry.txt\na.lua\ns.vert\n"

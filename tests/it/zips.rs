@@ -26,6 +26,14 @@ fn every_sample_mounts_and_verifies() {
 }
 
 #[test]
+fn bytes_before_and_after_a_zip_mean_nothing() {
+    let s = Sandbox::new();
+    for name in ["deflate", "stored", "zip64"] {
+        s.ok(&format!("(echo stub; cat $F/zip/{name}.zip; echo signature) > a.exe; arcfs diff a.exe $F/zip/source"));
+    }
+}
+
+#[test]
 fn the_library_reads_them() {
     let assets = arcfs::Assets::builder().layer(fixture("zip/solid.7z/d")).build().unwrap();
     assert_eq!(assets.read("text.txt").unwrap(), fs::read(fixture("zip/source/d/text.txt")).ok());

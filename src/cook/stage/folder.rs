@@ -36,6 +36,11 @@ impl Stage {
         make_folder(&path).map(|()| Self(path))
     }
 
+    /// Whether its disk does.
+    pub fn ignores_case(&self) -> bool {
+        self.0.with_file_name(self.0.file_name().unwrap_or_default().to_ascii_uppercase()).exists()
+    }
+
     /// Starts the file that will be `target`. `number` tells it from the others in the stage.
     pub fn start(&self, number: usize, target: PathBuf) -> Result<Draft> {
         let path = self.0.join(number.to_string());

@@ -1,6 +1,6 @@
 //! The few steps by which anything in an output folder changes.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
@@ -16,7 +16,26 @@ pub(super) fn step<T>(path: &Path, act: impl FnOnce() -> io::Result<T>) -> Resul
 }
 
 pub fn rename(from: &Path, to: &Path) -> Result<()> {
-    step(to, || fs::rename(from, to))
+    step(to, || match fs::rename(from, to) {
+        Err(error)
+            if cfg!(windows) && error.kind() == io::ErrorKind::PermissionDenied && to.is_file() =>
+        {
+            replace_open_file(from, to)
+        }
+        outcome => outcome,
+    })
+}
+
+/// On some disks Windows lets an open file be renamed and deleted, but not replaced. A kill between
+/// the two renames leaves the old file under a name that says what it is, and that no run removes.
+fn replace_open_file(from: &Path, to: &Path) -> io::Result<()> {
+    let since_1970 = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let aside = to.with_added_extension(format!("old-{}", since_1970.as_micros()));
+    fs::rename(to, &aside)?;
+    match fs::rename(from, to) {
+        Ok(()) => fs::remove_file(&aside),
+        Err(error) => fs::rename(&aside, to).and(Err(error)),
+    }
 }
 
 pub fn make_folder(path: &Path) -> Result<()> {
@@ -44,20 +63,25 @@ pub fn sync_folder(path: &Path) -> Result<()> {
     step(path, || if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) })
 }
 
-/// Keeps other packs out of the folder until the result is dropped. The lock is on the folder
-/// itself, so it leaves no file, and it dies with the process.
-pub fn lock(folder: &Path) -> Result<Option<File>> {
-    if !cfg!(unix) {
-        return Ok(None);
-    }
-    let handle = File::open(folder).at(folder)?;
-    match handle.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) => {
-            log::info!("{}: waiting for another pack to finish", escaped(folder));
-            handle.lock().at(folder)?;
+/// Keeps other packs out of the folder until the result is dropped. The lock leaves no file, and dies
+/// with the process.
+pub fn lock(folder: &Path) -> Result<File> {
+    let say_so = || log::info!("{}: waiting for another pack to finish", escaped(folder));
+    #[cfg(windows)]
+    let locked = crate::windows::lock(
+        &folder.join([crate::unnamed::HIDDEN_PREFIX, "lock"].concat()),
+        say_so,
+    );
+    #[cfg(not(windows))]
+    let locked = File::open(folder).and_then(|handle| {
+        match handle.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => {
+                say_so();
+                handle.lock()
+            }
+            outcome => Ok(outcome?),
         }
-        Err(TryLockError::Error(error)) => return Err(error).at(folder),
-    }
-    Ok(Some(handle))
+        .map(|()| handle)
+    });
+    locked.at(folder)
 }

@@ -47,6 +47,8 @@ pub fn swap_segments(folder: &Path, name: &str, old: &[PathBuf], new: &[Staged])
         (Err(error), Err(_)) => {
             Err(error.hint("the next pack of this volume puts the old one back"))
         }
+        // Windows may keep the backup for as long as the old segments are open. `pack` tries again.
+        (Ok(()), Err(_)) if cfg!(windows) => Ok(()),
         (swapped, cleaned) => swapped.and(cleaned),
     }
 }

@@ -144,7 +144,7 @@ impl StoredStamp {
     }
 
     pub fn of_path(path: &Path) -> Result<Self> {
-        Ok(Self::of(&Stamp::of(&path.metadata().at(path)?)))
+        Ok(Self::of(&Stamp::of_path(path, &path.metadata().at(path)?)))
     }
 
     /// The step in which this file's disk seems to keep times: FAT's is 2 s, and exFAT's 10 ms.

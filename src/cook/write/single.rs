@@ -55,7 +55,7 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
         Some(confirmed) => confirmed,
         None => {
             // What comes out of a pak that may be the only copy is still the only copy.
-            let stamp = output.metadata().ok().map(|old| Stamp::of(&old));
+            let stamp = output.metadata().ok().map(|old| Stamp::of_path(output, &old));
             let is_from_output = |item: &Item| {
                 matches!((item.file(), stamp), (Some(File::Packed(archive, _)), Some(output))
                     if archive.sources()[0].stamp().same_file(&output))

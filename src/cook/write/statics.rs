@@ -37,6 +37,9 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     job.progress.set_position(0);
     job.progress.set_length(work.iter().map(|(item, _)| item.size).sum());
     let stage = Stage::new(job)?;
+    if stage.ignores_case() {
+        refuse_case_twins(&items)?;
+    }
     let write = |(number, &(item, Plan { wrap })): (usize, &(&Item, Plan))| {
         let draft = stage.start(number, output.join(&item.path)?)?;
         #[cfg(unix)]
@@ -61,6 +64,19 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let folders: BTreeSet<_> = above.filter(|folder| folder.starts_with(job.folder)).collect();
     folders.into_iter().try_for_each(stage::sync_folder)?;
     Ok(Done { size, ..Done::default() })
+}
+
+fn refuse_case_twins(items: &[Item]) -> Result<()> {
+    let mut seen = HashMap::default();
+    for Item { path, .. } in items {
+        if let Some(other) = seen.insert(path::Case::Insensitive.key(path), path) {
+            let (a, b) = (Escaped(other), Escaped(path));
+            return Err(crate::Error::refused(format!(
+                "'{a}' and '{b}' are one name on this disk"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// An output above its source can have one file's target where another's source is.

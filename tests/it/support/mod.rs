@@ -18,7 +18,13 @@ pub use build::Files;
 
 pub const ARCFS: &str = env!("CARGO_BIN_EXE_arcfs");
 
-/// Ends the test, loudly, unless the machine has all that is named: `fuse`, `root`, or a program.
+/// Whether `arcfs` in a script is `$ARCFS_EXE` under Wine. `scripts/test-windows` sets that up.
+pub fn is_windows() -> bool {
+    env::var_os("ARCFS_EXE").is_some()
+}
+
+/// Ends the test, loudly, unless the machine has all that is named: `fuse`, `root`, or a program. With
+/// `unix`, the test is about links, modes, signals or names that Windows does not have.
 macro_rules! needs {
     ($($need:literal),+) => {
         if !($($crate::support::has($need))&&+) {
@@ -30,7 +36,10 @@ macro_rules! needs {
 pub fn has(need: &str) -> bool {
     let succeeds =
         |script: &str| Command::new("sh").args(["-c", script]).output().unwrap().status.success();
+    let is_for_linux = is_windows() && ["fuse", "unix", "root", "strace", "script"].contains(&need);
     let is_there = match need {
+        _ if is_for_linux => false,
+        "unix" => true,
         "fuse" => fs::File::options().read(true).write(true).open("/dev/fuse").is_ok(),
         "root" => succeeds("[ $(id -u) = 0 ] && unshare -m true"),
         "gcc -m32" => {
@@ -39,7 +48,10 @@ pub fn has(need: &str) -> bool {
         program => succeeds(&format!("command -v {program}")),
     };
     if !is_there {
-        assert!(env::var_os("CI").is_none(), "this test needs {need}, and CI may skip nothing");
+        assert!(
+            is_for_linux || env::var_os("CI").is_none(),
+            "this test needs {need}, and CI may skip nothing"
+        );
         // Written directly, since the test runner hides what `eprintln!` prints.
         let line =
             format!("\n*** SKIPPED {}: it needs {need} ***\n", thread::current().name().unwrap());
@@ -121,6 +133,14 @@ impl Ran {
         self
     }
 
+    /// The JSON that it printed has these fields, and may have more.
+    #[track_caller]
+    pub fn has_fields(&self, expected: serde_json::Value) {
+        for (name, value) in expected.as_object().unwrap() {
+            assert_eq!(self.json().get(name), Some(value), "{name}");
+        }
+    }
+
     #[track_caller]
     pub fn json(&self) -> serde_json::Value {
         serde_json::from_str(&self.out).unwrap()
@@ -159,19 +179,22 @@ impl Sandbox {
     }
 
     /// A script to run in the sandbox, with `arcfs` and `stand-in` on its path, and the fixtures at `$F`.
-    /// In it, `fails` insists that a command does.
+    /// In it, `fails` insists that a command does, and `$NATIVE` is arcfs for Linux even under Wine.
     pub fn command(&self, script: &str) -> Command {
         let built = Path::new(ARCFS).parent().unwrap().display();
         let script = format!(
             r#"fails() {{ if "$@"; then echo "unexpected success: $*" >&2; exit 9; fi; }}; export -f fails
             {script}"#
         );
+        let wine =
+            if is_windows() { concat!(env!("CARGO_MANIFEST_DIR"), "/tests/wine:") } else { "" };
         let mut command = Command::new("timeout");
         command
             .args(["-k", "2", &(self.limit.as_secs() * 2 / 3).to_string(), "bash", "-euc", &script])
             .current_dir(&self.root)
-            .env("PATH", format!("{built}:{built}/examples:{}", env::var("PATH").unwrap()))
+            .env("PATH", format!("{wine}{built}:{built}/examples:{}", env::var("PATH").unwrap()))
             .env("F", fixture(""))
+            .env("NATIVE", ARCFS)
             .env("LC_ALL", "C")
             .env_remove("ARCFS_LOG");
         command
