@@ -33,7 +33,8 @@ impl UnnamedFile {
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(_mode.into()));
         let made = builder.prefix(HIDDEN_PREFIX).tempfile_in(folder);
         // A writable mount of ours refuses the names that it would hide.
-        let (file, hidden) = made.or_else(|_| builder.prefix(".arcfs-").tempfile_in(folder))?.into_parts();
+        let (file, hidden) =
+            made.or_else(|_| builder.prefix(".arcfs-").tempfile_in(folder))?.into_parts();
         Ok(Self { file, hidden: Some(hidden), folder: folder.into() })
     }
 

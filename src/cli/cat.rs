@@ -5,6 +5,7 @@ use super::sources::{Reading, Stacking};
 use super::{logging, print};
 use crate::error::{Error, Result, ensure};
 use crate::layer::File;
+use crate::pak::media::asset_of;
 use crate::path;
 
 /// Write files to standard output, each after checking it
@@ -51,10 +52,12 @@ impl Args {
         print::text(|out| {
             for path in paths.iter().map(path::bytes) {
                 let Some(file) = stack.find_file(path) else {
-                    let cause = if stack.find(path).is_some() {
-                        "a folder, not a file"
-                    } else {
-                        "no such file"
+                    let cause = match stack.find(path) {
+                        Some(_) => "a folder, not a file",
+                        None if asset_of(path).is_some() && !self.reading.previews => {
+                            "no such file without --previews"
+                        }
+                        None => "no such file",
                     };
                     logging::error(Error::refused(cause).at(stack.layers()[0].path()).about(path));
                     has_all = false;

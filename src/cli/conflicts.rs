@@ -6,6 +6,7 @@ use super::sources::{Reading, Stacking};
 use crate::error::Result;
 use crate::inspect::conflicts::{self, Clash, Conflicts, LayerReport};
 use crate::inspect::misses;
+use crate::layer::{Kind, Spec};
 
 /// Show what each layer adds, overrides, repeats unchanged, hides or loses
 ///
@@ -29,8 +30,13 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<u8> {
-        let stack = self.reading.open(self.stacking.layers(&self.layers)?)?;
+    pub fn run(mut self) -> Result<u8> {
+        let layers = self.stacking.layers(&self.layers)?;
+        // A game and its mods are judged as `play` would show them.
+        let is_a_mod =
+            |it: &Spec| it.kind == Kind::List || (it.kind == Kind::Source && !it.path.is_dir());
+        self.reading.previews |= self.stacking.has_game() && layers.iter().any(is_a_mod);
+        let stack = self.reading.open(layers)?;
         let misses = misses::find(&stack);
         misses::log(&stack, &misses);
         let report = conflicts::find(&stack, &misses, self.check);

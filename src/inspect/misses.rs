@@ -8,7 +8,7 @@ use crate::litter::is_paperwork;
 use crate::pak::media::asset_of;
 use crate::path::{self, Case, Escaped, escaped};
 use crate::tree::placement::{self, Beneath, Fit};
-use crate::tree::{Candidate, Outcome, Part, Stack};
+use crate::tree::{Candidate, Content, Outcome, Part, Stack};
 
 /// How many of one layer's near misses are named.
 const MOST_NAMED: usize = 3;
@@ -62,9 +62,9 @@ pub fn find(stack: &Stack) -> Vec<Miss> {
     for layer in stack.layers() {
         let mut notes =
             near.remove(&layer.id()).filter(|_| is_examined(&layer)).unwrap_or_default();
-        if notes.len() > MOST_NAMED {
+        if notes.len() > MOST_NAMED + 1 && !log::log_enabled!(log::Level::Debug) {
             let more = notes.split_off(MOST_NAMED).len();
-            notes.push(format!("{more} more of its names nearly match"));
+            notes.push(format!("{more} more of its names nearly match; -v names them"));
         }
         let whole = idle.remove(&layer.id()).and_then(|paths| why_idle(layer, &paths, &beneath));
         let whole = whole.filter(|(_, is_doubtful)| notes.is_empty() || !is_doubtful);
@@ -123,7 +123,7 @@ fn why_idle(layer: &Layer, paths: &[Vec<u8>], beneath: &Beneath) -> Option<(Stri
         _ if stands || beneath.is_empty() || !layer.place().is_plain() => return None,
         _ => {
             return Some((
-                "none of its files or folders is in the layers beneath, so it only adds".into(),
+                "nothing at its top is in the layers beneath, so it only adds".into(),
                 true,
             ));
         }
@@ -209,6 +209,9 @@ impl Walk<'_> {
                     .contains(&b'\\')
                     .then(|| r"has `\` in its name, where a folder was meant".into())
             };
+            let is_spoilt =
+                ours.name.starts_with(path::WHITEOUT) && matches!(ours.what, Content::File(_));
+            let cause = cause.or(is_spoilt.then(|| "hides nothing, since it is not empty".into()));
             if let Some(cause) =
                 cause.or_else(backslash).filter(|_| !is_paperwork(&path::join(folder, ours.name)))
             {

@@ -25,7 +25,8 @@ pub struct LooseFile {
     pub(super) layer: LayerId,
     pub(super) serial: u64,
     pub(super) health: Mutex<Health>,
-    first_open: OnceLock<Box<FirstOpen>>,
+    /// `None` within if there is nothing to keep: it is plain, and is read only while it is unchanged.
+    first_open: OnceLock<Option<Box<FirstOpen>>>,
     /// Its descriptor, for as long as anyone holds that. The lock is held while it is opened.
     source: Mutex<Weak<Source>>,
     context: Arc<Context>,
@@ -53,9 +54,10 @@ impl LooseFile {
     pub(super) fn new(
         context: &Arc<Context>,
         layer: LayerId,
-        real: PathBuf,
+        mut real: PathBuf,
         metadata: &std::fs::Metadata,
     ) -> Self {
+        real.shrink_to_fit();
         Self {
             stamp: Stamp::of_path(&real, metadata),
             real,
@@ -108,7 +110,11 @@ impl LooseFile {
         if self.first_open.get().is_none() {
             self.descriptor(Opening::Exact)?;
         }
-        Ok(self.first_open.get().and_then(|first| first.container))
+        Ok(self.first().and_then(|first| first.container))
+    }
+
+    fn first(&self) -> Option<&FirstOpen> {
+        self.first_open.get()?.as_deref()
     }
 
     pub fn open(&self) -> Result<Payload> {
@@ -117,7 +123,7 @@ impl LooseFile {
 
     pub(super) fn open_with_hashes(&self, uses_hashes: bool) -> Result<Payload> {
         let (source, size) = (self.descriptor(Opening::Exact)?, self.stamp.size);
-        let first = self.first_open.get().ok_or_else(|| self.changed())?;
+        let Some(first) = self.first() else { return Ok(Payload::new(source, 0, size, None)) };
         let stored = match first.hashes.as_ref().filter(|_| uses_hashes) {
             Some(hashes) => {
                 Payload::new(Arc::new(Hashed { source, hashes: hashes.clone() }), 0, size, None)
@@ -160,7 +166,7 @@ impl LooseFile {
         let now = *source.stamp();
         let (is_same_file, is_same_state) =
             (self.stamp.same_file(&now), self.stamp.same_state(&now));
-        if let Some(first) = self.first_open.get() {
+        if let Some(first) = self.first() {
             // Each read will tell whether the bytes are intact.
             let continued = source.continuing(self.stamp, first.baseline.clone());
             return if is_same_file || is_same_state { Ok(continued) } else { Err(self.changed()) };
@@ -187,7 +193,8 @@ impl LooseFile {
         let hashes =
             hashes.filter(|_| container.is_none_or(|it| it.checksum().is_none())).map(Arc::new);
         self.first_open.get_or_init(|| {
-            Box::new(FirstOpen { container, baseline: source.baseline().clone(), hashes })
+            let first = FirstOpen { container, baseline: source.baseline().clone(), hashes };
+            (container.is_some() || self.context.hashes_loose_files).then(|| Box::new(first))
         });
         Ok(source)
     }

@@ -113,7 +113,7 @@ fn offer_lines(
         }
         // The line may be a name as it stands, or one with stray spaces, quotes or `./` around it.
         offer(line.as_bytes());
-        let tidy = path::normalise(line.trim().trim_matches('"').as_bytes());
+        let tidy = path::tidy(line.trim().trim_matches('"').as_bytes());
         if tidy != line.as_bytes() {
             offer(&tidy);
         }

@@ -37,10 +37,11 @@ impl Place {
         let source = path::bytes(source).strip_suffix(b"/").unwrap_or(path::bytes(source));
         let from =
             if self.from.is_empty() { source.into() } else { path::join(source, &self.from) };
-        match &self.to[..] {
-            [] => format!("'{}'", Escaped(&from)),
-            to => format!("'{} -> {}'", Escaped(&from), Escaped(to)),
-        }
+        let text = match &self.to[..] {
+            [] => Escaped(&from).to_string(),
+            to => format!("{} -> {}", Escaped(&from), Escaped(to)),
+        };
+        format!("'{}'", text.replace('\'', r"'\''"))
     }
 }
 

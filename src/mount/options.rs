@@ -37,6 +37,7 @@ pub struct MountOptions {
     pub auto_unmount: bool,
     /// `-o ro` was given. Only a mount with a write layer is anything else.
     pub read_only: bool,
+    pub without_preload: bool,
     pub uid: Option<u32>,
     pub gid: Option<u32>,
     /// What the mount table shows as mounted.

@@ -372,11 +372,11 @@ impl Folder {
 
     /// Every file at any depth, in bytewise order of its path below `prefix`.
     pub fn files(&self, prefix: &[u8]) -> Vec<(Vec<u8>, File)> {
-        let mut files = Vec::new();
+        let mut files = Vec::with_capacity(self.totals.files as usize);
         self.walk(prefix, &mut |path, node| {
             files.extend(node.file().map(|file| (path.to_vec(), file.clone())));
         });
-        files.sort_by(|a, b| a.0.cmp(&b.0));
+        files.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         files
     }
 

@@ -67,27 +67,36 @@ pub fn lay_out(
     filter: &Filter,
 ) -> Result<LaidOut> {
     let shader_paths: HashMap<usize, Vec<u8>> = naming.map(shader_paths).unwrap_or_default();
-    let path_of = |entry| match naming {
-        None => archive.path(entry),
-        Some(naming) => naming
-            .name(entry)
-            .filter(|name| hashed::is_faithful(name))
-            .or_else(|| shader_paths.get(&entry).map(Vec::as_slice)),
-    };
-    let mut layout = Layout::new(archive, case);
-    let mut has_whiteouts = false;
-    for entry in 0..archive.len() {
+    let stored = (0..archive.len()).map(|entry| {
+        (entry, naming.map_or_else(|| archive.path(entry), |naming| naming.name(entry)))
+    });
+    let (mut layout, mut has_whiteouts) = (Layout::new(archive, case), false);
+    let mut add = |(entry, mut path): (usize, Option<_>)| {
+        if naming.is_some() {
+            let faithful = path.filter(|name: &&[u8]| hashed::is_faithful(name));
+            path = faithful.or_else(|| shader_paths.get(&entry).map(Vec::as_slice));
+        }
         has_whiteouts |= archive.format().is_general
-            && path_of(entry)
-                .and_then(split_stored)
-                .is_some_and(|it| it.1.starts_with(path::WHITEOUT));
-        match path_of(entry) {
+            && path.and_then(split_stored).is_some_and(|it| it.1.starts_with(path::WHITEOUT));
+        match path {
             Some(path)
                 if !filter.is_empty()
-                    && filter.hides(&path::tidy(path), archive.is_folder(entry)) => {}
-            Some(path) if archive.is_folder(entry) => _ = layout.folder(path)?,
-            path => layout.add(entry as u32, path)?,
+                    && filter.hides(&path::tidy(path), archive.is_folder(entry)) =>
+            {
+                Ok(())
+            }
+            Some(path) if archive.is_folder(entry) => layout.folder(path).map(drop),
+            path => layout.add(entry as u32, path),
         }
+    };
+    if archive.format().has_chosen_order {
+        stored.into_iter().try_for_each(&mut add)?;
+    } else {
+        // The records are in the order of their hashes, but their names mostly lie in that of their
+        // paths. Going by the names spares several cache misses for each.
+        let mut stored: Vec<_> = stored.collect();
+        stored.sort_unstable_by_key(|(_, path)| path.map(<[u8]>::as_ptr));
+        stored.into_iter().try_for_each(&mut add)?;
     }
     let root = layout.build(0, Vec::new());
     let mut odd = layout.odd;

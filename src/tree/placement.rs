@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::layer::{Archive, Context, Layer, LayerId, Place};
 use crate::litter::is_paperwork;
 use crate::pak::media::asset_of;
-use crate::path::{self, Case, escaped};
+use crate::path::{self, Case, Escaped, escaped};
 use crate::volume::{NameHash, hashed};
 
 /// A name that more files than this have says nothing.
@@ -258,9 +258,18 @@ pub fn place(
     let mut beneath = Beneath::for_paths(paths.values().flatten());
     for at in 0..layers.len() {
         let (id, layer) = (layers[at].id(), &mut layers[at]);
-        match paths.remove(&id).map(|paths| beneath.fit(&paths)) {
+        let own = paths.remove(&id);
+        match own.as_ref().map(|paths| beneath.fit(paths)) {
             Some(Fit::At(found)) => {
-                log::info!("{}: {found}", escaped(layer.path()));
+                let outside = own.iter().flatten().filter(|path| !is_within(path, &found.from));
+                let left_out = match &Vec::from_iter(outside)[..] {
+                    [] => String::new(),
+                    [only] => format!("; {} is left out", Escaped(only)),
+                    [first, rest @ ..] => {
+                        format!("; {} and {} more are left out", Escaped(first), rest.len())
+                    }
+                };
+                log::info!("{}: {found}{left_out}", escaped(layer.path()));
                 let from = path::normalise(&path::join(&layer.place().from, &found.from));
                 layer.set_place(context, Place { from, ..found }).map_err(|error| (id, error))?;
             }

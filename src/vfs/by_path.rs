@@ -17,7 +17,7 @@ impl Client for Uncached {
     fn drop_name(&self, _: Ino, _: &[u8]) {}
     fn expire_name(&self, _: Ino, _: &[u8]) {}
     fn refresh(&self, _: Ino) {}
-    fn store(&self, _: Ino, _: &[u8]) {}
+    fn store(&self, _: Ino, _: u64, _: &[u8]) {}
 
     fn forget_unused(&self, _: &[Ino]) -> bool {
         true

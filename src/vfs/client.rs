@@ -29,11 +29,6 @@ pub trait Client: Send + Sync {
     /// can do that.
     fn forget_unused(&self, files: &[Ino]) -> bool;
 
-    /// Offers a file's whole content, before it is asked for.
-    fn store(&self, ino: Ino, content: &[u8]);
-
-    /// Runs work that is done ahead of the thread `reader`, wherever it disturbs that least.
-    fn work_ahead_of(&self, _reader: u32, _is_storing: bool, work: &mut dyn FnMut()) {
-        work();
-    }
+    /// Offers some of a file's content, before it is asked for.
+    fn store(&self, ino: Ino, offset: u64, content: &[u8]);
 }

@@ -14,6 +14,7 @@ use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::offsets::ListingOffsets;
+use super::seeks::Seeks;
 use super::upper::UpperFile;
 use super::{Ino, ROOT};
 use crate::layer::File;
@@ -39,6 +40,8 @@ pub struct FileInode {
     pub path: Box<[u8]>,
     /// Its content has been asked for, or sent ahead.
     pub is_fetched: bool,
+    /// Only a large file has these.
+    pub seeks: Option<Box<Seeks>>,
     /// Its name may be cached for good.
     pub is_lasting: bool,
     lookups: u64,
@@ -265,7 +268,15 @@ impl Inodes {
         let file = file.clone();
         self.files.insert(
             ino,
-            FileInode { file, parent, path, is_fetched: false, is_lasting: false, lookups: 1 },
+            FileInode {
+                file,
+                parent,
+                path,
+                is_fetched: false,
+                seeks: None,
+                is_lasting: false,
+                lookups: 1,
+            },
         );
         ino
     }

@@ -96,9 +96,7 @@ impl Vfs {
             }
             let inode = inodes.folder(ino).ok_or(ErrorKind::StaleNetworkFileHandle)?;
             inode.offsets = Some(offsets);
-            if keeps && let Some(prefetch) = &self.prefetch {
-                prefetch.note_listing(ino, inode);
-            }
+            inode.prefetch.is_listed |= keeps;
             return Ok(());
         }
     }

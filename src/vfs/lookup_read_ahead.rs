@@ -3,8 +3,10 @@
 //! That is done only if the file looked up before it was read too. So a reader who turns to mere
 //! `stat` calls wastes one small file.
 
-use super::read_ahead::ReadAheadBuffer;
 use crate::layer::File;
+
+/// A larger file takes longer to read than its reader takes to wake up.
+const LARGEST_FILE: u64 = 128 << 10;
 
 /// The file that one worker has read ahead, and whether doing so has been paying.
 #[derive(Default)]
@@ -12,22 +14,33 @@ pub struct LookupReadAhead {
     /// The serial of the latest file to be looked up, and whether a read of it followed.
     looked_up: Option<u64>,
     was_read: bool,
-    ahead: ReadAheadBuffer,
+    /// Its size, if its checked content is at the start of `bytes`.
+    size: Option<usize>,
+    bytes: Vec<u8>,
 }
 
 impl LookupReadAhead {
+    /// A file that fails is left to its read, which gets the error.
     pub fn note_lookup(&mut self, file: &File) {
-        self.looked_up = Some(file.serial());
-        self.ahead.clear();
-        if std::mem::take(&mut self.was_read) {
-            self.ahead.fill(file);
+        (self.looked_up, self.size) = (Some(file.serial()), None);
+        if std::mem::take(&mut self.was_read)
+            && file.rough_size() <= LARGEST_FILE
+            && let Ok(payload) = file.open()
+        {
+            let size = payload.size() as usize;
+            self.bytes.resize(self.bytes.len().max(size), 0);
+            self.size = payload.read_whole(&mut self.bytes[..size]).ok().map(|()| size);
         }
     }
 
-    /// The answer, if this read was foreseen.
+    /// The answer, if this read was foreseen. With its last byte, the file is let go.
     pub fn note_read(&mut self, file: &File, offset: u64, length: u32) -> Option<&[u8]> {
-        self.was_read |= self.looked_up == Some(file.serial());
-        self.ahead.take_part(file, offset, length)
+        let is_it = self.looked_up == Some(file.serial());
+        self.was_read |= is_it;
+        let size = self.size.filter(|_| is_it)?;
+        let rest = &self.bytes[offset.min(size as u64) as usize..size];
+        self.size = self.size.filter(|_| rest.len() > length as usize);
+        Some(&rest[..rest.len().min(length as usize)])
     }
 }
 

@@ -22,12 +22,14 @@ mod lookup;
 mod lookup_read_ahead;
 mod offsets;
 mod prefetch;
-mod read_ahead;
+mod preload;
 mod reading;
 mod reload;
 pub mod report;
+mod seeks;
 mod service;
 mod settings;
+mod storing;
 mod streaming;
 #[cfg(test)]
 pub mod testing;

@@ -1,48 +1,42 @@
-//! Puts small files in the page cache ahead of their reader, which saves a round trip for each.
+//! Decides what to put in the page cache ahead of a reader, which saves it a round trip for each piece.
 //!
-//! Only a reader who has listed a folder can be helped: the kernel takes content only for inodes
-//! that it holds. The content has passed its checksum, and goes to the inode of its own version.
+//! The kernel takes content only for inodes that it holds. So this helps a reader who has listed a
+//! folder, and one who seeks about in a large file. `preload` helps one who goes by path.
 
 use std::collections::VecDeque;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::inodes::{FolderInode, Inodes};
-use super::read_ahead::{self, ReadAheadBuffer};
-use super::{Client, Ino};
+use super::Ino;
+use super::inodes::Inodes;
+use super::preload::ReadOrder;
+use super::seeks::STRETCH;
+use super::settings::CHECKED_AT_ONCE;
 use crate::layer::File;
+use crate::path;
 
 /// The bytes that the first job in a folder sends ahead. Each read that still comes doubles them.
 const FIRST_BUDGET: u64 = 1 << 20;
 const LARGEST_BUDGET: u64 = 16 << 20;
-const MOST_JOBS: usize = 8;
+const MOST_FOLDER_JOBS: usize = 8;
+const MOST_JOBS: usize = 512;
 /// Children that one job looks at, with the inodes locked.
 const MOST_LOOKED_AT: usize = 4096;
 
-enum Step {
-    /// Read and check files while the kernel is still taking in their listing.
-    Prepare,
-    Store,
-}
-
-/// Some of one folder's files to fetch.
-struct Job {
-    step: Step,
-    /// The thread that it is for.
-    reader: u32,
-    folder: Ino,
-    /// The position of the first child after the one that was read.
-    start: usize,
-    budget: u64,
+/// Something to send ahead.
+pub enum Job {
+    /// The files from the position `start` on, within a budget of bytes.
+    Folder { folder: Ino, start: usize, budget: u64 },
+    /// The [`STRETCH`] that starts at this offset.
+    Stretch(Ino, u64),
 }
 
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
     last_reader: Option<u32>,
-    /// The reader of the latest job to store files, who is likely to read the next folder too.
-    helped: Option<u32>,
 }
 
 /// The jobs that wait for the prefetch thread. Its lock may be taken while that of the inodes is
@@ -52,41 +46,44 @@ pub struct Prefetch {
     queue: Mutex<Queue>,
     wake: Condvar,
     busy: AtomicBool,
+    /// Unset if it is not to be remembered.
+    pub order: OnceLock<ReadOrder>,
+}
+
+/// Whether a file is one that is read, checked and stored in one piece.
+pub fn is_sent_whole(file: &File) -> bool {
+    (1..=CHECKED_AT_ONCE).contains(&file.rough_size())
 }
 
 impl Prefetch {
-    pub fn note_listing(&self, folder: Ino, inode: &mut FolderInode) {
-        let is_new = !std::mem::replace(&mut inode.prefetch.is_listed, true);
-        let has_files = inode.folder.len() > inode.folder.subfolders as usize;
+    pub fn note_read(&self, inodes: &mut Inodes, ino: Ino, offset: u64, reader: u32) {
+        let Some(file) = inodes.file(ino) else { return };
         let mut queue = self.queue.lock();
-        if is_new
-            && has_files
-            && let Some(reader) = queue.helped.take()
-        {
-            let job = Job { step: Step::Prepare, reader, folder, start: 0, budget: FIRST_BUDGET };
-            self.push(&mut queue, job);
-        }
-    }
-
-    pub fn note_read(&self, inodes: &mut Inodes, ino: Ino, reader: u32) {
-        let Some(file) = inodes.file(ino).filter(|file| !file.is_fetched) else { return };
-        file.is_fetched = true;
-        let (folder, name) = (file.parent, crate::path::split(&file.path).1.to_vec());
-        let Some(inode) = inodes.folder(folder) else { return };
-        let (prefetch, mut queue) = (&mut inode.prefetch, self.queue.lock());
-        // One file alone is no sign that more will be wanted.
-        let folder_was_read = std::mem::replace(&mut prefetch.was_read, true);
-        let is_same_reader = queue.last_reader.replace(reader) == Some(reader);
-        if (folder_was_read || is_same_reader)
-            && prefetch.is_listed
-            && !prefetch.is_queued
+        if file.file.rough_size() > STRETCH
             && queue.jobs.len() < MOST_JOBS
+            && let Some(start) = file.seeks.get_or_insert_default().note_read(offset)
         {
-            prefetch.is_queued = true;
-            prefetch.budget = (2 * prefetch.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
-            let (start, budget) = (inode.folder.names.after(&name), prefetch.budget);
-            queue.helped = Some(reader);
-            self.push(&mut queue, Job { step: Step::Store, reader, folder, start, budget });
+            self.push(&mut queue, Job::Stretch(ino, start));
+        }
+        if std::mem::replace(&mut file.is_fetched, true) {
+            return;
+        }
+        let (folder, path) = (file.parent, file.path.clone());
+        let Some(inode) = inodes.folder(folder) else { return };
+        let state = &mut inode.prefetch;
+        // One file alone is no sign that more will be wanted.
+        let folder_was_read = std::mem::replace(&mut state.was_read, true);
+        let is_same_reader = queue.last_reader.replace(reader) == Some(reader);
+        if !state.is_listed {
+            self.order.get().inspect(|order| order.note_read(&path));
+        } else if (folder_was_read || is_same_reader)
+            && !state.is_queued
+            && queue.jobs.len() < MOST_FOLDER_JOBS
+        {
+            state.is_queued = true;
+            state.budget = (2 * state.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
+            let start = inode.folder.names.after(path::split(&path).1);
+            self.push(&mut queue, Job::Folder { folder, start, budget: state.budget });
         }
     }
 
@@ -98,78 +95,36 @@ impl Prefetch {
 
     pub fn is_busy(&self) -> bool {
         self.busy.load(Ordering::Relaxed)
+            || self.order.get().is_some_and(ReadOrder::is_being_fetched)
     }
 
-    /// Does the jobs as they come, for good.
-    pub fn run(&self, inodes: &Mutex<Inodes>, client: &dyn Client) -> ! {
-        let mut ahead = ReadAheadBuffer::default();
+    /// Waits for one. The job before is done.
+    pub fn next_job(&self) -> Job {
+        let mut queue = self.queue.lock();
         loop {
-            let mut queue = self.queue.lock();
             self.busy.store(!queue.jobs.is_empty(), Ordering::Relaxed);
-            self.wake.wait_while(&mut queue, |queue| queue.jobs.is_empty());
-            let Some(job) = queue.jobs.pop_front() else { continue };
-            drop(queue);
-            match job.step {
-                Step::Prepare => client.work_ahead_of(job.reader, false, &mut || {
-                    self.prepare(&job, inodes, &mut ahead)
-                }),
-                Step::Store => client
-                    .work_ahead_of(job.reader, true, &mut || job.store(inodes, &mut ahead, client)),
+            match queue.jobs.pop_front() {
+                Some(job) => return job,
+                None => self.wake.wait(&mut queue),
             }
-        }
-    }
-
-    /// Fills the buffer with the files that would be stored first, until there is another job.
-    fn prepare(&self, job: &Job, inodes: &Mutex<Inodes>, ahead: &mut ReadAheadBuffer) {
-        ahead.clear();
-        let window = job.window(&mut inodes.lock());
-        for (_, file) in window.iter().rev().take_while(|_| self.queue.lock().jobs.is_empty()) {
-            ahead.fill(file);
         }
     }
 }
 
-impl Job {
-    fn store(&self, inodes: &Mutex<Inodes>, ahead: &mut ReadAheadBuffer, client: &dyn Client) {
-        let window = self.window(&mut inodes.lock());
-        // A reader is faster than this thread, and would overtake it and ask for the very files
-        // that it is fetching. Starting from the far end, the two meet and repeat no work.
-        for (ino, file) in window.into_iter().rev() {
-            let is_claimed = self.claim(&mut inodes.lock(), ino, &file) == Some(true);
-            if is_claimed && let Some(content) = ahead.take_or_read(&file) {
-                client.store(ino, content);
-            }
-        }
-        if let Some(inode) = inodes.lock().folder(self.folder) {
-            inode.prefetch.is_queued = false;
-        }
-    }
-
-    /// The small files after the one that was read which nobody has asked for, within the budget.
-    fn window(&self, inodes: &mut Inodes) -> Vec<(Ino, File)> {
-        let Some(folder) = inodes.folder(self.folder).map(|it| it.folder.clone()) else {
-            return vec![];
-        };
-        let positions = (self.start..folder.len()).chain(0..self.start.min(folder.len()));
-        let files = positions.take(MOST_LOOKED_AT).filter_map(|at| folder.child(at).1.file());
-        let wanted = files.filter(|file| read_ahead::is_small(file)).filter_map(|file| {
-            let ino = inodes.held(file.serial())?;
-            (!inodes.file(ino)?.is_fetched).then_some((ino, file))
-        });
-        let spend = |left: &mut u64, (ino, file): (Ino, &File)| {
-            // The page cache holds whole pages.
-            *left = left.checked_sub(file.rough_size().next_multiple_of(4096))?;
-            Some((ino, file.clone()))
-        };
-        wanted.scan(self.budget, spend).collect()
-    }
-
-    /// Marks the file as fetched, if it is still current and still not asked for.
-    fn claim(&self, inodes: &mut Inodes, ino: Ino, file: &File) -> Option<bool> {
-        let folder = inodes.folder(self.folder)?.folder.clone();
-        let inode = inodes.file(ino).filter(|inode| !inode.is_fetched)?;
-        let current = folder.get(crate::path::split(&inode.path).1)?.file()?;
-        inode.is_fetched = [current, &inode.file].iter().all(|it| it.serial() == file.serial());
-        Some(inode.is_fetched)
-    }
+/// The files of a folder from `start` on that nobody has asked for, until the budget is spent.
+pub fn window(inodes: &mut Inodes, folder: Ino, start: usize, budget: u64) -> Vec<File> {
+    let Some(folder) = inodes.folder(folder).map(|it| it.folder.clone()) else { return Vec::new() };
+    let positions = (start..folder.len()).chain(0..start.min(folder.len()));
+    let files = positions.take(MOST_LOOKED_AT).filter_map(|at| folder.child(at).1.file());
+    let is_wanted = |file: &&File| {
+        let inode = inodes.held(file.serial()).and_then(|ino| inodes.file(ino));
+        is_sent_whole(file) && inode.is_some_and(|it| !it.is_fetched)
+    };
+    // The page cache holds whole pages.
+    let spend = |spent: &mut u64, file: &File| {
+        let is_within = *spent < budget;
+        *spent += file.rough_size().next_multiple_of(4096);
+        is_within.then(|| file.clone())
+    };
+    files.filter(is_wanted).scan(0, spend).collect()
 }

@@ -61,7 +61,9 @@ impl Vfs {
             drop(inodes);
             return read_upper(&self.open_upper(ino, &upper, false)?.file, offset, length, reply);
         }
-        self.prefetch.iter().for_each(|prefetch| prefetch.note_read(&mut inodes, ino, reader));
+        self.prefetch
+            .iter()
+            .for_each(|prefetch| prefetch.note_read(&mut inodes, ino, offset, reader));
         let inode = inodes.file(ino).ok_or(IoKind::StaleNetworkFileHandle)?;
         let (file, parent) = (inode.file.clone(), inode.parent);
         drop(inodes);
@@ -75,7 +77,7 @@ impl Vfs {
             .map_err(|error| self.report(ino, &file, error))
     }
 
-    fn read_file<'a>(
+    pub(super) fn read_file<'a>(
         &self,
         ino: Ino,
         file: &File,

@@ -116,7 +116,7 @@ impl Vfs {
         start("check", |vfs, _| vfs.streaming.run(&vfs.damage))?;
         start("prefetch", |vfs, client| {
             if let Some(prefetch) = &vfs.prefetch {
-                prefetch.run(&vfs.live.inodes, client);
+                vfs.run_prefetch(prefetch, client);
             }
         })
     }

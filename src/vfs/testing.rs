@@ -83,7 +83,7 @@ impl Client for FakeClient {
         true
     }
 
-    fn store(&self, _: Ino, _: &[u8]) {}
+    fn store(&self, _: Ino, _: u64, _: &[u8]) {}
 }
 
 pub struct Scene {

@@ -71,6 +71,12 @@ fn split_at_first(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
 /// Whether an entry that is shown under its name keeps its hash when it is extracted and packed
 /// again. To a volume `./` and `//` are part of a name, and `@self` is a name like any other.
 pub fn is_faithful(name: &[u8]) -> bool {
+    // Most names have no part that starts with any of the bytes in question.
+    let is_odd = |byte: &u8| matches!(byte, b'.' | b'@' | b'/' | b'\\');
+    let mut starts = memchr::memchr2_iter(b'/', b'\\', name).map(|at| at + 1).chain([0]);
+    if starts.all(|at| name.get(at).is_some_and(|it| !is_odd(it))) {
+        return true;
+    }
     let mut parts = name.split(|&byte| path::is_separator(byte));
     let is_ordinary = |part: &[u8]| {
         !matches!(part, b"" | b".")

@@ -72,7 +72,7 @@ impl Naming {
     }
 
     fn take_batch(&mut self, volume: &Volume, Batch { text, names }: &mut Batch) -> usize {
-        let entries: Vec<_> = names.iter().map(|(hash, _)| volume.find(hash)).collect();
+        let entries = volume.find_all(names.iter().map(|(hash, _)| hash));
         let mut matches = 0;
         for ((hash, span), entry) in names.drain(..).zip(entries) {
             matches += usize::from(self.take(volume, &text[span], &hash, entry));

@@ -98,6 +98,19 @@ impl Volume {
         found.ok().map(|at| start + at)
     }
 
+    /// As `find` for each. It first touches what they will need, so that the cache misses overlap.
+    pub fn find_all<'a>(
+        &self,
+        hashes: impl Iterator<Item = &'a NameHash> + Clone,
+    ) -> Vec<Option<usize>> {
+        let records = self.records();
+        let starts: Vec<_> =
+            hashes.clone().map(|it| self.starts[bucket(it, records.len())] as usize).collect();
+        let near = starts.iter().flat_map(|&start| records[start..].iter().take(3));
+        std::hint::black_box(near.fold(0, |all, it| all ^ it.hash.0[0].get() ^ it.hash.0[7].get()));
+        hashes.map(|hash| self.find(hash)).collect()
+    }
+
     pub fn data(&self) -> &Segments {
         &self.segments
     }

@@ -83,14 +83,17 @@ fn failure(error: rawzip::Error) -> Error {
 fn locate<S: std::borrow::Borrow<Source>>(
     source: S,
 ) -> Result<ZipArchive<Input<S>>, rawzip::Error> {
-    let (size, locator) = (source.borrow().size(), ZipLocator::new().max_search_space(LONGEST_TAIL));
+    let (size, locator) =
+        (source.borrow().size(), ZipLocator::new().max_search_space(LONGEST_TAIL));
     let locate = |input: Input<S>| {
         let end = size - input.1;
         locator.locate_in_reader(input, &mut [0; 4096], end)
     };
-    locate(Input(source, 0)).or_else(|(Input(source, _), error)| match zip64_prefix(source.borrow()) {
-        Some(length) => locate(Input(source, length)).map_err(|(_, error)| error),
-        None => Err(error),
+    locate(Input(source, 0)).or_else(|(Input(source, _), error)| {
+        match zip64_prefix(source.borrow()) {
+            Some(length) => locate(Input(source, length)).map_err(|(_, error)| error),
+            None => Err(error),
+        }
     })
 }
 

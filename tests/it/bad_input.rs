@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::FileExt;
 
-use crate::support::{Sandbox, build, fixture};
+use crate::support::{Sandbox, build, fixture, is_windows};
 
 fn patched(mut bytes: Vec<u8>, at: usize, patch: &[u8]) -> Vec<u8> {
     bytes[at..at + patch.len()].copy_from_slice(patch);
@@ -56,7 +56,7 @@ fn each_bad_file_is_named_with_its_cause() {
             "verify game.bin",
             "extract game.bin out",
         ] {
-            s.refuses(&format!("ulimit -v 1000000; arcfs {command}"), cause).says("game.bin");
+            s.refuses(&capped(command), cause).says("game.bin");
         }
     }
     s.refuses("mkfifo pipe; arcfs ls pipe", "not a regular file");
@@ -108,7 +108,9 @@ fn every_cut_of_a_sample_is_refused() {
 
 /// Under a cap on memory and on processor time.
 fn capped(command: &str) -> String {
-    format!("ulimit -v 1000000 -t 20; arcfs {command}")
+    // Wine reserves more address space than that for itself.
+    let memory = if is_windows() { "" } else { "-v 1000000" };
+    format!("ulimit {memory} -t 20; arcfs {command}")
 }
 
 #[test]
@@ -191,7 +193,10 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
     );
     for command in ["ls a", "ls a --json", "cat a file-0"] {
         assert!(s.ok(&format!("set -o pipefail; arcfs {command} | head -c1")).err.is_empty());
-        s.refuses(&format!("arcfs {command} >/dev/full"), "No space left");
+        s.refuses(
+            &format!("arcfs {command} >/dev/full"),
+            if is_windows() { "Disk full" } else { "No space left" },
+        );
     }
 }
 
@@ -212,5 +217,5 @@ fn bad_usage_exits_with_2() {
     ] {
         assert!(!s.sh(&format!("arcfs {command}")).exits(2).err.is_empty());
     }
-    s.ok("arcfs mount --help").prints("8 MiB");
+    s.ok("$NATIVE mount --help").prints("8 MiB");
 }

@@ -11,7 +11,11 @@ fn a_cecal_is_found_in_the_engines_order() {
     }
     s.write("g/Content.pak", build::pak([("which", "pak")]));
     assert_eq!(served(), "game");
-    s.ok("touch g/my.game; chmod +x g/my.game");
+    s.ok(if crate::support::is_windows() {
+        "touch g/my.game.exe"
+    } else {
+        "touch g/my.game; chmod +x g/my.game"
+    });
     assert_eq!(served(), "My.Game");
     s.refuses("touch g/assets.exe; arcfs ls --game g", "give the layers by name");
     s.ok("rm g/assets.exe; truncate -s 30 g/My.Game.cecal; arcfs ls --game g")

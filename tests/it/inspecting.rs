@@ -248,6 +248,7 @@ fn extract_takes_globs_and_overwrites_only_by_force() {
 
 #[test]
 fn extract_never_leaves_its_folder_or_a_bad_file() {
+    needs!("unix");
     let s = Sandbox::new();
     let mut archive = build::cecal([
         ("bad", "1"),

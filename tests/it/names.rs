@@ -96,7 +96,7 @@ fn a_list_is_read_as_people_save_it() {
         s.write("list", list);
         assert_eq!(s.ok("arcfs ls res --names list").out, "project/with space\nproject/é\n");
     }
-    s.ok("arcfs ls res --names <(cat list)").prints("with space");
+    s.ok("$NATIVE ls res --names <(cat list)").prints("with space");
     s.write("list", &utf16(u16::to_le_bytes)[2..]);
     s.refuses("arcfs ls res --names list", "byte order mark");
     s.write("list", b"project/\xe9\n");

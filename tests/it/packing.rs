@@ -174,6 +174,7 @@ fn what_cannot_be_packed_is_refused_by_name() {
     s.refuses("arcfs pack base o.cecal --prune", "only for a pak");
     s.refuses("arcfs pack base o --format volume --metadata-size 100", "at least 128");
     s.refuses("arcfs pack base o --format volume --volume ../x", "letters");
+    needs!("unix");
     s.refuses(r"touch src/$'\xff'.png; arcfs pack src o.cecal --exclude D", "not UTF-8");
     s.refuses(r"touch 'src/..\up.lua'; arcfs pack src o.pak", "cannot be a path");
     assert_eq!(s.ok("ls -A").out, "base\nsrc\n");
@@ -238,7 +239,9 @@ fn an_output_inside_its_source_never_packs_itself_and_a_second_run_writes_nothin
         s.write_all("src", &game());
         let pack = |output: &str| s.ok(&format!("arcfs pack src {output} --format {format} --all"));
         pack(&format!("src/{output}")).prints("packed 6 files");
-        let state = || s.ok("find . -printf '%p %i %T@ %C@\n'").out;
+        // On Windows the lock is a file, which changes its folder's time.
+        let only = if crate::support::is_windows() { "-type f" } else { "" };
+        let state = || s.ok(&format!("find . {only} -printf '%p %i %T@ %C@\n'")).out;
         let before = state();
         let slash = if output.contains('.') { "" } else { "/" };
         pack(&format!("./src/{output}{slash}")).prints("up to date, 6 files");
@@ -391,7 +394,7 @@ fn what_a_release_wrote_still_opens() {
         manifest["output"] =
             json!({"size": now.len(), "mtime": mtime, "ctime": ctime, "inode": now.ino()});
         s.write(&name, manifest.to_string());
-        s.ok(&format!("arcfs pack source {output} --all")).prints("up to date");
+        s.ok(&format!("$NATIVE pack source {output} --all")).prints("up to date");
     }
 }
 

@@ -7,7 +7,8 @@ use crate::support::{Files, Sandbox, build, files, noise};
 fn a_zip_is_reproducible_and_other_programs_read_it() {
     needs!("unzip", "7z");
     let s = Sandbox::new();
-    let mut tree = files(&[("Données/a:b.txt", "text"), ("é/empty", ""), ("run", "#!/bin/sh")]);
+    let name = if crate::support::is_windows() { "Données/a.txt" } else { "Données/a:b.txt" };
+    let mut tree = files(&[(name, "text"), ("é/empty", ""), ("run", "#!/bin/sh")]);
     tree.insert("big".into(), noise(1, 3 << 20));
     s.write_all("src", &tree);
     s.write_all("src", &files(&[(".git/HEAD", ""), ("._run", ""), ("Thumbs.db", "")]));

@@ -245,3 +245,12 @@ fn commands_take_more_layers_or_say_how_to_give_them() {
         .prints("mods/b: the mount point has files")
         .prints("at mods/b");
 }
+
+#[test]
+fn what_placing_leaves_out_is_named() {
+    let s = game();
+    s.write_all("mods/m", &files(&[("W/ui/a.png", "new"), ("music/new.ogg", "")]));
+    s.ok("arcfs ls g/game.cecal --mods mods").says("music/new.ogg is left out");
+    s.write("plain/assets/ui/.wh.a.png", "\n");
+    s.ok("arcfs conflicts g/game.cecal plain").says("hides nothing, since it is not empty");
+}

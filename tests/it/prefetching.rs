@@ -20,7 +20,7 @@ fn wait_until_idle(server: u64) {
     });
 }
 
-/// Folders of 40 files, with sizes from a few bytes to more than is ever read ahead.
+/// Folders of 40 files, with sizes from a few bytes to more than is read after a lookup.
 fn folders(count: u64) -> Files {
     let file = |at: u64| {
         let size = [16_000, 100, 40_000, 4096, 9000, 131_072, 131_073, 0][at as usize % 8];
@@ -116,7 +116,7 @@ fn a_reader_who_turns_to_stat_calls_has_little_fetched() {
 }
 
 #[test]
-fn what_was_read_during_a_listing_does_not_outlive_an_edit() {
+fn what_was_sent_ahead_does_not_outlive_an_edit() {
     needs!("fuse");
     let (s, mut content) = (Sandbox::new(), folders(2));
     s.write_all("mod", &content);
@@ -125,6 +125,7 @@ fn what_was_read_during_a_listing_does_not_outlive_an_edit() {
     wait_until_idle(server);
     let before = bytes_read(server);
     s.list("mnt/01");
+    s.ok("cat mnt/01/00 mnt/01/01 >/dev/null");
     eventually("the listed folder is read", || bytes_read(server) - before > 500_000);
 
     for (path, bytes) in content.iter_mut().filter(|(path, _)| path.starts_with("01/")) {
@@ -135,4 +136,70 @@ fn what_was_read_during_a_listing_does_not_outlive_an_edit() {
     s.becomes("mnt/done", Some("yes"));
     content.insert("done".into(), "yes".into());
     eventually("the edits show", || try_tree(&s.at("mnt")).is_ok_and(|tree| tree == content));
+}
+
+/// Reads in an order of its own, with no listing. Returns what the server read before it was asked.
+fn run_by_path(s: &Sandbox, options: &str, expected: &Files) -> u64 {
+    s.ok(&format!("arcfs mount a mnt {options}"));
+    let server = s.server();
+    eventually("the fetching ends", || {
+        s.sh(&format!("grep -q preload /proc/{server}/task/*/comm")).status == 1
+    });
+    let ahead = bytes_read(server);
+    for (path, bytes) in expected.iter().rev() {
+        assert!(fs::read(s.at("mnt").join(path)).unwrap_or_default() == *bytes, "{path}");
+    }
+    s.ok("arcfs unmount mnt");
+    ahead
+}
+
+#[test]
+fn the_next_mount_fetches_what_the_last_one_read_unless_told_not_to() {
+    needs!("fuse");
+    let (s, mut content) = (Sandbox::new(), folders(4));
+    s.write("a", build::cecal(&content));
+    let hints = || try_tree(s.cache.path()).unwrap();
+    assert!(run_by_path(&s, "--no-preload", &content) < 1 << 20 && hints().is_empty());
+    assert!(run_by_path(&s, "", &content) < 1 << 20);
+    assert!(run_by_path(&s, "", &content) > 5 << 20);
+    assert!(run_by_path(&s, "--no-preload", &content) < 1 << 20);
+    // The fetching keeps nobody from unmounting.
+    s.ok("for _ in $(seq 20); do arcfs mount a mnt; sleep 0.002; fusermount3 -u mnt; done");
+
+    // A stale hint brings the new bytes, and none of a damaged file.
+    content.values_mut().for_each(|bytes| bytes.reverse());
+    let mut archive = build::cecal(&content);
+    archive[26] ^= 1;
+    content.insert("00/00".into(), vec![]);
+    s.write("a", archive);
+    run_by_path(&s, "", &content);
+    let hint = s.cache.path().join(hints().into_keys().next().unwrap());
+    for broken in [noise(1, 3 << 20), b"x\0../a\0/etc\0\0\000\0".repeat(99)] {
+        fs::write(&hint, broken).unwrap();
+        run_by_path(&s, "", &content);
+    }
+}
+
+#[test]
+fn scattered_reads_have_their_surroundings_fetched_but_never_all_of_a_damaged_file() {
+    needs!("fuse");
+    let (s, content) = (Sandbox::new(), noise(1, 32 << 20));
+    let mut archive = build::cecal([("sound", &content), ("damaged", &content)]);
+    archive[26 + content.len() + 5000] ^= 1;
+    s.write("a", archive);
+    s.ok("arcfs mount a mnt");
+    let server = s.server();
+    let scatter = |name: &str| {
+        let (file, mut page) = (File::open(s.at(name)).unwrap(), [0; 4096]);
+        for at in (0..64).map(|it| (it * 7 % 32) << 20 | (1 + it) << 13) {
+            let read = std::os::unix::fs::FileExt::read_exact_at(&file, &mut page, at as u64);
+            assert!(read.is_err() || page == content[at..at + 4096]);
+        }
+        wait_until_idle(server);
+    };
+    scatter("mnt/sound");
+    assert!(bytes_read(server) > 20 << 20);
+    assert!(s.read("mnt/sound") == content);
+    scatter("mnt/damaged");
+    s.sh("cat mnt/damaged >/dev/null").exits(1).says("Input/output error");
 }

@@ -153,6 +153,10 @@ fn an_image_is_credited_placed_and_baked() {
     assert_eq!(s.ok(&format!("arcfs cat baked.pak {ROCK}")).bytes, red);
     assert_eq!(s.ok("arcfs ls baked.pak | wc -l; unzip -Z1 p.zip").out, format!("3\n{ROCK}\n"));
 
+    s.ok("arcfs conflicts --game g --overlay w.zip --check");
+    s.ok("arcfs pack g/Content.pak plain.pak --overlay w.zip; arcfs diff g/Content.pak plain.pak")
+        .says("--previews");
+
     // An asset in a higher layer wins over the image.
     s.write(&format!("top/{ROCK}"), texture(31, 1, 1, b"1234"));
     let layers = "g/Content.pak --overlay m --overlay top --previews";

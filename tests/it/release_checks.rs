@@ -70,8 +70,8 @@ fn patch_and_git_turn_a_into_b() {
         };
         let (a, b) = (tree(), tree());
         s.write("a.pak", build::pak(&a));
-        s.write_all("b", &b);
-        s.sh("arcfs diff -u a.pak b > changes").exits(1);
+        s.write("b.pak", build::pak(&b));
+        s.sh("arcfs diff -u a.pak b.pak > changes").exits(1);
         for (folder, apply) in [("one", "patch -fp1 <"), ("two", "git apply")] {
             s.write_all(folder, &a);
             s.ok(&format!("cd {folder}; {apply} ../changes"));

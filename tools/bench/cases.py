@@ -2,6 +2,7 @@
 
 import json
 import statistics
+import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -11,7 +12,23 @@ from functools import cache
 from pathlib import Path
 
 from data import CECAL, FOLDER, FUSE_ZIP, PAK, SQUASHFUSE, Contender, Data, small_paths
-from machine import ARCFS, WORKLOAD, drop_caches, mounted, run, timed, touch_memory, warm, workload
+from machine import (
+    ARCFS,
+    LIMIT,
+    WORKLOAD,
+    drop_caches,
+    forget_orders,
+    mounted,
+    peak_megabytes,
+    run,
+    server_clock,
+    timed,
+    touch_memory,
+    until_drawn,
+    warm,
+    workload,
+)
+from report import Samples
 
 
 @cache
@@ -23,15 +40,19 @@ def expected(*arguments: object) -> int:
 class Bench:
     data: Data
     contenders: list[Contender]
-    # By row, then by contender.
-    samples: dict[str, dict[str, list[float]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    samples: Samples = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
+    server_times: Samples = field(default_factory=lambda: defaultdict(lambda: defaultdict(list)))
 
     def record(self, row: str, name: str, value: float) -> None:
         self.samples[row][name].append(value)
 
     def loop(self, row: str, name: str, kind: str, point: Path, source: Path, *rest: object) -> None:
         """Times a workload, which must come to the same figure as on the source folder."""
+        clock = server_clock(point) if name.startswith("arcfs") else float
+        # What a fresh mount has fetched ahead counts too.
+        before = clock() if row.endswith("again") else 0
         milliseconds, figure = workload(kind, point, *rest)
+        self.server_times[row][name].append(clock() - before)
         assert figure == expected(kind, source, *rest), f"{name}: wrong sizes in '{row}'"
         self.record(row, name, milliseconds)
 
@@ -88,6 +109,93 @@ def paths(bench: Bench) -> None:
         with bench.fresh(contender, bench.data.small()) as point:
             for row in ("5,000 of S by path", "5,000 of S by path again"):
                 bench.loop(row, contender.name, "paths", point, bench.data.small(), bench.data.random_paths())
+        for row, order in (("next mount", bench.data.random_paths()), ("a fifth changed", bench.data.changed_paths())):
+            with bench.fresh(contender, bench.data.small()) as point:
+                bench.loop(f"5,000 by path, {row}", contender.name, "paths", point, bench.data.small(), order)
+
+
+def readers(bench: Bench) -> None:
+    small, order = bench.data.small(), bench.data.random_paths()
+    for contender in bench.contenders:
+        with bench.fresh(contender, small) as point:
+            bench.loop("5,000 by path, four readers", contender.name, "readers", point, small, order)
+
+
+def seek(bench: Bench) -> None:
+    for contender in bench.contenders:
+        with bench.fresh(contender, bench.data.large()) as point:
+            bench.loop("10,000 random pages of L", contender.name, "seek", point, bench.data.large(), "large0.oct")
+
+
+def real_game(bench: Bench) -> None:
+    """From the start of the command until Neverball has drawn its first level."""
+    folder = bench.data.installed_game()
+    warm(folder)
+    script = 'cd "$0" && HOME=$0/.. NEVERBALL_DATA=$0/data SDL_AUDIODRIVER=dummy exec ./neverball --level data/map-easy/easy.sol'
+    game = ("sh", "-c", script, folder / "game")
+    commands = {"arcfs play": (ARCFS, "play", folder / "game", folder / "mod", "--", *game), "plain disk": game}
+    for name, command in 2 * list(commands.items()):
+        bench.record("Neverball, to its first level", name, until_drawn(bench.data.root, *command))
+
+
+def release(bench: Bench) -> None:
+    root, row = bench.data.root, "compare two builds of S"
+    old, new = CECAL.image(bench.data.small()), bench.data.next_build()
+    warm(old)
+    warm(new)
+    differs = ("sh", "-c", '"$@"; test $? = 1', "sh")
+    bench.record(row, "arcfs diff --stat", timed(*differs, ARCFS, "diff", "--stat", old, new))
+    touch_memory(900)
+    with mounted(root / "lower", *CECAL.command, old) as a, mounted(root / "mnt", *CECAL.command, new) as b:
+        bench.record(row, "diff -r of mounts", timed(*differs, "diff", "-rq", a, b))
+
+
+def previews(bench: Bench) -> None:
+    image, names = PAK.image(bench.data.textures()), bench.data.root / "texture-paths"
+    warm(image)
+    for name, options, suffix in (("arcfs", (), ""), ("with previews", ("--previews",), ".png")):
+        forget_orders()
+        names.write_text("\n".join(path + suffix for path in small_paths()[:5000]))
+        started = time.perf_counter()
+        with mounted(bench.data.root / "mnt", *PAK.command, *options, image) as point:
+            workload("stat", point)
+            bench.record("mount and walk 5,000 textures", name, (time.perf_counter() - started) * 1000)
+        touch_memory(900)
+        with mounted(bench.data.root / "mnt", *PAK.command, *options, image) as point:
+            bench.record("read them, or their previews", name, workload("paths", point, names)[0])
+
+
+def serve(bench: Bench) -> None:
+    out, rclone = bench.data.root / "out", ("rclone", "--config", "")
+    for label, source in (("S", bench.data.small()), ("Neverball", bench.data.game())):
+        servers = {
+            "arcfs serve": (ARCFS, "serve", CECAL.image(source)),
+            "rclone serve": (*rclone, "serve", "webdav", "--read-only", "--addr", "127.0.0.1:0", source),
+        }
+        warm(source)
+        warm(CECAL.image(source))
+        for name, command in servers.items():
+            run("rm", "-rf", out)
+            touch_memory(500)
+            words = ["timeout", str(LIMIT), *map(str, command)]
+            with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+                try:
+                    url = next(word for line in server.stdout or () for word in line.split() if "http://" in word)
+                    copy = (*rclone, "copy", "--webdav-url", url.strip("[]"), ":webdav:", out)
+                    bench.record(f"rclone copy of {label}", name, timed(*copy))
+                finally:
+                    server.terminate()
+            bench.check_bytes(name, out, source)
+    run("rm", "-rf", out)
+
+
+def pack_memory(bench: Bench) -> None:
+    out = bench.data.root / "out"
+    for label, source in (("loose files", bench.data.million()), ("entries of a pak", bench.data.index("pak", 1_000_000))):
+        run("rm", "-rf", out)
+        peak = peak_megabytes(ARCFS, "pack", source, out / "a.cecal", "--all")
+        bench.record(f"peak memory to pack 1,000,000 {label}", "MB", peak)
+    run("rm", "-rf", out)
 
 
 def overlay(bench: Bench) -> None:
@@ -290,17 +398,24 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "read": lambda bench: read_set(bench, "read S", bench.data.small(), again=True),
     "diff": diff,
     "paths": paths,
+    "readers": readers,
+    "seek": seek,
     "large": large,
     "game": lambda bench: read_set(bench, "read Neverball", bench.data.game()),
     "first-file": first_file,
     "overlay": overlay,
     "write": write,
     "play": play,
+    "real-game": real_game,
+    "release": release,
+    "previews": previews,
+    "serve": serve,
     "compressed": compressed,
     "mods": mods,
     "scale": scale,
     "check": check,
     "pack": pack,
+    "pack-memory": pack_memory,
     "live": live,
     "cold": lambda bench: read_set(bench, "read S, cold cache", bench.data.small(), cold=True),
 }

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,6 +57,25 @@ def fill_large(folder: Path) -> None:
     for number in range(4):
         generator = random.Random(number)
         write(folder / f"large{number}.oct", b"".join(generator.randbytes(1 << 20) for _ in range(256)))
+
+
+def fill_textures(folder: Path) -> None:
+    """5,000 Polyphase textures, of 32 to 256 pixels a side."""
+    generator = random.Random(7)
+    for at, path in enumerate(small_paths()[:5000]):
+        side = 32 << at % 4
+        header = b"!TCO" + struct.pack("<IIBQI", 31, 0xCDBBDA30, 0, at + 1, 1) + b"T"
+        write(folder / path, header + struct.pack("<7I5x", side, side, 1, 1, 0, 0, 0) + generator.randbytes(4 * side * side))
+
+
+def fill_million(folder: Path) -> None:
+    """Files of 32 bytes, which take no blocks."""
+    for at in range(1_000_000):
+        inner = folder / f"assets/d{at // 100:05}"
+        if at % 100 == 0:
+            inner.mkdir(parents=True)
+        with open(inner / f"file{at:07}.oct", "wb") as file:
+            file.truncate(32)
 
 
 def fill_layers(folder: Path) -> None:
@@ -158,6 +178,35 @@ class Data:
 
     def random_paths(self) -> Path:
         return made(self.root / "paths", lambda file: file.write_text("\n".join(random.Random(4).sample(small_paths(), 5000))))
+
+    def changed_paths(self) -> Path:
+        """`random_paths`, with a fifth of them replaced by others."""
+        generator, paths = random.Random(8), self.random_paths().read_text().split()
+        others = generator.sample(sorted(set(small_paths()) - set(paths)), 1000)
+        for at, other in zip(generator.sample(range(5000), 1000), others):
+            paths[at] = other
+        return made(self.root / "changed-paths", lambda file: file.write_text("\n".join(paths)))
+
+    def next_build(self) -> Path:
+        """S as a cecal, with other content in a hundredth of its files."""
+        edits = made(self.root / "edits", lambda folder: fill(folder, small_paths()[::100], 9))
+        return made(self.root / "next.cecal", lambda file: run(ARCFS, "pack", CECAL.image(self.small()), file, "--overlay", edits))
+
+    def textures(self) -> Path:
+        return made(self.root / "textures", fill_textures)
+
+    def million(self) -> Path:
+        return made(self.root / "million", fill_million)
+
+    def installed_game(self) -> Path:
+        """Neverball as a download would lie, with a mod beside it."""
+
+        def make(folder: Path) -> None:
+            shutil.copytree(self.game(), folder / "game/data")
+            shutil.copy("/usr/games/neverball", folder / "game")
+            write(folder / "mod/data/textures/mtrl/turf-green.jpg", (NEVERBALL / "textures/mtrl/turf-green-dark.jpg").read_bytes())
+
+        return made(self.root / "installed", make)
 
     def index(self, form: str, count: int) -> Path:
         return made(self.root / f"index-{form}-{count}.bin", lambda file: run(WORKLOAD, "generate", form, count, file))

@@ -1,9 +1,10 @@
 """Running commands with a time limit, and mounts that always go again."""
 
+import mmap
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,6 +34,39 @@ def workload(*arguments: object) -> tuple[float, int]:
     return float(milliseconds), int(figure)
 
 
+def peak_megabytes(*command: object) -> float:
+    """The largest resident size of the command."""
+    child = subprocess.Popen(["timeout", str(LIMIT), *map(str, command)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, f"{command[0]} failed"
+    return usage.ru_maxrss * 1024 / 1e6
+
+
+def until_drawn(folder: Path, *command: object) -> float:
+    """Milliseconds, until a program has drawn more than a pointer on a black screen of its own."""
+    quiet = subprocess.DEVNULL
+    screen = ["timeout", str(LIMIT), "Xvfb", "-displayfd", "1", "-screen", "0", "800x600x24", "-br", "-fbdir", folder]
+    with subprocess.Popen(screen, stdout=subprocess.PIPE, stderr=quiet, text=True) as server:
+        display = {**os.environ, "DISPLAY": f":{next(iter(server.stdout or ())).strip()}"}
+        with open(folder / "Xvfb_screen0", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as pixels:
+            started = time.perf_counter()
+            with subprocess.Popen(["timeout", "60", *map(str, command)], env=display, stdout=quiet, stderr=quiet) as program:
+                while sum(map(bool, pixels[-1_600_000::4004])) < 40 and program.poll() is None:
+                    time.sleep(0.002)
+                milliseconds, has_drawn = (time.perf_counter() - started) * 1000, program.poll() is None
+                # A program ends with its screen.
+                server.terminate()
+    assert has_drawn, f"{command[0]} drew nothing"
+    return milliseconds
+
+
+def server_clock(point: Path) -> Callable[[], float]:
+    """Gives the milliseconds of processor time that the server of a mount has had since its start."""
+    pid = int(os.getxattr(point, "user.arcfs.pid"))
+    # What clock_getcpuclockid computes, which Python lacks.
+    return lambda: time.clock_gettime(~pid << 3 | 2) * 1000
+
+
 def drop_caches(pages: bool) -> None:
     os.sync()
     Path("/proc/sys/vm/drop_caches").write_text("3" if pages else "2")
@@ -53,6 +87,10 @@ def warm(path: Path) -> None:
         run("dd", f"if={path}", "of=/dev/null", "bs=1M")
 
 
+def forget_orders() -> None:
+    run("rm", "-rf", os.environ["XDG_CACHE_HOME"])
+
+
 @contextmanager
 def mounted(point: Path, *command: object) -> Iterator[Path]:
     """Runs `command` with the mount point as its last argument."""
@@ -67,6 +105,9 @@ def mounted(point: Path, *command: object) -> Iterator[Path]:
             time.sleep(0.0005)
         yield point
     finally:
+        # That waits for the server, which writes down the order of its reads as it ends.
+        if command[0] == ARCFS:
+            subprocess.run([ARCFS, "unmount", point], capture_output=True, timeout=LIMIT)
         subprocess.run(["umount", "-l", point], capture_output=True, timeout=LIMIT)
 
 

@@ -1,17 +1,24 @@
 """The tables and the chart."""
 
 from html import escape
+from statistics import median, quantiles
 
-from data import CONTENDERS, SQUASHFUSE
+from data import CECAL, CONTENDERS, EROFS, SQUASHFUSE
 
 # By row, then by contender.
-Medians = dict[str, dict[str, float]]
+Samples = dict[str, dict[str, list[float]]]
 
 NAMES = [contender.name for contender in CONTENDERS]
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 20 else f"{value:.1f}"
+
+
+def spread(samples: list[float]) -> str:
+    """The median, and half the range of the middle half of the samples."""
+    low, middle, high = quantiles(samples, method="inclusive") if len(samples) > 1 else 3 * samples
+    return f"{number(middle)} ±{50 * (high - low) / (middle or 1):.0f}%"
 
 
 def multiple(value: float) -> str:
@@ -23,37 +30,41 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines) + "\n" if rows else ""
 
 
-def races(medians: Medians) -> Medians:
+def races(samples: Samples) -> Samples:
     """The rows that set the contenders against each other."""
-    return {row: values for row, values in medians.items() if set(values) <= set(NAMES)}
+    return {row: values for row, values in samples.items() if set(values) <= set(NAMES)}
 
 
-def tables(medians: Medians) -> str:
-    names = [name for name in NAMES if any(name in values for values in races(medians).values())]
+def tables(samples: Samples, server_times: Samples) -> str:
+    names = [name for name in NAMES if any(name in values for values in races(samples).values())]
 
-    def cell(values: dict[str, float], name: str) -> str:
-        has_ratio = name.startswith("arcfs") and SQUASHFUSE.name in values
-        if name not in values:
-            return ""
-        return number(values[name]) + (f" ({multiple(values[SQUASHFUSE.name] / values[name])})" if has_ratio else "")
+    def race(row: str, values: dict[str, list[float]]) -> list[str]:
+        ours = [median(values[name]) for name in names if name.startswith("arcfs") and name in values]
+        ratios = ", ".join(f"{it / median(values[EROFS.name]):.2f}" for it in ours) if EROFS.name in values else ""
+        server = server_times.get(row, {}).get(CECAL.name)
+        cells = [spread(values[name]) if name in values else "" for name in names]
+        return [row, *cells, ratios, number(median(server)) if server else ""]
 
     pairs, singles = [], []
-    for row, values in medians.items():
+    for row, values in samples.items():
         if len(values) == 1:
-            singles += [[row, f"{number(value)} {unit}"] for unit, value in values.items()]
-        elif row not in races(medians):
+            singles += [[f"{row}, in {unit}", spread(value)] for unit, value in values.items()]
+        elif row not in races(samples):
             (first, a), (second, b) = sorted(values.items(), key=lambda item: not item[0].startswith("arcfs"))
-            pairs.append([row, f"{first}: {number(a)}", f"{second}: {number(b)}", f"{b / a:.2f}"])
+            server = server_times.get(row, {}).get(first)
+            cells = [f"{first}: {spread(a)}", f"{second}: {spread(b)}", f"{median(b) / median(a):.2f}"]
+            pairs.append([row, *cells, number(median(server)) if server else ""])
     return (
-        table(["Milliseconds", *names], [[row, *(cell(values, name) for name in names)] for row, values in races(medians).items()])
-        + table(["Milliseconds", "A", "B", "B ÷ A"], pairs)
+        table(["Milliseconds", *names, "arcfs ÷ erofs", "server"], [race(*it) for it in races(samples).items()])
+        + table(["Milliseconds", "A", "B", "B ÷ A", "server"], pairs)
         + table(["Figure", "Median"], singles)
     )
 
 
-def chart(medians: Medians) -> str:
+def chart(samples: Samples) -> str:
     """For each row, a bar for each contender: its speed as a multiple of squashfuse_ll's."""
-    rows = races(medians)
+    rows = {row: {name: median(it) for name, it in values.items()} for row, values in races(samples).items()}
+    rows = {row: values for row, values in rows.items() if SQUASHFUSE.name in values}
     columns, panel_width, bar_height = 3, 310, 15
     panel_height = 38 + bar_height * len(NAMES)
     height = 34 + panel_height * -(-len(rows) // columns)

@@ -11,6 +11,7 @@ mod keystream;
 use std::fs::{self, File};
 use std::hint::black_box;
 use std::io::{Read, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -38,6 +39,38 @@ fn walk(folder: &Path, visit: &mut impl FnMut(&fs::DirEntry) -> u64) -> u64 {
 fn read(path: &Path, buffer: &mut [u8]) -> u64 {
     let mut file = File::open(path).unwrap();
     std::iter::from_fn(|| Some(file.read(buffer).unwrap() as u64).filter(|&count| count != 0)).sum()
+}
+
+/// Four threads take turns through the list, as a game's loaders do.
+fn read_at_once(root: &Path, paths: &[&str]) -> u64 {
+    let share = |first: usize| {
+        let mut buffer = vec![0; 128 << 10];
+        paths
+            .iter()
+            .skip(first)
+            .step_by(4)
+            .map(|path| read(&root.join(path), &mut buffer))
+            .sum::<u64>()
+    };
+    std::thread::scope(|scope| {
+        [0, 1, 2, 3]
+            .map(|first| scope.spawn(move || share(first)))
+            .map(|it| it.join().unwrap())
+            .iter()
+            .sum()
+    })
+}
+
+/// Reads 10,000 random pages.
+fn seek(path: &Path) -> u64 {
+    let (file, mut random, mut page) =
+        (File::open(path).unwrap(), fastrand::Rng::with_seed(1), [0; 4096]);
+    let pages = file.metadata().unwrap().len() / 4096;
+    let read = |_| {
+        file.read_exact_at(&mut page, 4096 * random.u64(..pages)).unwrap();
+        u64::from(page[0])
+    };
+    (0..10_000).map(read).sum()
 }
 
 fn digest(root: &Path) -> u64 {
@@ -159,6 +192,11 @@ fn main() {
             let list = fs::read_to_string(list).unwrap();
             timed(|| list.lines().map(|path| read(&Path::new(root).join(path), &mut buffer)).sum());
         }
+        ["readers", root, list] => {
+            let list = fs::read_to_string(list).unwrap();
+            timed(|| read_at_once(root.as_ref(), &Vec::from_iter(list.lines())));
+        }
+        ["seek", root, name] => timed(|| seek(&Path::new(root).join(name))),
         ["write", root, count, size] => {
             timed(|| write(root.as_ref(), count.parse().unwrap(), size.parse().unwrap()))
         }

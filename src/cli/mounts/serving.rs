@@ -32,6 +32,9 @@ pub struct Serving {
     #[arg(long, value_enum, default_value_t)]
     cache: Cache,
 
+    /// Do not remember which files were read, nor fetch them ahead at the next start
+    #[arg(long)]
+    no_preload: bool,
     /// Write a JSON line for each open, miss, reload and change; slower
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -50,6 +53,7 @@ impl Serving {
         let (verify, cache, trace, strict) =
             (self.verify, self.cache, self.trace.clone(), self.reading.strict);
         options.tree = Settings { verify, cache, trace, strict, ..Settings::default() };
+        options.without_preload = self.no_preload;
         self.words.iter().try_for_each(|word| options.set(word))?;
         ensure!(
             !options.read_only || self.write.is_none(),

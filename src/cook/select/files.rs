@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::item::{Item, Origin};
 use crate::cook::own_names;
@@ -14,7 +16,7 @@ use crate::glob::Globs;
 use crate::layer::{File, Layer, LayerId};
 use crate::path::{self, Case, Escaped};
 use crate::tree::{Folder, Part};
-use crate::volume::hashed;
+
 use crate::{archive, limits, litter, pak};
 
 /// What will be packed, and what will not.
@@ -54,20 +56,22 @@ fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> R
         stack.files_as_stored()
     };
     let mut selection = Selection { items: Vec::with_capacity(files.len()), ..Default::default() };
-    let mut taken = HashMap::<Vec<u8>, &[u8]>::with_capacity(files.len());
+
     let mut keys = StoredKeys::new(job);
-    for (shown, file) in &files {
-        // A zip from a Mac has its resource forks among its entries.
-        let is_a_fork = || {
-            !request.all
-                && path::parts(shown).any(litter::is_apple_double)
-                && matches!(file, File::Packed(archive, _) if archive.format().is_general)
-        };
+    for (shown, file) in files {
+        let (shown, file) = (&shown, &file);
+
         if file.loose().is_some() && own_names::is_staging(shown) {
             continue;
         }
-        let fork_rule = || is_a_fork().then_some(litter::FORK_RULE.into());
-        if let Some(rule) = file.loose().and_then(|_| rule(shown)).or_else(fork_rule) {
+        let rule = match file {
+            File::Loose(_) => rule(shown),
+            File::Packed(archive, _) if archive.format().is_general && !request.all => {
+                download_rule(request.target, shown)
+            }
+            _ => None,
+        };
+        if let Some(rule) = rule {
             selection.skipped.push(Skip { path: path::text(shown), rule });
             continue;
         }
@@ -75,21 +79,6 @@ fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> R
             Some(key) => key,
             None => stored_path(request.target, shown).at(stack.layer_path(file))?,
         };
-        let (key, clash) = match request.target {
-            Target::Cecal => {
-                (Case::Insensitive.key(&path).into(), "are one path to a cecal, which ignores case")
-            }
-            Target::Pak | Target::Static | Target::Zip => (path.clone(), "are one path"),
-            _ => (hashed::identify(&path).hash.digits().into(), "have the same hash"),
-        };
-        if let Some(other) = taken.insert(key, shown) {
-            let cause = format!(
-                "'{}' and '{}' {clash}; rename or exclude one",
-                Escaped(other),
-                Escaped(shown)
-            );
-            return Err(Error::refused(cause).at(stack.layer_path(file)));
-        }
         // A pak's entries and decoded loose files have lost their wrapping already.
         let is_decoded = match file {
             File::Packed(archive, _) => *archive.format() == pak::FORMAT,
@@ -100,8 +89,59 @@ fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> R
         let unwraps = unwraps.then_some(request.source.pepper);
         selection.items.push(Item { unwraps, ..Item::new(path, Origin::File(file.clone())) });
     }
-    selection.items.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(selection)
+    selection.items.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    refuse_clashes(job, &selection.items).map(|()| selection)
+}
+
+/// Why an entry of a zip or 7z is skipped, though an archive is otherwise taken whole.
+fn download_rule(target: Target, path: &[u8]) -> Option<Cow<'static, str>> {
+    if target == Target::Pak && pak::media::asset_of(path).is_some() {
+        return Some("a preview, which --previews bakes into its asset".into());
+    }
+    path::parts(path).any(litter::is_apple_double).then_some(litter::FORK_RULE.into())
+}
+
+/// Fails if the output's format cannot tell two of the paths apart.
+fn refuse_clashes(job: &Job, items: &[Item]) -> Result<()> {
+    let (key, clash): (fn(&Item) -> Vec<u8>, _) = match job.request.target {
+        Target::Cecal => (
+            |it| Case::Insensitive.key(&it.path).into(),
+            "are one path to a cecal, which ignores case",
+        ),
+        Target::Pak | Target::Static | Target::Zip => (|it| it.path.clone(), "are one path"),
+        _ => (|it| it.hash().digits().into(), "have the same hash"),
+    };
+    // A hash of each key takes a fraction of the memory that the keys would.
+    let mut hashes: Vec<_> = items.par_iter().map(|it| (xxh3_64(&key(it)), it)).collect();
+    hashes.par_sort_unstable_by_key(|it| it.0);
+    for alike in hashes.chunk_by(|a, b| a.0 == b.0).filter(|it| it.len() > 1) {
+        let mut seen = HashMap::new();
+        if let Some((a, b)) =
+            alike.iter().find_map(|&(_, it)| Some((seen.insert(key(it), it)?, it)))
+        {
+            let mut names = [a, b].map(|it| shown_path(job, it));
+            names.sort();
+            let cause = format!(
+                "'{}' and '{}' {clash}; rename or exclude one",
+                Escaped(&names[0]),
+                Escaped(&names[1])
+            );
+            return Err(Error::refused(cause)
+                .at(b.file().map_or("".as_ref(), |it| job.stack.layer_path(it))));
+        }
+    }
+    Ok(())
+}
+
+/// The path that the user knows an item by. It takes a walk through the tree.
+fn shown_path(job: &Job, item: &Item) -> Vec<u8> {
+    let mut shown = item.path.clone();
+    job.stack.root().walk(b"", &mut |path, node| {
+        if node.file().map(File::serial) == item.file().map(File::serial) {
+            shown = path.into();
+        }
+    });
+    shown
 }
 
 /// The keys in the sources that have the output's format. The tree tidies a key such as `x//y`, but

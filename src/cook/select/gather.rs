@@ -67,7 +67,7 @@ fn read(path: &Path) -> Result<Vec<Item>> {
     let item = |entry: artifact::Entry| {
         let name = entry.path.filter(|name| hashed::is_faithful(name));
         let name = name.unwrap_or_else(|| path::join(hashed::UNNAMED, &entry.hash.digits()));
-        Item::new(name, Origin::Artifact(path.into(), *source.stamp(), entry.payload))
+        Item::new(name, Origin::Artifact(Box::new((path.into(), *source.stamp(), entry.payload))))
     };
     Ok(artifact.entries.into_iter().map(item).collect())
 }
@@ -91,6 +91,6 @@ fn merge(first: &mut Item, second: Item) -> Result<()> {
             .at(payload.path())
     };
     let united = shaders::unite([parse(&ours)?, parse(&theirs)?].concat()).at(theirs.path())?;
-    first.origin = Origin::Memory(Payload::in_memory(united));
+    first.origin = Origin::Memory(Payload::in_memory(united).into());
     Ok(())
 }

@@ -18,8 +18,8 @@ use crate::volume::{NameHash, hashed};
 pub enum Origin {
     File(File),
     /// A payload in a build artifact, which must still have this stamp.
-    Artifact(PathBuf, Stamp, Span),
-    Memory(Payload),
+    Artifact(Box<(PathBuf, Stamp, Span)>),
+    Memory(Box<Payload>),
 }
 
 /// One entry of the output.
@@ -61,8 +61,9 @@ impl Item {
     pub fn open_with_salt(&self) -> Result<(Payload, Option<u32>)> {
         let payload = match &self.origin {
             Origin::File(file) => file.open()?,
-            Origin::Memory(payload) => payload.clone(),
-            Origin::Artifact(path, stamp, span) => {
+            Origin::Memory(payload) => Payload::clone(payload),
+            Origin::Artifact(place) => {
+                let (path, stamp, span) = &**place;
                 let source = disk::open(path)?;
                 if source.stamp() != stamp {
                     return Err(Error::changed().at(path));
@@ -91,7 +92,7 @@ pub fn measure(items: &mut [Item]) -> Result<u64> {
     items.par_iter_mut().try_for_each(|item| {
         let size = match &item.origin {
             Origin::File(file) if item.unwraps.is_none() => file.size(),
-            Origin::Artifact(.., span) => Ok(span.size),
+            Origin::Artifact(place) => Ok(place.2.size),
             _ => item.open().map(|payload| payload.size()),
         };
         item.size = size.map_err(|error| item.name_in(error))?;

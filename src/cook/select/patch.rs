@@ -14,7 +14,7 @@ pub fn deletions(job: &Job) -> Vec<Vec<u8>> {
     collect(job, job.stack.root(), b"", &mut found);
     if let Some(first) = found.first().filter(|_| job.request.target != Target::Zip) {
         log::warn!(
-            "{}: only a zip can hold a deletion, so {} whiteouts are dropped, such as that of {}",
+            "{}: only a zip can hold a deletion, so its whiteouts are dropped: {} in all, such as that of {}",
             path::escaped(&job.request.output),
             found.len(),
             Escaped(first)

@@ -1,7 +1,7 @@
 //! The staging folder, in which each output file is written and synced before it gets its name.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use super::steps::{create, make_folder, remove_folder, rename, step};
@@ -54,7 +54,7 @@ impl Stage {
 
     pub fn write(&self, number: usize, target: PathBuf, content: &[u8]) -> Result<Staged> {
         let draft = self.start(number, target)?;
-        step(&draft.staged.target, || io::Write::write_all(&mut &draft.file, content))?;
+        draft.fill(|out| out.write_all(content))?;
         draft.finish()
     }
 }
@@ -80,6 +80,12 @@ pub struct Staged {
 }
 
 impl Draft {
+    /// Writes it from its start.
+    pub fn fill(&self, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
+        let mut out = BufWriter::with_capacity(1 << 16, &self.file);
+        step(&self.staged.target, || write(&mut out).and_then(|()| out.flush()))
+    }
+
     pub fn set_len(&self, length: u64) -> Result<()> {
         step(&self.staged.target, || self.file.set_len(length))
     }

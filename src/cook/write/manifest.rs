@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 use crate::cook::own_names;
 use crate::cook::request::{Job, Request, Target};
 use crate::cook::select::Item;
+use crate::cook::stage::{self, Stage};
 use crate::disk::{self, Disk};
 use crate::error::{At, Result};
 use crate::layer::{File, read_text};
@@ -26,13 +27,38 @@ const UNPROVEN: i64 = -1;
 
 /// What one output was packed from, as it is stored in JSON.
 #[derive(Serialize, Deserialize)]
-pub struct Manifest {
+pub struct Manifest<Files = Vec<Record>> {
     arcfs_manifest: u32,
     pub options: Settings,
     pub output: StoredStamp,
     /// The output may be the only copy of its files.
     pub pruned: bool,
-    pub files: Vec<Record>,
+    pub files: Files,
+}
+
+/// Records that are made one by one as they are written, since all of them would take much memory.
+struct Streamed<I>(I);
+
+impl<I: Iterator<Item: Serialize> + Clone> Serialize for Streamed<I> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.clone())
+    }
+}
+
+/// Writes and publishes the manifest of the output as it is now.
+pub fn save(
+    job: &Job,
+    stage: &Stage,
+    pruned: bool,
+    records: impl Iterator<Item: Serialize> + Clone,
+) -> Result<()> {
+    let (options, output) = (Settings::of(job.request), StoredStamp::of_path(job.output)?);
+    let manifest =
+        Manifest { arcfs_manifest: VERSION, options, output, pruned, files: Streamed(records) };
+    let draft = stage.start(1, own_names::manifest(job.output))?;
+    draft.fill(|out| Ok(serde_json::to_writer(out, &manifest)?))?;
+    draft.finish()?.publish()?;
+    stage::sync_folder(job.folder)
 }
 
 /// The options that decide an output's bytes.
@@ -66,10 +92,6 @@ pub struct Record {
 }
 
 impl Manifest {
-    pub fn new(request: &Request, output: StoredStamp, pruned: bool, files: Vec<Record>) -> Self {
-        Self { arcfs_manifest: VERSION, options: Settings::of(request), output, pruned, files }
-    }
-
     /// The manifest of `output`, if that has the recorded size and time. See [`Self::describes`].
     pub fn read(output: &Path) -> Option<Self> {
         let path = own_names::manifest(output);
@@ -114,10 +136,6 @@ impl Manifest {
         };
         let mut entries = 0..archive.len();
         Some(entries.len() == hashes.len() && entries.all(|entry| is_recorded(entry) == Some(true)))
-    }
-
-    pub fn to_bytes(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("it holds only strings and numbers")
     }
 }
 

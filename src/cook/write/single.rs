@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::copy::Copier;
 use super::manifest::{self, Manifest, Record, Settings, StoredStamp};
 use super::prune;
-use crate::cook::own_names;
+
 use crate::cook::request::{Done, Job, Target};
 use crate::cook::select::{self, Item};
 use crate::cook::stage::{self, Sink, Stage};
@@ -18,7 +18,7 @@ use crate::stamp::Stamp;
 use crate::{archive, pak};
 
 pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<Done> {
-    let Job { request, output, folder, .. } = *job;
+    let Job { request, output, .. } = *job;
     let old = old.filter(|old| old.describes(job));
     if request.allows_removals && Manifest::records_a_prune(output) {
         let cause = "its manifest records a prune, so it may be the only copy of its files";
@@ -50,37 +50,36 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
     if request.is_dry_run {
         return Ok(Done { up_to_date, size: select::measure(&mut items)?, ..Done::default() });
     }
-    let mut stage = None;
-    let (mut manifest, mut is_saved) = match current {
-        Some(confirmed) => confirmed,
+    // The manifest must tell of a prune before the first original goes.
+    let size = match current {
+        Some((old, is_saved)) => {
+            if !is_saved || (request.prune && !old.pruned) {
+                manifest::save(
+                    job,
+                    &Stage::new(job)?,
+                    old.pruned || request.prune,
+                    old.files.iter(),
+                )?;
+            }
+            total(old.files.iter().map(|file| file.size))
+        }
         None => {
-            // What comes out of a pak that may be the only copy is still the only copy.
-            let stamp = output.metadata().ok().map(|old| Stamp::of_path(output, &old));
-            let is_from_output = |item: &Item| {
-                matches!((item.file(), stamp), (Some(File::Packed(archive, _)), Some(output))
-                    if archive.sources()[0].stamp().same_file(&output))
-            };
-            let pruned = !was_whole_elsewhere && items.iter().any(is_from_output);
-            let records = build(job, &mut items, &stamps, &mut stage)?;
-            (Manifest::new(request, StoredStamp::of_path(output)?, pruned, records), false)
+            let is_only_copy =
+                request.prune || (!was_whole_elsewhere && is_packed_onto_itself(job, &items));
+            build(job, &mut items, &stamps, is_only_copy)?
         }
     };
-
-    // The manifest must say so before the first original goes.
-    if request.prune && !manifest.pruned {
-        (manifest.pruned, is_saved) = (true, false);
-    }
-    if !is_saved {
-        let stage = stage.map_or_else(|| Stage::new(job), Ok)?;
-        stage.write(1, own_names::manifest(output), &manifest.to_bytes())?.publish()?;
-        stage::sync_folder(folder)?;
-    }
     let pruned = if request.prune { prune::prune(job, &items)? } else { 0 };
-    Ok(Done {
-        up_to_date,
-        size: total(manifest.files.iter().map(|file| file.size)),
-        pruned,
-        files: None,
+    Ok(Done { up_to_date, size, pruned, files: None })
+}
+
+/// What comes out of a pak that may be the only copy is still the only copy.
+fn is_packed_onto_itself(job: &Job, items: &[Item]) -> bool {
+    let Ok(output) = job.output.metadata().map(|it| Stamp::of_path(job.output, &it)) else {
+        return false;
+    };
+    items.iter().filter_map(Item::file).any(|file| {
+        matches!(file, File::Packed(archive, _) if archive.sources()[0].stamp().same_file(&output))
     })
 }
 
@@ -119,25 +118,20 @@ fn confirm(
         }
         touched.iter().for_each(|&at| old.files[at].source = stamps[at].as_of(read));
     }
-    let output = StoredStamp::of_path(job.output)?;
-    let is_saved = touched.is_empty() && old.output == output;
-    old.output = output;
+    let is_saved = touched.is_empty() && old.output == StoredStamp::of_path(job.output)?;
     Ok(Ok((old, is_saved)))
 }
 
-/// Writes and publishes the archive. The stage is left in `stage`, for the manifest.
-fn build(
-    job: &Job,
-    items: &mut [Item],
-    stamps: &[StoredStamp],
-    stage: &mut Option<Stage>,
-) -> Result<Vec<Record>> {
+/// Writes and publishes the archive, and then its manifest. Returns the size of the content.
+fn build(job: &Job, items: &mut [Item], stamps: &[StoredStamp], is_only_copy: bool) -> Result<u64> {
     let Job { request, output, folder, progress, .. } = *job;
     let read = manifest::wait_for_stamps(stamps);
-    progress.set_length(select::measure(items)?);
+    let size = select::measure(items)?;
+    progress.set_length(size);
     let plan = (request.target == Target::Pak).then(|| plan_pak(job, items)).transpose()?;
 
-    let draft = stage.insert(Stage::new(job)?).start(0, output.into())?;
+    let stage = Stage::new(job)?;
+    let draft = stage.start(0, output.into())?;
     let copier =
         Copier { sink: &draft, wrap: plan.as_ref().map(|_| request.source.pepper), progress };
     let (hashes, header, index, index_position) = match plan {
@@ -163,13 +157,14 @@ fn build(
     staged.publish()?;
     stage::sync_folder(folder)?;
 
-    let record = |((item, &source), hash): ((&Item, &StoredStamp), u128)| Record {
+    let record = |((item, &source), &hash): ((&Item, &StoredStamp), &u128)| Record {
         id: manifest::id(request.target, &item.path),
         source: source.as_of(read),
         size: item.size,
         hash: manifest::hex(hash),
     };
-    Ok(items.iter().zip(stamps).zip(hashes).map(record).collect())
+    manifest::save(job, &stage, is_only_copy, items.iter().zip(stamps).zip(&hashes).map(record))?;
+    Ok(size)
 }
 
 fn plan_pak(job: &Job, items: &[Item]) -> Result<pak::writer::Plan> {

@@ -11,6 +11,7 @@ use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Kind, Spec, Warning};
 use crate::path;
+use crate::unnamed::HIDDEN_PREFIX;
 use crate::volume::segments::{self, SegmentFolder};
 use crate::volume::writer::{self, Plan};
 use crate::volume::{Volume, VolumeId, canonical, hashed, namesym};
@@ -115,7 +116,9 @@ fn mention_loose_files(job: &Job) -> Result<()> {
     let is_loose = |entry: fs::DirEntry| {
         let name = entry.file_name();
         let name = path::bytes(&name);
-        segments::stem(name).is_none() && !path::has_extension(name, "namesym")
+        let is_ours =
+            path::has_extension(name, "namesym") || name.starts_with(HIDDEN_PREFIX.as_bytes());
+        segments::stem(name).is_none() && !is_ours
     };
     for spec in &job.request.source.layers {
         if let Spec { kind: Kind::Source, path: folder, .. } = spec

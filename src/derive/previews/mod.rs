@@ -93,7 +93,8 @@ pub fn pixels(stack: &Stack, file: &File) -> Option<(Dimensions, Vec<u8>)> {
 pub fn baked(stack: &Stack) -> Result<Vec<Edit>> {
     let mut stack = stack.clone();
     Previews::add_to(&mut stack, false)?;
-    if let Some(Unused { cause, .. }) = stack.unused().first() {
+    if let Some((Unused { cause, .. }, others)) = stack.unused().split_last() {
+        others.iter().for_each(|it| log::error!("{}", it.cause));
         return Err(Error::refused(cause));
     }
     let mut edits = Vec::new();

@@ -41,6 +41,8 @@ pub struct Adapter {
     /// Whether the kernel stops sending opens, of files and of folders, once one gets ENOSYS.
     can_skip_open: bool,
     can_skip_opendir: bool,
+    polls: bool,
+    reads_after_lookups: bool,
 }
 
 /// The kernel uses only the numbers that it was given.
@@ -63,13 +65,15 @@ impl Adapter {
             replier: Replier { uid, gid },
             can_skip_open: false,
             can_skip_opendir: false,
+            polls: !is_without("polling"),
+            reads_after_lookups: !is_without("lookup-read"),
         }
     }
 
     /// After a panic, fuser answers the request whose reply was dropped with EIO.
     fn serve(&self, request: &Request, answer: impl FnOnce()) {
         // A thread that is fetching ahead has better use for the core.
-        let may_poll = !self.vfs.is_prefetching();
+        let may_poll = self.polls && !self.vfs.is_prefetching();
         self.workers.serve(request.pid(), may_poll, || catch_panic(answer));
     }
 
@@ -100,7 +104,9 @@ impl Filesystem for Adapter {
             let found = self.vfs.lookup(ours(parent), path::bytes(name));
             let ino = found.as_ref().ok().and_then(|it| Some(it.attributes?.ino));
             self.replier.entry(found, reply);
-            if let Some(ino) = ino.filter(|_| self.workers.lone_worker().is_some()) {
+            if let Some(ino) =
+                ino.filter(|_| self.reads_after_lookups && self.workers.has_lone_worker())
+            {
                 BUFFERS.with_borrow_mut(|buffers| self.vfs.read_ahead(ino, buffers));
             }
         });

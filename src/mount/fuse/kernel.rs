@@ -2,14 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::Arc;
+
 use std::time::Duration;
 
 use fuser::{INodeNo, Notifier};
 use parking_lot::{Mutex, RwLock};
 
-use super::workers::WorkerPool;
-use crate::mount::linux::affinity::CpuAffinity;
 use crate::path;
 use crate::vfs::{Client, Ino};
 
@@ -22,17 +20,15 @@ type Task = Box<dyn FnOnce() + Send>;
 pub struct Kernel {
     notifier: Notifier,
     device: File,
-    workers: Arc<WorkerPool>,
-    affinity: Mutex<CpuAffinity>,
+
     /// Held for reading during each notification.
     gate: RwLock<()>,
     before_first: Mutex<Option<Task>>,
 }
 
 impl Kernel {
-    pub(super) fn new(notifier: Notifier, device: File, workers: Arc<WorkerPool>) -> Self {
-        let (affinity, (gate, before_first)) = (Mutex::new(CpuAffinity::new()), Default::default());
-        Self { notifier, device, workers, affinity, gate, before_first }
+    pub(super) fn new(notifier: Notifier, device: File) -> Self {
+        Self { notifier, device, gate: RwLock::default(), before_first: Mutex::default() }
     }
 
     pub fn before_first_notification(&self, task: impl FnOnce() + Send + 'static) {
@@ -52,8 +48,8 @@ impl Kernel {
         poll(&mut device, PollTimeout::ZERO) != Ok(1)
     }
 
-    /// Returns whether the kernel took it.
-    fn send(&self, notify: impl FnOnce(&Notifier) -> io::Result<()>) -> bool {
+    /// Makes a call that may wait for one of our own answers. Returns whether the kernel took it.
+    pub fn send(&self, notify: impl FnOnce(&Notifier) -> io::Result<()>) -> bool {
         let mut first = self.before_first.lock();
         first.take().into_iter().for_each(|task| task());
         drop(first);
@@ -106,12 +102,7 @@ impl Client for Kernel {
         !crate::mount::options::is_without("prune") && files.chunks(1024).all(prune)
     }
 
-    fn store(&self, ino: Ino, content: &[u8]) {
-        self.send(|kernel| kernel.store(INodeNo(ino.into()), 0, content));
-    }
-
-    fn work_ahead_of(&self, reader: u32, is_storing: bool, work: &mut dyn FnMut()) {
-        let worker = self.workers.lone_worker().filter(|_| is_storing);
-        self.affinity.lock().arrange(reader, worker, work);
+    fn store(&self, ino: Ino, offset: u64, content: &[u8]) {
+        self.send(|kernel| kernel.store(INodeNo(ino.into()), offset, content));
     }
 }

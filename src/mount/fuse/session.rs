@@ -51,8 +51,7 @@ pub fn mount(
         }
     })?;
     workers.attach(session.as_fd().try_clone_to_owned()?);
-    let kernel =
-        Kernel::new(session.notifier(), session.as_fd().try_clone_to_owned()?.into(), workers);
+    let kernel = Kernel::new(session.notifier(), session.as_fd().try_clone_to_owned()?.into());
     Ok((session, kernel))
 }
 

@@ -11,8 +11,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::unistd::{Pid, gettid};
+
 use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::mount::options::is_without;
 
 /// Requests that can be under way at once. It takes this many slow reads to hold up the others.
 pub const WORKERS: usize = 8;
@@ -41,21 +43,23 @@ struct State {
     busy: usize,
     parked: usize,
     recalls: u64,
-    /// The worker that last stayed on, since the others were recalled.
-    lone: Option<Pid>,
+    /// One worker has stayed on, since the others were last recalled.
+    is_lone: bool,
 }
 
 impl WorkerPool {
     pub fn attach(&self, device: OwnedFd) {
         // On a single core, polling would only take time from the reader.
-        if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
+        if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1)
+            && !is_without("parking")
+        {
             _ = self.device.set(device);
         }
     }
 
-    /// The thread that serves a lone reader, while there is one.
-    pub fn lone_worker(&self) -> Option<Pid> {
-        self.state.lock().lone
+    /// Whether one thread gets all requests for now.
+    pub fn has_lone_worker(&self) -> bool {
+        self.state.lock().is_lone
     }
 
     /// Runs `answer`, and returns when this worker should fetch another request.
@@ -75,8 +79,7 @@ impl WorkerPool {
         if state.busy + state.parked + 1 < WORKERS {
             return self.park(state);
         }
-        thread_local!(static THREAD: Pid = gettid());
-        state.lone = Some(THREAD.with(Pid::clone));
+        state.is_lone = true;
         drop(state);
         if may_poll {
             wait_awake(device);
@@ -100,7 +103,7 @@ impl WorkerPool {
 
     fn recall(&self, state: &mut State) {
         (state.streak, state.parked, state.recalls) = (0, 0, state.recalls + 1);
-        state.lone = None;
+        state.is_lone = false;
         self.recalled.notify_all();
     }
 }

@@ -1,6 +1,5 @@
 //! What a mount needs from Linux besides FUSE: events, the mount table, and `/proc`.
 
-pub mod affinity;
 mod histories;
 pub mod inotify;
 pub mod mounts;

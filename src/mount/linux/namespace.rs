@@ -1,11 +1,17 @@
-//! A mount namespace of the process's own.
+//! Mount namespaces of the process's own.
 
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use nix::errno::Errno;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getgid, getuid};
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::mount::{OpenTreeFlags, open_tree};
 
 /// From now on, what this process and its descendants mount is seen by them alone. An ordinary user
 /// gets the right to that from a user namespace, and keeps their ids. There must be only one thread.
@@ -21,4 +27,25 @@ pub fn enter_private() -> io::Result<()> {
         outcome => outcome?,
     }
     Ok(mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>)?)
+}
+
+/// The root of a copy of the mount at the real path `point`. Using it does not keep the mount itself
+/// busy. An ordinary user gets it from a namespace that a child holds for a moment.
+pub fn open_detached(point: &Path) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+    if let Ok(root) = open_tree(CWD, point, flags) {
+        return Ok(root);
+    }
+    let mut holder = Command::new("/bin/sh");
+    holder.args(["-c", "read _"]).stdin(Stdio::piped());
+    // SAFETY: between fork and exec, the child makes one system call and allocates nothing.
+    unsafe {
+        holder.pre_exec(|| Ok(unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?))
+    };
+    let mut holder = holder.spawn()?;
+    let within = Path::new(&format!("/proc/{}/root", holder.id()))
+        .join(point.strip_prefix("/").unwrap_or(point));
+    let root = rustix::fs::open(within, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+    holder.wait()?;
+    Ok(root?)
 }

@@ -32,11 +32,6 @@ pub fn state(pid: u32) -> State {
     }
 }
 
-/// The core on which a thread last ran.
-pub fn core_of(thread: u32) -> Option<usize> {
-    stat(thread)?.processor?.try_into().ok()
-}
-
 /// Whether this process was started with the signal ignored, as `nohup` does.
 pub fn ignores(signal: nix::sys::signal::Signal) -> bool {
     stat(std::process::id()).is_some_and(|stat| stat.sigignore >> (signal as u32 - 1) & 1 != 0)

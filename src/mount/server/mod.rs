@@ -4,6 +4,7 @@ pub mod daemon;
 mod guard;
 pub mod keeper;
 pub mod point;
+mod preload;
 pub mod probe;
 mod serve;
 pub mod supervise;

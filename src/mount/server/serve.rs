@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::daemon::Caller;
 use super::point::{self, MountPoint};
+use super::preload::Hint;
 use super::{guard, probe};
 use crate::disk::CoveredFolder;
 use crate::error::{At, Error, Result};
@@ -32,6 +33,7 @@ use crate::vfs::{Settings, Vfs, spawn};
 struct Cleanup {
     point: Option<MountPoint>,
     mount: Option<(Mounted, Arc<Kernel>)>,
+    hint: Option<Hint>,
 }
 
 impl Cleanup {
@@ -43,6 +45,9 @@ impl Cleanup {
             }
         }
         self.point = None;
+        if let Some(Err(error)) = self.hint.take().map(Hint::write) {
+            log::debug!("the order of the reads is not kept: {error}");
+        }
     }
 
     fn unmount(&mut self, mounted: &Mounted, kernel: &Kernel) -> Result<()> {
@@ -127,6 +132,8 @@ fn start(
     let settings = Settings { without_prefetch: is_without("prefetch"), ..options.tree.clone() };
     let vfs = Arc::new(Vfs::open(layers, settings, watcher, Some(cover))?);
 
+    let hint = (!options.without_preload).then(|| Hint::read(&vfs)).flatten();
+
     let mut cleanup = cleanup.lock();
     let (session, kernel) = fuse::mount(&vfs, options, &real).at(given)?;
     let mounted =
@@ -138,11 +145,16 @@ fn start(
         false => kernel.before_first_notification(|| guard::start(switch, None)),
     }
     probe::announce(&mounted)?;
-    cleanup.mount = Some((mounted, kernel.clone()));
+    cleanup.mount = Some((mounted.clone(), kernel.clone()));
     std::mem::forget(made);
     // The modes that the kernel sends have had the writer's umask applied.
     nix::sys::stat::umask(nix::sys::stat::Mode::empty());
-    vfs.start(kernel)?;
+    vfs.start(kernel.clone())?;
+    cleanup.hint = hint;
+    cleanup
+        .hint
+        .iter()
+        .try_for_each(|hint| hint.start_fetching(kernel.clone(), mounted.clone()))?;
     // Its own clean-up, which knows less than ours, finds nothing left to do.
     Ok(thread::Builder::new().spawn(|| session.run())?)
 }

@@ -123,7 +123,9 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.err.contains(words), "{}\nlacks {words:?}: {}", self.script, self.err);
+        let is_there = self.err.contains(words)
+            || (is_windows() && self.err.replace('\\', "/").contains(words));
+        assert!(is_there, "{}\nlacks {words:?}: {}", self.script, self.err);
         self
     }
 
@@ -153,6 +155,8 @@ pub struct Sandbox {
     /// Dropping it calls off the watchdog.
     _alive: mpsc::Sender<()>,
     _folder: tempfile::TempDir,
+    /// Stands in for the user's cache folder.
+    pub cache: tempfile::TempDir,
 }
 
 impl Sandbox {
@@ -171,7 +175,7 @@ impl Sandbox {
                 clear_mounts(&watched);
             }
         });
-        Self { root, limit, _alive: alive, _folder: folder }
+        Self { root, limit, _alive: alive, _folder: folder, cache: tempfile::tempdir().unwrap() }
     }
 
     pub fn at(&self, path: &str) -> PathBuf {
@@ -195,6 +199,7 @@ impl Sandbox {
             .env("PATH", format!("{wine}{built}:{built}/examples:{}", env::var("PATH").unwrap()))
             .env("F", fixture(""))
             .env("NATIVE", ARCFS)
+            .env("XDG_CACHE_HOME", self.cache.path())
             .env("LC_ALL", "C")
             .env_remove("ARCFS_LOG");
         command

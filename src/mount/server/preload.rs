@@ -1,0 +1,87 @@
+//! Keeps the order of a run's reads in the user's cache folder, and has the next run fetch ahead of it.
+//!
+//! The file is only a hint: paths, each ended by a NUL. One that the tree lacks is passed over, so no
+//! content of the file can do harm. A failure to read or write it costs only speed.
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::fs::{AtFlags, statat};
+
+use crate::mount::fuse::Kernel;
+use crate::mount::linux::mounts::Mounted;
+use crate::mount::linux::namespace;
+use crate::vfs::{Vfs, spawn};
+use crate::{disk, path};
+
+const LARGEST_HINT: usize = 2 << 20;
+/// The oldest go first.
+const MOST_HINTS: usize = 32;
+/// How soon after an unmount the fetching ends, and the server with it.
+const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+
+/// The hint file of one live tree.
+pub struct Hint {
+    vfs: Arc<Vfs>,
+    file: PathBuf,
+}
+
+impl Hint {
+    /// Gives the tree its last order. Mods come and go, so only its main source tells which that is.
+    pub fn read(vfs: &Arc<Vfs>) -> Option<Self> {
+        let given =
+            std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+        let cache = given.or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
+        let name = xxhash_rust::xxh3::xxh3_64(path::bytes(&vfs.main_source()));
+        let file = cache.join(format!("arcfs/order/{name:016x}"));
+        let bytes = disk::open(&file).and_then(|it| it.head(LARGEST_HINT)).unwrap_or_default();
+        let paths = bytes.split(|&byte| byte == 0).filter(|it| !it.is_empty());
+        vfs.follow_order(paths.map(Into::into).collect()).then(|| Self { vfs: vfs.clone(), file })
+    }
+
+    /// The kernel takes content only for files that it knows, so this looks each one up first.
+    pub fn start_fetching(&self, kernel: Arc<Kernel>, mounted: Mounted) -> io::Result<()> {
+        let vfs = self.vfs.clone();
+        spawn("preload", move || {
+            let (root, looked) = (OnceLock::new(), Mutex::new(Instant::now()));
+            vfs.preload(&*kernel, |path| {
+                let root = root.get_or_init(|| {
+                    namespace::open_detached(&mounted.point)
+                        .inspect_err(|it| log::debug!("no preloading: {it}"))
+                });
+                let Ok(root) = root else { return false };
+                kernel.send(|_| {
+                    Ok(statat(root, &*path::to_os(path), AtFlags::SYMLINK_NOFOLLOW).map(drop)?)
+                });
+                let Some(mut looked) = looked.try_lock().filter(|it| it.elapsed() > LOOK_INTERVAL)
+                else {
+                    return true;
+                };
+                *looked = Instant::now();
+                matches!(mounted.find_again(), Ok(Some(_)))
+            });
+        })
+    }
+
+    pub fn write(self) -> io::Result<()> {
+        let Some(paths) = self.vfs.next_order() else { return Ok(()) };
+        let mut bytes = paths.join(&0);
+        bytes.truncate(LARGEST_HINT);
+        let folder = self.file.parent().unwrap_or(Path::new(""));
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let mut new = tempfile::NamedTempFile::new_in(folder)?;
+        new.write_all(&bytes)?;
+        new.persist(&self.file)?;
+
+        let mut all: Vec<_> = fs::read_dir(folder)?.flatten().collect();
+        all.sort_by_cached_key(|it| {
+            std::cmp::Reverse(it.metadata().and_then(|it| it.modified()).ok())
+        });
+        all.iter().skip(MOST_HINTS).try_for_each(|old| fs::remove_file(old.path()))
+    }
+}

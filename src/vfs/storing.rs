@@ -1,0 +1,109 @@
+//! Sends the client content that it has not asked for yet.
+//!
+//! The content is checked as for a read, and goes to the inode of its own version. What fails is left
+//! out in silence: a reader who asks for it gets the error then.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::prefetch::{self, Job, Prefetch, is_sent_whole};
+use super::preload::{Paths, ReadOrder};
+use super::seeks::STRETCH;
+use super::{Client, Ino, Vfs};
+use crate::layer::File;
+use crate::tree::Node;
+
+/// How much of a stretch is sent at a time. It stays in the processor's cache meanwhile.
+const PIECE: u32 = 256 << 10;
+const PRELOAD_BUDGET: u64 = 256 << 20;
+/// Each spends half its time waiting for a lookup, so it takes several to outrun one reader.
+const PRELOAD_THREADS: usize = 4;
+/// How many files are left to a reader who has caught up, so that no work is done twice.
+const LEAD: usize = 100;
+
+impl Vfs {
+    /// Does the jobs as they come, for good.
+    pub(super) fn run_prefetch(&self, prefetch: &Prefetch, client: &dyn Client) -> ! {
+        let mut buffer = Vec::new();
+        loop {
+            match prefetch.next_job() {
+                Job::Stretch(ino, start) => self.store_stretch(client, ino, start, &mut buffer),
+                Job::Folder { folder, start, budget } => {
+                    let window =
+                        prefetch::window(&mut self.live.inodes.lock(), folder, start, budget);
+                    // A reader is faster than this thread, and would overtake it and ask for the very
+                    // files that it is fetching. Starting from the far end, the two meet.
+                    window
+                        .iter()
+                        .rev()
+                        .for_each(|file| _ = self.store_whole(client, file, &mut buffer));
+                    if let Some(inode) = self.live.inodes.lock().folder(folder) {
+                        inode.prefetch.is_queued = false;
+                    }
+                }
+            }
+        }
+    }
+
+    /// `None` if the client does not hold the file, or has asked for it already.
+    fn store_whole(&self, client: &dyn Client, file: &File, buffer: &mut Vec<u8>) -> Option<()> {
+        let mut inodes = self.live.inodes.lock();
+        let ino = inodes.held(file.serial())?;
+        inodes.file(ino).filter(|it| !it.is_fetched)?.is_fetched = true;
+        drop(inodes);
+        if let Ok(payload) = file.open() {
+            let size = payload.size() as usize;
+            buffer.resize(buffer.len().max(size), 0);
+            if file.read_checked(&payload, 0, &mut buffer[..size]).is_ok() {
+                client.store(ino, 0, &buffer[..size]);
+            }
+        }
+        Some(())
+    }
+
+    fn store_stretch(&self, client: &dyn Client, ino: Ino, start: u64, buffer: &mut Vec<u8>) {
+        let Some(file) = self.file(ino) else { return };
+        for offset in (start..start + STRETCH).step_by(PIECE as usize) {
+            match self.read_file(ino, &file, offset, PIECE, buffer) {
+                Ok(piece) if !piece.is_empty() => client.store(ino, offset, piece),
+                _ => return,
+            }
+        }
+    }
+
+    /// Sets the order of the last run, and starts noting this one's. Returns whether it can be of use.
+    pub fn follow_order(&self, last: Paths) -> bool {
+        let prefetch = self.prefetch.as_ref().filter(|_| self.live.trace.is_none());
+        prefetch.is_some_and(|it| it.order.set(ReadOrder::after(last)).is_ok())
+    }
+
+    pub fn next_order(&self) -> Option<Paths> {
+        self.prefetch.as_ref()?.order.get()?.next()
+    }
+
+    /// Sends the last run's files. `look_up` makes the client ask for a path, and says whether to go on.
+    pub fn preload(&self, client: &dyn Client, look_up: impl Fn(&[u8]) -> bool + Sync) {
+        let order = self.prefetch.as_ref().and_then(|it| it.order.get());
+        let Some(order) = order.filter(|it| it.is_being_fetched()) else { return };
+        let spent = AtomicU64::new(0);
+        let work = || {
+            let mut buffer = Vec::new();
+            for path in order.to_fetch() {
+                let Some((_, Node::File(file))) = self.find(path) else { continue };
+                if !is_sent_whole(&file) {
+                    continue;
+                } else if spent.fetch_add(file.rough_size(), Ordering::Relaxed) > PRELOAD_BUDGET
+                    || !look_up(path)
+                {
+                    order.pass_over(None);
+                } else if self.store_whole(client, &file, &mut buffer).is_none() {
+                    order.pass_over(Some(LEAD));
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            (1..PRELOAD_THREADS)
+                .for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, work));
+            work();
+        });
+    }
+}
