@@ -82,10 +82,10 @@ impl Limit {
         };
         let is_within = *growth <= 0 || growth.unsigned_abs() <= most;
         if !is_within {
-            let by = size(growth.unsigned_abs());
+            let (by, over) = (size(growth.unsigned_abs()), growth.unsigned_abs() - most);
             log::error!(
-                "it grew by {by} ({growth} bytes), and --max-growth allows {} ({most})",
-                size(most)
+                "it grew by {by}, which is {} more than --max-growth allows",
+                count(over, "byte", "bytes")
             );
         }
         is_within
@@ -117,12 +117,14 @@ impl Args {
         self.html.iter().try_for_each(page)?;
         let mut errors = Vec::new();
         self.style.report(&report, |out, Report { diff, growth }| {
-            match (self.stat, self.unified) {
-                (false, false) => return write_names(out, diff),
-                (true, _) => write_stat(out, growth).and_then(|()| write_case(out, diff))?,
-                (false, true) => write_case(out, diff)?,
+            if self.stat {
+                write_stat(out, growth).and_then(|()| write_case(out, diff))?;
             }
-            if self.unified { write_patch(out, &growth.files, &mut errors) } else { Ok(()) }
+            match self.unified {
+                true => write_patch(out, growth, !diff.case.is_empty(), &mut errors),
+                false if self.stat => Ok(()),
+                false => write_names(out, diff),
+            }
         })?;
         report.diff.errors.extend(errors);
         let is_yes = self.max_growth.map_or(is_same, |limit| limit.allows(&report.growth));
@@ -218,10 +220,13 @@ fn write_stat(out: &mut dyn Write, growth: &Growth) -> io::Result<()> {
 
 fn write_patch(
     out: &mut dyn Write,
-    files: &[FileChange],
+    growth: &Growth,
+    minds_case: bool,
     errors: &mut Vec<String>,
 ) -> io::Result<()> {
-    let mut patches: Vec<_> = files.par_iter().map(|file| (file, unified::hunks(file))).collect();
+    let respelled = growth.same.par_iter().filter(|it| minds_case && it.is_respelled());
+    let mut patches: Vec<_> =
+        growth.files.par_iter().chain(respelled).map(|file| (file, unified::hunks(file))).collect();
     // After a header with no hunks, git would take a line about a binary file for its content. A file
     // must go before a folder can take its name.
     patches.sort_by_key(|(file, hunks)| {
@@ -231,7 +236,7 @@ fn write_patch(
         (io::stdout().is_terminal(), std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()));
     for (file, hunks) in patches {
         let Ok(hunks) = hunks.map_err(|error| errors.push(error.to_string())) else { continue };
-        let header = unified::header(file, hunks.as_ref());
+        let header = unified::header(file, hunks.as_ref(), minds_case);
         for (line, is_header) in header
             .iter()
             .map(|it| (it, true))

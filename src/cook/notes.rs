@@ -21,6 +21,12 @@ pub fn log(job: &Job, items: &[Item]) {
         log::info!("note: {output}: replacing a file that is not an archive of ours");
     }
 
+    if job.request.is_dry_run && job.request.prune {
+        log::info!(
+            "note: without --dry-run, --prune would delete the originals of the packed files"
+        );
+    }
+
     let (stack, roles) = (job.stack, job.stack.roles());
     let Some(folder) = roles.game_archive.and(roles.game_folder).and_then(|id| stack.layer(id))
     else {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::diff::{Entry, Matching, take_pairs};
 use super::info::{SizedFile, kinds};
 use crate::limits::total;
-use crate::path;
+use crate::path::{self, Case};
 use crate::tree::Stack;
 use crate::volume::hashed;
 
@@ -94,6 +94,14 @@ impl FileChange {
             old,
             new,
         }
+    }
+
+    /// Whether its two paths differ, but only in case.
+    pub fn is_respelled(&self) -> bool {
+        let both = self.old.as_ref().zip(self.new.as_ref());
+        both.is_some_and(|(old, new)| {
+            old.path != new.path && Case::Insensitive.same(&old.path, &new.path)
+        })
     }
 
     pub fn kind(&self) -> &str {

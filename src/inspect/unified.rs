@@ -32,7 +32,7 @@ fn text(side: &Option<SizedFile>) -> Result<Option<Vec<u8>>> {
 
 /// `None` unless it is text on both sides.
 pub fn hunks(file: &FileChange) -> Result<Option<Lines>> {
-    if file.change == Change::Moved {
+    if matches!(file.change, Change::Moved | Change::Same) {
         return Ok(Some(Lines::new()));
     }
     let Some((old, new)) = text(&file.old)?.zip(text(&file.new)?) else { return Ok(None) };
@@ -91,10 +91,11 @@ fn quoted(prefix: &str, path: &[u8]) -> String {
 }
 
 /// What comes before a file's hunks, or stands for them if it is binary.
-pub fn header(file: &FileChange, hunks: Option<&Lines>) -> Lines {
+pub fn header(file: &FileChange, hunks: Option<&Lines>, minds_case: bool) -> Lines {
     let [old, new] = [&file.old, &file.new].map(|side| side.as_ref().map(|it| &it.path[..]));
-    // The two spellings of a changed file may differ, and the patch is for A's.
-    let new = if file.change == Change::Changed { old } else { new };
+    let is_renamed = file.change == Change::Moved || (minds_case && file.is_respelled());
+    // A volume may know a file by another name, and the patch is for A's.
+    let new = if file.change == Change::Changed && !is_renamed { old } else { new };
     let [from, to] = [old.or(new), new.or(old)].map(Option::unwrap_or_default);
     let [a, b] = [("a/", old), ("b/", new)]
         .map(|(prefix, path)| path.map_or("/dev/null".into(), |path| quoted(prefix, path)));
@@ -106,7 +107,7 @@ pub fn header(file: &FileChange, hunks: Option<&Lines>) -> Lines {
     match file.change {
         Change::Added => lines.push("new file mode 100644".into()),
         Change::Removed => lines.push("deleted file mode 100644".into()),
-        Change::Moved => lines.extend([
+        _ if is_renamed => lines.extend([
             format!("rename from {}", quoted("", from)),
             format!("rename to {}", quoted("", to)),
         ]),

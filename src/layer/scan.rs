@@ -286,7 +286,7 @@ impl<'a> Scan<'a> {
         if metadata.is_dir() && self.above.iter().any(|folder| folder.starts_with(&real)) {
             Err("a link that loops back to a folder above it".into())
         } else if self.context.confine && !real.starts_with(self.root) {
-            Err("a link that leaves its layer, which allow_other forbids".into())
+            Err("a link that leaves its layer, which allow_other and serve forbid".into())
         } else if disk.is_another_mount(&real) {
             Err(ANOTHER_MOUNT.into())
         } else {

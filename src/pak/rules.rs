@@ -26,7 +26,7 @@ pub fn skips(path: &[u8]) -> Option<Cow<'static, str>> {
     if !enters(path::split(path).0) {
         Some("in a folder whose name starts with a dot".into())
     } else if !is_plain && !wraps(path) {
-        Some("not an extension that the engine packs, in just that letter case".into())
+        Some("not an extension that the engine packs".into())
     } else {
         path::parts(path).any(litter::is_apple_double).then_some(litter::FORK_RULE.into())
     }

@@ -68,7 +68,9 @@ fn patch_and_git_turn_a_into_b() {
             };
             names.iter().filter_map(|name| Some((name.to_string(), text()?))).collect()
         };
-        let (a, b) = (tree(), tree());
+        let (mut a, mut b) = (tree(), tree());
+        a.extend(files(&[("Case", "1\n"), ("Both", "1\n")]));
+        b.extend(files(&[("case", "1\n"), ("both", "2\n")]));
         s.write("a.pak", build::pak(&a));
         s.write("b.pak", build::pak(&b));
         s.sh("arcfs diff -u a.pak b.pak > changes").exits(1);
@@ -109,7 +111,8 @@ fn a_page_keeps_names_out_of_its_markup_and_spares_archives() {
     s.sh("arcfs diff a.cecal c.cecal --html page.html").exits(1);
     assert_eq!(s.text("page.html").unwrap().matches("</script>").count(), 2);
     s.refuses("arcfs info a.cecal --html b.cecal", "will not overwrite");
-    s.ok("arcfs verify b.cecal");
+    s.refuses("echo 1 > a.json; arcfs info a.cecal --html a.json", "will not overwrite");
+    s.ok("arcfs verify b.cecal; arcfs info a.cecal --html page.html");
 }
 
 #[test]

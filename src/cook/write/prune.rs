@@ -79,16 +79,17 @@ pub fn refuse_to_lose_entries(job: &Job, items: &[Item]) -> Result<()> {
         lost.len(),
         Escaped(example)
     );
-    let way_out = match old.holds_all(items) {
-        Ok(true) => "it has all that is left here, so --prune finishes an interrupted prune",
-        _ => "to add to it, pack it onto itself with --overlay",
+    let way_out = match job.request.prune || Manifest::records_a_prune(job.output) {
+        false => "if it is never pruned, give --allow-removals",
+        true if old.holds_all(items).unwrap_or(false) => {
+            "it has all that is left here, so --prune finishes an interrupted prune"
+        }
+        true => "to add to it, pack it onto itself with --overlay",
     };
-    let error = Error::refused(cause).hint(ONLY_COPY).hint(way_out);
-    let error = error.hint("--force loses those entries for good");
-    match job.request.prune || Manifest::records_a_prune(job.output) {
-        true => Err(error),
-        false => Err(error.hint("if it is never pruned, give --allow-removals")),
-    }
+    Err(Error::refused(cause)
+        .hint(ONLY_COPY)
+        .hint(way_out)
+        .hint("--force loses those entries for good"))
 }
 
 /// Finishes a prune that was interrupted, or finds that it is done. `None` if the files that are

@@ -43,6 +43,8 @@ pub struct Page {
     sources: Vec<String>,
     sizes: [u64; 2],
     file_count: usize,
+    /// How many are changed, added, removed and moved.
+    tallies: [usize; 4],
     folders: Vec<String>,
     files: Vec<Row>,
     duplicate_size: u64,
@@ -91,6 +93,8 @@ impl Page {
         let sources = stacks.map(|it| shown(path::bytes(it.base().path()))).into();
         let mut page =
             Self { sources, sizes: [growth.old_size, growth.new_size], ..Self::default() };
+        let tally = |change| growth.files.iter().filter(|it| it.change == change).count();
+        page.tallies = [Change::Changed, Change::Added, Change::Removed, Change::Moved].map(tally);
         let spellings = diff.case.iter().map(|it| format!("{} is now spelled {}", it.a, it.b));
         let notes = diff.errors.iter().cloned().chain(spellings).map(|it| shown(&it));
         let mut budget = Budget(BYTES_FOR_NOTES);
@@ -207,8 +211,16 @@ impl Page {
 
     pub fn save(&self, file: &Path) -> Result<()> {
         let old = disk::open(file).and_then(|old| old.head(64));
-        if old.is_ok_and(|head| head.contains(&0)) {
-            return Err(Error::refused("not a text file, so --html will not overwrite it").at(file));
+        let is_named_so =
+            ["html", "htm"].iter().any(|it| path::has_extension(path::bytes(file), it));
+        let may_be_a_page = |head: &[u8]| {
+            !head.contains(&0)
+                && (is_named_so || head.is_empty() || head.starts_with(b"<!DOCTYPE html"))
+        };
+        if old.is_ok_and(|head| !may_be_a_page(&head)) {
+            return Err(
+                Error::refused("not an HTML file, so --html will not overwrite it").at(file)
+            );
         }
         // The data goes in last, so that nothing in it is taken for a placeholder.
         let page = include_str!("page.html")

@@ -7,6 +7,7 @@
  * @property {string[]} sources
  * @property {[number, number]} sizes
  * @property {number} file_count
+ * @property {number[]} tallies
  * @property {string[]} folders
  * @property {[number, string, string, number, number, Change, string | null][]} files
  * @property {number} duplicate_size
@@ -248,7 +249,7 @@ function drawFolder(folder, box, depth) {
     const figure = isDiff && entry.after !== entry.before ? signed(entry.after - entry.before) : size(entry.after);
     const name = entry.children ? `${entry.name}/` : entry.name;
     if (isOpen) tile.append(make("span", "", `${name}\u2002${figure}`));
-    else if (width > 46 && height > 22) tile.append(make("span", "", name), height > 38 ? make("span", "", figure) : "");
+    else if (width > 46 && height > 22) tile.append(make("span", "", name), height > 38 && width > 7.5 * figure.length ? make("span", "", figure) : "");
     Object.assign(tile.style, { left: `${x}px`, top: `${y}px`, width: `${width - gap}px`, height: `${height - gap}px` });
     if (!isOpen) tile.style.background = colour(entry);
     Object.assign(tile, { ariaLabel: describe(entry), tabIndex: depth === 0 && at === 0 ? 0 : -1 });
@@ -395,9 +396,7 @@ function totals() {
     const counts = { Files: data.file_count, Folders: folders.size - 1, Types: typeSizes.size };
     return Object.entries({ Size: size(after), ...formatted(counts), "In duplicates": size(data.duplicate_size) });
   }
-  /** @param {Change} change */
-  const tally = (change) => files.filter((file) => file.change === change).length;
-  const counts = { Changed: tally("changed"), Added: tally("added"), Removed: tally("removed"), Moved: tally("moved") };
+  const counts = Object.fromEntries(["Changed", "Added", "Removed", "Moved"].map((label, at) => [label, data.tallies[at]]));
   const percent = before ? ` (${((100 * (after - before)) / before).toFixed(1)}%)` : "";
   return Object.entries({ Old: size(before), New: size(after), [`Growth${percent}`]: growth(after - before), ...formatted(counts) });
 }
