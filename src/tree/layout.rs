@@ -11,7 +11,7 @@ use crate::error::{Error, Result, ensure};
 use crate::layer::{Archive, File, Filter, Place};
 use crate::limits;
 use crate::path::{self, Case, Escaped, NAME_MAX, SELF};
-use crate::source::ReadAt;
+
 use crate::volume::{Naming, Volume, hashed, kind};
 
 const RENAMED: &[u8] = b"@renamed";
@@ -332,12 +332,12 @@ fn renamed(archive: &Arc<Archive>, odd: &[u32], own: Option<&Node>, case: Case) 
 /// The entries are in hash order, which is also the order of their names.
 fn unnamed(archive: &Arc<Archive>, volume: &Volume, odd: &[u32], case: Case) -> Result<Folder> {
     let mut names = Names::with_capacity(case, odd.len(), odd.len() * (129 + kind::LONGEST));
-    for &entry in odd {
-        let (record, mut tag) = (&volume.records()[entry as usize], [0; kind::TAG_SIZE]);
-        if record.size.get() >= tag.len() as u64 {
-            volume.data().read_at(record.offset.get(), &mut tag)?;
-        }
-        names.push(&[&record.hash.digits(), b".", kind::of(&tag).as_bytes()]);
+    for (&entry, tag) in odd.iter().zip(volume.tags(odd)?) {
+        names.push(&[
+            &volume.records()[entry as usize].hash.digits(),
+            b".",
+            kind::of(&tag).as_bytes(),
+        ]);
     }
     let nodes = odd.iter().map(|&entry| Node::File(File::Packed(archive.clone(), entry))).collect();
     Ok(Folder::from_listing(names, nodes, archive.modified))

@@ -206,12 +206,13 @@ impl Batch {
         self.files.iter().map(|&(at, _)| self.listing.get(at))
     }
 
-    /// The names of the old files that the client still holds: all, or those cached for good.
+    /// The names of the old files that the client still holds: all, or those cached for more than
+    /// a moment. A loose file's is, and a list of mods can take such a file away.
     fn held(&self, inodes: &Mutex<Inodes>, only_lasting: bool) -> impl Iterator<Item = &[u8]> {
         let mut inodes = inodes.lock();
         let mut is_wanted = |serial| {
             let inode = inodes.held(serial).and_then(|ino| inodes.file(ino));
-            inode.is_some_and(|inode| inode.is_lasting || !only_lasting)
+            inode.is_some_and(|it| !only_lasting || it.is_lasting || it.file.loose().is_some())
         };
         let wanted = self.files.iter().filter(|(_, serial)| is_wanted(*serial));
         wanted.map(|&(at, _)| self.listing.get(at)).collect::<Vec<_>>().into_iter()

@@ -109,6 +109,22 @@ fn an_edit_shows_while_an_archive_loads_and_survives_the_swap() {
 }
 
 #[test]
+fn a_reload_does_not_wait_for_a_loose_files_name_to_run_out() {
+    let top = cecal([("other", &b""[..])]);
+    let s = Scene::with(
+        &[("top", &top[..]), ("loose/a", b"1")],
+        &["loose", "top"],
+        Settings::default(),
+    );
+    let now = Instant::now();
+    s.lookup("a");
+    s.save("top", Some(&cecal([("a", &b"2"[..])])));
+    assert_eq!([s.advance(now), s.advance(now + MINUTE)], [0, 1]);
+    let told = [s.told(now), s.told(now + lookup::BRIEFLY)].concat();
+    assert!(told.contains(&"expire a".into()), "{told:?}");
+}
+
+#[test]
 fn a_reload_expires_a_bounded_number_of_names_and_an_edit_goes_before_them() {
     let count = MOST_LASTING_NAMES + 10;
     let base = cecal((0..count).map(|at| (format!("{at:06}"), &b""[..])));

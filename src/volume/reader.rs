@@ -6,6 +6,7 @@ use std::sync::Arc;
 use memmap2::MmapMut;
 use zerocopy::FromBytes;
 
+use super::kind::TAG_SIZE;
 use super::layout::{HEADER_SIZE, Header, MAGIC, MAGIC_STEM, RECORD_SIZE, Record, VERSION};
 use super::{NameHash, VolumeId};
 use crate::error::{At, Error, Result, ensure};
@@ -109,6 +110,26 @@ impl Volume {
         let near = starts.iter().flat_map(|&start| records[start..].iter().take(3));
         std::hint::black_box(near.fold(0, |all, it| all ^ it.hash.0[0].get() ^ it.hash.0[7].get()));
         hashes.map(|hash| self.find(hash)).collect()
+    }
+
+    /// The first bytes of each of these entries, or zeros for one that is too short. Those that lie in
+    /// one page share a read.
+    pub fn tags(&self, entries: &[u32]) -> Result<Vec<[u8; TAG_SIZE]>> {
+        let spans = entries.iter().map(|&entry| self.span(entry as usize)).zip(0..);
+        let mut starts: Vec<_> = spans
+            .filter(|(span, _)| span.1 >= TAG_SIZE as u64)
+            .map(|(span, at)| (span.0, at))
+            .collect();
+        starts.sort_unstable();
+        let (mut tags, mut page) = (vec![[0; TAG_SIZE]; entries.len()], [0; 4096 + TAG_SIZE]);
+        for near in starts.chunk_by(|a, b| a.0 / 4096 == b.0 / 4096) {
+            let (first, last) = (near[0].0, near[near.len() - 1].0);
+            self.segments.read_at(first, &mut page[..(last - first) as usize + TAG_SIZE])?;
+            for &(start, at) in near {
+                tags[at].copy_from_slice(&page[(start - first) as usize..][..TAG_SIZE]);
+            }
+        }
+        Ok(tags)
     }
 
     pub fn data(&self) -> &Segments {

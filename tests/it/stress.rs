@@ -154,12 +154,44 @@ fn usage(server: u64) -> String {
 #[test]
 fn no_wrong_byte_no_hang_and_nothing_stale() {
     needs!("fuse");
+    stress(false);
+}
+
+#[test]
+fn nor_with_a_write_layer() {
+    needs!("fuse");
+    stress(true);
+}
+
+/// Saves through the mount in the ways that games do, and reads each save back, until it is over.
+fn keep_saving(s: &Sandbox, is_over: &AtomicBool) {
+    for round in (0..).take_while(|_| !is_over.load(Relaxed)) {
+        let (name, bytes) = (format!("saves/{}", round % 7), content("save", round));
+        let [mounted, real] = ["mnt", "w"].map(|top| s.at(&format!("{top}/{name}")));
+        match round % 3 {
+            0 => s.write(&format!("mnt/{name}"), &bytes),
+            _ => {
+                s.write("mnt/saves/new", &bytes);
+                fs::rename(s.at("mnt/saves/new"), &mounted).unwrap();
+            }
+        }
+        assert!([&mounted, &real].iter().all(|it| fs::read(it).unwrap() == bytes), "save {round}");
+        if round % 5 == 0 {
+            fs::remove_file(mounted).unwrap();
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+fn stress(has_write_layer: bool) {
     let length = length();
     let s = Sandbox::lasting(length + Duration::from_secs(90));
     let paths: Vec<String> = (0..3 * FILES).map(|at| path(at / FILES, at % FILES)).collect();
     s.write("names", paths.join("\n"));
     (0..3).for_each(|folder| rebuild(&s, folder, 0, true));
-    s.ok("mkdir -p mod/{cecal,pak,volume}; arcfs mount a.cecal a.pak res mod mnt --names names --verify never");
+    s.ok("mkdir -p mod/{cecal,pak,volume}");
+    let write = if has_write_layer { "--write w" } else { "" };
+    s.ok(&format!("arcfs mount a.cecal a.pak res mod mnt --names names --verify never {write}"));
     let (server, at_start) = (s.server(), (s.tree("mnt"), usage(s.server())).1);
 
     let (is_over, reads, failures) = (AtomicBool::new(false), AtomicU64::new(0), AtomicU64::new(0));
@@ -185,6 +217,9 @@ fn no_wrong_byte_no_hang_and_nothing_stale() {
     let (mut packed, mut loose, mut edits, mut rebuilds) = ([0; 3], BTreeMap::new(), 0u64, 0);
     std::thread::scope(|scope| {
         (0..4).for_each(|seed| _ = scope.spawn(move || read(seed)));
+        if has_write_layer {
+            scope.spawn(|| keep_saving(&s, &is_over));
+        }
         let (mut random, started) = (Rng::with_seed(99), Instant::now());
         while started.elapsed() < length {
             edits += 1;

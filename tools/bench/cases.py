@@ -114,7 +114,7 @@ def paths(bench: Bench) -> None:
                 bench.loop(f"5,000 by path, {row}", contender.name, "paths", point, bench.data.small(), order)
 
 
-def readers(bench: Bench) -> None:
+def four_readers(bench: Bench) -> None:
     small, order = bench.data.small(), bench.data.random_paths()
     for contender in bench.contenders:
         with bench.fresh(contender, small) as point:
@@ -134,6 +134,8 @@ def real_game(bench: Bench) -> None:
     script = 'cd "$0" && HOME=$0/.. NEVERBALL_DATA=$0/data SDL_AUDIODRIVER=dummy exec ./neverball --level data/map-easy/easy.sol'
     game = ("sh", "-c", script, folder / "game")
     commands = {"arcfs play": (ARCFS, "play", folder / "game", folder / "mod", "--", *game), "plain disk": game}
+    # The first start fills the graphics driver's caches.
+    until_drawn(bench.data.root, *game)
     for name, command in 2 * list(commands.items()):
         bench.record("Neverball, to its first level", name, until_drawn(bench.data.root, *command))
 
@@ -166,8 +168,9 @@ def previews(bench: Bench) -> None:
 
 
 def serve(bench: Bench) -> None:
-    out, rclone = bench.data.root / "out", ("rclone", "--config", "")
-    for label, source in (("S", bench.data.small()), ("Neverball", bench.data.game())):
+    """Before version 1.63, rclone cannot be kept from waiting 10 ms between requests."""
+    out, rclone = bench.data.root / "out", ("env", "RCLONE_WEBDAV_PACER_MIN_SLEEP=0", "rclone", "--config", "")
+    for label, source in (("Neverball", bench.data.game()), ("L", bench.data.large())):
         servers = {
             "arcfs serve": (ARCFS, "serve", CECAL.image(source)),
             "rclone serve": (*rclone, "serve", "webdav", "--read-only", "--addr", "127.0.0.1:0", source),
@@ -176,7 +179,7 @@ def serve(bench: Bench) -> None:
         warm(CECAL.image(source))
         for name, command in servers.items():
             run("rm", "-rf", out)
-            touch_memory(500)
+            touch_memory(1200 if label == "L" else 300)
             words = ["timeout", str(LIMIT), *map(str, command)]
             with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
                 try:
@@ -389,7 +392,7 @@ def live(bench: Bench) -> None:
     names = bench.data.root / "lowest-paths"
     names.write_text("\n".join(str(file.relative_to(layers[0])) for file in layers[0].rglob("*.oct")))
     for name, stack in (("200 layers", layers), ("1 layer", layers[:1])):
-        with mounted(point, ARCFS, "mount", *stack):
+        with mounted(point, ARCFS, "mount", "--no-preload", *stack):
             bench.record("500 loose files by path", name, workload("paths", point, names)[0])
 
 
@@ -398,7 +401,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "read": lambda bench: read_set(bench, "read S", bench.data.small(), again=True),
     "diff": diff,
     "paths": paths,
-    "readers": readers,
+    "readers": four_readers,
     "seek": seek,
     "large": large,
     "game": lambda bench: read_set(bench, "read Neverball", bench.data.game()),

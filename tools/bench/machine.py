@@ -88,7 +88,7 @@ def warm(path: Path) -> None:
 
 
 def forget_orders() -> None:
-    run("rm", "-rf", os.environ["XDG_CACHE_HOME"])
+    run("rm", "-rf", Path(os.environ["XDG_CACHE_HOME"]) / "arcfs")
 
 
 @contextmanager

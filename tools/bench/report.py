@@ -17,7 +17,9 @@ def number(value: float) -> str:
 
 def spread(samples: list[float]) -> str:
     """The median, and half the range of the middle half of the samples."""
-    low, middle, high = quantiles(samples, method="inclusive") if len(samples) > 1 else 3 * samples
+    if len(samples) == 1:
+        return number(samples[0])
+    low, middle, high = quantiles(samples, method="inclusive")
     return f"{number(middle)} ±{50 * (high - low) / (middle or 1):.0f}%"
 
 
