@@ -174,7 +174,7 @@ fn the_next_mount_fetches_what_the_last_one_read_unless_told_not_to() {
     s.write("a", archive);
     run_by_path(&s, "", &content);
     let hint = s.cache.path().join(hints().into_keys().next().unwrap());
-    for broken in [noise(1, 3 << 20), b"x\0../a\0/etc\0\0\000\0".repeat(99)] {
+    for broken in [noise(1, 3 << 20), b"x\0../a\0/etc\0\0\x0000\0".repeat(99)] {
         fs::write(&hint, broken).unwrap();
         run_by_path(&s, "", &content);
     }
