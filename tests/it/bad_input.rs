@@ -59,6 +59,7 @@ fn each_bad_file_is_named_with_its_cause() {
             s.refuses(&capped(command), cause).says("game.bin");
         }
     }
+    needs!("unix");
     s.refuses("mkfifo pipe; arcfs ls pipe", "not a regular file");
     s.refuses("arcfs ls nowhere", "nowhere: No such file");
     assert!(!s.at("out").exists());
