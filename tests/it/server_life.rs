@@ -88,7 +88,9 @@ fn run_and_auto_unmount_clear_the_mount_of_a_killed_server() {
 fn unmount_says_when_another_namespace_keeps_the_server() {
     needs!("fuse", "root");
     let s = Sandbox::new();
-    let holder = "unshare -m sh -c 'touch up; exec sleep 60' >/dev/null 2>&1 & trap 'kill $!' EXIT; until test -e up; do :; done";
+    // Copies of other tests' mounts would keep their servers alive too.
+    s.write("let-go", "findmnt -rno TARGET -t fuse.arcfs | grep -vF $PWD/ | xargs -r umount -cl");
+    let holder = "unshare -m sh -c 'sh let-go; touch up; exec sleep 60' >/dev/null 2>&1 & trap 'kill $!' EXIT; until test -e up; do :; done";
     s.ok(&format!("{MOUNT} mnt; {holder}; arcfs unmount mnt")).says("a copy of the mount");
 }
 
