@@ -25,8 +25,9 @@ impl MadeFolders {
         real.ancestors().take_while(is_missing).count()
     }
 
-    pub fn count(&self) -> usize {
-        self.0.len()
+    /// Leaves the folders in place, and says how many they are.
+    pub fn keep(mut self) -> usize {
+        std::mem::take(&mut self.0).len()
     }
 
     /// The `count` folders that were made for a path, which is now `real`.

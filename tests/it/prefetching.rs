@@ -11,7 +11,8 @@ use crate::support::{Files, Sandbox, build, eventually, noise, try_tree};
 /// the work that earlier reads have caused is done.
 fn wait_until_idle(server: u64) {
     let sleeps = |task: io::Result<fs::DirEntry>| {
-        fs::read_to_string(task.unwrap().path().join("status")).unwrap().contains("State:\tS")
+        let status = task.and_then(|task| fs::read_to_string(task.path().join("status")));
+        status.is_ok_and(|status| status.contains("State:\tS"))
     };
     eventually("every thread sleeps", || {
         let before = bytes_read(server);

@@ -43,7 +43,7 @@ impl Args {
         let mounted = mounts::at(&real)?;
         let status = self.supervise();
         if let Some(cleared) = stop(server, mounted.as_ref())? {
-            drop(MadeFolders::found_at(&cleared, missing));
+            point::remove_made(&cleared, missing);
         }
         status
     }

@@ -31,16 +31,23 @@ pub fn find(given: &Path) -> Result<Mounted> {
 /// A folder that is ready to be mounted on. If it had to be made, it goes when this is dropped.
 pub struct MountPoint {
     pub real: PathBuf,
-    pub made: MadeFolders,
+    /// How many folders were made for it.
+    pub made: usize,
+    lock: Option<MountLock>,
 }
 
-/// Keeps other arcfs processes from mounting at one place until it is dropped.
-pub struct MountLock(#[expect(dead_code, reason = "held, not used")] Option<UnixDatagram>);
+/// Keeps other arcfs processes from mounting at one place, or removing it, until it is dropped.
+struct MountLock(#[expect(dead_code, reason = "held, not used")] Option<UnixDatagram>);
 
 impl MountPoint {
-    pub fn prepare(given: &Path) -> Result<(Self, MountLock)> {
+    /// Other arcfs processes that want the same place wait until [`Self::unlock`].
+    pub fn prepare(given: &Path) -> Result<Self> {
         let real = real_path(given)?;
-        let turn = lock_mount_point(&real);
+        let mut lock = None;
+        wait_until(Duration::from_secs(30), || {
+            lock = try_lock(&real);
+            lock.is_some()
+        });
         while let Some(mounted) = mounts::at(&real)? {
             if !matches!(probe(&mounted), Server::Dead) {
                 let by = if mounted.is_play { " by `arcfs play`" } else { "" };
@@ -56,23 +63,36 @@ impl MountPoint {
         if real.exists() && !real.is_dir() {
             return Err(Error::refused("the mount point is not a folder").at(given));
         }
-        Ok((Self { made: MadeFolders::make(&real).at(given)?, real }, turn))
+        Ok(Self { made: MadeFolders::make(&real).at(given)?.keep(), real, lock })
+    }
+
+    pub fn unlock(&mut self) {
+        self.lock = None;
+    }
+}
+
+impl Drop for MountPoint {
+    fn drop(&mut self) {
+        self.unlock();
+        remove_made(&self.real, self.made);
+    }
+}
+
+/// Removes the `count` folders that were made for a mount point, unless the next mount there has
+/// begun: that may have found the folder already.
+pub fn remove_made(real: &Path, count: usize) {
+    if let Some(_lock) = try_lock(real) {
+        drop(MadeFolders::found_at(real, count));
     }
 }
 
 /// An abstract socket is a lock that leaves no file and dies with its holder.
-fn lock_mount_point(real: &Path) -> MountLock {
+fn try_lock(real: &Path) -> Option<MountLock> {
     let name = format!("arcfs-mounting-{:x}", xxhash_rust::xxh3::xxh3_64(path::bytes(real)));
-    let bind = || UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name)?);
-    let mut socket = None;
-    wait_until(Duration::from_secs(30), || match bind() {
-        Err(error) if error.kind() == io::ErrorKind::AddrInUse => false,
-        bound => {
-            socket = bound.ok();
-            true
-        }
-    });
-    MountLock(socket)
+    match SocketAddr::from_abstract_name(name).and_then(|it| UnixDatagram::bind_addr(&it)) {
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => None,
+        bound => Some(MountLock(bound.ok())),
+    }
 }
 
 fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) {

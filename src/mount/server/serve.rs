@@ -59,8 +59,7 @@ impl Cleanup {
         if mounts::at(&now.point)?.as_ref() == Some(&now) {
             point::detach(&now.point, MntFlags::MNT_DETACH)?;
         }
-        let made = self.point.as_ref().map_or(0, |point| point.made.count());
-        drop(MadeFolders::found_at(&now.point, made.min(1)));
+        point::remove_made(&now.point, self.point.as_ref().map_or(0, |point| point.made.min(1)));
         Ok(())
     }
 }
@@ -123,7 +122,7 @@ fn start(
     given: &Path,
     cleanup: &Mutex<Cleanup>,
 ) -> Result<JoinHandle<io::Result<()>>> {
-    let (point, _lock) = MountPoint::prepare(given)?;
+    let point = MountPoint::prepare(given)?;
     let real = cleanup.lock().point.insert(point).real.clone();
     let made = layers.write.as_deref().map(|it| MadeFolders::make(it).at(it)).transpose()?;
     let watcher = Arc::new(InotifyWatcher::new(&real, !is_without("inotify"))?);
@@ -146,7 +145,8 @@ fn start(
     }
     probe::announce(&mounted)?;
     cleanup.mount = Some((mounted.clone(), kernel.clone()));
-    std::mem::forget(made);
+    cleanup.point.iter_mut().for_each(MountPoint::unlock);
+    made.map(MadeFolders::keep);
     // The modes that the kernel sends have had the writer's umask applied.
     nix::sys::stat::umask(nix::sys::stat::Mode::empty());
     vfs.start(kernel.clone())?;
