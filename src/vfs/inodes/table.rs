@@ -1,9 +1,4 @@
-//! What the client knows: the inodes that it holds, and the names that it may have cached.
-//!
-//! A file's inode stands for one version of its bytes, and keeps that version alive until the
-//! client forgets it. But a file of the write layer has one inode, which follows its changes and
-//! renames. A folder's inode follows its path from one tree to the next. Each spelling of
-//! a folder has an inode of its own, since the kernel lets a folder have only one name at a time.
+//! The table of inodes, and what lookups and reloads do to it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -13,13 +8,13 @@ use std::time::{Duration, Instant};
 use foldhash::{HashMap, HashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::offsets::ListingOffsets;
-use super::seeks::Seeks;
-use super::upper::UpperFile;
-use super::{Ino, ROOT};
 use crate::layer::File;
 use crate::path::{self, Case};
 use crate::tree::{Folder, Node};
+use crate::vfs::offsets::ListingOffsets;
+use crate::vfs::seeks::Seeks;
+use crate::vfs::upper::UpperFile;
+use crate::vfs::{Ino, ROOT};
 
 /// The empty file `.ciopfs`.
 pub const MARKER: Ino = 2;
@@ -44,15 +39,15 @@ pub struct FileInode {
     pub seeks: Option<Box<Seeks>>,
     /// Its name may be cached for good.
     pub is_lasting: bool,
-    lookups: u64,
+    pub(super) lookups: u64,
 }
 
 /// A file of the write layer that the client holds.
-struct UpperInode {
-    file: Arc<UpperFile>,
+pub(super) struct UpperInode {
+    pub(super) file: Arc<UpperFile>,
     /// `None` once it has no name.
-    path: Option<Vec<u8>>,
-    lookups: u64,
+    pub(super) path: Option<Vec<u8>>,
+    pub(super) lookups: u64,
 }
 
 /// How far one folder has been prefetched.
@@ -73,14 +68,14 @@ pub struct FolderInode {
     /// The tree has no folder at that path now.
     pub is_gone: bool,
     /// By which its parent knows it. With backslashes in it, that is more than the last part.
-    name: Box<[u8]>,
+    pub(super) name: Box<[u8]>,
     /// What `stat` reports: the same for all its spellings.
     pub stat_ino: Ino,
     pub parent: Ino,
     /// Present once it has been listed.
     pub offsets: Option<ListingOffsets>,
     pub prefetch: PrefetchState,
-    subfolders: HashMap<Box<[u8]>, Ino>,
+    pub(super) subfolders: HashMap<Box<[u8]>, Ino>,
     /// The cached names that are not in its listing: misses, and other spellings.
     spellings: HashSet<Box<[u8]>>,
     answered: Option<Instant>,
@@ -126,14 +121,14 @@ pub struct ChangedFolder {
 /// The table of inodes. One mutex in `LiveTree` guards it, and nothing touches the disk while that
 /// is held.
 pub struct Inodes {
-    case: Case,
+    pub(super) case: Case,
     /// A name may be a whole path, with `\` between its parts.
     pub takes_backslashes: bool,
-    files: HashMap<Ino, FileInode>,
-    folders: HashMap<Ino, FolderInode>,
-    uppers: HashMap<Ino, UpperInode>,
+    pub(super) files: HashMap<Ino, FileInode>,
+    pub(super) folders: HashMap<Ino, FolderInode>,
+    pub(super) uppers: HashMap<Ino, UpperInode>,
     /// By the case rule's key of their paths.
-    named_uppers: BTreeMap<Vec<u8>, Ino>,
+    pub(super) named_uppers: BTreeMap<Vec<u8>, Ino>,
     /// By serial, the files whose own number was taken.
     displaced: HashMap<u64, Ino>,
     spelling_count: usize,
@@ -245,7 +240,7 @@ impl Inodes {
     }
 
     /// The first free number for a file, and whether that is its own.
-    fn free_number(&self, seed: u64) -> (Ino, bool) {
+    pub(super) fn free_number(&self, seed: u64) -> (Ino, bool) {
         let is_free = |(_, ino): &(usize, Ino)| {
             !self.files.contains_key(ino) && !self.uppers.contains_key(ino)
         };
@@ -332,7 +327,7 @@ impl Inodes {
         None
     }
 
-    fn remove_file(&mut self, ino: Ino) -> Option<FileInode> {
+    pub(super) fn remove_file(&mut self, ino: Ino) -> Option<FileInode> {
         let gone = self.files.remove(&ino)?;
         self.displaced.remove(&gone.file.serial());
         self.lasting_count -= usize::from(gone.is_lasting);
@@ -375,128 +370,4 @@ impl Inodes {
 pub enum Forgotten {
     Version(File),
     Upper(#[expect(dead_code, reason = "held until it is dropped")] Arc<UpperFile>),
-}
-
-/// What writing does to the inodes.
-impl Inodes {
-    pub fn upper(&self, ino: Ino) -> Option<&Arc<UpperFile>> {
-        self.uppers.get(&ino).map(|inode| &inode.file)
-    }
-
-    /// In the spelling by which it was last asked for.
-    pub fn path(&self, ino: Ino) -> Option<Vec<u8>> {
-        let file = self.files.get(&ino).map(|inode| inode.path.to_vec());
-        let upper = || self.uppers.get(&ino)?.path.clone();
-        file.or_else(upper).or_else(|| self.folders.get(&ino).map(|inode| inode.path.to_vec()))
-    }
-
-    pub fn upper_at(&self, path: &[u8]) -> Option<(Ino, &Arc<UpperFile>)> {
-        let ino = *self.named_uppers.get(&*self.case.key(path))?;
-        Some((ino, self.upper(ino)?))
-    }
-
-    /// The files of the write layer at or below `path`.
-    pub fn uppers_below(&self, path: &[u8]) -> Vec<(Ino, Arc<UpperFile>)> {
-        let key = self.case.key(path).into_owned();
-        let prefix = path::join(&key, b"");
-        let below =
-            self.named_uppers.range(prefix.clone()..).take_while(|(it, _)| it.starts_with(&prefix));
-        let inos = below.map(|it| it.1).chain(self.named_uppers.get(&key));
-        inos.filter_map(|&ino| Some((ino, self.upper(ino)?.clone()))).collect()
-    }
-
-    /// Counts one more reference to `file`, which takes the place of any other at `path`.
-    pub fn acquire_upper(&mut self, path: &[u8], file: &Arc<UpperFile>) -> Ino {
-        let held = self.upper_at(path).filter(|(_, held)| Arc::ptr_eq(held, file)).map(|it| it.0);
-        let ino = held.unwrap_or_else(|| self.free_number(xxh3_64(&self.case.key(path))).0);
-        self.uppers
-            .entry(ino)
-            .or_insert_with(|| UpperInode { file: file.clone(), path: None, lookups: 0 })
-            .lookups += 1;
-        self.name_upper(ino, Some(path));
-        ino
-    }
-
-    /// Makes the inode of a version stand for its copy in the write layer.
-    pub fn copied_up(&mut self, ino: Ino, path: Option<&[u8]>, file: &Arc<UpperFile>) {
-        if let Some(FileInode { lookups, .. }) = self.remove_file(ino) {
-            self.uppers.insert(ino, UpperInode { file: file.clone(), path: None, lookups });
-            self.name_upper(ino, path);
-        }
-    }
-
-    /// Gives a file of the write layer another path, or none. Whatever had that path loses it.
-    pub fn name_upper(&mut self, ino: Ino, path: Option<&[u8]>) {
-        let Some(inode) = self.uppers.get_mut(&ino) else { return };
-        if let Some(old) = std::mem::replace(&mut inode.path, path.map(Into::into)) {
-            self.named_uppers.remove(&*self.case.key(&old));
-        }
-        let replaced =
-            path.and_then(|path| self.named_uppers.insert(self.case.key(path).into(), ino));
-        replaced
-            .and_then(|other| self.uppers.get_mut(&other))
-            .into_iter()
-            .for_each(|other| other.path = None);
-    }
-
-    /// The inodes of every spelling of this folder.
-    pub fn spellings(&self, path: &[u8]) -> Vec<Ino> {
-        path.split(|&byte| byte == b'/').fold(vec![ROOT], |parents, name| {
-            let children = parents
-                .iter()
-                .filter_map(|ino| self.folders.get(ino))
-                .flat_map(|it| &it.subfolders);
-            children.filter(|(it, _)| self.case.same(it, name)).map(|it| *it.1).collect()
-        })
-    }
-
-    /// These folders, and all below them.
-    pub fn with_subfolders(&self, mut found: Vec<Ino>) -> Vec<Ino> {
-        let children = |ino: &Ino| self.folders.get(ino).into_iter().flat_map(|it| &it.subfolders);
-        let mut done = 0;
-        while let Some(ino) = found.get(done).copied() {
-            found.extend(children(&ino).map(|it| *it.1));
-            done += 1;
-        }
-        found
-    }
-
-    /// For a folder that is removed or replaced. The kernel never uses its inode again.
-    pub fn unlink_folder(&mut self, parent: Ino, name: &[u8]) {
-        let ino = self.folder(parent).and_then(|parent| parent.subfolders.remove(name));
-        if let Some(inode) = ino.and_then(|ino| self.folder(ino)) {
-            (inode.folder, inode.is_gone) = (Arc::new(Folder::empty()), true);
-        }
-    }
-
-    /// Moves a folder's inode, and with it the paths of all that the client holds below it.
-    pub fn move_folder(
-        &mut self,
-        (parent, name): (Ino, &[u8]),
-        (new_parent, new_name): (Ino, &[u8]),
-    ) -> Option<()> {
-        let (from, to) = (self.child_path(parent, name)?, self.child_path(new_parent, new_name)?);
-        let (depth, case) = (from.split(|&byte| byte == b'/').count(), self.case);
-        let moved = |path: &[u8]| {
-            let mut parts = path.splitn(depth + 1, |&byte| byte == b'/');
-            let is_below = from
-                .split(|&byte| byte == b'/')
-                .all(|it| parts.next().is_some_and(|part| case.same(it, part)));
-            is_below.then(|| parts.next().map_or(to.clone(), |rest| path::join(&to, rest)))
-        };
-        for (ino, _) in self.uppers_below(&from) {
-            self.name_upper(ino, self.path(ino).as_deref().and_then(moved).as_deref());
-        }
-        let ino = self.folder(parent)?.subfolders.remove(name)?;
-        self.unlink_folder(new_parent, new_name);
-        self.folder(new_parent)?.subfolders.insert(new_name.into(), ino);
-        let inode = self.folder(ino)?;
-        (inode.parent, inode.name) = (new_parent, new_name.into());
-        let mut queue = vec![ino];
-        while let Some(inode) = queue.pop().and_then(|ino| self.folders.get_mut(&ino)) {
-            inode.path = moved(&inode.path).map_or(inode.path.clone(), Into::into);
-            queue.extend(inode.subfolders.values());
-        }
-        Some(())
-    }
 }
