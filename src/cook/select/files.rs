@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -226,12 +226,23 @@ fn refuse_lost_spellings(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result
         return Ok(());
     }
     for layer in job.stack.layers().iter().filter_map(Layer::loose) {
+        // A hash of each key takes a fraction of the memory that the keys would.
+        let hash = |path: &[u8]| xxh3_64(&Case::Insensitive.key(path));
+        let mut hashes = Vec::new();
+        layer.root().visit(b"", &mut |path, _| hashes.push(hash(path)));
+        hashes.sort_unstable();
+        let repeated: HashSet<_> =
+            hashes.windows(2).filter(|it| it[0] == it[1]).map(|it| it[0]).collect();
+        if repeated.is_empty() {
+            continue;
+        }
         let (mut seen, mut clash) = (HashMap::default(), None);
         layer.root().visit(b"", &mut |path, file| {
             let is_served =
                 || job.stack.find_file(path).is_some_and(|served| served.layer() == file.layer());
-            if let Some(other) =
-                seen.insert(Case::Insensitive.key(path).into_owned(), path.to_vec())
+            if repeated.contains(&hash(path))
+                && let Some(other) =
+                    seen.insert(Case::Insensitive.key(path).into_owned(), path.to_vec())
                 && is_wanted(path)
                 && is_served()
             {
