@@ -27,7 +27,7 @@ pub struct Conflicts {
     pub errors: Vec<String>,
 }
 
-/// A path for which several mods have different content, or that one hides from another.
+/// A path for which several mods have different content, or that one hides and another has.
 #[derive(Serialize)]
 pub struct Clash {
     pub path: String,
@@ -69,8 +69,16 @@ struct Collector<'a> {
     /// Each served file that has another beneath it: its path, itself, and that other.
     covered: Vec<(Vec<u8>, File, File)>,
     mods: HashSet<LayerId>,
-    /// Each file that one mod has lost to another: its path, itself, the winner, and what that serves.
-    lost: Vec<(Vec<u8>, File, LayerId, Option<File>)>,
+    lost: Vec<Loss>,
+}
+
+/// A file or a whiteout of one mod, which another mod has overruled.
+struct Loss {
+    path: Vec<u8>,
+    loser: LayerId,
+    winner: LayerId,
+    /// The loser's and the winner's, if both have a file there.
+    files: Option<(File, File)>,
 }
 
 /// The mods, and with them or for a check, the plain folders that lie above the base as mods do.
@@ -159,19 +167,25 @@ impl Collector<'_> {
         Relation { path: path::text(path), layer: self.layer(layer).path.clone() }
     }
 
+    fn note_loss(&mut self, loss: Loss) {
+        let is_between_mods = [loss.winner, loss.loser].iter().all(|id| self.mods.contains(id));
+        if is_between_mods && loss.winner != loss.loser && !is_paperwork(&loss.path) {
+            self.lost.push(loss);
+        }
+    }
+
     fn find_clashes(&mut self) {
         let mut lost = std::mem::take(&mut self.lost);
-        lost.retain(|(path, file, _, served)| {
-            served.as_ref().is_none_or(|it| !it.same_content(path, file).unwrap_or(false))
+        lost.retain(|Loss { path, files, .. }| {
+            files.as_ref().is_none_or(|(a, b)| !a.same_content(path, b).unwrap_or(false))
         });
-        lost.sort_by_key(|(path, file, ..)| {
-            (path.clone(), std::cmp::Reverse(self.positions[&file.layer()]))
-        });
-        for same in lost.chunk_by(|a, b| a.0 == b.0) {
-            let winner =
-                same.iter().map(|it| it.2).max_by_key(|id| self.positions[id]).unwrap_or(same[0].2);
-            let losers = same.iter().map(|it| self.layer(it.1.layer()).path.clone()).collect();
-            let Relation { path, layer } = self.relation(&same[0].0, winner);
+        lost.sort_by_key(|it| (it.path.clone(), std::cmp::Reverse(self.positions[&it.loser])));
+        lost.dedup_by(|a, b| (&a.path, a.loser) == (&b.path, b.loser));
+        for same in lost.chunk_by(|a, b| a.path == b.path) {
+            let winners = same.iter().map(|it| it.winner);
+            let winner = winners.max_by_key(|id| self.positions[id]).unwrap_or(same[0].winner);
+            let losers = same.iter().map(|it| self.layer(it.loser).path.clone()).collect();
+            let Relation { path, layer } = self.relation(&same[0].path, winner);
             self.report.clashes.push(Clash { path, winner: layer, losers });
         }
     }
@@ -206,7 +220,12 @@ impl Collector<'_> {
                     None
                 }
                 Outcome::File(name, file) => {
-                    self.served(path::join(folder, name), file, namesakes);
+                    let (path, winner) = (path::join(folder, name), file.layer());
+                    for whiteout in namesakes.iter().filter(|it| it.is_whiteout()) {
+                        let (path, loser) = (path.clone(), whiteout.layer);
+                        self.note_loss(Loss { path, loser, winner, files: None });
+                    }
+                    self.served(path, file, namesakes);
                     Some((name, file))
                 }
             };
@@ -285,10 +304,8 @@ impl Collector<'_> {
         let (listed, served) =
             served.map_or((path.into(), None), |(path, file)| (path, Some(file.clone())));
         let top = served.as_ref().map_or(winner, File::layer);
-        let is_between_mods = [top, loser].iter().all(|id| self.mods.contains(id));
-        if is_between_mods && top != loser && !is_paperwork(path) {
-            self.lost.push((listed, file.clone(), top, served));
-        }
+        let files = served.map(|served| (file.clone(), served));
+        self.note_loss(Loss { path: listed, loser, winner: top, files });
         let (loses, hides) = (self.relation(path, winner), self.relation(path, loser));
         self.layer(loser).loses.push(loses);
         self.layer(winner).hides.extend((is_hidden && winner != loser).then_some(hides));

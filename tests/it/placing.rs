@@ -214,6 +214,19 @@ fn conflicts_lists_clashes_first_and_can_gate() {
 }
 
 #[test]
+fn a_file_that_one_mod_deletes_and_a_later_one_has_is_a_clash() {
+    needs!("zip");
+    let s = game();
+    download(&s, "a.zip", &["assets/ui/.wh.a.png="]);
+    download(&s, "b.zip", &["assets/ui/a.png"]);
+    for (first, last) in [("a.zip", "b.zip"), ("b.zip", "a.zip")] {
+        s.sh(&format!("arcfs conflicts --check g/game.cecal {first} {last}"))
+            .exits(1)
+            .prints(&format!("clash: assets/ui/a.png: {last} wins over {first}\n"));
+    }
+}
+
+#[test]
 fn which_explains_a_whiteout() {
     needs!("fuse", "zip");
     let s = game();
