@@ -350,6 +350,13 @@ impl Folder {
         Some((listed, node.clone()))
     }
 
+    /// What is at a path that a user typed, with the path as it is listed.
+    pub fn find_path(self: &Arc<Self>, path: &[u8]) -> Option<(Vec<u8>, Node)> {
+        // A loose file's name can have a `\` in it.
+        let literal = path.split(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."));
+        self.descend(literal).or_else(|| self.descend(path::parts(path)))
+    }
+
     /// Every node at any depth, each folder before its children, with its path below `prefix`.
     pub fn walk(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8], &Node)) {
         self.walk_in(&mut prefix.to_vec(), visitor);

@@ -7,6 +7,7 @@ use foldhash::HashSet;
 use super::stack::View;
 use super::{Candidate, Node, Outcome, Part, Stack};
 use crate::layer::{File, Item, Layer, LayerId};
+use crate::pak::media;
 use crate::path::{self, Case};
 use crate::volume::NameHash;
 
@@ -54,7 +55,15 @@ impl Stack {
             );
         }
         if let Some((_, Node::File(file @ File::Derived(_)))) = self.find(path) {
-            layers.insert(0, file.layer());
+            // An asset may have taken one layer's image or sound, which hides those of the others.
+            let whole = path::join(self.subdir(), path);
+            let sources = media::SUFFIXES.map(|suffix| [&whole, suffix].concat());
+            let has_one = |layer: &&Layer| {
+                let is_in_it = |it: &Vec<u8>| self.file_in(layer, it).is_some();
+                path::has_extension(path, "oct") && sources.iter().any(is_in_it)
+            };
+            let others = self.layers().iter().rev().filter(has_one).map(Layer::id);
+            layers.splice(..0, std::iter::once(file.layer()).chain(others));
         }
         let mut seen = HashSet::default();
         layers.retain(|layer| seen.insert(*layer));
@@ -86,11 +95,8 @@ impl Stack {
         }
     }
 
-    /// What is at a path that a user typed, with the path as it is listed.
     pub fn find(&self, path: &[u8]) -> Option<(Vec<u8>, Node)> {
-        // A loose file's name can have a `\` in it.
-        let literal = path.split(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."));
-        self.root().descend(literal).or_else(|| self.root().descend(path::parts(path)))
+        self.root().find_path(path)
     }
 
     /// The file that a game would get for this path, even one whose name the tree does not know.

@@ -7,7 +7,6 @@ use super::{Client, Ino, Vfs};
 use crate::error::{ErrorKind, Result};
 use crate::format::Payload;
 use crate::layer::File;
-use crate::path;
 use crate::tree::Node;
 
 /// A client that need not be told of anything.
@@ -28,8 +27,7 @@ impl Vfs {
     /// What is at a path now, with the path as it is listed.
     pub fn find(&self, path: &[u8]) -> Option<(Vec<u8>, Node)> {
         let root = self.live.inodes.lock().root().clone();
-        let literal = path.split(|&byte| byte == b'/').filter(|name| !name.is_empty());
-        root.descend(literal).or_else(|| root.descend(path::parts(path)))
+        root.find_path(path)
     }
 
     /// The size of a version. It leaves no loose file open.

@@ -203,3 +203,16 @@ fn saving_the_preview_under_play_is_the_whole_job() {
     let ran = s.ok(&format!("arcfs play g m -- sh -c 'cat {ROCK}; test ! -e {HIT}.wav'"));
     assert_eq!(ran.says("replaces 1, adds 0").bytes, texture(31, 1, 1, &[0, 255, 0, 255]));
 }
+
+#[test]
+fn which_names_the_mod_whose_image_has_lost() {
+    needs!("fuse", "convert");
+    let s = game();
+    s.ok(&format!(
+        "for m in red blue; do mkdir -p $m/$(dirname {ROCK}); convert xc:$m $m/{ROCK}.png; done
+        arcfs play g red blue"
+    ));
+    let out = s.ok(&format!("arcfs which g/{ROCK}")).out;
+    let positions = ["/blue\n", "/red\n", "Content.pak"].map(|it| out.find(it).expect(&out));
+    assert!(positions.is_sorted(), "{out}");
+}
