@@ -19,9 +19,11 @@ use std::sync::Arc;
 use indicatif::ProgressBar;
 
 pub use own_names::manifest as manifest_path;
-use request::{Done, Job, leads_to};
+use request::{Done, Job, Skip, leads_to};
 pub use request::{Request, Summary, Target};
-use write::{artifacts, manifest, single, statics, volumes, zip};
+use select::{Item, Selection};
+use write::manifest::Manifest;
+use write::{artifacts, single, statics, volumes, zip};
 
 use crate::derive::previews;
 use crate::derive::registry::CompleteRegistry;
@@ -40,36 +42,23 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         output.parent().filter(|_| request.target.single_file().is_some()).unwrap_or(&output);
     let _held = (!request.is_dry_run).then(|| prepare(request, folder, &output)).transpose()?;
 
-    let read_manifest =
-        || request.target.single_file().and_then(|_| manifest::Manifest::read(&output));
+    let read_manifest = || request.target.single_file().and_then(|_| Manifest::read(&output));
     let (stack, manifest) = rayon::join(|| open_source(request, &output), read_manifest);
     let (stack, base) = stack?;
     let job =
         Job { request, stack: &stack, base: base.as_ref(), output: &output, folder, progress };
-    let select::Selection { mut items, mut skipped, deletions } = select::select(&job)?;
+    let Selection { items, mut skipped, deletions } = select::select(&job)?;
     notes::log(&job, &items);
-    let (chosen, skip_count, mut skipped_extensions) =
-        (items.len(), skipped.len(), BTreeMap::new());
-    for skip in &skipped {
-        let extension = path::extension(skip.path.as_bytes()).unwrap_or_default();
-        *skipped_extensions.entry(path::text(extension)).or_default() += 1;
-    }
+    let (chosen, skip_count, skipped_extensions) =
+        (items.len(), skipped.len(), count_extensions(&skipped));
     if request.is_dry_run {
         skipped.extend(notes::excluded(request, &stack)?);
+        skipped.extend(notes::ignored(&stack)?);
     }
     let listed = items.iter().take_while(|_| request.lists_files);
     let packed_files = listed.map(|item| path::text(&item.path)).collect();
 
-    let done = match request.target {
-        Target::Cecal | Target::Pak => single::write(&job, items, manifest),
-        _ if request.is_dry_run => {
-            select::measure(&mut items).map(|size| Done { size, ..Done::default() })
-        }
-        Target::Zip => zip::write(&job, items, &deletions),
-        Target::Volume => volumes::write(&job, items),
-        Target::Static => statics::write(&job, items),
-        Target::Artifacts => artifacts::write(&job, items),
-    };
+    let done = write(&job, items, &deletions, manifest);
     if cfg!(windows) && request.target == Target::Volume && !request.is_dry_run {
         drop((stack, base));
         _ = stage::recover(folder, &request.volume_name())
@@ -79,15 +68,6 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         rayon::spawn(move || drop(stack));
     }
     let Done { up_to_date, size, pruned, files } = done.at(given)?;
-    if !up_to_date && !matches!(request.target, Target::Cecal | Target::Pak) && !request.is_dry_run
-    {
-        let why = if request.force {
-            "--force was given"
-        } else {
-            "the output was missing, or had other content"
-        };
-        log::debug!("packed, since {why}");
-    }
     Ok(Summary {
         output: path::text(path::bytes(given)),
         format: request.target,
@@ -101,6 +81,39 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         packed_files,
         skipped_files: skipped,
     })
+}
+
+fn count_extensions(skipped: &[Skip]) -> BTreeMap<String, u64> {
+    let mut counts = BTreeMap::new();
+    for skip in skipped {
+        let extension = path::extension(skip.path.as_bytes()).unwrap_or_default();
+        *counts.entry(path::text(extension)).or_default() += 1;
+    }
+    counts
+}
+
+fn write(
+    job: &Job,
+    mut items: Vec<Item>,
+    deletions: &[Vec<u8>],
+    manifest: Option<Manifest>,
+) -> Result<Done> {
+    let done = match job.request.target {
+        Target::Cecal | Target::Pak => return single::write(job, items, manifest),
+        _ if job.request.is_dry_run => {
+            return Ok(Done { size: select::measure(&mut items)?, ..Done::default() });
+        }
+        Target::Zip => zip::write(job, items, deletions)?,
+        Target::Volume => volumes::write(job, items)?,
+        Target::Static => statics::write(job, items)?,
+        Target::Artifacts => artifacts::write(job, items)?,
+    };
+    match (done.up_to_date, job.request.force) {
+        (true, _) => {}
+        (false, true) => log::debug!("packed, since --force was given"),
+        (false, false) => log::debug!("packed, since the output was missing, or had other content"),
+    }
+    Ok(done)
 }
 
 /// Makes and locks the output's folder, until the result is dropped, and clears up after a killed run.

@@ -64,3 +64,16 @@ pub fn excluded(request: &Request, stack: &Stack) -> Result<Vec<Skip>> {
     };
     Ok(files.iter().filter_map(|(path, _)| skip(path)).collect())
 }
+
+/// The files that the layers' `.arcfsignore` files hide from `stack`.
+pub fn ignored(stack: &Stack) -> Result<Vec<Skip>> {
+    let mut skips = Vec::new();
+    for layer in stack.layers() {
+        layer.visit_ignored(stack.context(), &mut |path| {
+            let shown = path::strip_folder(stack.rules().case, path, stack.subdir());
+            let skip = |shown| Skip { path: path::text(shown), rule: ".arcfsignore".into() };
+            skips.extend(shown.map(skip));
+        })?;
+    }
+    Ok(skips)
+}

@@ -124,6 +124,32 @@ impl Layer {
         }
     }
 
+    /// The path that each file would have in the tree, if the layer's `.arcfsignore` did not name it.
+    pub fn visit_ignored(
+        &self,
+        context: &Arc<Context>,
+        visitor: &mut dyn FnMut(&[u8]),
+    ) -> Result<()> {
+        let filter = match self {
+            Self::Archive(layer) => &layer.filter(context)?,
+            Self::Loose(layer) => &**layer.filter(),
+        };
+        let mut visit = |path: &[u8]| {
+            let shown = self.place().apply(Case::Insensitive, path);
+            shown.filter(|_| filter.ignores(path, false)).inspect(|it| visitor(it));
+        };
+        match self {
+            _ if !filter.has_ignores() => {}
+            Self::Loose(layer) => layer.unfiltered(context)?.visit(b"", &mut |it, _| visit(it)),
+            Self::Archive(layer) => {
+                let archive = layer.archive();
+                let files = (0..archive.len()).filter(|&entry| !archive.is_folder(entry));
+                files.filter_map(|entry| archive.path(entry)).for_each(|it| visit(&path::tidy(it)));
+            }
+        }
+        Ok(())
+    }
+
     pub fn id(&self) -> LayerId {
         match self {
             Self::Archive(layer) => layer.archive().layer,

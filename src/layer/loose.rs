@@ -126,6 +126,14 @@ impl LooseLayer {
         root.inspect_err(|error| scan.retry_after(error, &real))
     }
 
+    /// The whole folder, scanned anew with nothing left out.
+    pub(super) fn unfiltered(&self, context: &Arc<Context>) -> Result<Arc<LooseFolder>> {
+        let (real, changes, filter) = (self.real(), Changes::default(), Filter::default());
+        let metadata = context.disk.metadata(real).at(&self.path)?;
+        let mut scan = Scan::new(context, self.id, real, &changes, &filter, self.place.is_plain());
+        scan.folder(real.into(), &metadata, None).at(&self.path)
+    }
+
     /// The folder that is used, within the folders that lead to its place.
     fn placed(&self) -> Result<Arc<LooseFolder>> {
         fn wrap(

@@ -93,11 +93,21 @@ impl Filter {
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.hides_litter && self.ignores.is_empty()
+        !self.hides_litter && !self.has_ignores()
+    }
+
+    pub fn has_ignores(&self) -> bool {
+        !self.ignores.is_empty()
     }
 
     /// Whether it hides a tidy path in the layer, or a folder above that.
     pub fn hides(&self, path: &[u8], is_folder: bool) -> bool {
+        (self.hides_litter && path::parts(path).any(litter::is_litter))
+            || self.ignores(path, is_folder)
+    }
+
+    /// Whether an `.arcfsignore` does.
+    pub fn ignores(&self, path: &[u8], is_folder: bool) -> bool {
         let is_ignored = |(folder, rules): &(Vec<u8>, Gitignore)| {
             let Some(rest) = path::strip_folder(Case::Insensitive, path, folder) else {
                 return false;
@@ -106,7 +116,6 @@ impl Filter {
             let mut ways = above.chain([(rest, is_folder)]);
             ways.any(|(path, is_folder)| rules.matched(path::to_os(path), is_folder).is_ignore())
         };
-        (self.hides_litter && path::parts(path).any(litter::is_litter))
-            || self.ignores.iter().any(is_ignored)
+        self.ignores.iter().any(is_ignored)
     }
 }

@@ -137,6 +137,20 @@ fn a_dry_run_names_each_rule_and_writes_nothing() {
 }
 
 #[test]
+fn a_dry_run_names_what_an_ignore_file_hides() {
+    let s = Sandbox::new();
+    s.write_all("src", &files(&["a.png", "wip/b.png", "ui/c.png"].map(|it| (it, "x"))));
+    s.write("src/.arcfsignore", "wip/\r\nc.png\r\n");
+    s.ok("(cd src && zip -qr ../src.zip .)");
+    for source in ["src", "src.zip"] {
+        s.ok(&format!("arcfs pack -n {source} a.cecal"))
+            .prints("skip  ui/c.png  (.arcfsignore)\n")
+            .prints("skip  wip/b.png  (.arcfsignore)\n")
+            .prints("would pack 1 file");
+    }
+}
+
+#[test]
 fn verbose_says_why_it_packs_again() {
     let s = Sandbox::new();
     s.write("src/a.png", "1");
