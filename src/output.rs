@@ -59,6 +59,14 @@ fn windows_objection(name: &[u8]) -> Option<&'static str> {
     }
 }
 
+/// On Windows some names mean a device, a stream or a drive.
+pub fn ensure_nameable(name: &[u8]) -> Result<()> {
+    match cfg!(windows).then(|| windows_objection(name)).flatten() {
+        Some(cause) => Err(Error::refused(format!("Windows cannot name it: {cause}"))),
+        None => Ok(()),
+    }
+}
+
 /// A folder that paths from an archive are written into, and never out of.
 pub struct OutputFolder {
     root: PathBuf,
@@ -105,12 +113,8 @@ impl OutputFolder {
         })
     }
 
-    /// The tree's names are safe on Unix. On Windows some mean a device, a stream or a drive.
     pub fn join(&self, path: &[u8]) -> Result<PathBuf> {
-        if let Some(cause) = path::parts(path).filter(|_| cfg!(windows)).find_map(windows_objection)
-        {
-            return Err(Error::refused(format!("Windows cannot name it: {cause}")).about(path));
-        }
+        path::parts(path).try_for_each(ensure_nameable).map_err(|error| error.about(path))?;
         let relative = PathBuf::from(path::to_os(path).into_owned());
         if relative.components().all(|part| matches!(part, Component::Normal(_))) {
             Ok(self.root.join(relative))

@@ -1,33 +1,74 @@
-//! Lets a command clean up before a signal ends it.
+//! What a command does when it is told to end.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use signal_hook::consts::signal::*;
-use signal_hook::{flag, low_level};
-
 /// Runs `work`, which can ask whether a signal has come. If one has, it then ends the process.
 pub fn deferring_signals<T>(work: impl FnOnce(&(dyn Fn() -> bool + Sync)) -> T) -> T {
-    #[cfg(unix)]
-    let signals = [SIGINT, SIGTERM, SIGHUP];
-    #[cfg(not(unix))]
-    let signals = [SIGINT, SIGTERM];
     let received = Arc::new(AtomicUsize::new(0));
-    for signal in signals.into_iter().filter(|&signal| !is_ignored(signal)) {
-        // Without the handler, the signal just ends the process at once.
-        _ = flag::register_usize(signal, received.clone(), signal as usize);
-    }
+    system::record_signals(&received);
     let outcome = work(&|| received.load(Ordering::Relaxed) != 0);
     if let signal @ 1.. = received.load(Ordering::Relaxed) {
-        _ = low_level::emulate_default_handler(signal as i32);
+        system::end_by(signal as i32);
     }
     outcome
 }
 
-/// As under `nohup`.
-fn is_ignored(_signal: i32) -> bool {
-    #[cfg(all(feature = "mount", target_os = "linux"))]
-    return _signal.try_into().is_ok_and(crate::mount::linux::processes::ignores);
-    #[cfg(not(all(feature = "mount", target_os = "linux")))]
-    false
+#[cfg(feature = "serve")]
+pub use system::succeed_on_signal;
+
+/// Where a handler cannot be set, the signal just ends the process at once.
+#[cfg(unix)]
+mod system {
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+    use signal_hook::{flag, low_level};
+
+    use super::{Arc, AtomicUsize};
+
+    pub fn record_signals(received: &Arc<AtomicUsize>) {
+        for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&it| !is_ignored(it)) {
+            _ = flag::register_usize(signal, received.clone(), signal as usize);
+        }
+    }
+
+    pub fn end_by(signal: i32) {
+        _ = low_level::emulate_default_handler(signal);
+    }
+
+    #[cfg(feature = "serve")]
+    pub fn succeed_on_signal() {
+        for signal in [SIGINT, SIGTERM] {
+            _ = flag::register_conditional_shutdown(signal, 0, Arc::new(true.into()));
+        }
+    }
+
+    /// As under `nohup`.
+    fn is_ignored(_signal: i32) -> bool {
+        #[cfg(all(feature = "mount", target_os = "linux"))]
+        return _signal.try_into().is_ok_and(crate::mount::linux::processes::ignores);
+        #[cfg(not(all(feature = "mount", target_os = "linux")))]
+        false
+    }
+}
+
+/// `signal-hook` goes through the C runtime here, and crashes with Wine's.
+#[cfg(windows)]
+mod system {
+    use windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT;
+
+    use super::{Arc, AtomicUsize, Ordering};
+
+    pub fn record_signals(received: &Arc<AtomicUsize>) {
+        let received = received.clone();
+        _ = ctrlc::set_handler(move || received.store(1, Ordering::Relaxed));
+    }
+
+    pub fn end_by(_signal: i32) {
+        std::process::exit(STATUS_CONTROL_C_EXIT);
+    }
+
+    #[cfg(feature = "serve")]
+    pub fn succeed_on_signal() {
+        _ = ctrlc::set_handler(|| std::process::exit(0));
+    }
 }

@@ -57,10 +57,10 @@ enum Command {
     #[command(flatten)]
     Mounts(mounts::Command),
     #[cfg(not(all(feature = "mount", target_os = "linux")))]
-    #[command(hide = true, aliases = ["run", "unmount", "umount", "status", "which"])]
+    #[command(hide = true, about = no_mounts::FOR_MOUNT, aliases = ["run", "unmount", "umount", "status", "which"])]
     Mount(no_mounts::Args),
     #[cfg(not(all(feature = "mount", target_os = "linux")))]
-    #[command(hide = true)]
+    #[command(hide = true, about = no_mounts::FOR_PLAY)]
     Play(no_mounts::Args),
     #[cfg(feature = "serve")]
     Serve(serve::Args),

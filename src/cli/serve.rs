@@ -1,10 +1,7 @@
 use std::path::PathBuf;
-use std::sync::Arc;
-
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::sources::{Reading, Stacking};
-use super::{logging, print};
+use super::{interrupt, logging, print};
 use crate::error::Result;
 use crate::serve::Server;
 use crate::vfs::Settings;
@@ -42,9 +39,7 @@ fn how_to_attach(url: &str) -> String {
 impl Args {
     pub fn run(self) -> Result<u8> {
         // There is nothing to clean up.
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register_conditional_shutdown(signal, 0, Arc::new(true.into()))?;
-        }
+        interrupt::succeed_on_signal();
         let layers = self.reading.options(self.stacking.layers(&self.layers)?);
         let settings = Settings { strict: self.reading.strict, ..Settings::default() };
         let server = Server::open(layers, settings, self.port.unwrap_or(0))?;

@@ -80,10 +80,14 @@ pub fn extract(
     };
     // Some disks take two names for one. Files that they might are written in turn, each with a look.
     let keys: Vec<_> = jobs.par_iter().map(|(path, ..)| loosest_spelling(path)).collect();
+    let folders: HashSet<_> =
+        keys.iter().flat_map(|key| key.match_indices('/').map(|(at, _)| &key[..at])).collect();
     let mut counts = HashMap::<_, usize>::default();
-    keys.iter().for_each(|key| *counts.entry(key).or_default() += 1);
+    for key in keys.iter().map(String::as_str).chain(folders) {
+        *counts.entry(key).or_default() += 1;
+    }
     let is_in_doubt =
-        |path: &[u8], key: &String| counts[key] > 1 || path.ends_with(b".") || path.ends_with(b" ");
+        |path: &[u8], key: &str| counts[key] > 1 || path.ends_with(b".") || path.ends_with(b" ");
     let (doubtful, plain): (Vec<_>, Vec<_>) =
         jobs.iter().zip(&keys).partition(|(job, key)| is_in_doubt(job.0, key));
     let careful_copy = |job @ (path, _, target): &(&[u8], &File, PathBuf)| {

@@ -61,7 +61,12 @@ impl ModList {
         for (number, line) in (1..).zip(text.split('\n')) {
             let lines =
                 line.split('\r').map(str::trim).filter(|it| !it.is_empty() && !it.starts_with('#'));
-            for spec in lines.map(|line| parse_line(disk, folder, line)) {
+            for line in lines {
+                if line.contains(char::REPLACEMENT_CHARACTER) {
+                    let error = Error::refused(format!("line {number}: it is not UTF-8"));
+                    return Err(error.hint("save the list as that").at(list));
+                }
+                let spec = parse_line(disk, folder, line);
                 mods.retain(|earlier| earlier.spec != spec);
                 mods.push(ListedMod { spec, line: Some(number) });
             }

@@ -82,7 +82,9 @@ impl Filter {
         _ = builder.case_insensitive(context.case() == Case::Insensitive);
         let warn = |cause: String| context.warn(Error::refused(cause).at(file));
         for (number, line) in (1..).zip(text.lines().chain(["/.arcfsignore"])) {
-            if let Err(error) = builder.add_line(None, line) {
+            if line.contains(char::REPLACEMENT_CHARACTER) && !line.starts_with('#') {
+                warn(format!("line {number} is left out: it is not UTF-8"));
+            } else if let Err(error) = builder.add_line(None, line) {
                 warn(format!("line {number} is left out: {error}"));
             }
         }

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Stdio};
 
-use crate::support::{Sandbox, build, eventually, files, is_windows, noise};
+use crate::support::{Sandbox, build, eventually, files, noise};
 
 struct Server {
     child: Child,
@@ -55,11 +55,7 @@ impl Server {
 
     fn interrupt(&mut self) -> Option<i32> {
         let pid = rustix::process::Pid::from_child(&self.child);
-        rustix::process::kill_process(
-            pid,
-            if is_windows() { rustix::process::Signal::TERM } else { rustix::process::Signal::INT },
-        )
-        .ok()?;
+        rustix::process::kill_process(pid, rustix::process::Signal::INT).ok()?;
         self.child.wait().ok()?.code()
     }
 }
@@ -138,7 +134,8 @@ fn ranges_etags_and_case_follow_the_tree() {
     s.ok("arcfs pack mod/made game.cecal --all");
     eventually("the archive is reloaded", || server.get("since/file").body == b"1");
     assert!(s.text("log").unwrap().contains(&format!("--webdav-url {}", server.url)));
-    assert!(server.interrupt() == Some(0) || is_windows());
+    assert_eq!(server.interrupt(), Some(0));
+    assert!(!s.text("log").unwrap().contains("Unhandled"), "Wine saw a crash");
 }
 
 #[test]

@@ -93,6 +93,8 @@ fn twins_are_not_lost_on_a_linux_disk_that_ignores_case() {
     s.refuses("arcfs extract a.pak mnt/out --force", "takes its name for another")
         .says("extracted 1 file");
     s.refuses("arcfs pack a.pak mnt/static --format static", "are one name on this disk");
+    s.write("b.pak", build::pak([("F", "1"), ("f/g", "2")]));
+    s.refuses("arcfs extract b.pak mnt/b", "takes its name for another");
 }
 
 #[test]
@@ -105,7 +107,17 @@ fn wildcards_pipes_and_missing_commands_are_understood() {
         s.ok("arcfs verify '*.cecal'").prints("a.cecal: ok").prints("b.cecal: ok");
         s.refuses("arcfs mount -f a.cecal mnt", "arcfs serve");
         s.refuses("arcfs play . -- game.exe", "--mods");
+        s.refuses("arcfs pack b.cecal con.cecal", "Windows cannot name it");
     }
+}
+
+#[test]
+fn a_list_in_a_code_page_is_reported_as_that() {
+    let s = project();
+    s.write("mods.txt", b"# f\xfcr alle\r\nsrc/Donn\xe9es\r\n");
+    s.refuses("arcfs ls src --mods mods.txt", "mods.txt: line 2: it is not UTF-8");
+    s.write("src/.arcfsignore", b"# f\xfcr alle\r\nDonn\xe9es\r\n");
+    s.ok("arcfs ls src").says("line 2 is left out: it is not UTF-8");
 }
 
 #[test]
