@@ -216,3 +216,46 @@ fn which_names_the_mod_whose_image_has_lost() {
     let positions = ["/blue\n", "/red\n", "Content.pak"].map(|it| out.find(it).expect(&out));
     assert!(positions.is_sorted(), "{out}");
 }
+
+#[test]
+fn each_save_in_place_reaches_the_asset_and_deleting_the_image_undoes_it() {
+    needs!("fuse", "convert");
+    let s = game();
+    let becomes = |path: String, expected: Vec<u8>| {
+        eventually(&path, || std::fs::read(s.at(&path)).is_ok_and(|it| it == expected))
+    };
+    s.ok("arcfs play g --previews --write m");
+    let preview = s.read(&format!("g/{ROCK}.png"));
+    for (colour, pixel) in [("red", [255, 0, 0, 255]), ("blue", [0, 0, 255, 255])].repeat(2) {
+        s.ok(&format!("convert xc:{colour} g/{ROCK}.png"));
+        becomes(format!("g/{ROCK}"), texture(31, 1, 1, &pixel));
+    }
+    for edit in ["true", "mogrify -negate $p", "cp $p new; mv $p $p~; cp new $p; rm $p~"] {
+        s.ok(&format!("p=g/{ROCK}.png; {edit}; rm $p"));
+        becomes(format!("g/{ROCK}"), rock());
+        becomes(format!("g/{ROCK}.png"), preview.clone());
+        assert_eq!(s.tree("m"), Files::new(), "{edit}");
+    }
+}
+
+#[test]
+fn the_write_folders_own_asset_keeps_its_bytes_beneath_an_image() {
+    needs!("fuse", "convert");
+    let own = texture(31, 2, 2, &noise(7, 16));
+    for (change, now_at) in [
+        ("chmod 600 $t; touch $t", Some("Game/Assets/T_Rock.oct")),
+        ("mv $t Game/kept", Some("Game/kept")),
+        ("mv Game/Assets Game/Mine", Some("Game/Mine/T_Rock.oct")),
+        ("rm $t; test ! -e $t", None),
+    ] {
+        let s = game();
+        s.write(&format!("m/{ROCK}"), &own);
+        s.ok(&format!(
+            "convert xc:red m/{ROCK}.png; arcfs play g --previews --write m -- sh -ec 't={ROCK}; {change}'"
+        ));
+        let after = s.tree("m");
+        let holders = after.iter().filter(|it| *it.1 == own).map(|it| it.0.as_str());
+        assert_eq!(Vec::from_iter(holders), Vec::from_iter(now_at), "{change}");
+        assert!(!after.keys().any(|path| path.ends_with(".wav")), "{change}");
+    }
+}

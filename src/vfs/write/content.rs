@@ -16,6 +16,7 @@ use nix::sys::statvfs::{Statvfs, statvfs};
 use nix::sys::time::TimeSpec;
 
 use super::targets::{Edit, Target};
+use crate::layer::File;
 use crate::vfs::upper::UpperFile;
 use crate::vfs::{Attributes, Ino, Vfs};
 
@@ -67,12 +68,12 @@ impl Vfs {
             return Ok(upper);
         }
         let (file, path) = self.file(ino).zip(self.path(ino)).ok_or(Errno::EPERM)?;
-        let copied = edit.refuse_if_beneath(&path).and_then(|()| match edit.target(&path) {
-            Ok(Target::Lower(_)) => {
-                edit.check_name(&path).and_then(|()| edit.copy_up(&file, Some(&path), limit))
-            }
-            // It was deleted or replaced while a program had it open.
-            _ => edit.copy_up(&file, None, limit),
+        // It may have been deleted or replaced while a program had it open.
+        let has_name = matches!(edit.target(&path), Ok(Target::Lower(_)))
+            || edit.beneath_derived(&path).is_some();
+        let copied = edit.refuse_if_beneath(&path).and_then(|()| match has_name {
+            true => edit.check_name(&path).and_then(|()| edit.copy_up(&file, Some(&path), limit)),
+            false => edit.copy_up(&file, None, limit),
         });
         // A write through `mmap` is in the client's cache already.
         copied.inspect_err(|_| self.live.invalidator.refresh(ino))
@@ -114,7 +115,8 @@ impl Vfs {
         if let Some(size) = new.size {
             self.change_content(ino, size, |file| file.set_len(size))?;
         }
-        if new.mode.is_some() || new.accessed.or(new.modified).is_some() {
+        let has_more = new.mode.is_some() || new.accessed.or(new.modified).is_some();
+        if has_more && !self.set_beneath_derived(ino, new)? {
             let upper = self.changeable(ino, u64::MAX)?;
             if new.mode.is_some_and(|mode| mode & 0o600 != 0o600) {
                 // A program that has it open may go on using it, but it could not be opened again.
@@ -124,6 +126,16 @@ impl Vfs {
             upper.change(|path| new.apply(path))?;
         }
         self.attributes(ino)
+    }
+
+    /// Returns whether `ino` is derived, and served in place of a file of the write layer.
+    fn set_beneath_derived(&self, ino: Ino, new: &NewAttributes) -> io::Result<bool> {
+        let Some((File::Derived(_), path)) = self.file(ino).zip(self.path(ino)) else {
+            return Ok(false);
+        };
+        let edit = Edit::begin(self)?;
+        let Some(own) = edit.beneath_derived(&path) else { return Ok(false) };
+        new.apply(&edit.reach(&own.real)).map(|()| true)
     }
 
     fn set_folder_attributes(&self, ino: Ino, new: &NewAttributes) -> io::Result<()> {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 
 use super::targets::{Edit, Target};
+use crate::derive::previews::is_preview;
 use crate::path;
 use crate::tree::{Folder, Node};
 use crate::vfs::upper::UpperFile;
@@ -241,12 +242,14 @@ impl Edit<'_> {
             return Err(Errno::EXDEV.into());
         }
         self.own_folder(path)?;
-        folder.children().try_for_each(|(name, node)| match node {
-            Node::File(file) if self.vfs.is_upper(file) => Ok(()),
-            Node::File(file) => {
-                self.copy_up(file, Some(&path::join(path, name)), u64::MAX).map(drop)
+        folder.children().try_for_each(|(name, node)| {
+            let path = path::join(path, name);
+            match node {
+                Node::File(file) if self.vfs.is_upper(file) || is_preview(name, file) => Ok(()),
+                Node::File(_) if self.beneath_derived(&path).is_some() => Ok(()),
+                Node::File(file) => self.copy_up(file, Some(&path), u64::MAX).map(drop),
+                Node::Folder(inner) => self.copy_folder_up(&path, inner),
             }
-            Node::Folder(inner) => self.copy_folder_up(&path::join(path, name), inner),
         })
     }
 

@@ -20,6 +20,7 @@ use crate::vfs::{Ino, Vfs};
 /// What is at a path.
 pub enum Target {
     Missing,
+    /// A file of the write layer. The tree may serve a derived file in its place.
     Upper(Location),
     /// A file of another layer.
     Lower(File),
@@ -78,7 +79,29 @@ impl<'a> Edit<'a> {
                 let entry = self.own_entry(&folder, name).unwrap_or_else(|| file.real.clone());
                 Target::Upper(Location { entry, real: file.real.clone() })
             }
-            Some(Node::File(file)) => Target::Lower(file.clone()),
+            Some(Node::File(file)) => match self.beneath_derived(path) {
+                Some(own) => Target::Upper(own),
+                None => Target::Lower(file.clone()),
+            },
+        })
+    }
+
+    /// The write layer's own file at `path`, if the tree serves a derived file in its place. Only a
+    /// change to the content may put the derived bytes there.
+    pub fn beneath_derived(&self, path: &[u8]) -> Option<Location> {
+        if self.layer.is_beneath || self.layer.pending(path).is_some() {
+            return None;
+        }
+        let (parent, name) = path::split(path);
+        let folder = self.folder(parent).ok()?.1;
+        let Node::File(File::Derived(_)) = folder.get(name)? else { return None };
+        folder.loose_parts(self.layer.id).find_map(|part| {
+            let own = part.find_by(self.vfs.case, name)?;
+            let Item::File(File::Loose(file)) = &own.item else { return None };
+            Some(Location {
+                entry: part.real.join(path::to_os(&own.name)),
+                real: file.real.clone(),
+            })
         })
     }
 
@@ -209,7 +232,7 @@ impl<'a> Edit<'a> {
     pub fn white_out(&self, path: &[u8]) -> io::Result<()> {
         let (parent, name) = path::split(path);
         let folder = self.folder(parent)?.1;
-        let is_derived = matches!(folder.get(name), Some(Node::File(File::Derived(_))));
+        let is_derived = matches!(self.target(path)?, Target::Lower(File::Derived(_)));
         if self.layer.is_beneath || (self.in_other_layers(&folder, name).is_none() && !is_derived) {
             return Ok(());
         }
@@ -290,7 +313,11 @@ impl<'a> Edit<'a> {
         let reach = real.as_deref().map(|real| self.reach(real));
         let descriptor = match &reach {
             // A derived file may stand in for one that the write layer has already.
-            Some(reach) => copy.name(reach, matches!(file, File::Derived(_)))?,
+            Some(reach) => {
+                let named = copy.name(reach, matches!(file, File::Derived(_)))?;
+                // The events of a write carry the name that the descriptor was opened by.
+                fs::File::options().read(true).write(true).open(reach).unwrap_or(named)
+            }
             None => copy.file,
         };
         let (upper, handle) = UpperFile::opened(reach, descriptor)?;
