@@ -200,26 +200,60 @@ fn shares(
     shares
 }
 
-/// Takes out the pairs with the same content. Of several such, those whose paths end most alike go together.
+/// A file that is on one side only.
+struct Stray {
+    file: SizedFile,
+    /// Of its content, if the other side has a file of its size.
+    hash: Option<u128>,
+    /// Where it is on the new side, or would be if it had moved with its neighbours.
+    goal: Vec<u8>,
+}
+
+/// Takes out the pairs with the same content. Of several such, a file goes where its neighbours went,
+/// and else to the path that ends most alike.
 fn take_moves(
     removed: &mut Vec<SizedFile>,
     added: &mut Vec<SizedFile>,
 ) -> Vec<(SizedFile, SizedFile)> {
     let sizes = [&*removed, &*added].map(|side| HashSet::from_iter(side.iter().map(|it| it.size)));
-    let hash = |it: SizedFile| {
-        let may_have_moved = sizes.iter().all(|side| side.contains(&it.size));
-        (may_have_moved.then(|| it.file.open().ok()?.content_hash().ok()).flatten(), it)
+    let hash = |file: SizedFile| {
+        let may_have_moved = sizes.iter().all(|side| side.contains(&file.size));
+        let hash = may_have_moved.then(|| file.file.open().ok()?.content_hash().ok()).flatten();
+        Stray { goal: file.path.clone(), hash, file }
     };
     let [mut old, mut new]: [Vec<_>; 2] = [&mut *removed, &mut *added]
         .map(|side| std::mem::take(side).into_par_iter().map(hash).collect());
-    let mut moves = Vec::new();
+    let mut counts = HashMap::<_, usize>::default();
+    old.iter().chain(&new).for_each(|it| *counts.entry(it.hash).or_default() += 1);
+    let is_unique = |it: &Stray| counts[&it.hash] == 2 && it.file.size != 0;
+    let mut moves = take_pairs(&mut old, &mut new, |it| it.hash.filter(|_| is_unique(it)));
+    follow_neighbours(&moves, &mut old);
+    moves.extend(take_pairs(&mut old, &mut new, |it| Some((it.hash?, it.goal.clone()))));
     for alike in (0..=4).rev() {
-        moves.extend(take_pairs(&mut old, &mut new, |(hash, it)| {
+        moves.extend(take_pairs(&mut old, &mut new, |Stray { hash, file: it, .. }| {
             let end: Vec<_> = path::parts(&it.path).rev().take(alike).map(<[u8]>::to_vec).collect();
             // Two empty files have nothing in common but their names.
             Some((hash.filter(|_| it.size != 0 || alike != 0)?, end))
         }));
     }
-    [*removed, *added] = [old, new].map(|side| side.into_iter().map(|it| it.1).collect());
-    moves.into_iter().map(|(old, new)| (old.1, new.1)).collect()
+    [*removed, *added] = [old, new].map(|side| side.into_iter().map(|it| it.file).collect());
+    moves.into_iter().map(|(old, new)| (old.file, new.file)).collect()
+}
+
+/// Sets the goal of each of `others` by the nearest folder above it that `moves` show to have moved.
+fn follow_neighbours(moves: &[(Stray, Stray)], others: &mut [Stray]) {
+    let mut folders = HashMap::default();
+    for (old, new) in moves {
+        let (mut from, mut to) = (path::split(&old.file.path), path::split(&new.file.path));
+        while from.1 == to.1 && !from.1.is_empty() {
+            folders.entry(from.0).or_insert(to.0);
+            (from, to) = (path::split(from.0), path::split(to.0));
+        }
+    }
+    for Stray { file: SizedFile { path, .. }, goal, .. } in others {
+        let moved = |at: usize| Some(path::join(folders.get(&path[..at])?, &path[at + 1..]));
+        if let Some(found) = memchr::memrchr_iter(b'/', path).find_map(moved) {
+            *goal = found;
+        }
+    }
 }

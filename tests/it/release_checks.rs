@@ -41,6 +41,16 @@ fn stat_puts_growth_first_and_a_moved_folder_on_one_line() {
 }
 
 #[test]
+fn files_that_two_folders_share_move_with_their_own_folder() {
+    let s = Sandbox::new();
+    for (folder, own) in [("a/en", "e"), ("a/de", "d"), ("b/english", "e"), ("b/german", "d")] {
+        s.write_all(folder, &files(&[("1", "1"), ("sub/2", "2"), ("empty", ""), ("text/t", own)]));
+    }
+    let ran = s.sh("arcfs diff --stat a b").exits(1);
+    ran.prints("en/ -> english/ (4 files)").prints("de/ -> german/ (4 files)");
+}
+
+#[test]
 fn max_growth_is_a_gate() {
     let s = builds();
     for (limit, status) in
