@@ -219,7 +219,7 @@ fn fsx_finds_nothing_in_a_million_operations() {
         // fsx never unmaps what it has read, so one long run slows to a crawl.
         let script = format!(
             "{user} {MOUNT}
-            for seed in $(seq 500); do {user} ./fsx -f fsx.toml -N 2000 -S $seed mnt/C; cmp mnt/c w/c; done"
+            for seed in $(seq 500); do {user} ./fsx -f fsx.toml -N 2000 -S $seed mnt/C; {user} cmp mnt/c w/c; done"
         );
         assert_eq!(as_users(&s, &script).out.matches("A-OK").count(), 500);
     }
