@@ -20,10 +20,11 @@ pub use system::succeed_on_signal;
 /// Where a handler cannot be set, the signal just ends the process at once.
 #[cfg(unix)]
 mod system {
+    use std::sync::Arc;
+    use std::sync::atomic::AtomicUsize;
+
     use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
     use signal_hook::{flag, low_level};
-
-    use super::{Arc, AtomicUsize};
 
     pub fn record_signals(received: &Arc<AtomicUsize>) {
         for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&it| !is_ignored(it)) {
@@ -54,9 +55,10 @@ mod system {
 /// `signal-hook` goes through the C runtime here, and crashes with Wine's.
 #[cfg(windows)]
 mod system {
-    use windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT;
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering};
 
-    use super::{Arc, AtomicUsize, Ordering};
+    use windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT;
 
     pub fn record_signals(received: &Arc<AtomicUsize>) {
         let received = received.clone();
