@@ -107,6 +107,9 @@ fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     for skip in summary.skipped_files.iter().filter(|_| summary.dry_run) {
         writeln!(out, "skip  {}  ({})", name(&skip.path), name(&skip.rule))?;
     }
+    for path in summary.deletions.iter().filter(|_| summary.dry_run) {
+        writeln!(out, "hide  {}", name(path))?;
+    }
     let verdict = match (summary.up_to_date, summary.dry_run) {
         (true, _) => "up to date,",
         (false, true) => "would pack",
@@ -114,6 +117,9 @@ fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     };
     let files = count(summary.files, "file", "files");
     writeln!(out, "{}: {verdict} {files} ({})", name(&summary.output), size(summary.size))?;
+    if !summary.deletions.is_empty() {
+        writeln!(out, "with {}", count(summary.deletions.len(), "deletion", "deletions"))?;
+    }
     if summary.skipped != 0 {
         let kind = |(extension, count): (&String, &u64)| match &**extension {
             "" => format!("{count} with no extension"),

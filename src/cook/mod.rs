@@ -80,6 +80,7 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         dry_run: request.is_dry_run,
         packed_files,
         skipped_files: skipped,
+        deletions: deletions.iter().map(|path| path::text(path)).collect(),
     })
 }
 

@@ -92,8 +92,10 @@ pub struct Summary {
     pub pruned: usize,
     pub dry_run: bool,
     pub packed_files: Vec<String>,
-    /// In a dry run, also those that `--exclude` hides.
+    /// In a dry run, also those that `--exclude` or `.arcfsignore` hides.
     pub skipped_files: Vec<Skip>,
+    /// The paths that a patch has whiteouts for.
+    pub deletions: Vec<String>,
 }
 
 /// A file that was left out, and why.

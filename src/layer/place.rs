@@ -108,8 +108,20 @@ impl Filter {
             || self.ignores(path, is_folder)
     }
 
-    /// Whether an `.arcfsignore` does.
+    /// Whether an `.arcfsignore` does. A whiteout counts as what it hides, or `.*` would undo them all.
     pub fn ignores(&self, path: &[u8], is_folder: bool) -> bool {
+        match path::split(path) {
+            (folder, path::OPAQUE) => !folder.is_empty() && self.names(folder, true),
+            (folder, name) => match name.strip_prefix(path::WHITEOUT) {
+                Some(target @ [_, ..]) => {
+                    [false, true].iter().all(|&it| self.names(&path::join(folder, target), it))
+                }
+                _ => self.names(path, is_folder),
+            },
+        }
+    }
+
+    fn names(&self, path: &[u8], is_folder: bool) -> bool {
         let is_ignored = |(folder, rules): &(Vec<u8>, Gitignore)| {
             let Some(rest) = path::strip_folder(Case::Insensitive, path, folder) else {
                 return false;

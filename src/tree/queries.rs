@@ -156,6 +156,28 @@ impl Stack {
         found
     }
 
+    /// What lower layers have in the folder at `path`, where a whiteout of that folder or of one above
+    /// it hides them. Such a folder was deleted and made anew.
+    pub fn whiteouts_above(&self, path: &[u8]) -> Vec<Whiteout> {
+        let (mut folder, mut found) = (self.root().clone(), Vec::new());
+        for name in path::parts(path) {
+            let mut whiteouts = self.whiteouts_in(folder.parts(), false);
+            whiteouts.retain(|it| self.rules().case.same(&it.name, name));
+            for Whiteout { layer, hides, .. } in whiteouts {
+                let lower = self.tree_of(|it| hides.contains(&it)).find_path(path);
+                let children =
+                    lower.iter().filter_map(|it| it.1.folder()).flat_map(|it| it.children());
+                found.extend(children.map(|(name, node)| {
+                    let hides = node.file().map_or(hides.clone(), |file| vec![file.layer()]);
+                    Whiteout { name: name.into(), layer, hides }
+                }));
+            }
+            let Some(inner) = folder.get(name).and_then(Node::folder).cloned() else { break };
+            folder = inner;
+        }
+        found
+    }
+
     /// The path of the layer that a file of this tree comes from.
     pub fn layer_path(&self, file: &File) -> &Path {
         self.layer(file.layer()).map_or(Path::new(""), Layer::path)

@@ -157,10 +157,11 @@ impl Vfs {
     /// What the whiteouts in a folder hide.
     pub fn hidden_in(&self, folder: Ino) -> Option<Vec<Hidden>> {
         self.flush_writes();
-        let (folder, state) = (self.snapshot(folder).ok()?, self.live.state());
+        let (at, folder, state) =
+            (self.path(folder)?, self.snapshot(folder).ok()?, self.live.state());
         let name = |id| Some(path::text(path::bytes(state.stack.layer(id)?.path())));
         let whiteouts = state.stack.whiteouts_in(folder.parts(), false).into_iter();
-        let hidden = whiteouts.filter_map(|it| {
+        let hidden = whiteouts.chain(state.stack.whiteouts_above(&at)).filter_map(|it| {
             let hides = it.hides.into_iter().filter_map(name).collect();
             Some(Hidden { path: path::text(&it.name), layer: name(it.layer)?, hides })
         });
