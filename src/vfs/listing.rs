@@ -96,7 +96,11 @@ impl Vfs {
             }
             let inode = inodes.folder(ino).ok_or(ErrorKind::StaleNetworkFileHandle)?;
             inode.offsets = Some(offsets);
-            inode.prefetch.is_listed |= keeps;
+            let is_first = keeps && !std::mem::replace(&mut inode.prefetch.is_listed, true);
+            let has_files = folder.len() > folder.subfolders as usize;
+            if is_first && has_files && !self.settings.without_listing_read {
+                self.prefetch.iter().for_each(|prefetch| prefetch.note_listing(ino));
+            }
             return Ok(());
         }
     }

@@ -18,7 +18,7 @@ use crate::layer::File;
 use crate::path;
 
 /// The bytes that the first job in a folder sends ahead. Each read that still comes doubles them.
-const FIRST_BUDGET: u64 = 1 << 20;
+pub const FIRST_BUDGET: u64 = 1 << 20;
 const LARGEST_BUDGET: u64 = 16 << 20;
 const MOST_FOLDER_JOBS: usize = 8;
 const MOST_JOBS: usize = 512;
@@ -29,6 +29,9 @@ const MOST_LOOKED_AT: usize = 4096;
 pub enum Job {
     /// The files from the position `start` on, within a budget of bytes.
     Folder { folder: Ino, start: usize, budget: u64 },
+    /// Reads a folder's first files while the client takes in its listing. It sends nothing, since the
+    /// client does not hold them yet.
+    Prepare(Ino),
     /// The [`STRETCH`] that starts at this offset.
     Stretch(Ino, u64),
 }
@@ -37,6 +40,8 @@ pub enum Job {
 struct Queue {
     jobs: VecDeque<Job>,
     last_reader: Option<u32>,
+    /// A folder was prefetched since the last listing, so the next one is likely to be read too.
+    has_helped: bool,
 }
 
 /// The jobs that wait for the prefetch thread. Its lock may be taken while that of the inodes is
@@ -80,11 +85,23 @@ impl Prefetch {
             && !state.is_queued
             && queue.jobs.len() < MOST_FOLDER_JOBS
         {
-            state.is_queued = true;
+            (state.is_queued, queue.has_helped) = (true, true);
             state.budget = (2 * state.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
             let start = inode.folder.names.after(path::split(&path).1);
             self.push(&mut queue, Job::Folder { folder, start, budget: state.budget });
         }
+    }
+
+    /// For the first listing of a folder that has files.
+    pub fn note_listing(&self, folder: Ino) {
+        let mut queue = self.queue.lock();
+        if std::mem::take(&mut queue.has_helped) {
+            self.push(&mut queue, Job::Prepare(folder));
+        }
+    }
+
+    pub fn has_job(&self) -> bool {
+        !self.queue.lock().jobs.is_empty()
     }
 
     fn push(&self, queue: &mut Queue, job: Job) {

@@ -38,6 +38,7 @@ pub struct Settings {
     pub fmask: Option<u16>,
     pub dmask: Option<u16>,
     pub without_prefetch: bool,
+    pub without_listing_read: bool,
 }
 
 impl Settings {

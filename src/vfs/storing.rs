@@ -3,9 +3,10 @@
 //! The content is checked as for a read, and goes to the inode of its own version. What fails is left
 //! out in silence: a reader who asks for it gets the error then.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::prefetch::{self, Job, Prefetch, is_sent_whole};
+use super::prefetch::{self, FIRST_BUDGET, Job, Prefetch, is_sent_whole};
 use super::preload::{Paths, ReadOrder};
 use super::seeks::STRETCH;
 use super::{Client, Ino, Vfs};
@@ -20,22 +21,55 @@ const PRELOAD_THREADS: usize = 4;
 /// How many files are left to a reader who has caught up, so that no work is done twice.
 const LEAD: usize = 100;
 
+/// The checked content of some files, back to back. Each thread that sends ahead has its own.
+#[derive(Default)]
+struct Contents {
+    bytes: Vec<u8>,
+    /// Each file's serial, and its place in `bytes`.
+    kept: Vec<(u64, Range<usize>)>,
+}
+
+impl Contents {
+    /// Reads into the room after the files that are kept.
+    fn read(&mut self, file: &File) -> Option<Range<usize>> {
+        let (payload, start) = (file.open().ok()?, self.kept.last().map_or(0, |it| it.1.end));
+        let place = start..start + payload.size() as usize;
+        self.bytes.resize(self.bytes.len().max(place.end), 0);
+        file.read_checked(&payload, 0, &mut self.bytes[place.clone()]).ok().map(|()| place)
+    }
+
+    fn keep(&mut self, file: &File) {
+        let place = self.read(file);
+        self.kept.extend(place.map(|place| (file.serial(), place)));
+    }
+
+    fn get(&mut self, file: &File) -> Option<&[u8]> {
+        let kept = self.kept.iter().find(|it| it.0 == file.serial()).map(|it| it.1.clone());
+        kept.or_else(|| self.read(file)).map(|place| &self.bytes[place])
+    }
+}
+
 impl Vfs {
     /// Does the jobs as they come, for good.
     pub(super) fn run_prefetch(&self, prefetch: &Prefetch, client: &dyn Client) -> ! {
-        let mut buffer = Vec::new();
+        let (mut buffer, mut contents) = (Vec::new(), Contents::default());
+        // A reader is faster than this thread, and would overtake it and ask for the very files that
+        // it is fetching. Starting from the far end, the two meet.
+        let window = |folder, start, budget| {
+            prefetch::window(&mut self.live.inodes.lock(), folder, start, budget).into_iter().rev()
+        };
         loop {
             match prefetch.next_job() {
                 Job::Stretch(ino, start) => self.store_stretch(client, ino, start, &mut buffer),
+                Job::Prepare(folder) => {
+                    contents.kept.clear();
+                    let files = window(folder, 0, FIRST_BUDGET).take_while(|_| !prefetch.has_job());
+                    files.for_each(|file| contents.keep(&file));
+                }
                 Job::Folder { folder, start, budget } => {
-                    let window =
-                        prefetch::window(&mut self.live.inodes.lock(), folder, start, budget);
-                    // A reader is faster than this thread, and would overtake it and ask for the very
-                    // files that it is fetching. Starting from the far end, the two meet.
-                    window
-                        .iter()
-                        .rev()
-                        .for_each(|file| _ = self.store_whole(client, file, &mut buffer));
+                    for file in window(folder, start, budget) {
+                        self.store_whole(client, &file, &mut contents);
+                    }
                     if let Some(inode) = self.live.inodes.lock().folder(folder) {
                         inode.prefetch.is_queued = false;
                     }
@@ -45,18 +79,12 @@ impl Vfs {
     }
 
     /// `None` if the client does not hold the file, or has asked for it already.
-    fn store_whole(&self, client: &dyn Client, file: &File, buffer: &mut Vec<u8>) -> Option<()> {
+    fn store_whole(&self, client: &dyn Client, file: &File, contents: &mut Contents) -> Option<()> {
         let mut inodes = self.live.inodes.lock();
         let ino = inodes.held(file.serial())?;
         inodes.file(ino).filter(|it| !it.is_fetched)?.is_fetched = true;
         drop(inodes);
-        if let Ok(payload) = file.open() {
-            let size = payload.size() as usize;
-            buffer.resize(buffer.len().max(size), 0);
-            if file.read_checked(&payload, 0, &mut buffer[..size]).is_ok() {
-                client.store(ino, 0, &buffer[..size]);
-            }
-        }
+        contents.get(file).inspect(|content| client.store(ino, 0, content));
         Some(())
     }
 
@@ -86,7 +114,7 @@ impl Vfs {
         let Some(order) = order.filter(|it| it.is_being_fetched()) else { return };
         let spent = AtomicU64::new(0);
         let work = || {
-            let mut buffer = Vec::new();
+            let mut contents = Contents::default();
             for path in order.to_fetch() {
                 let Some((_, Node::File(file))) = self.find(path) else { continue };
                 if !is_sent_whole(&file) {
@@ -95,7 +123,7 @@ impl Vfs {
                     || !look_up(path)
                 {
                     order.pass_over(None);
-                } else if self.store_whole(client, &file, &mut buffer).is_none() {
+                } else if self.store_whole(client, &file, &mut contents).is_none() {
                     order.pass_over(Some(LEAD));
                 }
             }

@@ -126,6 +126,7 @@ fn what_was_sent_ahead_does_not_outlive_an_edit() {
     wait_until_idle(server);
     let before = bytes_read(server);
     s.list("mnt/01");
+    eventually("the listing alone has it read", || bytes_read(server) - before > 300_000);
     s.ok("cat mnt/01/00 mnt/01/01 >/dev/null");
     eventually("the listed folder is read", || bytes_read(server) - before > 500_000);
 

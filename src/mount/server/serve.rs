@@ -128,7 +128,11 @@ fn start(
     let watcher = Arc::new(InotifyWatcher::new(&real, !is_without("inotify"))?);
     let cover = CoveredFolder { beneath: File::open(&real).at(&real)?, real: real.clone() };
     layers.confine = options.allow_other;
-    let settings = Settings { without_prefetch: is_without("prefetch"), ..options.tree.clone() };
+    let settings = Settings {
+        without_prefetch: is_without("prefetch"),
+        without_listing_read: is_without("listing-read"),
+        ..options.tree.clone()
+    };
     let vfs = Arc::new(Vfs::open(layers, settings, watcher, Some(cover))?);
 
     let hint = (!options.without_preload).then(|| Hint::read(&vfs)).flatten();
