@@ -202,6 +202,10 @@ impl LooseFile {
     /// Leaves the descriptor to those who hold it themselves.
     pub fn close(&self) {
         self.context.descriptors.close(self.serial);
+        // Even a dead reference keeps its memory, which is as much as all the rest of this.
+        if let Some(mut known) = self.source.try_lock().filter(|it| it.strong_count() == 0) {
+            *known = Weak::new();
+        }
     }
 }
 

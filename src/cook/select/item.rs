@@ -82,6 +82,11 @@ impl Item {
         Ok((payload, header.flatten().map(|header| header.salt())))
     }
 
+    /// Frees what opening a loose file has taken.
+    pub fn close(&self) {
+        self.file().and_then(File::loose).inspect(|file| file.close());
+    }
+
     pub fn hash(&self) -> NameHash {
         hashed::identify(&self.path).hash
     }
@@ -96,6 +101,7 @@ pub fn measure(items: &mut [Item]) -> Result<u64> {
             _ => item.open().map(|payload| payload.size()),
         };
         item.size = size.map_err(|error| item.name_in(error))?;
+        item.close();
         Ok::<_, Error>(())
     })?;
     let total = items.iter().try_fold(0u64, |total, item| total.checked_add(item.size));

@@ -109,6 +109,7 @@ impl Copier<'_> {
         buffer.clear();
         let append = |item: &Item| self.append(item, buffer).map_err(|error| item.name_in(error));
         let hashes = items.iter().map(append).collect::<Result<_>>()?;
+        items.iter().for_each(Item::close);
         self.sink.write_at(start, buffer)?;
         self.progress.inc(items.iter().map(|item| item.size).sum());
         Ok(hashes)
