@@ -201,7 +201,7 @@ fn shares(
 }
 
 /// A file that is on one side only.
-struct Stray {
+struct Unpaired {
     file: SizedFile,
     /// Of its content, if the other side has a file of its size.
     hash: Option<u128>,
@@ -219,18 +219,18 @@ fn take_moves(
     let hash = |file: SizedFile| {
         let may_have_moved = sizes.iter().all(|side| side.contains(&file.size));
         let hash = may_have_moved.then(|| file.file.open().ok()?.content_hash().ok()).flatten();
-        Stray { goal: file.path.clone(), hash, file }
+        Unpaired { goal: file.path.clone(), hash, file }
     };
     let [mut old, mut new]: [Vec<_>; 2] = [&mut *removed, &mut *added]
         .map(|side| std::mem::take(side).into_par_iter().map(hash).collect());
     let mut counts = HashMap::<_, usize>::default();
     old.iter().chain(&new).for_each(|it| *counts.entry(it.hash).or_default() += 1);
-    let is_unique = |it: &Stray| counts[&it.hash] == 2 && it.file.size != 0;
+    let is_unique = |it: &Unpaired| counts[&it.hash] == 2 && it.file.size != 0;
     let mut moves = take_pairs(&mut old, &mut new, |it| it.hash.filter(|_| is_unique(it)));
     follow_neighbours(&moves, &mut old);
     moves.extend(take_pairs(&mut old, &mut new, |it| Some((it.hash?, it.goal.clone()))));
     for alike in (0..=4).rev() {
-        moves.extend(take_pairs(&mut old, &mut new, |Stray { hash, file: it, .. }| {
+        moves.extend(take_pairs(&mut old, &mut new, |Unpaired { hash, file: it, .. }| {
             let end: Vec<_> = path::parts(&it.path).rev().take(alike).map(<[u8]>::to_vec).collect();
             // Two empty files have nothing in common but their names.
             Some((hash.filter(|_| it.size != 0 || alike != 0)?, end))
@@ -241,7 +241,7 @@ fn take_moves(
 }
 
 /// Sets the goal of each of `others` by the nearest folder above it that `moves` show to have moved.
-fn follow_neighbours(moves: &[(Stray, Stray)], others: &mut [Stray]) {
+fn follow_neighbours(moves: &[(Unpaired, Unpaired)], others: &mut [Unpaired]) {
     let mut folders = HashMap::default();
     for (old, new) in moves {
         let (mut from, mut to) = (path::split(&old.file.path), path::split(&new.file.path));
@@ -250,7 +250,7 @@ fn follow_neighbours(moves: &[(Stray, Stray)], others: &mut [Stray]) {
             (from, to) = (path::split(from.0), path::split(to.0));
         }
     }
-    for Stray { file: SizedFile { path, .. }, goal, .. } in others {
+    for Unpaired { file: SizedFile { path, .. }, goal, .. } in others {
         let moved = |at: usize| Some(path::join(folders.get(&path[..at])?, &path[at + 1..]));
         if let Some(found) = memchr::memrchr_iter(b'/', path).find_map(moved) {
             *goal = found;
