@@ -42,6 +42,8 @@ pub struct Vfs {
     pub(super) write_layer: Option<WriteLayer>,
     /// Set if the tree stands in for a game's folder.
     pub(super) engine: Option<Arc<Engine>>,
+    #[cfg(unix)]
+    pub(super) adds_previews: bool,
     client: OnceLock<Arc<dyn Client>>,
     warnings: Mutex<HashSet<String>>,
 }
@@ -94,6 +96,8 @@ impl Vfs {
             damage: DamageLog::default(),
             client: OnceLock::new(),
             warnings: Mutex::default(),
+            #[cfg(unix)]
+            adds_previews: options.previews,
             case,
             write_layer,
             engine,

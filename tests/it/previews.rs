@@ -230,7 +230,9 @@ fn each_save_in_place_reaches_the_asset_and_deleting_the_image_undoes_it() {
         s.ok(&format!("convert xc:{colour} g/{ROCK}.png"));
         becomes(format!("g/{ROCK}"), texture(31, 1, 1, &pixel));
     }
-    for edit in ["true", "mogrify -negate $p", "cp $p new; mv $p $p~; cp new $p; rm $p~"] {
+    // As an editor makes a backup. The listing lets the tree catch up.
+    let backup = "mv $p $p~; ls g >/dev/null; test ! -e $p; cp $p~ $p; rm $p~";
+    for edit in ["true", "mogrify -negate $p", backup, &format!("touch $p; {backup}")] {
         s.ok(&format!("p=g/{ROCK}.png; {edit}; rm $p"));
         becomes(format!("g/{ROCK}"), rock());
         becomes(format!("g/{ROCK}.png"), preview.clone());

@@ -173,7 +173,7 @@ impl Edit<'_> {
             Target::Upper(own) => own,
             _ => Location::plain(self.new_entry(destination)?),
         };
-        self.white_out(source)?;
+        self.white_out(source).and_then(|()| self.white_out_preview(source))?;
 
         let (reach, changing) = (self.reach(&from.entry), self.layer.paths.write());
         self.replacing(destination, &to, |entry| fs::rename(&reach, entry))?;

@@ -10,6 +10,7 @@ use nix::errno::Errno;
 use parking_lot::MutexGuard;
 
 use crate::layer::{File, IGNORE_FILE, Item, overlayfs};
+use crate::pak::media::asset_of;
 use crate::path::{self, Escaped, SELF, WHITEOUT};
 use crate::tree::{Folder, Node, Part};
 use crate::unnamed::{HIDDEN_PREFIX, UnnamedFile};
@@ -236,6 +237,20 @@ impl<'a> Edit<'a> {
         if self.layer.is_beneath || (self.in_other_layers(&folder, name).is_none() && !is_derived) {
             return Ok(());
         }
+        self.make_whiteout(path)
+    }
+
+    /// Keeps a preview from taking the name of an image that is renamed. An editor that has moved it
+    /// to a backup counts on the name being free.
+    pub fn white_out_preview(&self, path: &[u8]) -> io::Result<()> {
+        let asset = asset_of(path).filter(|_| self.vfs.adds_previews && !self.layer.is_beneath);
+        match asset.map(|asset| self.target(asset)).transpose()? {
+            Some(Target::Upper(_) | Target::Lower(_)) => self.make_whiteout(path),
+            _ => Ok(()),
+        }
+    }
+
+    fn make_whiteout(&self, path: &[u8]) -> io::Result<()> {
         let real = self.whiteout_path(path)?;
         match fs::File::options().write(true).create_new(true).mode(0o644).open(self.reach(&real)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists && self.is_whiteout(&real) => {}
@@ -250,7 +265,7 @@ impl<'a> Edit<'a> {
         let (parent, name) = path::split(path);
         let hid_a_file = match self.in_other_layers(&self.folder(parent)?.1, name) {
             Some(is_folder) => !is_folder,
-            None => crate::pak::media::asset_of(name).is_some(),
+            None => asset_of(name).is_some(),
         };
         if !self.layer.is_beneath && hid_a_file {
             let real = self.whiteout_path(path)?;
