@@ -59,7 +59,9 @@ fn ntfs_is_not_polled_and_an_idle_mount_leaves_it_free() {
     s.write("disk/mod/d/f", "22");
     s.becomes("mnt/d/f", Some("22"));
     wait_until_closed(&s);
-    s.ok("rm -r disk/mod/d; umount disk");
+    s.ok("rm -r disk/mod/d");
+    // The server is on the disk for a moment, to see what has changed.
+    eventually("the disk is free", || s.sh("umount disk").status == 0);
 }
 
 #[test]

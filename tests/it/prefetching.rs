@@ -200,7 +200,7 @@ fn scattered_reads_have_their_surroundings_fetched_but_never_all_of_a_damaged_fi
         wait_until_idle(server);
     };
     scatter("mnt/sound");
-    assert!(bytes_read(server) > 20 << 20);
+    eventually("the surroundings are read", || bytes_read(server) > 20 << 20);
     assert!(s.read("mnt/sound") == content);
     scatter("mnt/damaged");
     s.sh("cat mnt/damaged >/dev/null").exits(1).says("Input/output error");
