@@ -147,13 +147,13 @@ fn a_server_that_ends_late_leaves_the_mount_point_to_the_next() {
     let s = Sandbox::new();
     s.write("layer/a", "text");
     s.ok("arcfs mount layer mnt");
+    let Paused(_, first) = &Paused::new(&s, "mnt");
     // The first server goes on when the second has found the folder, and is about to mount on it.
     let ran = s.ok(&format!(
-        "kill -STOP {first}; trap 'kill -CONT {first} || true' EXIT; umount -cl mnt
+        "umount -cl mnt
         strace -fo calls -e trace=mount -e inject=mount:delay_enter=1s arcfs run layer mnt -- cat mnt/a &
         until grep -qs 'mount(' calls; do sleep 0.01; done
-        kill -CONT {first}; wait $!",
-        first = s.server()
+        kill -CONT {first}; wait $!"
     ));
     assert_eq!(ran.out, "text");
 }
