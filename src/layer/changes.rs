@@ -3,6 +3,7 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
+use std::time::Instant;
 
 use foldhash::HashMap;
 
@@ -26,6 +27,8 @@ pub struct Changes {
     here: Option<Change>,
     /// The spellings in which this part was reported.
     spellings: Vec<Vec<u8>>,
+    /// When a whole file was reported here, each time.
+    arrivals: Vec<Instant>,
     below: HashMap<Vec<u8>, Changes>,
 }
 
@@ -35,6 +38,15 @@ fn key(part: &OsStr) -> Vec<u8> {
 
 impl Changes {
     pub fn add(&mut self, real: &Path, change: Change) {
+        self.mark(real, change);
+    }
+
+    /// For a file that its writer has closed, or that was renamed into place.
+    pub fn add_arrival(&mut self, real: &Path, change: Change) {
+        self.mark(real, change).arrivals.push(Instant::now());
+    }
+
+    fn mark(&mut self, real: &Path, change: Change) -> &mut Self {
         let node = real.iter().fold(self, |node, part| {
             let child = node.below.entry(key(part)).or_default();
             if !child.spellings.iter().any(|known| known == path::bytes(part)) {
@@ -45,6 +57,7 @@ impl Changes {
         if change != Change::Unknown || node.here.is_none() {
             node.here = Some(change);
         }
+        node
     }
 
     pub fn is_empty(&self) -> bool {
@@ -66,6 +79,16 @@ impl Changes {
     /// The last that was seen of a writer of this file.
     pub fn write(&self, real: &Path) -> Option<Change> {
         self.at(real)?.here.filter(|&change| change != Change::Unknown)
+    }
+
+    /// These files in the order in which they arrived, each as often as it did.
+    pub fn arrivals<'a>(&self, files: impl IntoIterator<Item = &'a Path>) -> Vec<&'a Path> {
+        let mut all = Vec::new();
+        for real in files {
+            all.extend(self.at(real).iter().flat_map(|it| &it.arrivals).map(|&time| (time, real)));
+        }
+        all.sort_unstable();
+        all.into_iter().map(|(_, real)| real).collect()
     }
 
     /// Each spelling of each name directly below, and whether that name is marked itself.

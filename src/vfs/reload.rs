@@ -1,6 +1,6 @@
 //! Decides when a changed archive is whole, and can take the place of the one being served.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
@@ -33,8 +33,31 @@ pub struct ReloadState {
     was_written: bool,
     /// The files that a writer has open.
     writers: HashSet<PathBuf>,
+    latest_copy: LatestCopy,
     /// A change must show at once.
     is_eager: bool,
+}
+
+/// The files that have arrived since the last reload. One that arrives again starts another copy.
+/// Until that has replaced every file, the rest belong to a version that was never loaded.
+#[derive(Default)]
+struct LatestCopy {
+    files: HashSet<PathBuf>,
+    follows_another: bool,
+}
+
+impl LatestCopy {
+    fn add(&mut self, real: &Path) {
+        if self.files.contains(real) {
+            self.files.clear();
+            self.follows_another = true;
+        }
+        self.files.insert(real.into());
+    }
+
+    fn is_mixed_with_another(&self, stamps: &ArchiveStamps) -> bool {
+        self.follows_another && stamps.real_paths().any(|real| !self.files.contains(real))
+    }
 }
 
 /// One try at loading a new version. It can be slow, so it holds all that it needs, and no lock.
@@ -43,6 +66,8 @@ pub struct Attempt {
     stamps: ArchiveStamps,
     was_written: bool,
     has_writer: bool,
+    /// Its files are those of two copies, neither of which is the one being served.
+    is_of_two_copies: bool,
     /// The archive has not lain still for long enough to be taken whatever it looks like.
     is_in_doubt: bool,
 }
@@ -58,6 +83,7 @@ impl ReloadState {
             last_change: Instant::now(),
             was_written: false,
             writers: HashSet::default(),
+            latest_copy: LatestCopy::default(),
             is_eager,
         }
     }
@@ -93,6 +119,12 @@ impl ReloadState {
                 Change::Writing => self.writers.insert(real.into()),
                 _ => self.writers.remove(real),
             };
+        }
+        if stamps != *layer.stamps() {
+            // While the first segment is away, only the old stamps know the others.
+            let files: HashSet<_> =
+                stamps.real_paths().chain(layer.stamps().real_paths()).collect();
+            changes.arrivals(files).into_iter().for_each(|real| self.latest_copy.add(real));
         }
         if is_news {
             self.start_waiting(layer, stamps, now);
@@ -130,6 +162,7 @@ impl ReloadState {
         (self.due, self.is_loading) = (None, true);
         Some(Attempt {
             layer: layer.clone(),
+            is_of_two_copies: self.latest_copy.is_mixed_with_another(&stamps),
             stamps,
             was_written: self.was_written,
             has_writer: !self.writers.is_empty(),
@@ -143,6 +176,7 @@ impl ReloadState {
         if self.due.is_none() {
             self.was_written = false;
             self.writers.clear();
+            self.latest_copy = LatestCopy::default();
         }
     }
 
@@ -173,12 +207,17 @@ impl Attempt {
             context.descriptors.close_all();
         }
         let next = next?;
+        // Segments are opened one by one, and a copy may have started since they lay still.
+        if next.archive().volume().is_some() && next.stamps_now(context) != self.stamps {
+            return Ok(None);
+        }
         Ok(Some(next).filter(|next| !self.is_in_doubt || !self.may_be_unfinished(next.archive())))
     }
 
     fn may_be_unfinished(&self, next: &Archive) -> bool {
         if let (Some(next), Some(old)) = (next.volume(), self.layer.archive().volume()) {
-            return next.may_be_mixed_with(old) || (self.has_writer && !next.is_an_edit_of(old));
+            let is_under_way = self.has_writer || self.is_of_two_copies;
+            return next.may_be_mixed_with(old) || (is_under_way && !next.is_an_edit_of(old));
         }
         let is_damaged = |entry| next.open(entry).and_then(|it| it.verify()).is_err();
         self.has_writer && (0..next.len()).any(is_damaged)

@@ -6,6 +6,8 @@ use super::inodes::MOST_LASTING_NAMES;
 use super::testing::{Scene, cecal};
 use super::*;
 use crate::layer::Change;
+use crate::volume::writer::{self, Sizes};
+use crate::volume::{NameHash, VolumeId};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -92,6 +94,30 @@ fn an_archive_is_reloaded_once_it_has_lain_still_and_a_broken_one_never() {
     assert_eq!(s.read(s.ino("Dir/a"), 0, 99).unwrap(), b"rebuilt");
     assert_eq!(s.read(old, 0, 99).unwrap(), b"packed");
     assert!(s.vfs.status().layers[0].trouble.is_none());
+}
+
+#[test]
+fn a_volume_is_not_loaded_if_another_copy_starts_during_the_attempt() {
+    let plan = writer::plan(
+        &[(NameHash::of(b"a"), 8192)],
+        Sizes { segment: Some(8192), metadata: Some(4096) },
+    );
+    let mut whole = plan.unwrap().head;
+    whole.resize(4096 + 8192, 0);
+    let name = |number| format!("res/{}", VolumeId::named("graphics").file_name(number));
+    let (first, second) = (name(0), name(1));
+    let segments = [(&*first, &whole[..8192]), (&*second, &whole[8192..])];
+    let (s, now) = (Scene::with(&segments, &["res"], Settings::default()), Instant::now());
+    let save = |number: usize| s.save(segments[number].0, Some(segments[number].1));
+    (0..2).for_each(save);
+    s.advance(now);
+    let attempt = s.vfs.live.start_reloads(now + MINUTE).pop().unwrap();
+    save(0);
+    s.vfs.live.reload(attempt);
+    assert_eq!(s.vfs.status().reloads, 0);
+    save(1);
+    assert_eq!([s.advance(now), s.advance(now + reload::AFTER_CLOSE)], [0, 1]);
+    assert_eq!(s.vfs.status().reloads, 1);
 }
 
 #[test]

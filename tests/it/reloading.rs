@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
-use crate::support::{Files, Sandbox, build, eventually, noise, try_tree};
+use crate::support::{Files, Paused, Sandbox, build, eventually, noise, try_tree};
 
 fn version(number: u64) -> Files {
     (0..20).map(|at| (format!("d/f{at}"), noise(number * 100 + at, 30_000))).collect()
@@ -133,6 +134,37 @@ fn a_volume_is_reloaded_only_once_its_segments_form_a_whole() {
         s.replace(&format!("res/{name}"), &new[&name]);
     }
     shows(&s, &version(2));
+}
+
+#[test]
+fn nor_is_a_half_copied_volume_served_that_lies_over_one_which_was_never_loaded() {
+    needs!("fuse");
+    for in_place in [false, true] {
+        let s = Sandbox::new();
+        s.write_all("res", &build::volume(version(1), 250_000));
+        s.write("names", version(1).into_keys().collect::<Vec<_>>().join("\n"));
+        s.ok("arcfs mount res mnt --names names");
+        let copy = |number, segments: Range<usize>| {
+            let new = build::volume(version(number), 250_000);
+            for name in segments.map(|number| build::segment_name("graphics", number)) {
+                let (path, bytes) = (format!("res/{name}"), &new[&name]);
+                if in_place { s.write(&path, bytes) } else { s.replace(&path, bytes) }
+            }
+        };
+        let paused = Paused::new(&s, "mnt");
+        copy(2, 0..3);
+        copy(3, 0..2);
+        drop(paused);
+        std::thread::sleep(Duration::from_millis(600));
+        assert_eq!(s.status()["reloads"], 0);
+        copy(3, 2..3);
+        shows(&s, &version(3));
+
+        // A copy that was broken off does not hold up the next.
+        copy(4, 0..2);
+        copy(5, 0..3);
+        shows(&s, &version(5));
+    }
 }
 
 #[test]

@@ -1,27 +1,8 @@
 //! Servers that are paused, moved or killed, and the options that FUSE users bring along.
 
-use crate::support::{Sandbox, build, eventually};
+use crate::support::{Paused, Sandbox, build, eventually};
 
 const MOUNT: &str = "arcfs mount $F/cecal/game.cecal";
-
-/// Stops a server until it is dropped.
-struct Paused<'a>(&'a Sandbox, u64);
-
-impl<'a> Paused<'a> {
-    fn new(s: &'a Sandbox, point: &str) -> Self {
-        let pid = s.ok(&format!("arcfs status {point} --json")).json()["mounts"][0]["pid"]
-            .as_u64()
-            .unwrap();
-        s.ok(&format!("kill -STOP {pid}; until grep -q 'State:.T' /proc/{pid}/status; do :; done"));
-        Self(s, pid)
-    }
-}
-
-impl Drop for Paused<'_> {
-    fn drop(&mut self) {
-        self.0.sh(&format!("kill -CONT {}", self.1));
-    }
-}
 
 #[test]
 fn a_paused_mount_is_not_taken_for_dead_while_another_arcfs_exits() {

@@ -228,14 +228,6 @@ fn stress(has_write_layer: bool) {
             match random.u8(..30) {
                 0 => {
                     let folder = random.usize(..3);
-                    // A half-copied volume is known only by its segments of the version that is served.
-                    let mut own = paths[2 * FILES..].iter().filter(|it| !loose.contains_key(it));
-                    if let Some(path) = own.next().filter(|_| folder == 2) {
-                        eventually("the last volume is served", || {
-                            fs::read(s.at("mnt").join(path))
-                                .is_ok_and(|it| it == content(path, packed[2]))
-                        });
-                    }
                     (packed[folder], rebuilds) = (packed[folder] + 1, rebuilds + 1);
                     rebuild(&s, folder, packed[folder], random.bool());
                 }

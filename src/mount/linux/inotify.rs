@@ -130,8 +130,10 @@ impl State {
             mask if mask.contains(Mask::IN_MODIFY) => Change::Writing,
             _ => Change::Unknown,
         };
+        let has_arrived = event.mask.intersects(Mask::IN_CLOSE_WRITE | Mask::IN_MOVED_TO);
+        let add = if has_arrived { Changes::add_arrival } else { Changes::add };
         for folder in &watch.paths {
-            self.changes.add(&folder.join(event.name.as_deref().unwrap_or_default()), change);
+            add(&mut self.changes, &folder.join(event.name.as_deref().unwrap_or_default()), change);
         }
         self.histories.note(event, watch.has_contents && !watch.is_silent);
         if event.mask.contains(Mask::IN_IGNORED) {

@@ -289,6 +289,25 @@ impl Drop for Sandbox {
     }
 }
 
+/// Stops a server until it is dropped.
+pub struct Paused<'a>(pub &'a Sandbox, pub u64);
+
+impl<'a> Paused<'a> {
+    pub fn new(s: &'a Sandbox, point: &str) -> Self {
+        let pid = s.ok(&format!("arcfs status {point} --json")).json()["mounts"][0]["pid"]
+            .as_u64()
+            .unwrap();
+        s.ok(&format!("kill -STOP {pid}; until grep -q 'State:.T' /proc/{pid}/status; do :; done"));
+        Self(s, pid)
+    }
+}
+
+impl Drop for Paused<'_> {
+    fn drop(&mut self) {
+        self.0.sh(&format!("kill -CONT {}", self.1));
+    }
+}
+
 fn mounts_below(root: &Path) -> Vec<String> {
     let table = String::from_utf8_lossy(&fs::read("/proc/self/mountinfo").unwrap()).into_owned();
     let points = table.lines().filter_map(|line| line.split(' ').nth(4));
