@@ -12,7 +12,7 @@ use memmap2::MmapMut;
 
 use crate::error::{At, Error, Result, ensure};
 use crate::history::{Events, History};
-use crate::stamp::{Baseline, Stamp};
+use crate::stamp::{Baseline, Stamp, wait_for_writes};
 
 /// One state of a file: its stamp, and how many writes to it have been heard of.
 pub type FileState = (Stamp, u64);
@@ -81,6 +81,13 @@ impl Source {
 
     pub fn stamp_now(&self) -> Result<Stamp> {
         Ok(Stamp::of_file(&self.file, &self.file.metadata().at(&self.path)?))
+    }
+
+    /// Whether the file is now longer than `size`. An append sets the time before the size, and
+    /// looks like an edit in between, so one that is under way is waited for.
+    pub fn has_grown_past(&self, size: u64) -> bool {
+        wait_for_writes(&self.file);
+        self.stamp_now().is_ok_and(|now| now.size > size)
     }
 
     /// Fails unless all that has been read so far is known to be the old bytes.

@@ -61,8 +61,9 @@ impl BlockHashes {
     /// For a file that changed before its first read. Nothing of it has been given out, so whatever
     /// this lets pass is at worst the start of the new file, and never a mixture.
     fn seems_appended_to(&self, source: &Source) -> bool {
-        let Ok(now) = source.stamp_now() else { return false };
-        let may_be = now.size > self.size || now.same_state(source.stamp()) || self.size <= 2 * END;
+        let may_be = self.size <= 2 * END
+            || source.stamp_now().is_ok_and(|now| now.same_state(source.stamp()))
+            || source.has_grown_past(self.size);
         may_be && read_ends(source, self.size).is_ok_and(|ends| Some(xxh3_64(&ends)) == self.ends)
     }
 }

@@ -171,8 +171,9 @@ impl LooseFile {
             let continued = source.continuing(self.stamp, first.baseline.clone());
             return if is_same_file || is_same_state { Ok(continued) } else { Err(self.changed()) };
         }
-        let has_grown =
-            opening == Opening::MayHaveGrown && is_same_file && now.size > self.stamp.size;
+        let has_grown = opening == Opening::MayHaveGrown
+            && is_same_file
+            && source.has_grown_past(self.stamp.size);
         if !is_same_state && !has_grown {
             return Err(self.changed());
         }
