@@ -124,7 +124,10 @@ impl ReloadState {
             // While the first segment is away, only the old stamps know the others.
             let files: HashSet<_> =
                 stamps.real_paths().chain(layer.stamps().real_paths()).collect();
+            let was_mixed = self.latest_copy.is_mixed_with_another(&stamps);
             changes.arrivals(files).into_iter().for_each(|real| self.latest_copy.add(real));
+            // The event that completes a copy can come after its stamps were seen.
+            is_news |= was_mixed && !self.latest_copy.is_mixed_with_another(&stamps);
         }
         if is_news {
             self.start_waiting(layer, stamps, now);

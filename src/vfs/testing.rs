@@ -129,6 +129,10 @@ impl Scene {
         self.watcher.changes.lock().add(&self.root.join(path), change);
     }
 
+    pub fn report_arrival(&self, path: &str) {
+        self.watcher.changes.lock().add_arrival(&self.root.join(path), Change::Unknown);
+    }
+
     /// Does what the watch thread would at this time. Returns how many reloads it tried.
     pub fn advance(&self, now: Instant) -> usize {
         let live = &self.vfs.live;

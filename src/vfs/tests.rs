@@ -96,17 +96,34 @@ fn an_archive_is_reloaded_once_it_has_lain_still_and_a_broken_one_never() {
     assert!(s.vfs.status().layers[0].trouble.is_none());
 }
 
+/// The paths and the bytes of a volume's two segments.
+fn two_segments() -> [(String, Vec<u8>); 2] {
+    let sizes = Sizes { segment: Some(8192), metadata: Some(4096) };
+    let mut first = writer::plan(&[(NameHash::of(b"a"), 8192)], sizes).unwrap().head;
+    first.resize(8192, 0);
+    let path = |number| format!("res/{}", VolumeId::named("graphics").file_name(number));
+    [(path(0), first), (path(1), vec![0; 4096])]
+}
+
+#[test]
+fn two_copies_of_a_volume_end_with_the_last_event_however_late_it_is() {
+    let segments = two_segments();
+    let segments = segments.each_ref().map(|(path, bytes)| (&**path, &**bytes));
+    let (s, now) = (Scene::with(&segments, &["res"], Settings::default()), Instant::now());
+    segments.iter().for_each(|(path, bytes)| s.save(path, Some(bytes)));
+    [0, 1, 0].into_iter().for_each(|number| s.report_arrival(segments[number].0));
+    let after = |waits| now + reload::AFTER_CLOSE * waits;
+    assert_eq!([s.advance(now), s.advance(after(1))], [0, 1]);
+    assert_eq!(s.vfs.status().reloads, 0);
+    s.report_arrival(segments[1].0);
+    assert_eq!([s.advance(after(1)), s.advance(after(2))], [0, 1]);
+    assert_eq!(s.vfs.status().reloads, 1);
+}
+
 #[test]
 fn a_volume_is_not_loaded_if_another_copy_starts_during_the_attempt() {
-    let plan = writer::plan(
-        &[(NameHash::of(b"a"), 8192)],
-        Sizes { segment: Some(8192), metadata: Some(4096) },
-    );
-    let mut whole = plan.unwrap().head;
-    whole.resize(4096 + 8192, 0);
-    let name = |number| format!("res/{}", VolumeId::named("graphics").file_name(number));
-    let (first, second) = (name(0), name(1));
-    let segments = [(&*first, &whole[..8192]), (&*second, &whole[8192..])];
+    let segments = two_segments();
+    let segments = segments.each_ref().map(|(path, bytes)| (&**path, &**bytes));
     let (s, now) = (Scene::with(&segments, &["res"], Settings::default()), Instant::now());
     let save = |number: usize| s.save(segments[number].0, Some(segments[number].1));
     (0..2).for_each(save);

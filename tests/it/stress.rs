@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use crate::support::{Sandbox, build, eventually, noise};
+use crate::support::{Sandbox, build, noise, within};
 
 const FOLDERS: [&str; 3] = ["cecal", "pak", "volume"];
 const FILES: usize = 12;
@@ -248,7 +248,8 @@ fn stress(has_write_layer: bool) {
     for (at, path) in paths.iter().enumerate() {
         let expected = content(path, loose.get(path).copied().unwrap_or(packed[at / FILES]));
         for asked in (0..40).map(|_| s.at("mnt").join(respell(path, &mut random))) {
-            eventually(&format!("{asked:?} is current"), || {
+            // Two whole copies of a volume can arrive just as a half-done one would, and then wait 10 s.
+            within(Duration::from_secs(18), &format!("{asked:?} is current"), || {
                 fs::read(&asked).is_ok_and(|it| it == expected)
             });
         }

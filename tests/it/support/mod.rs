@@ -98,10 +98,15 @@ pub fn try_tree(root: &Path) -> std::io::Result<Files> {
 
 /// Waits for a live change. The limit is generous, since how fast it shows is for the benchmark.
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
+    within(Duration::from_secs(8), what, holds);
+}
+
+#[track_caller]
+pub fn within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(8), "never happened: {what}");
+        assert!(started.elapsed() < limit, "never happened: {what}");
         thread::sleep(Duration::from_millis(3));
     }
 }
