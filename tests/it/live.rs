@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::FileExt;
 
-use crate::support::{Sandbox, build, eventually, noise};
+use crate::support::{Paused, Sandbox, build, eventually, noise};
 
 fn mounted(options: &str) -> Sandbox {
     let s = Sandbox::new();
@@ -167,17 +167,14 @@ fn a_change_whose_event_is_lost_in_an_overflow_still_shows() {
     s.write("mod/dir/a.txt", "old");
     s.becomes("mnt/dir/a.txt", Some("old"));
     let room = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
-    let server = s.server();
-    s.ok(&format!(
-        "kill -STOP {server}; until grep -q 'State:.T' /proc/{server}/status; do :; done"
-    ));
+    let paused = Paused::new(&s, "mnt");
     // Two files take turns, since a repeated event is merged with the one before.
     let files = ["mod/x", "mod/y"].map(|path| File::create(s.at(path)).unwrap());
     (0..=room.trim().parse().unwrap())
         .for_each(|at: usize| files[at % 2].write_all_at(b"1", 0).unwrap());
     s.write("mod/dir/a.txt", "new");
     s.write("mod/made/f", "1");
-    s.ok(&format!("kill -CONT {server}"));
+    drop(paused);
     s.becomes("mnt/dir/a.txt", Some("new"));
     s.becomes("mnt/made/f", Some("1"));
     assert!(s.text("log").unwrap().contains("too many events"));
