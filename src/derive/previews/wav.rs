@@ -4,6 +4,8 @@ use crate::error::{Error, Result, ensure};
 use crate::pak::media::Pcm;
 
 const PCM: u16 = 1;
+/// The engine plays only mono and stereo.
+const MOST_CHANNELS: u32 = 2;
 /// The real format is then at this offset of the chunk.
 const EXTENSIBLE: (u16, usize) = (0xfffe, 24);
 
@@ -32,7 +34,11 @@ fn chunk<'a>(mut chunks: &'a [u8], wanted: &[u8; 4]) -> Option<&'a [u8]> {
     loop {
         let (kind, rest) = chunks.split_first_chunk()?;
         let (length, rest) = rest.split_first_chunk()?;
-        let (content, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        let length = u32::from_le_bytes(*length);
+        if kind == b"data" && kind == wanted && is_placeholder(length, rest) {
+            return Some(rest);
+        }
+        let (content, rest) = rest.split_at_checked(length as usize)?;
         if kind == wanted {
             return Some(content);
         }
@@ -40,25 +46,46 @@ fn chunk<'a>(mut chunks: &'a [u8], wanted: &[u8; 4]) -> Option<&'a [u8]> {
     }
 }
 
-/// The samples, as a sound has them. Those of 24 or 32 bits keep their upper 16.
+/// Whether `length` is what a program writes to a pipe, where it cannot go back and fill it in. Such
+/// values lie just under 2 or 4 GiB.
+fn is_placeholder(length: u32, rest: &[u8]) -> bool {
+    length as usize > rest.len() && length | 1 << 31 >= u32::MAX - (1 << 20)
+}
+
+/// The samples, as a sound has them. Those of more than 16 bits keep their upper 16.
 pub fn decode(file: &[u8]) -> Result<(Pcm, Vec<u8>)> {
     let is_wav = file.starts_with(b"RIFF") && file.get(8..12) == Some(b"WAVE");
     ensure!(is_wav, corrupt, "not a WAV file");
-    let format = chunk(&file[12..], b"fmt ").filter(|it| it.len() >= 16);
+    let format = chunk(&file[12..], b"fmt ").filter(|format| format.len() >= 16);
     // A writer fills in the lengths last.
-    let data =
-        chunk(&file[12..], b"data").filter(|it| !it.is_empty() || file.ends_with(b"data\0\0\0\0"));
+    let data = chunk(&file[12..], b"data")
+        .filter(|data| !data.is_empty() || file.ends_with(b"data\0\0\0\0"));
     let (format, data) = format.zip(data).ok_or_else(|| Error::corrupt("a WAV that is cut off"))?;
 
-    let half = |at| format.get(at..at + 2).map_or(0, |it| u16::from_le_bytes([it[0], it[1]]));
+    let half = |at| format.get(at..at + 2).map_or(0, |pair| u16::from_le_bytes([pair[0], pair[1]]));
     let tag = if half(0) == EXTENSIBLE.0 { half(EXTENSIBLE.1) } else { half(0) };
-    let (channels, bits) = (u32::from(half(2)), u32::from(half(14)));
+    let channels = u32::from(half(2));
     let rate = u32::from(half(4)) | u32::from(half(6)) << 16;
+    let frame_size = usize::from(half(12));
+    let bits = u32::from(half(14));
     let is_pcm = tag == PCM && matches!(bits, 8 | 16 | 24 | 32);
     let pcm = Pcm::new(channels, bits.min(16), rate).filter(|_| is_pcm);
     let pcm = pcm.ok_or_else(|| Error::unsupported("not PCM").hint("save it as 16-bit PCM"))?;
+    if channels > MOST_CHANNELS {
+        let error =
+            Error::unsupported(format!("it has {channels} channels, which crashes the game"));
+        return Err(error.hint("save it as mono or stereo"));
+    }
     let width = bits as usize / 8;
-    ensure!(data.len().is_multiple_of(width * channels as usize), corrupt, "a WAV that is cut off");
+    // Programs disagree about where a sample lies in a wider slot, so no guess is made.
+    if frame_size != width * channels as usize {
+        let cause = format!("its frames of {frame_size} bytes do not fit its {bits}-bit samples");
+        return Err(Error::unsupported(cause).hint("save it as 16-bit PCM"));
+    }
+    // A pipe's writer may have padded an odd number of bytes, and the length does not say so.
+    let is_padded = data.len() % frame_size == 1 && data.len() % 2 == 0 && data.ends_with(&[0]);
+    let data = &data[..data.len() - usize::from(is_padded)];
+    ensure!(data.len().is_multiple_of(frame_size), corrupt, "a WAV that is cut off");
     let samples = data.chunks(width).flat_map(|sample| &sample[width.saturating_sub(2)..]);
     Ok((pcm, if width <= 2 { data.into() } else { samples.copied().collect() }))
 }
