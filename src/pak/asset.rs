@@ -7,10 +7,11 @@ pub const REGISTRY_NAME: &[u8] = b"AssetRegistry.txt";
 const MAGIC: &[u8; 4] = b"!TCO";
 const FIRST_VERSION_WITH_UUID: u32 = 12;
 /// The engine's own types. A game may define more.
-const TYPES: &str = "DataAsset Font Material MaterialBase MaterialInstance MaterialLite \
-    NodeGraphAsset ParticleSystem ParticleSystemInstance Scene SkeletalMesh SoundWave \
+const TYPES: &str = "BoneMaskAsset DataAsset Font HumanoidAvatarAsset InputPromptMap \
+    InputPromptStyle Material MaterialBase MaterialInstance MaterialLite NodeGraphAsset \
+    ParticleSystem ParticleSystemInstance Scene SkeletalAnimationAsset SkeletalMesh SoundWave \
     SpriteAnimation StaticMesh Texture TileMap TileSet Timeline TinyLLMAsset \
-    TinyLLMTokenizerAsset UIDocument";
+    TinyLLMTokenizerAsset TransformAnimationAsset UIDocument";
 
 /// What the first bytes of an asset say about it.
 #[derive(Clone, Copy, PartialEq, Debug)]
