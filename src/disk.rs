@@ -132,8 +132,17 @@ impl Disk {
         path: &Path,
         visited: &mut VisitedPaths,
     ) -> io::Result<(PathBuf, Metadata)> {
+        let absolute = std::path::absolute(path)?;
         let mut real = PathBuf::new();
-        let walked = self.walk(&mut real, &std::path::absolute(path)?, visited, &mut 0);
+        let mut rest = &*absolute;
+        // The covered folder is held open, so it stays in reach if a folder above it is renamed.
+        if let Some(cover) = &self.cover
+            && let Ok(within) = absolute.strip_prefix(&cover.real)
+        {
+            real.clone_from(&cover.real);
+            rest = within;
+        }
+        let walked = self.walk(&mut real, rest, visited, &mut 0);
         visited.push(real.clone());
         let mut metadata = walked.and_then(|()| self.metadata(&real))?;
         if let Some(parent) = real.parent().filter(|_| metadata.is_file()) {

@@ -57,7 +57,7 @@ enum Command {
     #[command(flatten)]
     Mounts(mounts::Command),
     #[cfg(not(all(feature = "mount", target_os = "linux")))]
-    #[command(hide = true, about = no_mounts::FOR_MOUNT, aliases = ["run", "unmount", "umount", "status", "which"])]
+    #[command(hide = true, about = no_mounts::FOR_MOUNT, aliases = ["run", "unmount", "umount", "status", "which", "revert"])]
     Mount(no_mounts::Args),
     #[cfg(not(all(feature = "mount", target_os = "linux")))]
     #[command(hide = true, about = no_mounts::FOR_PLAY)]

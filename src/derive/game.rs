@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::registry::{self, CompleteRegistry};
+use super::polyphase::Polyphase;
+use super::registry::CompleteRegistry;
 use super::volume::VirtualVolume;
 
 use crate::error::Result;
@@ -20,8 +21,7 @@ const SEGMENTS: usize = 64;
 pub enum Engine {
     /// These names, in the root.
     Cecal(Vec<Vec<u8>>),
-    /// `Content.pak`, in the root or one folder down.
-    Polyphase,
+    Polyphase(Polyphase),
     /// The segments of this volume, in this folder.
     NwbLot(Vec<u8>, VolumeId),
     /// It reads only loose files.
@@ -38,7 +38,10 @@ impl Engine {
                 let path = path::join(folder, id.file_name(0).as_bytes());
                 derivers.push(Arc::new(VirtualVolume::new(path, stack, layer.archive())));
             }
-            (Self::Polyphase, _) => derivers.push(Arc::new(CompleteRegistry::default())),
+            (Self::Polyphase(game), _) => {
+                derivers.push(Arc::new(CompleteRegistry::default()));
+                derivers.push(game.config.clone());
+            }
             _ => {}
         }
         let hidden =
@@ -55,14 +58,16 @@ impl Engine {
             .and_then(|id| stack.layer(id))
             .map_or(Path::new(""), Layer::path);
         let Some(layer) = game_archive(stack).and_then(Layer::archive) else {
-            return Ok(if registry::find(stack).is_some() { Self::Polyphase } else { Self::Other });
+            return Ok(Polyphase::without_pak(stack).map_or(Self::Other, Self::Polyphase));
         };
         let (disk, format) = (&stack.context().disk, layer.archive().format());
 
         Ok(match layer.volume_id().zip(layer.segment_folder().and_then(Path::file_name)) {
             Some((id, res)) => Self::NwbLot(path::bytes(res).into(), id),
             None if *format == archive::FORMAT => Self::Cecal(game::cecal_names(disk, folder)?),
-            None if *format == pak::FORMAT => Self::Polyphase,
+            None if *format == pak::FORMAT => {
+                Self::Polyphase(Polyphase::with_pak(stack, folder, layer.path()))
+            }
             None => Self::Other,
         })
     }
@@ -70,7 +75,7 @@ impl Engine {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Cecal(_) => "a cecal game",
-            Self::Polyphase => "a Polyphase game",
+            Self::Polyphase(_) => "a Polyphase game",
             Self::NwbLot(..) => "an NWBLot game",
             Self::Other => "a game of loose files",
         }
@@ -78,7 +83,7 @@ impl Engine {
 
     /// Whether it takes `\` for `/` in the paths that it asks its archive for.
     pub fn takes_backslashes(&self) -> bool {
-        matches!(self, Self::Cecal(_) | Self::Polyphase)
+        matches!(self, Self::Cecal(_) | Self::Polyphase(_))
     }
 
     /// Whether it would try a file at this path of the tree as its archive.
@@ -86,9 +91,7 @@ impl Engine {
         let ((folder, name), same) = (path::split(path), |a, b| Case::Insensitive.same(a, b));
         match self {
             Self::Cecal(names) => names.iter().any(|it| same(it, path)),
-            Self::Polyphase => {
-                !folder.contains(&b'/') && same(name, pak::rules::FILE_NAME.as_bytes())
-            }
+            Self::Polyphase(game) => game.would_try(path),
             Self::NwbLot(res, id) => {
                 same(folder, res)
                     && segments::stem(name).is_some()
@@ -96,6 +99,33 @@ impl Engine {
                         .any(|number| name.eq_ignore_ascii_case(id.file_name(number).as_bytes()))
             }
             Self::Other => false,
+        }
+    }
+
+    /// Whether its packer may have swept a save at this path into the archive.
+    pub fn may_sweep_save(&self, path: &[u8]) -> bool {
+        let is_data = path::has_extension(path, "json") || path::has_extension(path, "csv");
+        matches!(self, Self::Cecal(_)) && is_data
+    }
+
+    /// Whether the game is shown the file at this path with an alteration.
+    pub fn alters(&self, path: &[u8]) -> bool {
+        matches!(self, Self::Polyphase(game) if game.config.alters(path))
+    }
+
+    /// What the game has written to an altered file, with the alteration undone.
+    pub fn unaltered(&self, path: &[u8], content: &[u8]) -> Vec<u8> {
+        match self {
+            Self::Polyphase(game) => game.config.unaltered(path, content),
+            _ => content.into(),
+        }
+    }
+
+    /// What the player should know before the game starts.
+    pub fn notes(&self, stack: &Stack) -> Vec<String> {
+        match self {
+            Self::Polyphase(game) => game.notes(stack),
+            _ => Vec::new(),
         }
     }
 

@@ -3,6 +3,8 @@
 
 mod asset;
 pub mod game;
+mod polyphase;
+mod polyphase_config;
 pub mod previews;
 pub mod registry;
 mod virtual_segment;

@@ -72,6 +72,12 @@ fn read(stack: &Stack, (path, file): &Located) -> Result<Registry> {
     text.map(Registry).map_err(|error| error.about(path))
 }
 
+/// The paths that a registry lists. There are none if it cannot be read.
+pub fn keys(stack: &Stack, registry: &Located) -> Vec<Vec<u8>> {
+    let registry = read(stack, registry);
+    registry.iter().flat_map(Registry::entries).map(|(_, key)| key).collect()
+}
+
 /// Names the types of assets. A game's own can be named only by a line in some layer's registry.
 pub struct AssetTypes<'a> {
     stack: &'a Stack,

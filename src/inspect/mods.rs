@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use crate::layer::{File, Layer, LayerId, build_folder};
 use crate::pak::media::asset_of;
 use crate::path::{self, escaped};
-use crate::tree::{Node, Stack};
+use crate::tree::Stack;
 use crate::volume::hashed;
 
 #[derive(Default)]
@@ -26,17 +26,6 @@ pub fn describe(stack: &Stack) -> Vec<String> {
     game.changes(&stack.tree_of(|_| true), b"", &mut |path| {
         let target = asset_of(path).unwrap_or(path::without_self(path));
         let before = game.descend(path::parts(target)).is_some_and(|it| it.1.own_file().is_some());
-        let is_a_program = |node: Node| node.file().is_some_and(|file| file.mode() & 0o100 != 0);
-        if let Some(file) = stack.find_file(path).filter(|file| file.mode() & 0o100 == 0)
-            && game.descend(path::parts(path)).is_some_and(|it| is_a_program(it.1))
-            && file.looks_runnable()
-        {
-            let layer = escaped(stack.layer_path(&file));
-            log::info!(
-                "note: {layer}: its {} is not executable, as the game's is",
-                path::Escaped(path)
-            );
-        }
         match stack.find_file(path) {
             Some(_) if stack.unused().iter().any(|it| it.path == path) => {}
             Some(file) if before => effects.entry(file.layer()).or_default().replaces += 1,

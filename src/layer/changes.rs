@@ -98,9 +98,9 @@ impl Changes {
     }
 
     /// The paths, relative to this one, at and below which anything may have changed.
-    pub fn marked_paths(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8])) {
-        if self.here.is_some() {
-            return visitor(prefix);
+    pub fn marked_paths(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8], Change)) {
+        if let Some(change) = self.here {
+            return visitor(prefix, change);
         }
         for node in self.below.values() {
             node.spellings

@@ -60,6 +60,22 @@ pub fn cecal_names(disk: &Disk, folder: &Path) -> Result<Vec<Vec<u8>>> {
     Ok(stems.map(|stem| [stem, b".cecal"].concat()).collect())
 }
 
+/// Whether the folder holds a Windows game: an `.exe` at its top, and nothing that starts on Linux.
+pub fn is_for_windows(disk: &Disk, folder: &Path) -> bool {
+    let Ok(listing) = Listing::read(disk, folder) else { return false };
+    let files: Vec<_> = listing.0.iter().filter(|(_, metadata)| metadata.is_file()).collect();
+    let has = |path: &Path, extension| path::has_extension(path::bytes(path), extension);
+    let starts_on_linux = |path: &Path| {
+        let name = path::bytes(path.file_name().unwrap_or_default());
+        let is_library = has(path, "so") || memchr::memmem::find(name, b".so.").is_some();
+        let head = disk.open(path, &mut VisitedPaths::new()).and_then(|file| file.head(4));
+        let head = head.unwrap_or_default();
+        has(path, "sh") || head.starts_with(b"#!") || (head == b"\x7fELF" && !is_library)
+    };
+    files.iter().any(|(path, _)| has(path, "exe"))
+        && !files.iter().any(|(path, _)| starts_on_linux(path))
+}
+
 /// From best to worst, each rank with those that are equally good.
 fn candidates(disk: &Disk, folder: &Path) -> Result<Vec<Vec<PathBuf>>> {
     let top = Listing::read(disk, folder)?;

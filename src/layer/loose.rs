@@ -27,6 +27,8 @@ pub struct LooseLayer {
     renamings: u64,
     /// Why the layer is empty for now.
     trouble: Option<String>,
+    /// A mount shows it as it is on disk, so the snapshot only informs derived files and reports.
+    is_real: bool,
 }
 
 impl LooseLayer {
@@ -45,12 +47,18 @@ impl LooseLayer {
             root,
             renamings: 0,
             trouble: None,
+            is_real: false,
         }
     }
 
     /// Must come before [`Self::load`].
     pub(super) fn make_mod(&mut self) {
         self.filter = Arc::new(Filter::new(true));
+    }
+
+    /// Must come before [`Self::load`].
+    pub fn make_real(&mut self) {
+        self.is_real = true;
     }
 
     pub(super) fn is_mod(&self) -> bool {
@@ -85,6 +93,7 @@ impl LooseLayer {
         } else {
             let (real, is_plain) = (&self.scanned.real, self.place.is_plain());
             let mut scan = Scan::new(context, self.id, real, changes, &self.filter, is_plain);
+            scan.is_real = self.is_real;
             let scanned = scan.update(&self.scanned);
             self.renamings += u64::from(scan.has_new_names);
             Ok(scanned)
@@ -121,6 +130,7 @@ impl LooseLayer {
         self.filter = Arc::new(filter);
         let mut scan =
             Scan::new(context, self.id, &real, changes, &self.filter, self.place.is_plain());
+        scan.is_real = self.is_real;
         let root = scan.folder(real.clone(), &metadata, Some(&self.scanned)).map_err(Error::from);
         self.renamings += u64::from(scan.has_new_names);
         root.inspect_err(|error| scan.retry_after(error, &real))

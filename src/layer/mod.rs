@@ -39,7 +39,7 @@ pub use kinds::Layer;
 pub use loose::LooseLayer;
 pub use loose_file::{LooseFile, Opening};
 pub use loose_folder::{Item, LooseFolder};
-pub use mod_list::ModList;
+pub use mod_list::{ModList, Redirect};
 pub use packed::Archive;
 pub use place::{Filter, IGNORE_FILE, Place};
 pub use spec::{Kind, Spec};

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use foldhash::HashMap;
+
 use super::{Kind, Spec, formats, read_text};
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, ErrorKind, Result};
@@ -20,8 +22,38 @@ pub struct ModList {
     pub mods: Vec<ListedMod>,
     /// The children of a folder that are no mods, each with the reason.
     pub skipped: Vec<String>,
-    /// Of a folder, its real path.
-    pub folder: Option<PathBuf>,
+    /// The real paths of the folders whose children are the mods.
+    pub folders: Vec<PathBuf>,
+}
+
+/// Under `play --write`, what is saved in the game's folder lands in the write folder.
+#[derive(Clone)]
+pub struct Redirect {
+    /// The real paths of the two.
+    pub game: PathBuf,
+    pub write: PathBuf,
+}
+
+impl Redirect {
+    /// Where a change to `path` would land, if that lies in the game's folder.
+    pub fn landing(&self, disk: &Disk, path: &Path) -> Option<PathBuf> {
+        let absolute = std::path::absolute(path).ok()?;
+        let real_of = |path: &Path| disk.resolve(path, &mut VisitedPaths::new()).ok();
+        let (known, (real, _)) =
+            absolute.ancestors().find_map(|above| Some((above, real_of(above)?)))?;
+        let within =
+            real.strip_prefix(&self.game).ok()?.iter().chain(absolute.strip_prefix(known).ok()?);
+        Some(self.write.iter().chain(within).collect())
+    }
+
+    /// The place in the write folder that has taken over from `path`, if there is one.
+    fn landed(&self, disk: &Disk, path: &Path) -> Option<PathBuf> {
+        let exists =
+            |path: &Path| disk.resolve(path, &mut VisitedPaths::new()).map(|found| found.1);
+        let landing = self.landing(disk, path)?;
+        // A folder that both have holds only some changes to the game's.
+        (!exists(&landing).ok()?.is_dir() || exists(path).is_err()).then_some(landing)
+    }
 }
 
 /// One mod of a list.
@@ -45,18 +77,21 @@ impl ModList {
     pub fn read(
         disk: &Disk,
         list: &Path,
+        redirect: Option<&Redirect>,
         visited: &mut VisitedPaths,
         is_known: impl Fn(&Spec) -> bool,
     ) -> Result<Self> {
-        let (real, metadata) = disk.resolve(list, visited).at(list)?;
+        let source = Self::locate(disk, list, redirect, visited);
+        let (real, metadata) = disk.resolve(&source, visited).at(list)?;
         if metadata.is_dir() {
-            return Self::read_folder(disk, list, real, is_known);
+            let landing = redirect.and_then(|redirect| redirect.landing(disk, list));
+            return Self::read_folder(disk, &source, real, landing, is_known);
         }
         if formats::by_magic(&disk.open_source(&real, list)?)?.is_some() {
             let error = Error::refused("an archive, not a list of mods");
             return Err(error.hint("give it as a layer, or with --overlay").at(list));
         }
-        let (text, folder) = (read_text(disk, list)?, list.parent().unwrap_or(Path::new("")));
+        let (text, folder) = (read_text(disk, &source)?, list.parent().unwrap_or(Path::new("")));
         let mut mods = Vec::<ListedMod>::new();
         for (number, line) in (1..).zip(text.split('\n')) {
             let lines =
@@ -66,7 +101,12 @@ impl ModList {
                     let error = Error::refused(format!("line {number}: it is not UTF-8"));
                     return Err(error.hint("save the list as that").at(list));
                 }
-                let spec = parse_line(disk, folder, line);
+                let mut spec = parse_line(disk, folder, line);
+                if let Some(landed) =
+                    redirect.and_then(|redirect| redirect.landed(disk, &spec.path))
+                {
+                    spec.path = landed;
+                }
                 mods.retain(|earlier| earlier.spec != spec);
                 mods.push(ListedMod { spec, line: Some(number) });
             }
@@ -74,14 +114,55 @@ impl ModList {
         Ok(Self { mods, ..Self::default() })
     }
 
+    /// The path at which the list is read. `visited` gets the other place that could come to hold it.
+    pub fn locate(
+        disk: &Disk,
+        list: &Path,
+        redirect: Option<&Redirect>,
+        visited: &mut VisitedPaths,
+    ) -> PathBuf {
+        let Some(redirect) = redirect else { return list.into() };
+        let landed = redirect.landed(disk, list);
+        let other = if landed.is_some() { Some(list.into()) } else { redirect.landing(disk, list) };
+        if let Some(other) = other {
+            _ = disk.resolve(&other, visited);
+        }
+        landed.unwrap_or_else(|| list.into())
+    }
+
+    /// `landing` is the folder in which changes to this one land, if that is another.
     fn read_folder(
         disk: &Disk,
         list: &Path,
         real: PathBuf,
+        landing: Option<PathBuf>,
         is_known: impl Fn(&Spec) -> bool,
     ) -> Result<Self> {
-        let names = disk.list(&real).at(list)?.map(|entry| Ok(entry.at(list)?.file_name()));
-        let mut names = names.collect::<Result<Vec<_>>>()?;
+        let mut paths = HashMap::default();
+        for entry in disk.list(&real).at(list)? {
+            let name = entry.at(list)?.file_name();
+            paths.insert(name.clone(), list.join(name));
+        }
+        if let Some(landing) = &landing {
+            let mut landed: Vec<_> = disk
+                .list(landing)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name())
+                .collect();
+            landed.sort_by_key(|name| !path::bytes(name).starts_with(path::WHITEOUT));
+            for name in landed {
+                if let Some(deleted) = path::bytes(&name).strip_prefix(path::WHITEOUT) {
+                    paths.remove(&*path::to_os(deleted));
+                } else if !paths.contains_key(&name)
+                    || disk.metadata(&landing.join(&name)).is_ok_and(|found| !found.is_dir())
+                {
+                    paths.insert(name.clone(), landing.join(name));
+                }
+            }
+        }
+        let mut names: Vec<_> = paths.keys().cloned().collect();
         names.retain(|name| {
             !path::bytes(name).starts_with(b".") && !litter::is_litter(path::bytes(name))
         });
@@ -92,9 +173,10 @@ impl ModList {
         };
         names.sort_by(|a, b| natord::compare(&stem(a), &stem(b)).then_with(|| a.cmp(b)));
 
-        let mut read = Self { folder: Some(real), ..Self::default() };
+        let mut read =
+            Self { folders: std::iter::once(real).chain(landing).collect(), ..Self::default() };
         for name in names {
-            let spec = Spec::new(Kind::Source, list.join(name)).into_mod();
+            let spec = Spec::new(Kind::Source, paths[&name].clone()).into_mod();
             match if is_known(&spec) { None } else { why_no_mod(disk, &spec.path) } {
                 Some(why) => {
                     read.skipped.push(format!("{}: skipped: {why}", path::escaped(&spec.path)))

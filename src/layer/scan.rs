@@ -33,6 +33,8 @@ pub struct Scan<'a> {
     folders_read: usize,
     /// Something was added, removed or renamed.
     pub has_new_names: bool,
+    /// A mount shows the folder as it is on disk, so what the scan leaves out is no loss to report.
+    pub is_real: bool,
 }
 
 /// What to put in place of a folder's entries, by name. `None` removes one.
@@ -59,6 +61,7 @@ impl<'a> Scan<'a> {
             names,
             folders_read: 0,
             has_new_names: false,
+            is_real: false,
         }
     }
 
@@ -242,7 +245,7 @@ impl<'a> Scan<'a> {
         if metadata.is_none() && disk.is_another_mount(&path) {
             return Some(Entry {
                 name,
-                item: skip(path, ANOTHER_MOUNT.into(), false, old),
+                item: self.skip(path, ANOTHER_MOUNT.into(), false, old),
                 visited: None,
             });
         }
@@ -258,7 +261,7 @@ impl<'a> Scan<'a> {
             Ok(link) if link.is_symlink() => {
                 match self.follow(&path, visited.insert(VisitedPaths::new())) {
                     Ok((real, metadata)) => self.item(real, &metadata, old),
-                    Err(cause) => Some(skip(path, cause, false, old)),
+                    Err(cause) => Some(self.skip(path, cause, false, old)),
                 }
             }
             Ok(metadata) => self.item(path, &metadata, old),
@@ -287,6 +290,9 @@ impl<'a> Scan<'a> {
             Err("a link that loops back to a folder above it".into())
         } else if self.context.confine && !real.starts_with(self.root) {
             Err("a link that leaves its layer, which allow_other and serve forbid".into())
+        } else if self.is_real && metadata.is_dir() && self.names.len() > 1 {
+            // A Wine prefix, for one, has links to the user's whole home folder.
+            Err("a link to a folder, which programs follow by themselves".into())
         } else if disk.is_another_mount(&real) {
             Err(ANOTHER_MOUNT.into())
         } else {
@@ -299,7 +305,7 @@ impl<'a> Scan<'a> {
             return Some(Item::File(self.file(real, metadata, old)));
         }
         if !metadata.is_dir() {
-            return Some(skip(real, "a device, a pipe or a socket".into(), false, old));
+            return Some(self.skip(real, "a device, a pipe or a socket".into(), false, old));
         }
         let names: Vec<&[u8]> = self.names.iter().map(|name| &**name).collect();
         if self.is_plain
@@ -328,7 +334,18 @@ impl<'a> Scan<'a> {
     fn unreadable(&self, real: PathBuf, error: io::Error, old: Option<&Item>) -> Option<Item> {
         let error = Error::from(error);
         self.retry_after(&error, &real);
-        (!error.is_absence()).then(|| skip(real, error.cause().into(), true, old))
+        (!error.is_absence()).then(|| self.skip(real, error.cause().into(), true, old))
+    }
+
+    /// Keeps the old item if the cause is the same, so that it is reported once.
+    fn skip(&self, path: PathBuf, cause: String, is_unread: bool, old: Option<&Item>) -> Item {
+        match old {
+            Some(item @ Item::Skipped(old)) if old.cause == cause => item.clone(),
+            _ => {
+                let was_reported = self.is_real.into();
+                Item::Skipped(Arc::new(Skipped { path, cause, is_unread, was_reported }))
+            }
+        }
     }
 
     pub fn retry_after(&self, error: &Error, real: &Path) {
@@ -357,14 +374,4 @@ fn apply(old: &LooseFolder, mut updates: Updates) -> ChunkedVec<Entry> {
     entries.extend(updates.into_values().flatten());
     entries.sort_by(|a, b| a.name.cmp(&b.name));
     entries.into()
-}
-
-/// Keeps the old item if the cause is the same, so that it is reported once.
-fn skip(path: PathBuf, cause: String, is_unread: bool, old: Option<&Item>) -> Item {
-    match old {
-        Some(item @ Item::Skipped(old)) if old.cause == cause => item.clone(),
-        _ => {
-            Item::Skipped(Arc::new(Skipped { path, cause, is_unread, was_reported: false.into() }))
-        }
-    }
 }

@@ -75,14 +75,14 @@ impl MountOptions {
         Ok(())
     }
 
-    pub(super) fn for_kernel(&self, vfs: &Vfs) -> Vec<MountOption> {
+    pub(super) fn for_kernel(&self, vfs: &Vfs, is_writable: bool) -> Vec<MountOption> {
         let source = match &self.fsname {
             _ if vfs.is_a_game() => PLAY_SOURCE.into(),
             Some(name) => name.clone(),
             None => escaped(&vfs.main_source()).to_string(),
         };
         let mut options = vec![
-            if vfs.is_writable() && !self.read_only { MountOption::RW } else { MountOption::RO },
+            if is_writable && !self.read_only { MountOption::RW } else { MountOption::RO },
             MountOption::NoDev,
             MountOption::NoSuid,
             MountOption::DefaultPermissions,

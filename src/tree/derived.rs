@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Folder;
+use super::{Folder, Node};
 use crate::layer::{File, LayerId};
+use crate::path::Case;
 
 /// What is to be at a path: a file, or nothing.
 pub type Edit = (Vec<u8>, Option<File>);
@@ -27,5 +28,40 @@ impl Derived {
     /// The folders on the way to each edit must exist.
     pub fn by_edits(root: &Arc<Folder>, edits: impl IntoIterator<Item = Edit>) -> Self {
         Self { root: root.with_files(edits.into_iter().collect()), unused: Vec::new() }
+    }
+}
+
+/// Makes in `other` the edits that turned `merged` into `derived`. Where `other` lacks a folder that
+/// has derived files, it gets a scaffold that holds only those.
+pub(super) fn carry_over(
+    merged: &Arc<Folder>,
+    derived: &Arc<Folder>,
+    other: Option<&Arc<Folder>>,
+    case: Case,
+) -> Option<Arc<Folder>> {
+    if Arc::ptr_eq(merged, derived) {
+        return other.cloned();
+    }
+    let in_other = |name: &[u8]| other?.get(name);
+    let mut edits = Vec::new();
+    for (name, node) in derived.children() {
+        match (node, merged.get(name)) {
+            (Node::File(File::Derived(_)), _) => edits.push((name.to_vec(), Some(node.clone()))),
+            (Node::Folder(after), Some(Node::Folder(before))) if !Arc::ptr_eq(before, after) => {
+                let inner = carry_over(before, after, in_other(name).and_then(Node::folder), case);
+                edits.extend(inner.map(|inner| (name.to_vec(), Some(Node::Folder(inner)))));
+            }
+            _ => {}
+        }
+    }
+    for (name, _) in merged.children() {
+        if derived.get(name).is_none() && in_other(name).is_some() {
+            edits.push((name.to_vec(), None));
+        }
+    }
+    match other {
+        Some(other) if other.len() != 0 => Some(other.with_children(edits)),
+        _ if edits.is_empty() => other.cloned(),
+        _ => Some(Folder::scaffold(case, other.is_none()).with_children(edits)),
     }
 }

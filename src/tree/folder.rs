@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::chunked::ChunkedVec;
@@ -146,13 +146,25 @@ pub struct Folder {
     pub mode: u16,
     pub totals: Totals,
     pub subfolders: u32,
-
+    /// No layer of this tree has it. It only holds files that were derived from a real folder.
+    pub is_scaffold: bool,
     pub(super) parts: Vec<Part>,
 }
 
 impl Folder {
     pub fn empty() -> Self {
         Self::new(Case::Sensitive, Vec::<(&[u8], _)>::new(), UNIX_EPOCH)
+    }
+
+    /// The one empty folder that stands for all that are missing, so that pointers can be compared.
+    pub fn shared_empty() -> Arc<Self> {
+        static EMPTY: LazyLock<Arc<Folder>> = LazyLock::new(|| Arc::new(Folder::empty()));
+        EMPTY.clone()
+    }
+
+    /// An empty folder for derived files to be put in.
+    pub(super) fn scaffold(case: Case, is_scaffold: bool) -> Arc<Self> {
+        Arc::new(Self { is_scaffold, ..Self::new(case, Vec::<(&[u8], _)>::new(), UNIX_EPOCH) })
     }
 
     /// The children are distinct by `case`, and in its order.
@@ -192,6 +204,7 @@ impl Folder {
             modified,
             mode: 0o755,
             totals,
+            is_scaffold: false,
             parts: vec![],
         }
     }
@@ -229,7 +242,12 @@ impl Folder {
                 Self::new(case, children, self.modified)
             }
         };
-        Arc::new(Self { mode: self.mode, parts: self.parts.clone(), ..folder })
+        Arc::new(Self {
+            mode: self.mode,
+            is_scaffold: self.is_scaffold,
+            parts: self.parts.clone(),
+            ..folder
+        })
     }
 
     /// This folder with a file, or nothing, at each of some paths. No folder is made or replaced.
@@ -254,18 +272,6 @@ impl Folder {
     /// What it was merged from. An archive's own folder has no parts.
     pub fn parts(&self) -> &[Part] {
         &self.parts
-    }
-
-    /// The folder on disk that a loose layer brings to this one. Of several spellings, the first.
-    pub fn loose_part(&self, layer: LayerId) -> Option<&Arc<LooseFolder>> {
-        self.loose_parts(layer).next()
-    }
-
-    pub fn loose_parts(&self, layer: LayerId) -> impl Iterator<Item = &Arc<LooseFolder>> {
-        self.parts.iter().filter_map(move |part| match part {
-            Part::Loose(id, folder) if *id == layer => Some(folder),
-            _ => None,
-        })
     }
 
     /// Like `find`, but a name that is not there may be a whole path with `\` between its parts.

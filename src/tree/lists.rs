@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::disk::VisitedPaths;
 use crate::error::{Error, Result};
-use crate::layer::{Context, Layer, LayerId, ModList, Spec};
+use crate::layer::{Context, Layer, LayerId, ModList, Redirect, Spec};
 
 /// One `--mods`, as it was last acted on.
 #[derive(Clone)]
@@ -20,6 +20,7 @@ pub struct Listed {
     pub(super) floor: usize,
     /// The real path of the folder that takes writes. That is on top, even if it is listed.
     pub(super) write: Option<PathBuf>,
+    pub redirect: Option<Redirect>,
 }
 
 /// A new reading of a list, with its new mods opened.
@@ -29,8 +30,13 @@ pub struct Reading {
 }
 
 impl Listed {
-    pub(super) fn unread(path: PathBuf, floor: usize, write: Option<PathBuf>) -> Self {
-        Self { path, list: ModList::default(), ids: Vec::new(), floor, write }
+    pub(super) fn unread(
+        path: PathBuf,
+        floor: usize,
+        write: Option<PathBuf>,
+        redirect: Option<Redirect>,
+    ) -> Self {
+        Self { path, list: ModList::default(), ids: Vec::new(), floor, write, redirect }
     }
 
     /// Opens only the mods that are new. Their loose folders are yet to be loaded.
@@ -42,7 +48,9 @@ impl Listed {
         let known: HashMap<&Spec, LayerId> =
             self.list.mods.iter().map(|it| &it.spec).zip(self.ids.iter().copied()).collect();
         let mut list =
-            ModList::read(&context.disk, &self.path, visited, |spec| known.contains_key(spec))?;
+            ModList::read(&context.disk, &self.path, self.redirect.as_ref(), visited, |spec| {
+                known.contains_key(spec)
+            })?;
         let real = |spec: &Spec| {
             context.disk.resolve(&spec.path, &mut VisitedPaths::new()).ok().map(|it| it.0)
         };

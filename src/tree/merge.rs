@@ -28,7 +28,9 @@ impl Merge<'_> {
         };
         match (&parts[..], old.filter(is_same)) {
             ([Part::Packed(layer, only)], _)
-                if self.rules.exclude.is_empty() && !self.rules.with_whiteouts.contains(layer) =>
+                if self.rules.exclude.is_empty()
+                    && !self.rules.with_whiteouts.contains(layer)
+                    && (self.rules.loose_first.is_none() || !path.is_empty()) =>
             {
                 return only.clone();
             }

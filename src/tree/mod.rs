@@ -19,6 +19,6 @@ mod stack;
 pub use derived::{Derived, Edit, Unused};
 pub use folder::{Folder, Names, Node, Part, Totals};
 pub use lists::Listed;
-pub use options::Options;
+pub use options::{Options, Roles};
 pub use precedence::{Candidate, Content, Outcome, Rules};
 pub use stack::{Deriver, Stack};

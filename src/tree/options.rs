@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use super::Listed;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, ErrorKind, Result};
-use crate::layer::{Context, Kind, Layer, LayerId, LooseLayer, NameSource, Spec, game};
+use crate::layer::{Context, Kind, Layer, LayerId, LooseLayer, NameSource, Redirect, Spec, game};
 use crate::pak::Pepper;
 use crate::path::Case;
 
@@ -50,9 +50,26 @@ pub struct Roles {
     pub game_archive: Option<LayerId>,
     /// The folder of `--write`.
     pub write_folder: Option<LayerId>,
+    /// The tree stands in for the game's folder.
+    pub plays: bool,
 }
 
 impl Roles {
+    /// The game's folder, if the tree stands in for it.
+    pub fn played_folder(&self) -> Option<LayerId> {
+        self.game_folder.filter(|_| self.plays)
+    }
+
+    /// The folder that takes new files, if the tree takes writes.
+    pub fn written_folder(&self) -> Option<LayerId> {
+        self.write_folder.or(self.played_folder())
+    }
+
+    /// Whether a mount shows this folder as it is on disk, and not from the snapshot.
+    pub fn is_real(&self, layer: LayerId) -> bool {
+        [self.write_folder, self.played_folder()].contains(&Some(layer))
+    }
+
     pub fn is_the_games(&self, layer: LayerId) -> bool {
         [self.game_folder, self.game_archive].contains(&Some(layer))
     }
@@ -92,10 +109,18 @@ impl Options {
         let (mut opened, mut in_lists, write) =
             (Opened::default(), 0, self.write.as_deref().and_then(real));
         let Opened { layers, roles, lists, unplaced } = &mut opened;
+        roles.plays = self.plays;
+        let played = self.layers.iter().find(|spec| self.plays && spec.kind == Kind::Game);
+        let game = played.and_then(|spec| real(&spec.path));
+        let redirect = game.zip(write.clone()).map(|(game, write)| Redirect { game, write });
         for spec in &self.layers {
             if spec.kind == Kind::List {
-                let unread =
-                    Listed::unread(spec.path.clone(), layers.len() - in_lists, write.clone());
+                let unread = Listed::unread(
+                    spec.path.clone(),
+                    layers.len() - in_lists,
+                    write.clone(),
+                    redirect.clone(),
+                );
                 let reading = unread.read(context, &mut VisitedPaths::new())?;
                 unplaced.extend(reading.unplaced());
                 let (listed, new) = reading.into_parts();
@@ -133,6 +158,13 @@ impl Options {
         let write_folder = self.write.as_deref().map(LooseLayer::new);
         roles.write_folder = write_folder.as_ref().map(LooseLayer::id);
         layers.extend(write_folder.map(Layer::Loose));
+        for layer in layers.iter_mut() {
+            if let Layer::Loose(folder) = layer
+                && roles.is_real(folder.id())
+            {
+                folder.make_real();
+            }
+        }
         if layers.is_empty() {
             return Err(Error::refused("no layer was given"));
         }

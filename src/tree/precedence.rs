@@ -179,6 +179,11 @@ impl Rules {
         candidates.chunk_by_mut(move |a, b| case.same(a.name, b.name))
     }
 
+    /// Whether the file or folder at this real path is left out of the tree.
+    pub fn hides(&self, real: &std::path::Path) -> bool {
+        self.hidden.contains(real.as_os_str())
+    }
+
     /// Whether a hidden file, such as a layer's archive, is at or below this real path.
     pub fn hides_at_or_below(&self, real: &std::path::Path) -> bool {
         let real = crate::path::bytes(real);

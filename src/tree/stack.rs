@@ -10,7 +10,9 @@ use super::layout::{self, LaidOut};
 use super::merge::Merge;
 use super::options::{Opened, Options, Roles, has_case_twins};
 use super::precedence::LooseFirst;
-use super::{Candidate, Derived, Edit, Folder, Listed, Outcome, Part, Rules, Unused, placement};
+use super::{
+    Candidate, Derived, Edit, Folder, Listed, Outcome, Part, Rules, Unused, derived, placement,
+};
 use crate::archive;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
@@ -63,6 +65,9 @@ pub struct Stack {
     /// The layers alone, and with the derived files.
     merged: Arc<Folder>,
     root: Arc<Folder>,
+    /// The same two trees without the real folders.
+    lower_merged: Arc<Folder>,
+    lower_root: Arc<Folder>,
     unused: Vec<Unused>,
 }
 
@@ -106,8 +111,12 @@ impl Stack {
         for layer in &mut layers {
             layer.load(&context).map_err(|error| locate((layer.id(), error)))?;
         }
-        let is_own =
-            |layer: &&Layer| !layer.is_mod() && (!options.plays || roles.is_the_games(layer.id()));
+        // A real folder keeps its twins apart whatever the case rule is.
+        let is_own = |layer: &&Layer| {
+            !layer.is_mod()
+                && !roles.is_real(layer.id())
+                && (!options.plays || roles.is_the_games(layer.id()))
+        };
         if has_mods
             && options.case.is_none()
             && !folds
@@ -124,6 +133,8 @@ impl Stack {
             derivers: Vec::new(),
             unused: Vec::new(),
             merged: Arc::new(Folder::empty()),
+            lower_merged: Folder::shared_empty(),
+            lower_root: Folder::shared_empty(),
             views: HashMap::default(),
             subdir,
             hidden: options.hidden.clone(),
@@ -160,6 +171,15 @@ impl Stack {
 
     pub fn root(&self) -> &Arc<Folder> {
         &self.root
+    }
+
+    /// The tree without the folders that a mount shows as they are on disk. It has every derived file.
+    pub fn lower_root(&self) -> &Arc<Folder> {
+        &self.lower_root
+    }
+
+    pub fn has_derived_files(&self) -> bool {
+        !Arc::ptr_eq(&self.merged, &self.root)
     }
 
     /// The files that could not be made into the derived files that they were meant for.
@@ -308,7 +328,8 @@ impl Stack {
             .map(Into::into)
             .collect();
 
-        let old = (has_tree && hidden == self.rules.hidden).then_some(&self.merged);
+        let can_reuse = has_tree && hidden == self.rules.hidden;
+        let old = can_reuse.then_some(&self.merged);
         self.rules.hidden = hidden;
         let with_whiteouts = self.views.iter().filter(|(_, view)| view.laid_out.has_whiteouts);
         self.rules.with_whiteouts = with_whiteouts.map(|(id, _)| *id).collect();
@@ -320,10 +341,27 @@ impl Stack {
             self.root = root;
             self.unused.extend(unused);
         }
+        self.rebuild_lower(can_reuse);
         let known: HashSet<_> = known.iter().map(|it| &it.cause).collect();
         let new = self.unused.iter().filter(|it| !known.contains(&it.cause));
         new.for_each(|it| self.context.warn(Error::refused(&it.cause)));
         Ok(())
+    }
+
+    fn rebuild_lower(&mut self, can_reuse: bool) {
+        if self.roles.written_folder().is_none() {
+            self.lower_root = self.root.clone();
+            return;
+        }
+        let mut parts = self.root_parts();
+        parts.retain(|part| !self.roles.is_real(part.layer()));
+        self.lower_merged = match parts.is_empty() {
+            true => Folder::shared_empty(),
+            false => self.merge().folder(parts, b"", can_reuse.then_some(&self.lower_merged)),
+        };
+        let lower = Some(&self.lower_merged);
+        self.lower_root = derived::carry_over(&self.merged, &self.root, lower, self.rules.case)
+            .unwrap_or_else(Folder::shared_empty);
     }
 
     /// The archive as folders: the present view, unless the archive or its names have changed.

@@ -25,6 +25,11 @@ pub trait Client: Send + Sync {
     /// Any name may be stale. This never waits either.
     fn expire_all_names(&self) {}
 
+    /// Whether [`Self::expire_all_names`] has any effect.
+    fn can_expire_all_names(&self) -> bool {
+        false
+    }
+
     /// Asks the client to forget those of these files that no program is using. Returns whether it
     /// can do that.
     fn forget_unused(&self, files: &[Ino]) -> bool;

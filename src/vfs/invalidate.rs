@@ -29,9 +29,6 @@ pub enum Cause {
     Edit,
     /// Many may be. They are first only expired, which is about ten times as fast.
     Reload,
-    /// A loose edit on a tree that takes writes. It may be the client's own, so that a name is right
-    /// already. Dropping it would show an open file as deleted, so it is only expired.
-    Write,
 }
 
 /// Stale names in one folder.
@@ -49,8 +46,8 @@ enum Step {
     Compare(ChangedFolder, usize, Cause),
     /// Tell all but the files' names, which are cached only briefly, and compare those later.
     Defer(ChangedFolder),
-    /// Another program has changed a file of the write layer.
-    Refresh(Ino),
+    /// Expire one name again.
+    Expire(Ino, Box<[u8]>),
     Repeat(Arc<Batch>),
     Release(Arc<Batch>),
 }
@@ -81,13 +78,29 @@ impl Queue {
 }
 
 /// The invalidations that are yet to be sent. Any thread adds to them, and one sends them.
-#[derive(Default)]
 pub struct Invalidator {
     queue: Mutex<Queue>,
     wake: Condvar,
+    /// A real folder may still have a name that the snapshot has lost. Dropping it would take away a
+    /// program's working folder, so such names are only expired.
+    has_real_folders: bool,
 }
 
 impl Invalidator {
+    pub fn new(has_real_folders: bool) -> Self {
+        Self { queue: Mutex::default(), wake: Condvar::new(), has_real_folders }
+    }
+
+    fn drop_others(&self, folder: Ino, names: &[Box<[u8]>], client: &dyn Client) {
+        for name in names {
+            if self.has_real_folders {
+                client.expire_name(folder, name);
+            } else {
+                client.drop_name(folder, name);
+            }
+        }
+    }
+
     pub fn add(&self, folders: Vec<ChangedFolder>, cause: Cause) {
         let steps = folders.into_iter().map(|folder| match cause {
             Cause::Reload if !folder.has_lasting_names => Step::Defer(folder),
@@ -97,8 +110,12 @@ impl Invalidator {
         self.wake.notify_one();
     }
 
-    pub fn refresh(&self, file: Ino) {
-        self.queue.lock().edits.push_back(Step::Refresh(file));
+    /// Expires a name again after a while, in case an older answer was still on its way.
+    pub fn repeat_expiry(&self, folder: Ino, name: Box<[u8]>) {
+        let mut queue = self.queue.lock();
+        for delay in &REPEATS[..2] {
+            queue.schedule(Instant::now() + *delay, Step::Expire(folder, name.clone()));
+        }
         self.wake.notify_one();
     }
 
@@ -123,13 +140,13 @@ impl Invalidator {
                 self.compare(folder, start, cause, now, inodes, client)
             }
             Step::Defer(folder) => {
-                folder.names.iter().for_each(|name| client.drop_name(folder.ino, name));
+                self.drop_others(folder.ino, &folder.names, client);
                 client.refresh(folder.ino);
                 self.queue
                     .lock()
                     .schedule(now + REPEATS[1], Step::Compare(folder, 0, Cause::Reload));
             }
-            Step::Refresh(file) => client.refresh(file),
+            Step::Expire(folder, name) => client.expire_name(folder, &name),
             Step::Repeat(batch) => {
                 batch.expire(inodes, client);
                 client.refresh(batch.folder);
@@ -175,10 +192,9 @@ impl Invalidator {
 
         let has_names = !batch.others.is_empty() || !batch.files.is_empty();
         if has_names || (start == 0 && !looks_the_same) {
-            batch.others.iter().for_each(|name| client.drop_name(ino, name));
+            self.drop_others(ino, &batch.others, client);
             match cause {
                 Cause::Edit => batch.names().for_each(|name| client.drop_name(ino, name)),
-                Cause::Write => batch.names().for_each(|name| client.expire_name(ino, name)),
                 Cause::Reload => {
                     batch.held(inodes, true).for_each(|name| client.expire_name(ino, name))
                 }

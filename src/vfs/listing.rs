@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
+use super::inodes::Inodes;
 use super::lookup::Opened;
 use super::offsets::{self, ListingOffsets};
 use super::{Attributes, Ino, Vfs};
@@ -31,8 +32,6 @@ impl Vfs {
         mut emit: impl FnMut(Listed),
     ) -> io::Result<()> {
         let dots = &DOTS[offset.min(2) as usize..];
-        self.flush_writes();
-        let _unmoved = self.write_layer.as_ref().map(|layer| layer.paths.read());
         loop {
             let folder = self.snapshot(ino)?;
             let start = match self
@@ -50,11 +49,9 @@ impl Vfs {
             let fitting = (start..folder.len()).map_while(|at| {
                 let (name, node) = folder.child(at);
                 room = room.checked_sub(cost(name))?;
-                let file = node.file().filter(|file| keeps || self.is_upper(file));
-                Some(
-                    file.and_then(|file| self.open_child(ino, name, file, Opening::Exact).ok())
-                        .unwrap_or_default(),
-                )
+                let file = node.file().filter(|_| keeps);
+                let opened = file.and_then(|file| self.open_version(file, Opening::Exact).ok());
+                Some(opened.unwrap_or_default())
             });
             let opened: Vec<Opened> = fitting.collect();
 
@@ -79,10 +76,6 @@ impl Vfs {
             }
             for (at, opened) in (start..).zip(&opened) {
                 let (name, node) = folder.child(at);
-                if matches!(opened, Opened::Not) && node.file().is_some_and(|it| self.is_upper(it))
-                {
-                    continue;
-                }
                 let (attributes, lifetime) = self.acquire(&mut inodes, ino, name, node, opened);
                 if !keeps {
                     inodes.forget(attributes.ino, 1);
@@ -96,12 +89,24 @@ impl Vfs {
             }
             let inode = inodes.folder(ino).ok_or(ErrorKind::StaleNetworkFileHandle)?;
             inode.offsets = Some(offsets);
-            let is_first = keeps && !std::mem::replace(&mut inode.prefetch.is_listed, true);
-            let has_files = folder.len() > folder.subfolders as usize;
-            if is_first && has_files && !self.settings.without_listing_read {
-                self.prefetch.iter().for_each(|prefetch| prefetch.note_listing(ino));
+            if keeps {
+                self.note_listing(&mut inodes, ino);
             }
             return Ok(());
+        }
+    }
+
+    /// Notes that the client holds the files of a folder, so that they may be sent ahead.
+    pub(super) fn note_listing(&self, inodes: &mut Inodes, ino: Ino) {
+        let Some(inode) = inodes.folder(ino) else { return };
+        let is_first = !std::mem::replace(&mut inode.prefetch.is_listed, true);
+        let has_files = inode.folder.len() > inode.folder.subfolders as usize;
+        if is_first
+            && has_files
+            && !self.settings.without_listing_read
+            && let Some(prefetch) = &self.prefetch
+        {
+            prefetch.note_listing(ino);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::reload::WHILE_OPEN;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, Result};
-use crate::layer::{Change, Changes, LooseFolder};
+use crate::layer::{Change, Changes, LooseFolder, ModList};
 use crate::tree::Listed;
 
 /// How long a list, and a new mod's folders, must lie still.
@@ -29,7 +29,8 @@ pub struct ListState {
 impl ListState {
     pub fn new(listed: &Listed, disk: &Disk) -> Self {
         let mut visited = VisitedPaths::new();
-        _ = disk.resolve(&listed.path, &mut visited);
+        let source = ModList::locate(disk, &listed.path, listed.redirect.as_ref(), &mut visited);
+        _ = disk.resolve(&source, &mut visited);
         Self { visited, trouble: None, due: None, is_reading: false, has_writer: false }
     }
 
@@ -41,17 +42,16 @@ impl ListState {
         self.is_reading
     }
 
-    pub fn notice(&mut self, listed: &Listed, disk: &Disk, changes: &Changes, now: Instant) {
+    pub fn notice(&mut self, listed: &Listed, changes: &Changes, now: Instant) {
         let own = self.visited.last().cloned().unwrap_or_default();
         if self.visited.iter().any(|real| changes.touch(real)) {
             let is_open = changes.write(&own) == Some(Change::Writing);
-            // Of a file that is written through the mount, we ourselves are the writer.
-            self.has_writer = is_open && !disk.is_covered(&own);
+            self.has_writer = is_open;
             // Polling marks it again and again, which must not put the reading off for good.
             let due = now + if is_open { WHILE_OPEN } else { QUIET };
             self.due =
                 Some(if changes.write(&own).is_some() { due } else { self.due.unwrap_or(due) });
-        } else if listed.list.folder.as_deref().is_some_and(|folder| changes.at(folder).is_some()) {
+        } else if listed.list.folders.iter().any(|folder| changes.at(folder).is_some()) {
             self.due = self.due.or(Some(now + QUIET));
         }
     }

@@ -1,6 +1,6 @@
 //! Keeps the tree in step with the disk.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
@@ -10,18 +10,29 @@ use super::Watcher;
 use super::inodes::Inodes;
 use super::invalidate::{Cause, Invalidator};
 use super::lists::{ListState, is_growing};
+use super::published::Published;
 use super::reload::{Attempt, ReloadState};
 use super::threads::{catch_panic, release_memory, spawn};
 use crate::disk::VisitedPaths;
 use crate::error::{Error, Result};
 use crate::inspect::trace::{Event, Trace};
-use crate::layer::{Changes, Context, File, Filter, Layer, LayerId};
+use crate::layer::{Changes, Context, File, Layer, LayerId};
 use crate::path::{self, escaped};
-use crate::tree::{Folder, Listed, Rules, Stack};
+use crate::tree::{Folder, Listed, Stack};
 
 /// One save is several events. This lets them gather.
 const GATHER: Duration = Duration::from_millis(1);
+/// While the client is writing, its own events are taken in only this often.
+const BATCH: Duration = Duration::from_millis(20);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// Is told of changes, while the lock on the stack is held. It must only take note of them.
+pub trait Follower: Send + Sync {
+    /// Events have come, and every folder that they reveal is watched by now.
+    fn disk_changed(&self, changes: &Changes);
+
+    fn lower_tree_changed(&self);
+}
 
 /// A stack that follows the disk, and the client's inodes in it.
 ///
@@ -31,14 +42,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 pub struct LiveTree {
     state: Mutex<State>,
     pub inodes: Mutex<Inodes>,
-    /// Those of the tree that is served, for whoever cannot wait for `state`.
-    pub rules: Mutex<Arc<Rules>>,
-    /// What the write layer's `.arcfsignore` hides, for the same.
-    pub write_filter: Mutex<Arc<Filter>>,
+    published: Mutex<Arc<Published>>,
+    follower: OnceLock<Arc<dyn Follower>>,
+    last_own_write: Mutex<Option<Instant>>,
     pub invalidator: Invalidator,
     pub trace: Option<Trace>,
     pub context: Arc<Context>,
-    pub write_layer: Option<LayerId>,
     watcher: Arc<dyn Watcher>,
     /// Signalled when an attempt to reload has ended.
     attempt_ended: Condvar,
@@ -56,38 +65,39 @@ pub struct State {
     next_poll: Instant,
 }
 
-fn filter_of(stack: &Stack, layer: Option<LayerId>) -> Arc<Filter> {
-    layer.and_then(|id| Some(stack.layer(id)?.loose()?.filter().clone())).unwrap_or_default()
-}
-
 impl LiveTree {
     pub fn new(
         stack: Stack,
         watcher: Arc<dyn Watcher>,
         trace: Option<Trace>,
         is_eager: bool,
-        write_layer: Option<LayerId>,
     ) -> Self {
         let follow =
             |layer: &Layer| Some((layer.id(), ReloadState::new(layer.archive()?, is_eager)));
         let reloads = stack.layers().iter().filter_map(follow).collect();
         let lists =
             stack.lists().iter().map(|it| ListState::new(it, &stack.context().disk)).collect();
+        let is_writable = stack.roles().written_folder().is_some();
+        let published = Arc::new(Published::of(&stack, None));
         Self {
-            inodes: Mutex::new(Inodes::new(stack.root().clone(), stack.rules().case)),
+            inodes: Mutex::new(Inodes::new(
+                published.root.clone(),
+                stack.rules().case,
+                is_writable,
+            )),
             context: stack.context().clone(),
-            write_filter: Mutex::new(filter_of(&stack, write_layer)),
-            rules: Mutex::new(Arc::new(stack.rules().clone())),
+            published: Mutex::new(published),
+            follower: OnceLock::new(),
+            last_own_write: Mutex::default(),
             state: Mutex::new(State {
                 stack,
                 reloads,
                 lists,
                 next_poll: Instant::now() + POLL_INTERVAL,
             }),
-            invalidator: Invalidator::default(),
+            invalidator: Invalidator::new(is_writable),
             attempt_ended: Condvar::new(),
             trace,
-            write_layer,
             watcher,
             is_eager,
         }
@@ -97,22 +107,38 @@ impl LiveTree {
         self.state.lock()
     }
 
+    /// The tree that is served, for whoever cannot wait for the stack's lock.
+    pub fn published(&self) -> Arc<Published> {
+        self.published.lock().clone()
+    }
+
+    pub fn watcher(&self) -> &dyn Watcher {
+        &*self.watcher
+    }
+
+    pub fn set_follower(&self, follower: Arc<dyn Follower>) {
+        self.follower.get_or_init(|| follower);
+    }
+
+    pub fn note_own_write(&self) {
+        *self.last_own_write.lock() = Some(Instant::now());
+    }
+
     fn deadline(&self, state: &State) -> Option<Instant> {
         let reloads = state.reloads.values().filter_map(ReloadState::due);
         let reloads = reloads.chain(state.lists.iter().filter_map(ListState::due));
         reloads.chain(self.watcher.needs_polling().then_some(state.next_poll)).min()
     }
 
-    /// Follows the disk for good. It sleeps for as long as nothing happens. `before_round` runs once
-    /// there are events, and may let more of them gather.
-    pub fn run(self: &Arc<Self>, before_round: impl Fn()) -> ! {
+    /// Follows the disk for good. It sleeps for as long as nothing happens.
+    pub fn run(self: &Arc<Self>) -> ! {
         release_memory();
         loop {
             let deadline = self.deadline(&self.state());
             self.watcher.wait(deadline.map(|due| due.saturating_duration_since(Instant::now())));
-            std::thread::sleep(GATHER);
+            let is_writing = self.last_own_write.lock().is_some_and(|time| time.elapsed() < BATCH);
+            std::thread::sleep(if is_writing { BATCH } else { GATHER });
             catch_panic(|| {
-                before_round();
                 self.take_in_changes(&mut self.state(), Instant::now());
                 for number in self.start_readings(Instant::now()) {
                     let live = self.clone();
@@ -189,7 +215,7 @@ impl LiveTree {
         now: Instant,
     ) {
         for (state, listed) in lists.iter_mut().zip(stack.lists()) {
-            state.notice(listed, &self.context.disk, changes, now);
+            state.notice(listed, changes, now);
         }
         for layer in stack.layers().iter().filter_map(Layer::archive) {
             if let Some(reload) = reloads.get_mut(&layer.archive().layer) {
@@ -201,38 +227,18 @@ impl LiveTree {
             log::warn!("{error}");
         }
         if !Arc::ptr_eq(&old, stack.root()) {
-            self.publish(
-                stack,
-                if self.write_layer.is_some() { Cause::Write } else { Cause::Edit },
-            );
+            self.publish(stack, Cause::Edit);
             self.trace_changes(&old, stack);
         }
-        self.find_outside_changes(stack, changes);
+        if let Some(follower) = self.follower.get() {
+            follower.disk_changed(changes);
+        }
         stack.take_warnings().iter().for_each(|warning| log::warn!("{warning}"));
     }
 
     fn trace_changes(&self, old: &Folder, stack: &Stack) {
         if let Some(trace) = &self.trace {
             old.changes(stack.root(), b"", &mut |path| trace.record(Event::Change, path));
-        }
-    }
-
-    /// A file of the write layer keeps its inode, so its pages go stale if another program edits it.
-    fn find_outside_changes(&self, stack: &Stack, changes: &Changes) {
-        let Some(root) = self.write_layer.and_then(|id| stack.root().loose_part(id)) else {
-            return;
-        };
-        let mut check = |path: &[u8]| {
-            let files = self.inodes.lock().uppers_below(path);
-            files
-                .into_iter()
-                .filter(|it| it.1.take_outside_change())
-                .for_each(|it| self.invalidator.refresh(it.0));
-        };
-        match changes.at(&root.real) {
-            _ if changes.touch(&root.real) => check(b""),
-            Some(within) => within.marked_paths(b"", &mut check),
-            None => {}
         }
     }
 
@@ -351,12 +357,19 @@ impl LiveTree {
     }
 
     fn publish(&self, stack: &Stack, cause: Cause) {
-        if cause == Cause::Reload {
-            *self.rules.lock() = Arc::new(stack.rules().clone());
-        }
-        *self.write_filter.lock() = filter_of(stack, self.write_layer);
-        let changed = self.inodes.lock().retarget(stack.root());
+        let before = self.published();
+        let published =
+            Arc::new(Published::of(stack, Some(&*before).filter(|_| cause == Cause::Edit)));
+        let mut inodes = self.inodes.lock();
+        *self.published.lock() = published.clone();
+        let changed = inodes.retarget(&published.root);
+        drop(inodes);
         self.invalidator.add(changed, cause);
+        if let Some(follower) =
+            self.follower.get().filter(|_| !Arc::ptr_eq(&before.root, &published.root))
+        {
+            follower.lower_tree_changed();
+        }
     }
 
     fn drop_unneeded_watches(&self, state: &State) {
@@ -374,6 +387,8 @@ impl LiveTree {
             .flat_map(|list| &list.visited)
             .flat_map(|real| real.ancestors())
             .for_each(need);
+        let listed = state.stack.lists().iter().flat_map(|listed| &listed.list.folders);
+        needed.extend(listed.cloned());
         self.watcher.keep_only(&needed);
     }
 }

@@ -1,27 +1,22 @@
 //! Looking up names and attributes, and deciding how long the client may keep each.
 
-use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind as IoKind};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::attributes::forever_if;
-use super::inodes::{Forgotten, Inodes, MARKER};
-use super::upper::UpperFile;
-use super::{Attributes, FOREVER, Found, Ino, ROOT, Vfs, leases};
-use crate::disk;
-use crate::error::{At, Error, ErrorKind, Result};
+use super::inodes::{Inodes, MARKER};
+use super::{Attributes, FOREVER, Found, Ino, Vfs, leases};
+use crate::error::{ErrorKind, Result};
 use crate::inspect::trace::Event;
 use crate::layer::{File, Opening};
 use crate::path::{self, Case, NAME_MAX};
 use crate::source::Source;
-use crate::stamp::Stamp;
 use crate::tree::{Folder, Node};
 
 /// Wine takes a folder with this file to ignore case, and then skips its own search for other
 /// spellings of a missing name.
-const MARKER_NAME: &[u8] = b".ciopfs";
+pub(super) const MARKER_NAME: &[u8] = b".ciopfs";
 /// How long the name of a packed file is cached once there is no more room for lasting ones.
 pub const BRIEFLY: Duration = Duration::from_millis(500);
 /// How often a lookup reads a folder anew because its file has changed again.
@@ -35,7 +30,6 @@ pub(super) enum Opened {
     Not,
     /// Its size, and the descriptor of a loose one.
     Version(u64, Option<Arc<Source>>),
-    Upper(Arc<UpperFile>, Metadata),
 }
 
 impl Vfs {
@@ -48,66 +42,12 @@ impl Vfs {
         folder.ok_or(IoKind::StaleNetworkFileHandle.into())
     }
 
-    /// `file` is the child `name` of `parent`.
-    pub(super) fn open_child(
-        &self,
-        parent: Ino,
-        name: &[u8],
-        file: &File,
-        opening: Opening,
-    ) -> Result<Opened> {
-        if let Some(loose) = file.loose().filter(|_| self.is_upper(file)) {
-            return self.open_upper_child(parent, name, &loose.real);
-        }
+    pub(super) fn open_version(&self, file: &File, opening: Opening) -> Result<Opened> {
         let descriptor = file.loose().map(|file| file.descriptor(opening)).transpose()?;
         Ok(Opened::Version(file.size()?, descriptor))
     }
 
-    fn open_upper_child(&self, parent: Ino, name: &[u8], real: &Path) -> Result<Opened> {
-        let reach = self.live.context.disk.reach(real);
-        let metadata = match fs::symlink_metadata(&reach) {
-            Err(error) if !disk::is_absence(&error) => return Err(error).at(real),
-            found => {
-                found.ok().filter(Metadata::is_file).ok_or_else(|| Error::changed().at(real))?
-            }
-        };
-        let inodes = self.live.inodes.lock();
-        let held = inodes
-            .child_path(parent, name)
-            .and_then(|path| Some(inodes.upper_at(&path)?.1.clone()));
-        drop(inodes);
-        let file = held.filter(|held| held.is(&metadata));
-        Ok(Opened::Upper(
-            file.unwrap_or_else(|| Arc::new(UpperFile::existing(reach.into_owned(), &metadata))),
-            metadata,
-        ))
-    }
-
-    fn acquire_upper(
-        &self,
-        inodes: &mut Inodes,
-        parent: Ino,
-        name: &[u8],
-        file: &Arc<UpperFile>,
-        metadata: &Metadata,
-    ) -> Attributes {
-        let path = inodes.child_path(parent, name).unwrap_or_default();
-        // Another lookup may have got there first.
-        let held = inodes
-            .upper_at(&path)
-            .map(|it| it.1.clone())
-            .filter(|held| Arc::ptr_eq(held, file) || held.is(metadata));
-        Attributes::of_upper(
-            &self.settings,
-            inodes.acquire_upper(&path, held.as_ref().unwrap_or(file)),
-            metadata,
-        )
-    }
-
     /// Hands the client a reference to a child. Returns its attributes, and the name's lifetime.
-    ///
-    /// The client cannot know that a change to one spelling of a name changes the others. So no name
-    /// of a file that it could change is cached.
     pub(super) fn acquire(
         &self,
         inodes: &mut Inodes,
@@ -116,9 +56,6 @@ impl Vfs {
         node: &Node,
         opened: &Opened,
     ) -> (Attributes, Duration) {
-        if let Opened::Upper(file, metadata) = opened {
-            return (self.acquire_upper(inodes, parent, name, file, metadata), Duration::ZERO);
-        }
         let (ino, caches) = (inodes.acquire(parent, name, node), self.settings.caches());
         match node {
             Node::File(file) => {
@@ -132,19 +69,16 @@ impl Vfs {
                     }
                     _ => (None, Duration::ZERO),
                 };
-                let is_fixed = self.write_layer.as_ref().is_none_or(|layer| layer.is_beneath);
                 (
                     Attributes::of_file(&self.settings, ino, file, size),
-                    lifetime.min(forever_if(caches && is_fixed)),
+                    lifetime.min(forever_if(caches)),
                 )
             }
             Node::Folder(folder) => {
                 // This reply can carry only the spelling's own number, and what the tree knows. If it
                 // is not cached, the client asks `attributes`, and learns the rest.
                 let has_own_number = inodes.folder(ino).is_some_and(|inode| inode.stat_ino == ino);
-                let is_own =
-                    self.live.write_layer.is_some_and(|id| folder.loose_part(id).is_some());
-                let lifetime = forever_if(caches && has_own_number && !is_own);
+                let lifetime = forever_if(caches && has_own_number);
                 (
                     Attributes { lifetime, ..Attributes::of_folder(&self.settings, ino, folder) },
                     forever_if(caches),
@@ -153,55 +87,24 @@ impl Vfs {
         }
     }
 
-    /// The answer for a name that the client itself has just changed.
-    fn lookup_pending(&self, parent: Ino, name: &[u8]) -> Option<Found> {
-        let layer = self.write_layer.as_ref()?;
-        let path = self.live.inodes.lock().child_path(parent, name)?;
-        let opened =
-            layer.pending(&path)?.map(|own| self.open_upper_child(parent, name, &own.real));
-        let attributes = match opened {
-            Some(Ok(Opened::Upper(file, metadata))) => Some(self.acquire_upper(
-                &mut self.live.inodes.lock(),
-                parent,
-                name,
-                &file,
-                &metadata,
-            )),
-            _ => None,
-        };
-        Some(Found { attributes, lifetime: Duration::ZERO })
-    }
-
     pub fn lookup(&self, parent: Ino, name: &[u8]) -> io::Result<Found> {
-        let takes_backslashes =
-            self.engine.as_ref().is_some_and(|engine| engine.takes_backslashes());
-        let may_be_a_path = takes_backslashes && name.contains(&b'\\');
-        if name.len() > NAME_MAX && !may_be_a_path {
+        if name.len() > NAME_MAX {
             return Err(IoKind::InvalidFilename.into());
-        }
-        let _unmoved = self.write_layer.as_ref().map(|layer| layer.paths.read());
-        if let Some(found) = self.lookup_pending(parent, name) {
-            return Ok(found);
         }
         let mut rechecks = 0;
         loop {
             let folder = self.snapshot(parent)?;
-            let child =
-                if may_be_a_path { folder.find_with_backslashes(name) } else { folder.find(name) };
+            let child = folder.find(name);
             let opening =
                 if rechecks == MOST_RECHECKS { Opening::MayHaveGrown } else { Opening::Exact };
             let file = child.and_then(|(_, node)| node.file());
-            let opened = match file.map(|file| (file, self.open_child(parent, name, file, opening)))
-            {
+            let opened = match file.map(|file| (file, self.open_version(file, opening))) {
                 Some((file, Err(error)))
                     if error.kind() == ErrorKind::Changed && rechecks < MOST_RECHECKS =>
                 {
                     self.live.recheck(file);
                     rechecks += 1;
                     continue;
-                }
-                Some((file, Err(error))) if self.is_upper(file) => {
-                    return Err(self.log_failure(error));
                 }
                 outcome => outcome.and_then(|(_, opened)| opened.ok()).unwrap_or_default(),
             };
@@ -227,14 +130,13 @@ impl Vfs {
                     trace.record(Event::Miss, &asked.unwrap_or_default());
                     return Ok(Found { attributes: None, lifetime: Duration::ZERO });
                 }
-                (None, None) => (None, forever_if(self.settings.caches() && !self.is_writable())),
+                (None, None) => (None, lasting),
             };
             // A folder's inode is its own record of the spelling.
             let is_on_record =
                 child.is_some_and(|(listed, node)| listed == name || node.folder().is_some());
-            let may_cache = !lifetime.is_zero()
-                && !may_be_a_path
-                && (is_on_record || inodes.remember_spelling(parent, name));
+            let may_cache =
+                !lifetime.is_zero() && (is_on_record || inodes.remember_spelling(parent, name));
             return Ok(Found { attributes, lifetime: lifetime.min(forever_if(may_cache)) });
         }
     }
@@ -243,10 +145,10 @@ impl Vfs {
     pub fn forget(&self, ino: Ino, count: u64) {
         let mut inodes = self.live.inodes.lock();
         let forgotten = inodes.forget(ino, count);
-        let may_be_leased = !matches!(forgotten, None | Some(Forgotten::Version(File::Packed(..))));
+        let may_be_leased = !matches!(forgotten, None | Some(File::Packed(..)));
         let _closed_after_unlocking = may_be_leased.then(|| self.leases.end(ino));
         drop(inodes);
-        if let Some(Forgotten::Version(File::Loose(file))) = &forgotten {
+        if let Some(File::Loose(file)) = &forgotten {
             file.close();
         }
     }
@@ -255,11 +157,11 @@ impl Vfs {
         if ino == MARKER {
             return Ok(Attributes::of_empty_file(ino, forever_if(self.settings.caches())));
         }
-        let _unmoved = self.write_layer.as_ref().map(|layer| layer.paths.read());
-        if let Some(file) = self.file(ino) {
-            return Ok(Attributes::of_file(&self.settings, ino, &file, file.size().ok()));
-        } else if let Some(file) = self.upper(ino) {
-            return Ok(Attributes::of_upper(&self.settings, ino, &file.metadata()?));
+        let version =
+            self.live.inodes.lock().file(ino).map(|inode| (inode.file.clone(), inode.added_mode));
+        if let Some((file, added_mode)) = version {
+            let attributes = Attributes::of_file(&self.settings, ino, &file, file.size().ok());
+            return Ok(Attributes { mode: attributes.mode | added_mode, ..attributes });
         }
         loop {
             let folder = self.snapshot(ino)?;
@@ -268,34 +170,15 @@ impl Vfs {
                 continue;
             }
             inodes.note_answer(ino);
-            // This makes the kernel look the path up anew.
-            let inode = inodes.folder(ino).filter(|inode| !inode.is_gone || !self.is_writable());
-            let stat_ino = inode.ok_or(IoKind::StaleNetworkFileHandle)?.stat_ino;
-            drop(inodes);
-            return Ok(self.folder_attributes(stat_ino, &folder));
+            let stat_ino = inodes.folder(ino).ok_or(IoKind::StaleNetworkFileHandle)?.stat_ino;
+            return Ok(Attributes::of_folder(&self.settings, stat_ino, &folder));
         }
     }
 
-    /// The write layer's folder on disk is ahead of the tree.
-    fn folder_attributes(&self, ino: Ino, folder: &Folder) -> Attributes {
-        let merged = Attributes::of_folder(&self.settings, ino, folder);
-        let Some(own) = self.own_folder_reach(folder).and_then(|reach| fs::metadata(reach).ok())
-        else {
-            return merged;
-        };
-        let modified = Stamp::of(&own).modified;
-        Attributes {
-            modified: if folder.parts().len() == 1 {
-                modified
-            } else {
-                modified.max(merged.modified)
-            },
-            mode: if ino == ROOT {
-                merged.mode
-            } else {
-                disk::mode(&own) & !self.settings.dmask.unwrap_or(0)
-            },
-            ..merged
-        }
+    /// Gives up a version's inode for a real copy of it. Returns how many references the client has.
+    pub(super) fn surrender(&self, ino: Ino) -> Option<u64> {
+        let lookups = self.live.inodes.lock().surrender(ino)?;
+        self.leases.end(ino);
+        Some(lookups)
     }
 }

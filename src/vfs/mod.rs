@@ -5,13 +5,16 @@
 //!
 //! - A file's inode names one version of its bytes, so no cached page is ever wrong.
 //! - Every name that the client may have cached is on record, in the spelling that it asked for.
-//! - Only threads that answer no request ever call the [`Client`], and they hold no lock meanwhile.
-//!   Such a call can wait for a request, so anything else would deadlock.
+//! - A call to the [`Client`] that can wait for a request is made only by threads that answer none.
+//!   Anything else would deadlock.
+//!
+//! A tree that takes writes is served by `write`, which lays the real folders over this one.
 
 mod attributes;
 mod by_path;
 mod client;
 mod damage;
+mod game;
 mod inodes;
 mod invalidate;
 mod leases;
@@ -23,6 +26,7 @@ mod lookup_read_ahead;
 mod offsets;
 mod prefetch;
 mod preload;
+mod published;
 mod reading;
 mod reload;
 pub mod report;
@@ -36,19 +40,16 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod threads;
-mod upper;
 mod watcher;
-#[cfg(unix)]
-mod write;
-mod write_layer;
+#[cfg(all(feature = "mount", target_os = "linux"))]
+pub mod write;
 
-pub use attributes::{Attributes, FOREVER, Found};
+pub use attributes::{Attributes, FOREVER, Found, Kind};
 pub use by_path::Uncached;
 pub use client::{Client, Ino, ROOT};
+pub use listing::Listed;
 pub use reading::WorkerBuffers;
 pub use service::Vfs;
 pub use settings::{Cache, Settings, Verify};
 pub use threads::{catch_panic, spawn};
 pub use watcher::Watcher;
-#[cfg(unix)]
-pub use write::NewAttributes;

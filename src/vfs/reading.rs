@@ -18,6 +18,21 @@ pub struct WorkerBuffers {
     ahead: LookupReadAhead,
 }
 
+impl WorkerBuffers {
+    /// Room for a reply of this length.
+    pub(super) fn room(&mut self, length: usize) -> &mut [u8] {
+        self.reply.resize(self.reply.len().max(length), 0);
+        &mut self.reply[..length]
+    }
+}
+
+/// The version that a read is for, with its inode and that of its folder.
+pub(super) struct Wanted {
+    ino: Ino,
+    parent: Ino,
+    file: File,
+}
+
 impl Vfs {
     pub fn note_open(&self, ino: Ino) {
         if let Some(trace) = &self.live.trace
@@ -51,22 +66,37 @@ impl Vfs {
         offset: u64,
         length: u32,
         reader: u32,
-        WorkerBuffers { reply, ahead }: &'a mut WorkerBuffers,
+        buffers: &'a mut WorkerBuffers,
     ) -> io::Result<&'a [u8]> {
+        self.finish_read(self.start_read(ino, offset, reader)?, offset, length, buffers)
+    }
+
+    /// Finds the version that is to be read. `None` for the empty marker. It never touches the disk.
+    pub(super) fn start_read(
+        &self,
+        ino: Ino,
+        offset: u64,
+        reader: u32,
+    ) -> io::Result<Option<Wanted>> {
         if ino == MARKER {
-            return Ok(&[]);
+            return Ok(None);
         }
         let mut inodes = self.live.inodes.lock();
-        if let Some(upper) = inodes.upper(ino).cloned() {
-            drop(inodes);
-            return read_upper(&self.open_upper(ino, &upper, false)?.file, offset, length, reply);
+        if let Some(prefetch) = &self.prefetch {
+            prefetch.note_read(&mut inodes, ino, offset, reader);
         }
-        self.prefetch
-            .iter()
-            .for_each(|prefetch| prefetch.note_read(&mut inodes, ino, offset, reader));
         let inode = inodes.file(ino).ok_or(IoKind::StaleNetworkFileHandle)?;
-        let (file, parent) = (inode.file.clone(), inode.parent);
-        drop(inodes);
+        Ok(Some(Wanted { ino, parent: inode.parent, file: inode.file.clone() }))
+    }
+
+    pub(super) fn finish_read<'a>(
+        &self,
+        wanted: Option<Wanted>,
+        offset: u64,
+        length: u32,
+        WorkerBuffers { reply, ahead }: &'a mut WorkerBuffers,
+    ) -> io::Result<&'a [u8]> {
+        let Some(Wanted { ino, parent, file }) = wanted else { return Ok(&[]) };
         if let Some(piece) = ahead.note_read(&file, offset, length) {
             return Ok(piece);
         }
@@ -114,24 +144,4 @@ impl Vfs {
         }
         kind.unwrap_or(IoKind::Other).into()
     }
-}
-
-fn read_upper<'a>(
-    file: &std::fs::File,
-    offset: u64,
-    length: u32,
-    buffer: &'a mut Vec<u8>,
-) -> io::Result<&'a [u8]> {
-    #[cfg(unix)]
-    let read = std::os::unix::fs::FileExt::read_at;
-    #[cfg(windows)]
-    let read = std::os::windows::fs::FileExt::seek_read;
-    let (length, mut done) = (length as usize, 0);
-    buffer.resize(buffer.len().max(length), 0);
-    while done < length
-        && let count @ 1.. = read(file, &mut buffer[done..length], offset + done as u64)?
-    {
-        done += count;
-    }
-    Ok(&buffer[..done])
 }

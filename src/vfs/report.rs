@@ -27,17 +27,26 @@ pub struct Report {
     pub layers: Vec<LayerReport>,
     pub damaged_count: usize,
     pub damaged: Vec<Damage>,
-    /// The folder that takes writes. Earlier servers do not report this, or what follows.
-    #[serde(default)]
+    /// The folder that takes writes.
     pub write: Option<String>,
     /// The files and whiteouts that the folder of `--write` has got since mounting.
-    #[serde(default)]
     pub received: Option<Vec<String>>,
-    #[serde(default)]
+    /// The game's changes to the files of mods, and its deletions of an archive's.
+    pub kept: Vec<Kept>,
     pub lists: Vec<ListReport>,
     /// The images and sounds that could not replace an asset's content.
-    #[serde(default)]
     pub unused: Vec<Damage>,
+}
+
+/// A change that `play` keeps outside the game's folder.
+#[derive(Serialize, Deserialize)]
+pub struct Kept {
+    pub path: String,
+    /// The mod or archive whose file was changed.
+    pub layer: String,
+    /// The folder that has the changed file.
+    pub folder: String,
+    pub is_deletion: bool,
 }
 
 /// The state of one list of mods.
@@ -82,10 +91,6 @@ pub struct Damage {
 
 impl Vfs {
     pub fn status(&self) -> Report {
-        self.flush_writes();
-        if self.is_writable() {
-            self.live.catch_up();
-        }
         let state = self.live.state();
         let describe = |layer: &Layer| {
             let reload = state.reloads.get(&layer.id());
@@ -105,7 +110,8 @@ impl Vfs {
         let damaged = self.damage.current(&state.stack);
         let word = |choice: &dyn Debug| format!("{choice:?}").to_lowercase();
         let damage = |(path, error): (Vec<u8>, String)| Damage { path: path::text(&path), error };
-        let write_layer = self.live.write_layer.and_then(|id| state.stack.layer(id)?.loose());
+        let write_layer =
+            state.stack.roles().written_folder().and_then(|id| state.stack.layer(id)?.loose());
         let list = |(listed, state): (&Listed, &ListState)| ListReport {
             path: path::text(path::bytes(&listed.path)),
             trouble: state.trouble.clone(),
@@ -116,6 +122,7 @@ impl Vfs {
             lists: state.stack.lists().iter().zip(&state.lists).map(list).collect(),
             write: write_layer.map(|layer| path::text(path::bytes(layer.path()))),
             received: write_layer.and_then(|layer| self.received(layer.root())),
+            kept: Vec::new(),
             pid: std::process::id(),
             case: word(&self.case),
             cache: word(&self.settings.cache),
@@ -129,10 +136,10 @@ impl Vfs {
     }
 
     fn received(&self, now: &LooseFolder) -> Option<Vec<String>> {
-        let layer = self.write_layer.as_ref().filter(|it| !it.is_beneath)?;
+        let at_start = self.write_folder_at_start.as_ref()?;
         let (mut before, mut received) = (HashMap::default(), Vec::new());
         let stamp = |file: &File| file.loose().map(|it| it.stamp);
-        layer.at_start.visit(b"", &mut |path, file| _ = before.insert(path.to_vec(), stamp(file)));
+        at_start.visit(b"", &mut |path, file| _ = before.insert(path.to_vec(), stamp(file)));
         now.visit(b"", &mut |path, file| {
             let is_old = before
                 .get(path)
@@ -147,18 +154,20 @@ impl Vfs {
 
     /// The layers that have something at the inode's path, with the one that serves it first.
     pub fn providers(&self, ino: Ino) -> Option<Vec<PathBuf>> {
-        self.flush_writes();
-        let (path, state) = (self.path(ino)?, self.live.state());
-        let layers =
-            state.stack.providers(&path).into_iter().filter_map(|id| state.stack.layer(id));
-        Some(layers.map(|layer| layer.path().into()).collect())
+        Some(self.providers_at(&self.path(ino)?))
+    }
+
+    pub(super) fn providers_at(&self, path: &[u8]) -> Vec<PathBuf> {
+        let state = self.live.state();
+        let layers = state.stack.providers(path).into_iter().filter_map(|id| state.stack.layer(id));
+        layers.map(|layer| layer.path().into()).collect()
     }
 
     /// What the whiteouts in a folder hide.
     pub fn hidden_in(&self, folder: Ino) -> Option<Vec<Hidden>> {
-        self.flush_writes();
-        let (at, folder, state) =
-            (self.path(folder)?, self.snapshot(folder).ok()?, self.live.state());
+        let at = self.path(folder)?;
+        let state = self.live.state();
+        let folder = state.stack.find(&at)?.1.folder()?.clone();
         let name = |id| Some(path::text(path::bytes(state.stack.layer(id)?.path())));
         let whiteouts = state.stack.whiteouts_in(folder.parts(), false).into_iter();
         let hidden = whiteouts.chain(state.stack.whiteouts_above(&at)).filter_map(|it| {

@@ -1,20 +1,16 @@
 //! The live tree as a front end holds it: opening it, and starting its threads.
 
 use std::io;
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::sync::Arc;
 
 use foldhash::HashSet;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::damage::DamageLog;
 use super::leases::Leases;
 use super::live::LiveTree;
 use super::prefetch::Prefetch;
 use super::streaming::StreamingChecks;
-use super::upper::{Handle, UpperFile};
-use super::write_layer::WriteLayer;
 use super::{Client, Ino, Settings, Watcher, spawn};
 use crate::derive::game::Engine;
 use crate::derive::previews::Previews;
@@ -22,9 +18,9 @@ use crate::disk::{self, CoveredFolder, Disk};
 use crate::error::{Error, Result};
 use crate::inspect::trace::Trace;
 use crate::inspect::{info, misses, mods};
-use crate::layer::{File, Layer, descriptors};
+use crate::layer::{File, Layer, LooseFolder, descriptors, game};
 use crate::path::{Case, Escaped, escaped};
-use crate::tree::{Folder, Options, Stack, Totals};
+use crate::tree::{Options, Stack, Totals};
 
 /// Past this many, further warnings about writes are not logged.
 const MOST_WARNINGS: usize = 1000;
@@ -39,12 +35,15 @@ pub struct Vfs {
     pub(super) prefetch: Option<Prefetch>,
     pub(super) streaming: StreamingChecks,
     pub(super) damage: DamageLog,
-    pub(super) write_layer: Option<WriteLayer>,
+    /// Held for reading while content is sent ahead.
+    pub(super) sending_ahead: RwLock<()>,
+    /// The folder of `--write`, as it was when the tree was opened.
+    pub(super) write_folder_at_start: Option<Arc<LooseFolder>>,
+    /// Whether the game's own files and those of the write folder match in any letter case.
+    pub(super) ignores_real_case: bool,
     /// Set if the tree stands in for a game's folder.
     pub(super) engine: Option<Arc<Engine>>,
-    #[cfg(unix)]
     pub(super) adds_previews: bool,
-    client: OnceLock<Arc<dyn Client>>,
     warnings: Mutex<HashSet<String>>,
 }
 
@@ -69,24 +68,24 @@ impl Vfs {
         }
         let engine = options.plays.then(|| Engine::adapt(&mut stack)).transpose()?;
         stack.report_warnings(settings.strict)?;
+        let roles = stack.roles();
+        let loose = |id: Option<_>| stack.layer(id?)?.loose();
+        let ignores_real_case = match (options.case, loose(roles.played_folder())) {
+            (Some(case), _) => case == Case::Insensitive,
+            (None, Some(folder)) => game::is_for_windows(&stack.context().disk, folder.path()),
+            (None, None) => false,
+        };
         match &engine {
-            Some(engine) => introduce(engine, &stack),
+            Some(engine) => introduce(engine, &stack, ignores_real_case),
             None => info::log_naming(&stack),
         }
         misses::report(&stack);
 
-        let (case, roles) = (stack.rules().case, stack.roles());
-        let id = roles.write_folder.or(roles.game_folder.filter(|_| options.plays));
-        let write_layer = id.and_then(|id| stack.layer(id)?.loose()).map(|layer| {
-            WriteLayer::new(layer.id(), roles.write_folder.is_none(), layer.root().clone(), case)
-        });
-        // Content that is sent ahead could overwrite what a program has written since.
-        let prefetches =
-            settings.caches() && !settings.without_prefetch && roles.write_folder.is_none();
+        let case = stack.rules().case;
+        let write_folder_at_start = loose(roles.write_folder).map(|layer| layer.root().clone());
+        let prefetches = settings.caches() && !settings.without_prefetch;
         let trace = settings.trace.as_deref().map(Trace::create).transpose()?;
-        let live = LiveTree::new(stack, watcher, trace, !settings.caches(), id);
-        live.inodes.lock().takes_backslashes =
-            engine.as_ref().is_some_and(|it| it.takes_backslashes());
+        let live = LiveTree::new(stack, watcher, trace, !settings.caches());
         Ok(Self {
             // The rest are for archives, the latest reads, and scanning.
             leases: Leases::new((descriptors::limit() * 3 / 4).saturating_sub(64)),
@@ -94,12 +93,12 @@ impl Vfs {
             live: Arc::new(live),
             streaming: StreamingChecks::default(),
             damage: DamageLog::default(),
-            client: OnceLock::new(),
+            sending_ahead: RwLock::default(),
             warnings: Mutex::default(),
-            #[cfg(unix)]
             adds_previews: options.previews,
             case,
-            write_layer,
+            write_folder_at_start,
+            ignores_real_case,
             engine,
             settings,
         })
@@ -111,10 +110,7 @@ impl Vfs {
             let (vfs, client) = (self.clone(), client.clone());
             spawn(name, move || work(&vfs, &*client))
         };
-        self.client.get_or_init(|| client.clone());
-        start("watch", |vfs, _| {
-            vfs.live.run(|| vfs.write_layer.iter().for_each(|it| it.flush_in_batches(&vfs.live)))
-        })?;
+        start("watch", |vfs, _| vfs.live.run())?;
         start("invalidate", |vfs, client| vfs.live.invalidator.run(&vfs.live.inodes, client))?;
         start("leases", |vfs, client| vfs.leases.run(&vfs.live.context, client))?;
         start("check", |vfs, _| vfs.streaming.run(&vfs.damage))?;
@@ -130,10 +126,6 @@ impl Vfs {
         !self.settings.caches() || self.live.trace.is_some()
     }
 
-    pub fn is_writable(&self) -> bool {
-        self.write_layer.is_some()
-    }
-
     pub fn is_a_game(&self) -> bool {
         self.engine.is_some()
     }
@@ -146,17 +138,9 @@ impl Vfs {
         self.live.inodes.lock().root().totals
     }
 
-    /// The version that `ino` stands for, unless it is a folder or a file of the write layer.
+    /// The version that `ino` stands for, unless it is a folder or a real file.
     pub(super) fn file(&self, ino: Ino) -> Option<File> {
         self.live.inodes.lock().file(ino).map(|inode| inode.file.clone())
-    }
-
-    pub(super) fn upper(&self, ino: Ino) -> Option<Arc<UpperFile>> {
-        self.write_layer.as_ref().and_then(|_| self.live.inodes.lock().upper(ino).cloned())
-    }
-
-    pub(super) fn is_upper(&self, file: &File) -> bool {
-        file.loose().is_some() && self.live.write_layer == Some(file.layer())
     }
 
     /// In the spelling by which it was last asked for.
@@ -167,59 +151,22 @@ impl Vfs {
     /// As `ls` prints it.
     pub(super) fn listed_path(&self, ino: Ino) -> Option<Vec<u8>> {
         let (asked, root) = (self.path(ino)?, self.live.inodes.lock().root().clone());
-        let listed = root.descend(asked.split(|&byte| byte == b'/')).map(|(listed, _)| listed);
+        let listed = root.find_path(&asked).map(|(listed, _)| listed);
         Some(listed.unwrap_or(asked))
     }
 
-    /// The way to the write layer's own part of a folder, if it has one.
-    pub(super) fn own_folder_reach(&self, folder: &Folder) -> Option<PathBuf> {
-        Some(
-            self.live
-                .context
-                .disk
-                .reach(&folder.loose_part(self.live.write_layer?)?.real)
-                .into_owned(),
-        )
-    }
-
-    pub(super) fn open_upper(
-        &self,
-        ino: Ino,
-        file: &UpperFile,
-        for_writing: bool,
-    ) -> io::Result<Arc<Handle>> {
-        let _unmoved = self.write_layer.as_ref().map(|layer| layer.paths.read());
-        file.open(for_writing).inspect(|handle| self.hold(ino, file, handle))
-    }
-
-    /// Keeps a file of the write layer open while it is in use.
-    pub(super) fn hold(&self, ino: Ino, file: &UpperFile, handle: &Arc<Handle>) {
-        let cannot_be_reopened =
-            || handle.file.metadata().is_ok_and(|it| disk::mode(&it) & 0o600 != 0o600);
-        if !self.leases.grant(ino, None, handle, Instant::now()) && cannot_be_reopened() {
-            file.pin();
-        }
-    }
-
-    /// Brings the tree up to date with the client's own changes.
-    pub(super) fn flush_writes(&self) {
-        if let Some(layer) = self.write_layer.as_ref().filter(|layer| layer.has_pending()) {
-            layer.flush(&self.live, &layer.namespace.lock());
-        }
-    }
-
-    /// The client knows that it took a folder away only under the one spelling that it used.
-    pub(super) fn expire_spellings(&self, spellings: Vec<Ino>) {
-        let Some(client) = self.client.get().filter(|_| spellings.len() > 1) else { return };
-        client.expire_all_names();
-        let folders = self.live.inodes.lock().with_subfolders(spellings);
-        folders.into_iter().for_each(|ino| client.expire_attributes(ino));
-    }
-
     pub(super) fn warn_once(&self, warning: String) {
-        let mut warnings = self.warnings.lock();
-        if warnings.len() < MOST_WARNINGS && warnings.insert(warning.clone()) {
-            log::warn!("{warning}");
+        self.log_once(log::Level::Warn, warning);
+    }
+
+    pub(super) fn inform_once(&self, message: String) {
+        self.log_once(log::Level::Info, message);
+    }
+
+    fn log_once(&self, level: log::Level, message: String) {
+        let mut logged = self.warnings.lock();
+        if logged.len() < MOST_WARNINGS && logged.insert(message.clone()) {
+            log::log!(level, "{message}");
         }
     }
 
@@ -231,10 +178,14 @@ impl Vfs {
 }
 
 /// Says which engine was found, and what each mod changes.
-fn introduce(engine: &Engine, stack: &Stack) {
+fn introduce(engine: &Engine, stack: &Stack, ignores_real_case: bool) {
     let path = |id: Option<_>| id.and_then(|id| stack.layer(id)).map(Layer::path).map(escaped);
     let roles = stack.roles();
-    let case = if stack.rules().case == Case::Sensitive { "; letter case matters" } else { "" };
+    let case = match stack.rules().case {
+        _ if ignores_real_case => "; letter case is ignored throughout",
+        Case::Sensitive => "; letter case matters",
+        Case::Insensitive => "",
+    };
     path(roles.game_folder).inspect(|folder| log::info!("{folder}: {}{case}", engine.name()));
     if let (Engine::Other, Some(stray)) = (engine, mods::stray_archive(stack)) {
         let cause = "is not where its engine would look, and is not opened";
@@ -244,6 +195,9 @@ fn introduce(engine: &Engine, stack: &Stack) {
         );
     }
     mods::describe(stack).iter().for_each(|line| log::info!("{line}"));
+    for note in engine.notes(stack) {
+        log::info!("note: {note}");
+    }
     path(roles.write_folder).inspect(|folder| {
         log::info!("{folder}: takes every write, so the game's saves go there too")
     });

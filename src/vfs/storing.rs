@@ -84,15 +84,37 @@ impl Vfs {
         let ino = inodes.held(file.serial())?;
         inodes.file(ino).filter(|it| !it.is_fetched)?.is_fetched = true;
         drop(inodes);
-        contents.get(file).inspect(|content| client.store(ino, 0, content));
+        if let Some(content) = contents.get(file) {
+            self.store(client, ino, 0, content);
+        }
         Some(())
+    }
+
+    fn store(&self, client: &dyn Client, ino: Ino, offset: u64, content: &[u8]) {
+        let _sending = self.sending_ahead.read();
+        let is_fixed = self.live.inodes.lock().file(ino).is_some_and(|inode| !inode.may_change);
+        if is_fixed {
+            client.store(ino, offset, content);
+        }
+    }
+
+    /// Makes sure that no more of a version is sent ahead, which could overwrite a program's change to
+    /// it. The first call for an inode waits for the client, so it must not come from a write.
+    pub(super) fn stop_sending_ahead(&self, ino: Ino) {
+        let mut inodes = self.live.inodes.lock();
+        let was_fixed =
+            inodes.file(ino).is_some_and(|inode| !std::mem::replace(&mut inode.may_change, true));
+        drop(inodes);
+        if was_fixed {
+            drop(self.sending_ahead.write());
+        }
     }
 
     fn store_stretch(&self, client: &dyn Client, ino: Ino, start: u64, buffer: &mut Vec<u8>) {
         let Some(file) = self.file(ino) else { return };
         for offset in (start..start + STRETCH).step_by(PIECE as usize) {
             match self.read_file(ino, &file, offset, PIECE, buffer) {
-                Ok(piece) if !piece.is_empty() => client.store(ino, offset, piece),
+                Ok(piece) if !piece.is_empty() => self.store(client, ino, offset, piece),
                 _ => return,
             }
         }

@@ -1,6 +1,6 @@
 //! What the live tree needs from whoever watches the disk.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use foldhash::HashSet;
@@ -18,6 +18,11 @@ pub trait Watcher: Observer {
 
     /// All that it has heard of since the last call.
     fn take_changes(&self) -> Changes;
+
+    /// Whether an event will tell of each change to the entries of this folder.
+    fn hears(&self, _real: &Path) -> bool {
+        false
+    }
 
     /// Whether there are folders that it cannot watch.
     fn needs_polling(&self) -> bool;

@@ -48,14 +48,6 @@ fn a_cecal_game_sees_the_mod_and_an_edit_and_saves() {
 }
 
 #[test]
-fn a_save_is_one_file_with_either_separator() {
-    needs!("fuse");
-    let s = cecal_game();
-    s.ok(r#"arcfs play g -- sh -ec 'mkdir saves; echo old > saves/b; echo -n new > "saves\b"; echo -n 1 > "SAVES\t"; mv "saves\t" "saves\a"'"#);
-    assert_eq!(s.tree("g/saves"), files(&[("a", "1"), ("b", "new")]));
-}
-
-#[test]
 fn settings_are_the_games_own_even_if_it_has_none_yet() {
     needs!("fuse");
     let s = cecal_game();
@@ -138,16 +130,10 @@ fn hidden_archives_cannot_be_made_replaced_or_removed() {
 }
 
 #[test]
-fn what_an_archive_or_a_mod_serves_is_changed_only_with_write() {
+fn with_write_every_change_lands_in_that_folder() {
     needs!("fuse");
     let s = cecal_game();
     let before = [s.tree("g"), s.tree("mod")];
-    s.ok("arcfs play g mod -- bash -euc 'for f in assets/a.txt assets/b.txt; do
-              fails cp /etc/passwd $f; fails rm $f; fails mv $f x; fails chmod 600 $f
-              touch x; fails mv x $f; rm x
-          done'")
-        .says("assets/b.txt: not changed")
-        .says("--write FOLDER");
     s.ok("arcfs play g mod --write w -- sh -c 'echo -n ! >> assets/a.txt; rm assets/b.txt; echo -n 1 > save'")
         .says("saves go there too")
         .says("w received 3 files");
@@ -160,14 +146,14 @@ fn what_an_archive_or_a_mod_serves_is_changed_only_with_write() {
 }
 
 #[test]
-fn case_is_ignored_unless_the_game_itself_tells_names_apart_by_it() {
+fn a_mod_matches_in_any_case_and_replaces_only_one_of_two_twins() {
     needs!("fuse");
     let s = Sandbox::new();
     s.write_all("g", &files(&[("data/a", "own")]));
     s.write_all("mod", &files(&[("DATA/A", "modded")]));
     assert_eq!(s.ok("arcfs play g mod -- cat data/a").says("a game of loose files").out, "modded");
     s.write("g/data/A", "twin");
-    assert_eq!(s.ok("arcfs play g mod -- cat data/a data/A").says("case matters").out, "owntwin");
+    assert_eq!(s.ok("arcfs play g mod -- cat data/a data/A").out, "ownmodded");
 }
 
 #[test]

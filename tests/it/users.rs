@@ -103,7 +103,7 @@ fn an_ordinary_users_next_mount_fetches_ahead() {
     needs!("fuse", "root", "fusermount3");
     let s = Sandbox::new();
     s.write("a", build::cecal((0..64).map(|at| (at.to_string(), vec![1; 100_000]))));
-    let script = r#"export XDG_CACHE_HOME=$PWD/cache
+    let script = r#"export XDG_CACHE_HOME=$PWD/cache XDG_DATA_HOME=$PWD/data
         alice arcfs run a mnt -- sh -c 'cd mnt; cat $(seq 0 63)' > /dev/null
         alice arcfs mount a mnt; pid=$(alice arcfs status mnt | grep -oP 'pid \K\d+')
         until [ $(awk '/rchar/ { print $2 }' /proc/$pid/io) -gt 6000000 ]; do sleep 0.01; done

@@ -89,7 +89,7 @@ fn twins_are_not_lost_on_a_linux_disk_that_ignores_case() {
     needs!("fuse");
     let s = Sandbox::new();
     s.write("a.pak", build::pak([("twin.lua", "1"), ("TWIN.lua", "2")]));
-    s.ok("arcfs mount $F/cecal/game.cecal mnt --write disk");
+    s.ok("arcfs mount $F/cecal/game.cecal mnt --write disk --case insensitive");
     s.refuses("arcfs extract a.pak mnt/out --force", "takes its name for another")
         .says("extracted 1 file");
     s.refuses("arcfs pack a.pak mnt/static --format static", "are one name on this disk");

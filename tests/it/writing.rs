@@ -39,7 +39,7 @@ fn changes_land_in_the_folder_which_then_gives_the_same_tree() {
     needs!("fuse");
     let s = mounted();
     let archive = s.read("base.cecal");
-    s.ok("cd mnt; echo -n + >> DIR/A; rm dir/B; mkdir -p new/deep; mv c new/deep/C; sed -i s/packed/moved/ NEW/deep/c");
+    s.ok("cd mnt; echo -n + >> DIR/A; rm dir/B; mkdir -p new/deep; mv c new/deep/C; sed -i s/packed/moved/ new/deep/C");
     let expected = [("Dir/a", "packed a+"), ("new/deep/C", "moved c")];
     assert_eq!(s.tree("mnt"), files(&expected));
     assert_eq!(s.tree("w"), files(&[&expected[..], &[("Dir/.wh.b", ""), (".wh.c", "")]].concat()));
@@ -63,14 +63,14 @@ fn every_spelling_and_every_descriptor_is_the_same_file() {
     let s = mounted();
     let mut before = File::open(s.at("mnt/Dir/a")).unwrap();
     assert_eq!(s.read("mnt/dir/A"), b"packed a");
-    assert!(!s.at("mnt/DIR/NEW").exists());
+    assert!(!s.at("mnt/DIR/new").exists());
     s.write("mnt/DIR/a", "changed, and longer");
     s.write("mnt/dir/new", "new");
     let mut seen = String::new();
     before.read_to_string(&mut seen).unwrap();
     assert_eq!([seen, s.text("mnt/dir/A").unwrap()], ["changed, and longer"; 2]);
     assert_eq!(s.list("mnt/DIR"), ["a", "b", "new"]);
-    s.ok("cd mnt; test dir/A -ef DIR/a; rm DIR/NEW; test ! -e dir/new; flock dir/a bash -c 'fails flock -n DIR/A true'");
+    s.ok("cd mnt; test dir/A -ef DIR/a; rm DIR/new; test ! -e dir/new; flock dir/a bash -c 'fails flock -n DIR/A true'");
 }
 
 #[test]
@@ -108,8 +108,7 @@ fn modes_times_and_free_space_are_the_disks() {
 fn what_is_refused_leaves_nothing() {
     needs!("fuse");
     let s = mounted();
-    s.ok("cd mnt; fails touch .wh.c; fails mkdir .WH.d; fails mv c .wh.x; fails ln -s c l; fails ln c l
-          fails mkfifo p; fails rmdir Dir; fails chown 12345 c");
+    s.ok("cd mnt; fails touch .wh.c; fails mkdir .WH.d; fails mv c .wh.x; fails rmdir Dir");
     assert_eq!(s.list("w"), [""; 0]);
 }
 
@@ -122,7 +121,7 @@ fn edits_made_beside_the_mount_show_and_links_are_followed() {
     s.becomes("mnt/c", Some("beside the mount"));
     s.ok("rm w/c; mkdir cloud; ln -s ../cloud w/saves");
     s.becomes("mnt/c", Some("packed c"));
-    s.ok("until test -d mnt/saves; do sleep 0.01; done; echo -n 1 > mnt/SAVES/slot");
+    s.ok("until test -d mnt/saves; do sleep 0.01; done; echo -n 1 > mnt/saves/slot");
     assert_eq!(s.tree("cloud"), files(&[("slot", "1")]));
 }
 
@@ -159,6 +158,34 @@ fn a_copy_up_is_whole_or_absent_when_the_server_is_killed() {
         fs::remove_dir_all(s.at("w")).unwrap();
     }
     assert_ne!(cut_short, 0, "no kill came in time");
+}
+
+#[test]
+fn a_copy_up_holds_up_nothing_else() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.ok("mkdir -p base/other; echo 1 > base/other/a; truncate -s 8G base/big; arcfs mount base mnt --write w");
+    let server = s.server();
+    let script = format!(
+        "chmod 600 mnt/big 2>/dev/null & until [ $(grep -oP 'wchar: \\K.*' /proc/{server}/io) -ge 100000 ]; do :; done
+        (cd mnt/other; mkdir d; mv a d/b; ls d); test ! -e w/big; kill -9 {server}; wait; arcfs unmount mnt"
+    );
+    assert_eq!(s.ok(&script).out, "b\n");
+}
+
+#[test]
+fn only_what_is_kept_is_copied_and_a_long_name_can_be_deleted() {
+    needs!("fuse", "root");
+    let s = Sandbox::new();
+    let long = "x".repeat(253);
+    s.write("base/big", noise(3, 3 << 20));
+    s.write(&format!("base/{long}/{long}"), "1");
+    s.write("script", format!(
+        "mkdir w; mount -t tmpfs -o size=1m none w
+        arcfs run base mnt --write w -- sh -ec 'cd mnt; truncate -s 10 big; rm -r {long}; mkdir {long}'
+        arcfs ls base w; cmp -n 10 base/big w/big"
+    ));
+    assert_eq!(s.ok("unshare -m sh -e script").out, "big\n");
 }
 
 #[test]

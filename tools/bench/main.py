@@ -29,6 +29,7 @@ def main() -> None:
 
     options.data.mkdir(parents=True, exist_ok=True)
     os.environ["XDG_CACHE_HOME"] = str(options.data.resolve() / "cache")
+    os.environ["XDG_DATA_HOME"] = str(options.data.resolve() / "share")
     contenders = [it for it in CONTENDERS if not any(word in it.name for word in options.without)]
     bench = Bench(Data(options.data.resolve()), contenders)
     for case in options.cases:

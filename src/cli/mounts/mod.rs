@@ -3,6 +3,7 @@
 pub mod fstab;
 mod mount;
 mod play;
+mod revert;
 mod run;
 mod serving;
 mod status;
@@ -27,7 +28,7 @@ pub fn check_arguments(arguments: &[OsString], command: Option<&Command>) -> Res
     });
     // The first is the command's name.
     let values: Vec<_> = values.skip(1).map(path::to_os).collect();
-    if matches!(command, None | Some(Command::Which(_))) {
+    if matches!(command, None | Some(Command::Which(_) | Command::Revert(_))) {
         values.iter().try_for_each(|value| disk::ensure_responsive(value.as_ref()))?;
     }
     if matches!(command, None | Some(Command::Mount(_) | Command::Run(_)))
@@ -48,6 +49,7 @@ pub enum Command {
     Run(run::Args),
     Status(status::Args),
     Which(which::Args),
+    Revert(revert::Args),
 }
 
 impl Command {
@@ -59,6 +61,7 @@ impl Command {
             Self::Run(args) => args.run(),
             Self::Status(args) => args.run(),
             Self::Which(args) => args.run(),
+            Self::Revert(args) => args.run(),
         }
     }
 }

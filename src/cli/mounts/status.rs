@@ -113,6 +113,10 @@ fn write(out: &mut dyn Write, mount: &Mount) -> io::Result<()> {
             .iter()
             .try_for_each(|trouble| writeln!(out, "    trouble: {}", name(trouble)))?;
     }
+    for kept in &report.kept {
+        let change = if kept.is_deletion { "deleted" } else { "changed" };
+        writeln!(out, "  {change} by the game: {}, of {}", name(&kept.path), name(&kept.layer))?;
+    }
     report.unused.iter().try_for_each(|it| writeln!(out, "  not used: {}", name(&it.error)))?;
     report
         .damaged

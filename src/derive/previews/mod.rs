@@ -71,6 +71,11 @@ pub fn is_preview(path: &[u8], file: &File) -> bool {
     matches!(file, File::Derived(_)) && media::asset_of(path).is_some()
 }
 
+/// Whether the tree has the asset that a file at this path would be the preview of.
+pub fn has_asset_for(stack: &Stack, path: &[u8]) -> bool {
+    media::asset_of(path).is_some_and(|asset| stack.find_file(asset).is_some())
+}
+
 /// With where its pixels start.
 fn texture(stack: &Stack, file: &File) -> Option<(Asset, Dimensions, usize)> {
     let (asset, head) = Asset::peek(stack, file).ok()?;

@@ -86,7 +86,14 @@ impl Client for Kernel {
 
     /// Before Linux 6.16 this does nothing, and the stale names are told one by one a moment later.
     fn expire_all_names(&self) {
-        self.send(Notifier::inc_epoch);
+        if !crate::mount::options::is_without("epoch") {
+            self.send(Notifier::inc_epoch);
+        }
+    }
+
+    fn can_expire_all_names(&self) -> bool {
+        // This call never waits, so it needs no guard, and nothing is cached yet for it to expire.
+        !crate::mount::options::is_without("epoch") && self.notifier.inc_epoch().is_ok()
     }
 
     fn forget_unused(&self, files: &[Ino]) -> bool {

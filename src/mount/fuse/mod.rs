@@ -4,7 +4,10 @@ mod adapter;
 mod kernel;
 mod replies;
 mod session;
+mod terms;
+mod waiters;
 mod workers;
+mod writable;
 
 pub use kernel::Kernel;
 pub use session::mount;

@@ -2,9 +2,13 @@
 
 use std::io::{self, ErrorKind};
 
-use fuser::{Errno, FileAttr, FileType, Generation, INodeNo, ReplyAttr, ReplyEmpty, ReplyEntry};
+use fuser::{
+    Errno, FileAttr, FileType, Generation, INodeNo, ReplyAttr, ReplyEmpty, ReplyEntry, ReplyXattr,
+};
+use nix::unistd::{getgid, getuid};
 
-use crate::vfs::{Attributes, Found};
+use crate::mount::MountOptions;
+use crate::vfs::{Attributes, Found, Kind};
 
 pub fn errno(error: io::Error) -> Errno {
     match (error.raw_os_error(), error.kind()) {
@@ -23,13 +27,30 @@ pub fn conclude(outcome: io::Result<()>, reply: ReplyEmpty) {
     }
 }
 
-/// Completes attributes with the owner that every file is shown to have.
+/// Replies with an extended attribute, or with its size if the caller has left no `room` for it.
+pub fn reply_value(value: io::Result<Vec<u8>>, room: u32, reply: ReplyXattr) {
+    match value {
+        Ok(value) if room == 0 => reply.size(value.len() as u32),
+        Ok(value) if value.len() <= room as usize => reply.data(&value),
+        Ok(_) => reply.error(Errno::ERANGE),
+        Err(error) => reply.error(errno(error)),
+    }
+}
+
+/// Completes attributes with their owner.
 pub struct Replier {
-    pub uid: u32,
-    pub gid: u32,
+    /// The user and the group who mounted the tree.
+    mounter: (u32, u32),
+    /// What `-o uid` and `-o gid` show for every file.
+    uid: Option<u32>,
+    gid: Option<u32>,
 }
 
 impl Replier {
+    pub fn new(options: &MountOptions) -> Self {
+        Self { mounter: (getuid().as_raw(), getgid().as_raw()), uid: options.uid, gid: options.gid }
+    }
+
     pub fn entry(&self, found: io::Result<Found>, reply: ReplyEntry) {
         match found {
             Ok(Found { attributes: Some(found), lifetime }) => {
@@ -63,21 +84,29 @@ impl Replier {
     }
 
     pub fn convert(&self, attributes: &Attributes) -> FileAttr {
-        let &Attributes { ino, is_folder, size, mode, links, modified, .. } = attributes;
+        let (uid, gid) = attributes.owner.unwrap_or(self.mounter);
         FileAttr {
-            ino: INodeNo(ino.into()),
-            size,
-            blocks: size.div_ceil(512),
-            atime: modified,
-            mtime: modified,
-            ctime: modified,
-            crtime: modified,
-            kind: if is_folder { FileType::Directory } else { FileType::RegularFile },
-            perm: mode,
-            nlink: links,
-            uid: self.uid,
-            gid: self.gid,
-            rdev: 0,
+            ino: INodeNo(attributes.ino.into()),
+            size: attributes.size,
+            blocks: attributes.blocks,
+            atime: attributes.accessed,
+            mtime: attributes.modified,
+            ctime: attributes.changed,
+            crtime: attributes.modified,
+            kind: match attributes.kind {
+                Kind::File => FileType::RegularFile,
+                Kind::Folder => FileType::Directory,
+                Kind::Link => FileType::Symlink,
+                Kind::Pipe => FileType::NamedPipe,
+                Kind::Socket => FileType::Socket,
+                Kind::CharacterDevice => FileType::CharDevice,
+                Kind::BlockDevice => FileType::BlockDevice,
+            },
+            perm: attributes.mode,
+            nlink: attributes.links,
+            uid: self.uid.unwrap_or(uid),
+            gid: self.gid.unwrap_or(gid),
+            rdev: attributes.device,
             blksize: 4096,
             flags: 0,
         }

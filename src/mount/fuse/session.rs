@@ -6,31 +6,53 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 
-use fuser::{Config, Session, SessionACL};
+use fuser::{Config, Filesystem, Session, SessionACL};
 
 use super::Kernel;
 use super::adapter::Adapter;
 use super::workers::{WORKERS, WorkerPool};
+use super::writable::WritableAdapter;
 use crate::error::{Error, Result};
 use crate::mount::MountOptions;
 use crate::mount::linux::mounts;
 use crate::mount::options::NO_HELPER;
+use crate::vfs::write::WritableTree;
 
 use crate::vfs::Vfs;
 
-/// Mounts `vfs` at the real path `point`. Requests are answered once the session runs.
+/// Answers requests until the mount is taken away.
+pub type Serve = Box<dyn FnOnce() -> io::Result<()> + Send>;
+
+/// Mounts `vfs` at the real path `point`, for writing if a `writable` tree lies over it.
 pub fn mount(
+    vfs: &Arc<Vfs>,
+    writable: Option<&Arc<WritableTree>>,
+    options: &MountOptions,
+    point: &Path,
+) -> Result<(Serve, Kernel)> {
+    let Some(tree) = writable else {
+        let (session, kernel) = open_session(vfs, options, point, false, |adapter| adapter)?;
+        return Ok((Box::new(|| session.run()), kernel));
+    };
+    let extend = |adapter| WritableAdapter::new(adapter, tree.clone());
+    let (session, kernel) = open_session(vfs, options, point, true, extend)?;
+    Ok((Box::new(|| session.run()), kernel))
+}
+
+fn open_session<F: Filesystem>(
     vfs: &Arc<Vfs>,
     options: &MountOptions,
     point: &Path,
-) -> Result<(Session<Adapter>, Kernel)> {
+    is_writable: bool,
+    extend: impl FnOnce(Adapter) -> F,
+) -> Result<(Session<F>, Kernel)> {
     let device = Path::new("/dev/fuse");
     File::options().read(true).write(true).open(device).map_err(|error| {
         let hint = "mounting needs this device, with mode 0666 for an ordinary user, and the fuse3 package";
         Error::from(error).hint(hint).at(device)
     })?;
     let mut config = Config::default();
-    config.mount_options = options.for_kernel(vfs);
+    config.mount_options = options.for_kernel(vfs, is_writable);
     config.acl = match (options.allow_other, options.allow_root) {
         (true, _) => SessionACL::All,
         (_, true) => SessionACL::RootAndOwner,
@@ -38,7 +60,7 @@ pub fn mount(
     };
     config.n_threads = Some(WORKERS);
     let workers = Arc::new(WorkerPool::default());
-    let adapter = Adapter::new(vfs.clone(), workers.clone(), options);
+    let adapter = extend(Adapter::new(vfs.clone(), workers.clone(), options));
     let session = Session::new(adapter, point, &config).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound if point.exists() => Error::refused(NO_HELPER),
         _ => {
@@ -102,7 +124,9 @@ mod tests {
         );
         let folder = tempfile::tempdir().unwrap();
         let point = folder.path().canonicalize().unwrap();
-        let (session, _) = mount(&scene.vfs, &MountOptions::default(), &point).unwrap();
+        let (session, _) =
+            open_session(&scene.vfs, &MountOptions::default(), &point, false, |adapter| adapter)
+                .unwrap();
         let _unmounted_on_drop = session.spawn().unwrap();
 
         let ((sender, outcome), watcher) = (std::sync::mpsc::channel(), scene.watcher.clone());

@@ -62,6 +62,10 @@ impl WorkerPool {
         self.state.lock().is_lone
     }
 
+    pub fn last_reader(&self) -> u32 {
+        self.state.lock().reader
+    }
+
     /// Runs `answer`, and returns when this worker should fetch another request.
     pub fn serve(&self, reader: u32, may_poll: bool, answer: impl FnOnce()) {
         let Some(device) = self.device.get() else { return answer() };

@@ -186,6 +186,12 @@ impl Watcher for InotifyWatcher {
         std::mem::take(&mut state.changes)
     }
 
+    fn hears(&self, real: &Path) -> bool {
+        let state = self.state.lock();
+        let watch = state.by_path.get(real).and_then(|descriptor| state.watches.get(descriptor));
+        watch.is_some_and(|watch| watch.has_contents && !watch.is_silent)
+    }
+
     fn needs_polling(&self) -> bool {
         let state = self.state.lock();
         !state.silent.is_empty() || !state.retries.is_empty()

@@ -8,5 +8,6 @@ mod preload;
 pub mod probe;
 mod serve;
 pub mod supervise;
+mod writer;
 
 pub use serve::serve;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::daemon::Caller;
 use super::point::{self, MountPoint};
 use super::preload::Hint;
-use super::{guard, probe};
+use super::{guard, probe, writer};
 use crate::disk::CoveredFolder;
 use crate::error::{At, Error, Result};
 use crate::layer::descriptors;
@@ -25,6 +25,7 @@ use crate::mount::linux::processes;
 use crate::mount::options::{MountOptions, is_without};
 use crate::output::MadeFolders;
 use crate::tree::Options;
+use crate::vfs::write::WritableTree;
 use crate::vfs::{Settings, Vfs, spawn};
 
 /// What must be undone when the server ends, however that comes about. Its mutex makes a signal
@@ -34,6 +35,8 @@ struct Cleanup {
     point: Option<MountPoint>,
     mount: Option<(Mounted, Arc<Kernel>)>,
     hint: Option<Hint>,
+    /// Keeps other mounts from writing to the same folder.
+    claim: Option<File>,
 }
 
 impl Cleanup {
@@ -45,6 +48,7 @@ impl Cleanup {
             }
         }
         self.point = None;
+        self.claim = None;
         if let Some(Err(error)) = self.hint.take().map(Hint::write) {
             log::debug!("the order of the reads is not kept: {error}");
         }
@@ -135,10 +139,15 @@ fn start(
     };
     let vfs = Arc::new(Vfs::open(layers, settings, watcher, Some(cover))?);
 
+    let writable = WritableTree::open(&vfs)?;
+    if let Some(tree) = &writable {
+        let claim = writer::claim(tree)?;
+        cleanup.lock().claim = claim;
+    }
     let hint = (!options.without_preload).then(|| Hint::read(&vfs)).flatten();
 
     let mut cleanup = cleanup.lock();
-    let (session, kernel) = fuse::mount(&vfs, options, &real).at(given)?;
+    let (serve, kernel) = fuse::mount(&vfs, writable.as_ref(), options, &real).at(given)?;
     let mounted =
         mounts::at(&real)?.ok_or_else(|| Error::refused("unmounted at once").at(given))?;
     // The switch is opened now, since after an unmount its number may be another mount's.
@@ -153,6 +162,9 @@ fn start(
     made.map(MadeFolders::keep);
     // The modes that the kernel sends have had the writer's umask applied.
     nix::sys::stat::umask(nix::sys::stat::Mode::empty());
+    if let Some(tree) = &writable {
+        tree.start(kernel.clone())?;
+    }
     vfs.start(kernel.clone())?;
     cleanup.hint = hint;
     cleanup
@@ -160,5 +172,5 @@ fn start(
         .iter()
         .try_for_each(|hint| hint.start_fetching(kernel.clone(), mounted.clone()))?;
     // Its own clean-up, which knows less than ours, finds nothing left to do.
-    Ok(thread::Builder::new().spawn(|| session.run())?)
+    Ok(thread::Builder::new().spawn(serve)?)
 }

@@ -1,13 +1,13 @@
 //! What the client knows: the inodes that it holds, and the names that it may have cached.
 //!
 //! A file's inode stands for one version of its bytes, and keeps that version alive until the
-//! client forgets it. But a file of the write layer has one inode, which follows its changes and
-//! renames. A folder's inode follows its path from one tree to the next. Each spelling of
+//! client forgets it. A real file of a writable tree has its inode in that tree's own table.
+//! A folder's inode follows its path from one tree to the next. Each spelling of
 //! a folder has an inode of its own, since the kernel lets a folder have only one name at a time.
 
 mod table;
-mod writes;
+mod writable;
 
 #[cfg(test)]
 pub use table::MOST_LASTING_NAMES;
-pub use table::{ChangedFolder, Forgotten, Inodes, MARKER};
+pub use table::{ChangedFolder, Inodes, MARKER, REAL_FILES, numbers_from};

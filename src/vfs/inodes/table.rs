@@ -1,6 +1,5 @@
 //! The table of inodes, and what lookups and reloads do to it.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,15 +12,18 @@ use crate::path::{self, Case};
 use crate::tree::{Folder, Node};
 use crate::vfs::offsets::ListingOffsets;
 use crate::vfs::seeks::Seeks;
-use crate::vfs::upper::UpperFile;
 use crate::vfs::{Ino, ROOT};
 
 /// The empty file `.ciopfs`.
 pub const MARKER: Ino = 2;
-const FILES: Range<Ino> = 3..1 << 30;
+const FILES: Range<Ino> = 3..1 << 29;
+/// The numbers that a writable tree gives to real files.
+pub const REAL_FILES: Range<Ino> = 1 << 29..1 << 30;
 const FOLDERS: Range<Ino> = 1 << 30..(1 << 31) - 1;
 /// Past this many, further misses and odd spellings are answered but not cached.
 const MOST_SPELLINGS: usize = 1 << 16;
+/// A writable tree records the names of its real files as spellings too.
+const MOST_WRITABLE_SPELLINGS: usize = 1 << 19;
 /// A reload must expire each name that is cached for good, so their number bounds how long it takes.
 pub const MOST_LASTING_NAMES: usize = 131_072;
 /// An answer older than this has surely reached the client's cache.
@@ -39,14 +41,10 @@ pub struct FileInode {
     pub seeks: Option<Box<Seeks>>,
     /// Its name may be cached for good.
     pub is_lasting: bool,
-    pub(super) lookups: u64,
-}
-
-/// A file of the write layer that the client holds.
-pub(super) struct UpperInode {
-    pub(super) file: Arc<UpperFile>,
-    /// `None` once it has no name.
-    pub(super) path: Option<Vec<u8>>,
+    /// Permission bits that it is shown with besides its own.
+    pub added_mode: u16,
+    /// A program may write to it, so nothing may be sent ahead.
+    pub may_change: bool,
     pub(super) lookups: u64,
 }
 
@@ -67,6 +65,10 @@ pub struct FolderInode {
     pub path: Arc<[u8]>,
     /// The tree has no folder at that path now.
     pub is_gone: bool,
+    /// The client itself has removed it.
+    pub(super) is_removed: bool,
+    /// A hash of its path, which all its spellings share.
+    pub(super) identity: u64,
     /// By which its parent knows it. With backslashes in it, that is more than the last part.
     pub(super) name: Box<[u8]>,
     /// What `stat` reports: the same for all its spellings.
@@ -92,6 +94,8 @@ impl FolderInode {
             stat_ino,
             parent,
             is_gone: false,
+            is_removed: false,
+            identity: 0,
             name: name.into(),
             offsets: None,
             prefetch,
@@ -122,13 +126,11 @@ pub struct ChangedFolder {
 /// is held.
 pub struct Inodes {
     pub(super) case: Case,
-    /// A name may be a whole path, with `\` between its parts.
-    pub takes_backslashes: bool,
     pub(super) files: HashMap<Ino, FileInode>,
     pub(super) folders: HashMap<Ino, FolderInode>,
-    pub(super) uppers: HashMap<Ino, UpperInode>,
-    /// By the case rule's key of their paths.
-    pub(super) named_uppers: BTreeMap<Vec<u8>, Ino>,
+    /// The numbers of versions that now stand for real copies.
+    pub(super) surrendered: HashSet<Ino>,
+    is_writable: bool,
     /// By serial, the files whose own number was taken.
     displaced: HashMap<u64, Ino>,
     spelling_count: usize,
@@ -137,24 +139,22 @@ pub struct Inodes {
 
 /// The numbers of `range` in turn, from the one that `seed` picks. So a file or folder gets the
 /// same number again after the client has forgotten it.
-fn numbers_from(range: Range<Ino>, seed: u64) -> impl Iterator<Item = Ino> {
+pub fn numbers_from(range: Range<Ino>, seed: u64) -> impl Iterator<Item = Ino> {
     let first = range.start + (seed % u64::from(range.end - range.start)) as Ino;
     (first..range.end).chain(range.start..first)
 }
 
 impl Inodes {
-    pub fn new(root: Arc<Folder>, case: Case) -> Self {
+    pub fn new(root: Arc<Folder>, case: Case, is_writable: bool) -> Self {
         let folders =
             [(ROOT, FolderInode::new(root, [].into(), b"", ROOT, ROOT))].into_iter().collect();
-        let (files, uppers, named_uppers, displaced) = Default::default();
         Self {
             case,
-            takes_backslashes: false,
-            files,
+            files: HashMap::default(),
             folders,
-            uppers,
-            named_uppers,
-            displaced,
+            surrendered: HashSet::default(),
+            is_writable,
+            displaced: HashMap::default(),
             spelling_count: 0,
             lasting_count: 0,
         }
@@ -192,10 +192,17 @@ impl Inodes {
     /// Records a name that is not in the folder's listing. Returns whether it may be cached.
     pub fn remember_spelling(&mut self, parent: Ino, name: &[u8]) -> bool {
         let Some(inode) = self.folders.get_mut(&parent) else { return false };
-        if self.spelling_count < MOST_SPELLINGS {
+        let most = if self.is_writable { MOST_WRITABLE_SPELLINGS } else { MOST_SPELLINGS };
+        if self.spelling_count < most {
             self.spelling_count += usize::from(inode.spellings.insert(name.into()));
         }
         inode.spellings.contains(name)
+    }
+
+    pub fn forget_spelling(&mut self, parent: Ino, name: &[u8]) {
+        if self.folders.get_mut(&parent).is_some_and(|inode| inode.spellings.remove(name)) {
+            self.spelling_count -= 1;
+        }
     }
 
     /// Lets a file's name be cached for good, if there is room. Returns whether it may.
@@ -210,39 +217,33 @@ impl Inodes {
         inode.is_lasting
     }
 
-    /// The path of the child `name`, in the spelling by which its folder was asked for.
-    pub fn child_path(&self, parent: Ino, name: &[u8]) -> Option<Vec<u8>> {
-        let inode = self.folders.get(&parent)?;
-        let leads_to_a_folder = || {
-            let above = inode.folder.descend(path::parts(path::split(&path::normalise(name)).0));
-            path::parts(name).next().is_some()
-                && path::parts(name).all(path::is_safe)
-                && above.is_some_and(|it| it.1.folder().is_some())
-        };
-        let is_a_path = self.takes_backslashes
-            && name.contains(&b'\\')
-            && inode.folder.get(name).is_none()
-            && leads_to_a_folder();
-        Some(if is_a_path {
-            path::join(&inode.path, &path::normalise(name))
-        } else {
-            path::join(&inode.path, name)
-        })
+    /// A file's or folder's path, in the spelling by which it was last asked for.
+    pub fn path(&self, ino: Ino) -> Option<Vec<u8>> {
+        match self.files.get(&ino) {
+            Some(inode) => Some(inode.path.to_vec()),
+            None => self.folders.get(&ino).map(|inode| inode.path.to_vec()),
+        }
+    }
+
+    fn child_path(&self, parent: Ino, name: &[u8]) -> Vec<u8> {
+        self.folders.get(&parent).map(|inode| path::join(&inode.path, name)).unwrap_or_default()
     }
 
     /// Counts one more reference by the client to the child `name`, and returns its inode.
     pub fn acquire(&mut self, parent: Ino, name: &[u8], node: &Node) -> Ino {
-        let path = self.child_path(parent, name).unwrap_or_default();
+        let path = self.child_path(parent, name);
         match node {
             Node::File(file) => self.acquire_file(parent, path.into(), file),
-            Node::Folder(folder) => self.acquire_folder(parent, path.into(), name, folder),
+            Node::Folder(folder) => {
+                self.acquire_folder(parent, name, folder, xxh3_64(&self.case.key(&path)))
+            }
         }
     }
 
     /// The first free number for a file, and whether that is its own.
-    pub(super) fn free_number(&self, seed: u64) -> (Ino, bool) {
+    fn free_number(&self, seed: u64) -> (Ino, bool) {
         let is_free = |(_, ino): &(usize, Ino)| {
-            !self.files.contains_key(ino) && !self.uppers.contains_key(ino)
+            !self.files.contains_key(ino) && !self.surrendered.contains(ino)
         };
         let (tries, ino) =
             numbers_from(FILES, seed).enumerate().find(is_free).expect("memory ends first");
@@ -270,18 +271,20 @@ impl Inodes {
                 is_fetched: false,
                 seeks: None,
                 is_lasting: false,
+                added_mode: 0,
+                may_change: false,
                 lookups: 1,
             },
         );
         ino
     }
 
-    fn acquire_folder(
+    pub(super) fn acquire_folder(
         &mut self,
         parent: Ino,
-        path: Arc<[u8]>,
         name: &[u8],
         folder: &Arc<Folder>,
+        identity: u64,
     ) -> Ino {
         if let Some(&ino) = self.folders[&parent].subfolders.get(name)
             && let Some(held) = self.folders.get_mut(&ino)
@@ -289,32 +292,29 @@ impl Inodes {
             held.lookups += 1;
             return ino;
         }
-        let numbers = || numbers_from(FOLDERS, xxh3_64(&self.case.key(&path)));
+        let numbers = || numbers_from(FOLDERS, identity);
         let ino = numbers().find(|ino| !self.folders.contains_key(ino)).expect("memory ends first");
         let mut passed = numbers().map_while(|taken| self.folders.get(&taken));
         let stat_ino = passed
-            .find(|other| !other.is_gone && self.case.same(&other.path, &path))
+            .find(|other| !other.is_gone && !other.is_removed && other.identity == identity)
             .map_or(ino, |other| other.stat_ino);
         self.folders
             .entry(parent)
             .and_modify(|parent| _ = parent.subfolders.insert(name.into(), ino));
-        self.folders.insert(ino, FolderInode::new(folder.clone(), path, name, stat_ino, parent));
+        let path = self.child_path(parent, name).into();
+        let inode = FolderInode::new(folder.clone(), path, name, stat_ino, parent);
+        self.folders.insert(ino, FolderInode { identity, ..inode });
         ino
     }
 
     /// Returns a file that is now forgotten, for the caller to drop with no lock held.
-    pub fn forget(&mut self, ino: Ino, count: u64) -> Option<Forgotten> {
+    pub fn forget(&mut self, ino: Ino, count: u64) -> Option<File> {
         let ends = |lookups: &mut u64| {
             *lookups = lookups.saturating_sub(count);
             *lookups == 0
         };
         if self.file(ino).is_some_and(|inode| ends(&mut inode.lookups)) {
-            return Some(Forgotten::Version(self.remove_file(ino)?.file));
-        }
-        if self.uppers.get_mut(&ino).is_some_and(|inode| ends(&mut inode.lookups)) {
-            let gone = self.uppers.remove(&ino)?;
-            gone.path.map(|path| self.named_uppers.remove(&*self.case.key(&path)));
-            return Some(Forgotten::Upper(gone.file));
+            return Some(self.remove_file(ino)?.file);
         }
         if ino != ROOT && self.folder(ino).is_some_and(|inode| ends(&mut inode.lookups)) {
             let gone = self.folders.remove(&ino)?;
@@ -336,11 +336,12 @@ impl Inodes {
 
     /// Points every folder's inode at the new tree. Its cost does not grow with the number of files.
     pub fn retarget(&mut self, root: &Arc<Folder>) -> Vec<ChangedFolder> {
-        let empty = Arc::new(Folder::empty());
+        let empty = Folder::shared_empty();
         let (mut changed, mut queue) = (Vec::new(), vec![(ROOT, Some(root.clone()))]);
         while let Some((ino, new)) = queue.pop() {
             let Some(inode) = self.folders.get_mut(&ino) else { continue };
-            inode.is_gone = new.is_none();
+            // In a writable tree, a real folder may be there all the same.
+            inode.is_gone = new.is_none() && !self.is_writable;
             let new = new.unwrap_or_else(|| empty.clone());
             let old = std::mem::replace(&mut inode.folder, new.clone());
             if Arc::ptr_eq(&old, &new) {
@@ -364,10 +365,4 @@ impl Inodes {
         }
         changed
     }
-}
-
-/// A file that the client has let go of.
-pub enum Forgotten {
-    Version(File),
-    Upper(#[expect(dead_code, reason = "held until it is dropped")] Arc<UpperFile>),
 }

@@ -1,8 +1,44 @@
-//! Changing the tree. Every change goes straight to the write layer's folder on disk, by steps of
-//! which each leaves a tree that is either the old one or the new one.
+//! A tree that takes writes: the game's folder under `play`, or a mount with `--write`.
+//!
+//! The folders that take writes are not pictured in a snapshot. Each lookup asks the disk, and each
+//! change is passed on as the same system call, so a program gets what the real folder would give it.
+//! Only archives, mods and derived files come from the snapshot, which is called the *lower* tree here.
+//!
+//! From the top down, a name is looked for in:
+//!
+//! 1. the folder of `--write`;
+//! 2. the changes that `play` has kept for a mod's files (see [`store`]);
+//! 3. the lower tree, except where a file of the game's folder is known to be a save;
+//! 4. the game's folder.
+//!
+//! Unlike a read-only mount, this one hears of each open and close. Without that, a lock on the real
+//! file could never be released.
+//!
+//! The locks are taken in this order: `namespace`, the live tree's `state`, `nodes`, and the live
+//! tree's `inodes`. All others are held only for a moment, with nothing else taken meanwhile.
 
-mod content;
-mod names;
-mod targets;
+mod answers;
+mod changes;
+mod entry;
+mod files;
+mod follow;
+mod handles;
+mod home;
+mod listing;
+mod locks;
+mod lookup;
+mod nodes;
+mod opening;
+mod real;
+mod report;
+mod resolve;
+mod saves;
+mod store;
+mod tasks;
+mod tree;
 
-pub use content::NewAttributes;
+pub use changes::{Creator, NewAttributes, NewNode, NewTime, Rename, Unrevertable};
+pub use files::WriteOptions;
+pub use handles::{Access, Handle};
+pub use locks::{Lock, LockRequest, LockScope, LockType};
+pub use tree::WritableTree;

@@ -205,6 +205,7 @@ impl Sandbox {
             .env("F", fixture(""))
             .env("NATIVE", ARCFS)
             .env("XDG_CACHE_HOME", self.cache.path())
+            .env("XDG_DATA_HOME", self.cache.path().join("data"))
             .env("LC_ALL", "C")
             .env_remove("ARCFS_LOG");
         command

@@ -1,0 +1,302 @@
+//! Opening, reading and writing files.
+//!
+//! A real file is open on disk for exactly as long as a program has it open in the mount. A file of
+//! another layer is copied at its first change, and not when it is opened.
+
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use rustix::fs::{FallocateFlags, SeekFrom, StatVfs};
+use rustix::io::{Errno, ReadWriteFlags};
+
+use super::changes::Purpose;
+use super::entry::{Meaning, Served};
+use super::handles::{Access, Handle};
+use super::home::{Home, stale};
+use super::real::{Status, descriptor_path, drop_privileges, reopen};
+use super::tasks::Task;
+use super::tree::WritableTree;
+use crate::inspect::trace::Event;
+use crate::vfs::{Ino, WorkerBuffers};
+
+/// How a write is to be made.
+#[derive(Clone, Copy)]
+pub struct WriteOptions {
+    /// The bytes go to the end of the real file, wherever the client takes that to be.
+    pub appends: bool,
+    /// The writer may not leave set-user-ID and set-group-ID in place.
+    pub drops_privileges: bool,
+}
+
+impl WritableTree {
+    /// Returns the handle, and whether the content that the client has cached is still right.
+    pub fn open_file(&self, ino: Ino, access: Access, thread: u32) -> io::Result<(Handle, bool)> {
+        if access.writes {
+            self.vfs.stop_sending_ahead(ino);
+        }
+        let _unchanging = self.namespace.read();
+        let mut nodes = self.nodes.lock();
+        let is_retry = nodes.end_retry(thread);
+        let home = nodes.get(ino).map(|node| node.home);
+        drop(nodes);
+        let Some(home) = home else {
+            if access.writes && !is_retry {
+                self.ensure_version_is_served(ino)?;
+            }
+            self.vfs.note_open(ino);
+            self.nodes.lock().count_open(ino, access.writes);
+            return Ok((Handle::new(access), true));
+        };
+
+        let on_disk = if self.takes_content(home) { access } else { Access::READ };
+        let file = Arc::new(self.open_on_disk(ino, on_disk, is_retry)?);
+        let now = Status::of(&*file)?;
+        let mut nodes = self.nodes.lock();
+        let node = nodes.get(ino).ok_or_else(stale)?;
+        let is_unchanged = node.cached.same_state(&now);
+        node.cached = Status { id: node.cached.id, ..now };
+        if on_disk.reads {
+            node.reader.get_or_insert_with(|| file.clone());
+        }
+        if on_disk.writes {
+            node.writer.get_or_insert_with(|| file.clone());
+        }
+        nodes.count_open(ino, access.writes);
+        drop(nodes);
+        if !is_unchanged && let Some(client) = self.client.get() {
+            client.expire_attributes(ino);
+        }
+        Ok((Handle::new(access), is_unchanged))
+    }
+
+    /// Whether the content of the files in `home` is changed where they lie. A copy of an archive's
+    /// file is kept only for its attributes, and moves to the game's folder when it is written.
+    pub(super) fn takes_content(&self, home: Home) -> bool {
+        self.takes_writes(home)
+            && !matches!(home, Home::Kept(layer) if self.roles.is_the_games(layer))
+    }
+
+    fn ensure_version_is_served(&self, ino: Ino) -> io::Result<()> {
+        let (file, path) = self.vfs.file(ino).zip(self.vfs.path(ino)).ok_or(Errno::PERM)?;
+        if self.entry_at(&path)?.served.meaning() == Meaning::Version(file.serial()) {
+            Ok(())
+        } else {
+            Err(stale())
+        }
+    }
+
+    /// Opens a real file. It is stale if one of its names has come to mean something else, since the
+    /// program may have asked for it by that name.
+    fn open_on_disk(&self, ino: Ino, access: Access, is_retry: bool) -> io::Result<File> {
+        let (id, descriptor) = {
+            let mut nodes = self.nodes.lock();
+            let node = nodes.get(ino).ok_or_else(stale)?;
+            (node.cached.id, node.descriptor())
+        };
+        let mut found = None;
+        let mut lost_names = Vec::new();
+        for (folder, name) in self.names_of(ino) {
+            match self.entry_in(folder, &name).map(|entry| (entry.path(), entry.served)) {
+                Ok((path, Served::Real(real))) if real.status.id == id => {
+                    found = Some((path, real))
+                }
+                _ => lost_names.push((folder, name)),
+            }
+        }
+        if !lost_names.is_empty() {
+            if let Some(node) = self.nodes.lock().get(ino) {
+                node.names.retain(|name| !lost_names.contains(name));
+            }
+            if !is_retry {
+                return Err(stale());
+            }
+        }
+        if let Some((path, real)) = &found {
+            if let Some(trace) = &self.vfs.live.trace {
+                trace.record(Event::Open, path);
+            }
+            if access.writes && real.home == Home::Game {
+                self.remember_save(path);
+            }
+        }
+        match (found, descriptor) {
+            (_, Some(descriptor)) if is_retry => reopen(&descriptor, access.flags()),
+            (Some((_, real)), _) => real.open(access.flags()),
+            (None, Some(descriptor)) => reopen(&descriptor, access.flags()),
+            (None, None) => Err(stale()),
+        }
+    }
+
+    /// Ends an open, once the program has closed its last descriptor and mapping of it.
+    pub fn release(&self, ino: Ino, handle: Handle) {
+        self.locks.release_handle(ino, handle);
+        let _closed_after_unlocking = self.nodes.lock().count_close(ino, handle.writes());
+    }
+
+    /// Reads for the thread `reader`. Fewer than `length` bytes come only at the end of the file.
+    pub fn read<'a>(
+        &self,
+        ino: Ino,
+        offset: u64,
+        length: u32,
+        reader: u32,
+        buffers: &'a mut WorkerBuffers,
+    ) -> io::Result<&'a [u8]> {
+        let mut nodes = self.nodes.lock();
+        let Some(node) = nodes.get(ino) else {
+            // The version is taken before the lock goes, so that no copy can come in between.
+            let version = self.vfs.start_read(ino, offset, reader);
+            drop(nodes);
+            return self.vfs.finish_read(version?, offset, length, buffers);
+        };
+        let file = node.reader.clone().ok_or(Errno::BADF)?;
+        drop(nodes);
+        let buffer = buffers.room(length as usize);
+        let mut done = 0;
+        while done < buffer.len() {
+            match file.read_at(&mut buffer[done..], offset + done as u64)? {
+                0 => break,
+                count => done += count,
+            }
+        }
+        Ok(&buffer[..done])
+    }
+
+    /// Finds the next data or hole. A lower file is all data.
+    pub fn seek(&self, ino: Ino, to: SeekFrom) -> io::Result<u64> {
+        let file = self.nodes.lock().get(ino).and_then(|node| node.descriptor());
+        if let Some(file) = file {
+            return Ok(rustix::fs::seek(&*file, to)?);
+        }
+        let size = self.vfs.attributes(ino)?.size;
+        match to {
+            SeekFrom::Data(offset) if offset < size => Ok(offset),
+            SeekFrom::Hole(offset) if offset < size => Ok(size),
+            _ => Err(Errno::NXIO.into()),
+        }
+    }
+
+    /// Runs `change` on a descriptor that is open for writing. If the file must be copied first, only
+    /// its first `needed` bytes are.
+    pub(super) fn change_content<T>(
+        &self,
+        ino: Ino,
+        needed: u64,
+        change: impl FnOnce(&File) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let file = self.writer(ino, needed)?;
+        let before = Status::of(&*file)?;
+        let outcome = change(&file);
+        let after = Status::of(&*file)?;
+        self.vfs.live.note_own_write();
+
+        let mut nodes = self.nodes.lock();
+        let node = nodes.get(ino).ok_or_else(stale)?;
+        if node.cached.size != before.size || node.cached.modified != before.modified {
+            // Another program has written to it since we last did.
+            self.tasks.add(Task::Refresh(ino));
+        } else {
+            node.cached = Status { id: node.cached.id, ..after };
+        }
+        node.last_write = Some(Instant::now());
+        let was_unwritten_copy = std::mem::take(&mut node.is_unwritten_copy);
+        let write_back = node.write_back.clone();
+        drop(nodes);
+        if was_unwritten_copy {
+            self.note_written_copy(ino);
+        }
+        if let Some(write_back) = write_back {
+            self.write_back(&write_back, &file)?;
+        }
+        outcome
+    }
+
+    fn writer(&self, ino: Ino, needed: u64) -> io::Result<Arc<File>> {
+        let mut nodes = self.nodes.lock();
+        let known = nodes.get(ino).map(|node| (node.home, node.writer.clone()));
+        drop(nodes);
+        match known {
+            Some((_, Some(writer))) => Ok(writer),
+            Some((home, None)) if self.takes_content(home) => {
+                let _unchanging = self.namespace.read();
+                let access = Access { reads: false, writes: true };
+                self.open_on_disk(ino, access, true).map(Arc::new)
+            }
+            _ => {
+                let copied = self.copy_inode(ino, Purpose::Content { needed });
+                if copied.is_err() {
+                    // A write through `mmap` is in the client's cache already.
+                    self.tasks.add(Task::Refresh(ino));
+                }
+                copied
+            }
+        }
+    }
+
+    /// Returns once the bytes are in the real file. Fewer than all are written only if the disk is full.
+    pub fn write(
+        &self,
+        ino: Ino,
+        offset: u64,
+        bytes: &[u8],
+        options: WriteOptions,
+    ) -> io::Result<usize> {
+        let flags = if options.appends { ReadWriteFlags::APPEND } else { ReadWriteFlags::empty() };
+        self.change_content(ino, u64::MAX, |file| {
+            if options.drops_privileges {
+                drop_privileges(file)?;
+            }
+            let mut done = 0;
+            while done < bytes.len() {
+                let rest = [IoSlice::new(&bytes[done..])];
+                match rustix::io::pwritev2(file, &rest, offset + done as u64, flags) {
+                    Ok(count @ 1..) => done += count,
+                    Err(error) if done == 0 => return Err(error.into()),
+                    _ => break,
+                }
+            }
+            if options.appends && Status::of(file)?.size != offset + done as u64 {
+                // The client has cached these bytes at the end that it knew.
+                self.tasks.add(Task::Refresh(ino));
+            }
+            Ok(done)
+        })
+    }
+
+    pub fn allocate(&self, ino: Ino, offset: u64, length: u64, mode: u32) -> io::Result<()> {
+        let mode = FallocateFlags::from_bits_retain(mode);
+        self.change_content(ino, u64::MAX, |file| {
+            Ok(rustix::fs::fallocate(file, mode, offset, length)?)
+        })
+    }
+
+    /// Makes a file survive a power cut.
+    pub fn sync_file(&self, ino: Ino, only_data: bool) -> io::Result<()> {
+        let file = self.nodes.lock().get(ino).and_then(|node| node.descriptor());
+        match file {
+            Some(file) if only_data => file.sync_data(),
+            Some(file) => file.sync_all(),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes the names in a folder survive a power cut.
+    pub fn sync_folder(&self, ino: Ino) -> io::Result<()> {
+        let place = {
+            let _unchanging = self.namespace.read();
+            self.place_of(ino)?
+        };
+        match place.directory(self.top().1) {
+            Some(directory) => File::open(descriptor_path(directory))?.sync_all(),
+            None => Ok(()),
+        }
+    }
+
+    /// The size and free space of the disk that takes the writes.
+    pub fn disk_space(&self) -> io::Result<StatVfs> {
+        Ok(rustix::fs::fstatvfs(self.top_directory()?)?)
+    }
+}

@@ -1,0 +1,189 @@
+//! Keeps the client's cache in step with the real folders.
+//!
+//! An event only says where to look. Each answer that the client has about that path is worked out
+//! again, and the client is told only of those that have changed. So our own writes, which send events
+//! too, cost it nothing.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::answers::Answer;
+use super::entry::{Entry, Meaning, Served};
+use super::real::Status;
+use super::tasks::Task;
+use super::tree::WritableTree;
+use crate::layer::{Change, Changes};
+use crate::path;
+use crate::vfs::live::Follower;
+use crate::vfs::{Client, Ino, ROOT, catch_panic};
+
+/// For this long after our own write to a file, its events are taken to be ours.
+const OWN_EVENTS: Duration = Duration::from_secs(1);
+
+impl Follower for WritableTree {
+    fn disk_changed(&self, changes: &Changes) {
+        let mut marked = Vec::new();
+        for folder in [&self.write, &self.game].into_iter().flatten() {
+            let real = folder.root.real();
+            if changes.touch(real) {
+                marked.push(Task::Check(Vec::new(), Change::Unknown));
+            } else if let Some(within) = changes.at(real) {
+                within.marked_paths(b"", &mut |path, change| {
+                    marked.push(Task::Check(path.into(), change));
+                });
+            }
+        }
+        if !marked.is_empty() {
+            self.answers.lock().generation += 1;
+        }
+        for task in marked {
+            self.tasks.add(task);
+        }
+    }
+
+    fn lower_tree_changed(&self) {
+        self.tasks.add(Task::ReviewCopies);
+    }
+}
+
+impl WritableTree {
+    pub(super) fn follow_live_tree(self: &Arc<Self>) {
+        self.vfs.live.set_follower(self.clone());
+    }
+
+    pub(super) fn run_tasks(&self, client: &dyn Client) -> ! {
+        loop {
+            let task = self.tasks.next();
+            catch_panic(|| match task {
+                Task::Check(path, change) => self.check(&path, change, client),
+                Task::Expire(answer) => self.expire(answer, client),
+                Task::Refresh(ino) => client.refresh(ino),
+                Task::ReviewCopies => self.review_copies(),
+            });
+        }
+    }
+
+    fn check(&self, marked: &[u8], change: Change, client: &dyn Client) {
+        let (folder, name) = path::split(marked);
+        if !name.is_empty()
+            && let Ok(place) = self.place_at(folder)
+        {
+            for directory in [&place.write, &place.game].into_iter().flatten() {
+                self.spellings.notice(directory, name);
+            }
+        }
+        // A whiteout concerns the name that it hides, and an opaque mark its whole folder.
+        let mut paths = vec![marked.to_vec()];
+        if name == path::OPAQUE || name == crate::layer::IGNORE_FILE {
+            paths.push(folder.into());
+        } else if let Some(hidden) = name.strip_prefix(path::WHITEOUT) {
+            paths.push(path::join(folder, hidden));
+        }
+        for path in paths {
+            let answers = self.answers.lock();
+            let here = answers.at(&path).into_iter().map(|answer| (path.clone().into(), answer));
+            let concerned: Vec<_> = here.chain(answers.below(&path)).collect();
+            drop(answers);
+            for (path, answer) in concerned {
+                self.check_answer(&path, answer, change, client);
+            }
+        }
+        // The times of the folder above have changed too.
+        let above = self.answers.lock().at(folder);
+        for ino in above.iter().filter_map(|answer| answer.ino) {
+            client.expire_attributes(ino);
+        }
+        if folder.is_empty() {
+            client.expire_attributes(ROOT);
+        }
+    }
+
+    fn check_answer(&self, path: &[u8], answer: Answer, change: Change, client: &dyn Client) {
+        let unchanging = self.namespace.read();
+        let entry = self.entry_in(answer.folder, &answer.name);
+        // One of our own changes may have renewed the answer in the meantime.
+        if !self.answers.lock().at(path).contains(&answer) {
+            return;
+        }
+        if !still_holds(&answer, &entry) {
+            self.answers.lock().remove(path, &answer);
+            drop(unchanging);
+            return self.expire(answer, client);
+        }
+        drop(unchanging);
+        match (entry.map(|entry| entry.served), answer.ino) {
+            (Ok(Served::Real(real)), Some(ino)) => {
+                self.check_content(ino, &real.status, change, client);
+            }
+            (Ok(Served::Folder), Some(ino)) => client.expire_attributes(ino),
+            _ => {}
+        }
+    }
+
+    /// Drops the cached content of a real file if another program has changed it.
+    fn check_content(&self, ino: Ino, now: &Status, change: Change, client: &dyn Client) {
+        let mut nodes = self.nodes.lock();
+        let Some(node) = nodes.get(ino) else { return };
+        let may_be_ours = node.last_write.is_some_and(|time| time.elapsed() < OWN_EVENTS);
+        // Two writes within one tick of the clock leave the same times, so an event counts as well.
+        let is_written = now.size != node.cached.size
+            || now.modified != node.cached.modified
+            || (change != Change::Unknown && !may_be_ours);
+        let is_changed = !node.cached.same_state(now);
+        if is_written {
+            node.cached = *now;
+        }
+        drop(nodes);
+        if is_written {
+            client.refresh(ino);
+        } else if is_changed {
+            client.expire_attributes(ino);
+        }
+    }
+
+    fn expire(&self, answer: Answer, client: &dyn Client) {
+        if let Some(ino) = answer.ino {
+            self.nodes.lock().set_heard(ino, false);
+            client.expire_attributes(ino);
+        }
+        client.expire_name(answer.folder, &answer.name);
+        // A deleted file stays open here until the client lets go of it.
+        let is_deleted = |ino| {
+            let anchor = self.nodes.lock().get(ino).and_then(|node| node.anchor.clone());
+            anchor.is_some_and(|file| Status::of(&*file).is_ok_and(|status| status.links == 0))
+        };
+        if answer.ino.is_some_and(is_deleted) {
+            client.drop_name(answer.folder, &answer.name);
+        }
+        self.vfs.live.invalidator.repeat_expiry(answer.folder, answer.name);
+    }
+
+    /// Follows one of our own changes to `path`. The client knows of it under the spelling that it
+    /// used, whose answer must have been renewed or removed, but may have cached others.
+    pub(super) fn expire_stale_spellings(&self, path: &[u8]) {
+        let mut answers = self.answers.lock();
+        answers.generation += 1;
+        let others = answers.at(path);
+        drop(answers);
+        self.vfs.live.note_own_write();
+        let mut has_stale = false;
+        for answer in others {
+            if still_holds(&answer, &self.entry_in(answer.folder, &answer.name)) {
+                continue;
+            }
+            has_stale = true;
+            self.answers.lock().remove(path, &answer);
+            self.tasks.add(Task::Expire(answer));
+        }
+        // That task cannot run before the client has its reply, which would be too late.
+        if has_stale && let Some(client) = self.client.get() {
+            client.expire_all_names();
+        }
+    }
+}
+
+fn still_holds(answer: &Answer, entry: &io::Result<Entry>) -> bool {
+    let meaning = entry.as_ref().map_or(Meaning::Nothing, |entry| entry.served.meaning());
+    meaning == answer.meaning
+}

@@ -1,0 +1,100 @@
+//! The writable tree's state, and which of its real folders takes which change.
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+
+use super::answers::Answers;
+use super::handles::{Listings, Locks};
+use super::home::{Home, stale};
+use super::nodes::Nodes;
+use super::real::{Directory, Root, Spellings, descriptor_path};
+use super::store::Shelf;
+use super::tasks::Tasks;
+use crate::layer::LayerId;
+use crate::tree::Roles;
+use crate::vfs::{Client, Vfs};
+
+/// A folder of the user's that is part of the tree as it is on disk.
+pub(super) struct RealFolder {
+    pub(super) layer: LayerId,
+    pub(super) root: Root,
+    pub(super) shelf: Arc<Shelf>,
+}
+
+/// A live tree with the real folders that lie over and under it. Any number of threads may call it.
+pub struct WritableTree {
+    pub(super) vfs: Arc<Vfs>,
+    pub(super) roles: Roles,
+    pub(super) write: Option<RealFolder>,
+    /// Set under `play`. It takes the writes unless there is a folder of `--write`.
+    pub(super) game: Option<RealFolder>,
+    pub(super) mod_shelves: Mutex<HashMap<LayerId, Arc<Shelf>>>,
+    /// Held for writing while a name changes, and for reading while one is resolved. It is never
+    /// held while a file is copied.
+    pub(super) namespace: RwLock<()>,
+    pub(super) nodes: Mutex<Nodes>,
+    pub(super) answers: Mutex<Answers>,
+    pub(super) spellings: Spellings,
+    pub(super) listings: Listings,
+    pub(super) locks: Locks,
+    pub(super) tasks: Arc<Tasks>,
+    pub(super) client: OnceLock<Arc<dyn Client>>,
+    /// Whether the client can be told, without waiting, that any name may be stale.
+    pub(super) can_expire_all: OnceLock<bool>,
+}
+
+impl WritableTree {
+    /// The real path of the folder that takes the writes, and a descriptor of it.
+    pub fn written_folder(&self) -> io::Result<(&Path, std::fs::File)> {
+        let folder = std::fs::File::open(descriptor_path(self.top_directory()?))?;
+        Ok((self.top().0.root.real(), folder))
+    }
+
+    /// The folder that takes new files.
+    pub(super) fn top(&self) -> (&RealFolder, Home) {
+        match (&self.write, &self.game) {
+            (Some(write), _) => (write, Home::Write),
+            (None, Some(game)) => (game, Home::Game),
+            (None, None) => unreachable!("`open` makes no tree without a real folder"),
+        }
+    }
+
+    pub(super) fn top_directory(&self) -> io::Result<Directory> {
+        self.top().0.root.make(0o755)
+    }
+
+    /// Whether the files in `home` are changed where they lie.
+    pub(super) fn takes_writes(&self, home: Home) -> bool {
+        self.write.is_none() || home == Home::Write
+    }
+
+    /// The shelf that keeps the changes to a lower layer's files. The game's archive shares the game's.
+    pub(super) fn shelf_of(&self, layer: LayerId) -> Option<Arc<Shelf>> {
+        let game = self.game.as_ref()?;
+        if self.roles.is_the_games(layer) {
+            return Some(game.shelf.clone());
+        }
+        if let Some(known) = self.mod_shelves.lock().get(&layer) {
+            return Some(known.clone());
+        }
+        let published = self.vfs.live.published();
+        let owner: &Path = published.layer_path(layer).filter(|_| !self.roles.is_real(layer))?;
+        let disk = &self.vfs.live.context.disk;
+        let shelf = Shelf::open(disk, &game.shelf.mods_folder(), owner, self.vfs.case);
+        Some(self.mod_shelves.lock().entry(layer).or_insert(Arc::new(shelf)).clone())
+    }
+
+    /// The shelf that has the notes about the files in `home`.
+    pub(super) fn shelf_for(&self, home: Home) -> io::Result<Arc<Shelf>> {
+        let shelf = match home {
+            Home::Write => self.write.as_ref().map(|folder| folder.shelf.clone()),
+            Home::Game => self.game.as_ref().map(|folder| folder.shelf.clone()),
+            Home::Kept(layer) => self.shelf_of(layer),
+        };
+        shelf.ok_or_else(stale)
+    }
+}
