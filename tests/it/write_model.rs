@@ -1,13 +1,15 @@
 //! Random changes through a mount, each compared with the same change to a plain folder.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 
-use crate::support::{Files, Sandbox, build, files};
+use crate::support::{Sandbox, build, eventually, files};
 use crate::users::as_users;
 
 #[derive(Debug)]
@@ -22,38 +24,66 @@ enum Change {
     MakeFolder,
     RemoveFolder,
     Rename(String),
+    Link(String),
+    HardLink(String),
 }
 
-fn random_path(rng: &mut Rng) -> String {
-    let parts: Vec<_> = (0..rng.usize(1..=3)).map(|_| rng.char('a'..='c').to_string()).collect();
-    parts.join("/")
+/// How the names of one run are chosen.
+#[derive(Clone, Copy, PartialEq)]
+enum Names {
+    /// The layers' own, in the same case.
+    Exact,
+    /// The layers' own, in a case that the mount must ignore.
+    AnyCase,
+    /// Twins that no layer has, which another program writes to as well.
+    Twins,
+}
+
+impl Names {
+    fn path(self, rng: &mut Rng) -> String {
+        let letters = if self == Self::Twins { ["x", "X", "y"] } else { ["a", "b", "c"] };
+        let depth = if rng.bool() { 1 } else { rng.usize(2..=3) };
+        let parts: Vec<_> = (0..depth).map(|_| letters[rng.usize(..3)]).collect();
+        parts.join("/")
+    }
+
+    fn spell(self, rng: &mut Rng, path: &str) -> String {
+        let mut spelt = String::new();
+        for letter in path.chars() {
+            let is_upper = self == Self::AnyCase && rng.bool();
+            spelt.push(if is_upper { letter.to_ascii_uppercase() } else { letter });
+        }
+        spelt
+    }
 }
 
 impl Change {
-    fn random(rng: &mut Rng) -> Self {
+    fn random(rng: &mut Rng, names: Names) -> Self {
         let bytes = vec![rng.u8(..); rng.usize(..6000)];
-        match rng.u8(..13) {
+        match rng.u8(..17) {
             0 => Self::Write(bytes),
             1 => Self::Append(bytes),
             2 => Self::WriteAt(rng.u64(..9000), bytes),
             3 => Self::Truncate(rng.u64(..9000)),
             4 => Self::Read,
             5 => Self::List,
-            6 | 7 => Self::Unlink,
-            8 => Self::MakeFolder,
-            9 => Self::RemoveFolder,
-            _ => Self::Rename(random_path(rng)),
+            6..=8 => Self::Unlink,
+            9 | 10 => Self::MakeFolder,
+            11 => Self::RemoveFolder,
+            12 => Self::Link(names.path(rng)),
+            13 => Self::HardLink(names.path(rng)),
+            _ => Self::Rename(names.path(rng)),
         }
     }
 
-    /// Gives what was read. `spell` may choose another letter case.
+    /// Gives what was read. `locate` turns a path of the tree into one on disk.
     fn apply(
         &self,
-        root: &Path,
         path: &str,
-        spell: &mut dyn FnMut(&str) -> String,
+        names: Names,
+        locate: &mut dyn FnMut(&str) -> PathBuf,
     ) -> io::Result<Vec<u8>> {
-        let path = root.join(spell(path));
+        let path = locate(path);
         let open = || File::options().write(true).open(&path);
         match self {
             Self::Write(bytes) => fs::write(&path, bytes)?,
@@ -63,71 +93,135 @@ impl Change {
             Self::WriteAt(offset, bytes) => open()?.write_all_at(bytes, *offset)?,
             Self::Truncate(size) => open()?.set_len(*size)?,
             Self::Read => return fs::read(&path),
-            Self::List => {
-                let names = fs::read_dir(&path)?
-                    .map(|entry| entry.unwrap().file_name().into_encoded_bytes());
-                let mut names: Vec<_> = names.map(|name| name.to_ascii_lowercase()).collect();
-                names.sort();
-                return Ok(names.join(&b' '));
-            }
+            Self::List => return Ok(list(&path, names)?.join(" ").into()),
             Self::Unlink => fs::remove_file(&path)?,
             Self::MakeFolder => fs::create_dir(&path)?,
             Self::RemoveFolder => fs::remove_dir(&path)?,
-            Self::Rename(to) => fs::rename(&path, root.join(spell(to)))?,
+            Self::Rename(to) => fs::rename(&path, locate(to))?,
+            Self::Link(target) => symlink(target, &path)?,
+            Self::HardLink(to) => fs::hard_link(&path, locate(to))?,
         }
         Ok(Vec::new())
     }
 }
 
-fn lowered(tree: Files) -> Files {
-    tree.into_iter().map(|(path, content)| (path.to_lowercase(), content)).collect()
+fn list(folder: &Path, names: Names) -> io::Result<Vec<String>> {
+    let mut listed = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name().into_string().unwrap();
+        listed.push(if names == Names::AnyCase { name.to_lowercase() } else { name });
+    }
+    listed.sort();
+    Ok(listed)
+}
+
+/// Each path with what it is: a folder, a link and its target, or a file with its links and content.
+fn describe(root: &Path, names: Names) -> io::Result<BTreeMap<PathBuf, (String, Vec<u8>)>> {
+    let mut described = BTreeMap::new();
+    let mut folders = vec![PathBuf::new()];
+    while let Some(folder) = folders.pop() {
+        for name in list(&root.join(&folder), names)? {
+            let path = folder.join(name);
+            let metadata = fs::symlink_metadata(root.join(&path))?;
+            let what = if metadata.is_dir() {
+                folders.push(path.clone());
+                ("folder".into(), Vec::new())
+            } else if metadata.is_symlink() {
+                (format!("link to {:?}", fs::read_link(root.join(&path))?), Vec::new())
+            } else {
+                (
+                    format!("{} bytes, {} links", metadata.len(), metadata.nlink()),
+                    fs::read(root.join(&path))?,
+                )
+            };
+            described.insert(path, what);
+        }
+    }
+    Ok(described)
 }
 
 fn compare_with_a_plain_folder(s: &Sandbox, seed: u64) {
     let packed = files(&[("a/a/a", "1"), ("a/a/b", "2"), ("a/b", "3"), ("b/a", "4"), ("c", "5")]);
     let loose = files(&[("a/a/b", "6"), ("b/c/a", "7")]);
-    s.write("base.cecal", build::cecal(&packed));
+    s.write("g/game.cecal", build::cecal(&packed));
     s.write_all("mod", &loose);
-    [&packed, &loose].into_iter().for_each(|layer| s.write_all("plain", layer));
-    let (mut rng, ignores_case) = (Rng::with_seed(seed), seed.is_multiple_of(2));
-    let case = if ignores_case { "--case insensitive" } else { "--case sensitive" };
-    s.ok(&format!("arcfs mount base.cecal mod mnt --write w {case}"));
+    s.write_all("plain", &packed);
+    s.write_all("plain", &loose);
+    s.ok("mkdir w");
+    let mut rng = Rng::with_seed(seed);
+    let names = [Names::Exact, Names::AnyCase, Names::Twins][seed as usize % 3];
+    let case = match names {
+        Names::Exact => "--case sensitive",
+        Names::AnyCase => "--case insensitive",
+        Names::Twins => "",
+    };
+    let (mount, point, written) = match seed % 2 {
+        0 => (format!("arcfs mount g/game.cecal mod mnt --write w {case}"), "mnt", "w"),
+        _ => (format!("arcfs play g 'mod -> .' {case}"), "g", "g"),
+    };
+    let beneath = File::open(s.at(written)).unwrap();
+    let outside = PathBuf::from(format!("/proc/self/fd/{}", beneath.as_raw_fd()));
+    s.ok(&mount);
 
+    let is_same = || describe(&s.at(point), names).ok() == describe(&s.at("plain"), names).ok();
     let mut log = Vec::new();
     for _ in 0..400 {
-        let (change, path) = (Change::random(&mut rng), random_path(&mut rng));
-        let mut spell = |path: &str| -> String {
-            let letter =
-                |it: char| if ignores_case && rng.bool() { it.to_ascii_uppercase() } else { it };
-            let spelt = path.chars().map(letter).collect();
-            log.push(format!("{:.12} {spelt}", format!("{change:?}")));
-            spelt
-        };
-        let ours = change.apply(&s.at("mnt"), &path, &mut spell).ok();
-        let plain = change.apply(&s.at("plain"), &path, &mut |path| path.into()).ok();
-        let last = &log[log.len().saturating_sub(40)..];
+        let change = Change::random(&mut rng, names);
+        let path = names.path(&mut rng);
+        let is_outside = names == Names::Twins && rng.u8(..4) == 0;
+        let root = if is_outside { outside.clone() } else { s.at(point) };
+        let ours = change.apply(&path, names, &mut |path| {
+            let spelt = names.spell(&mut rng, path);
+            log.push(format!(
+                "{:.14} {spelt}{}",
+                format!("{change:?}"),
+                if is_outside { " outside" } else { "" }
+            ));
+            root.join(spelt)
+        });
+        let plain = change.apply(&path, names, &mut |path| s.at("plain").join(path));
+        let last = &log[log.len().saturating_sub(60)..];
         assert!(
-            ours == plain,
-            "seed {seed}: ours {}, plain {}, after {last:?}",
-            ours.is_some(),
-            plain.is_some()
+            ours.as_ref().ok() == plain.as_ref().ok(),
+            "seed {seed}: ours {:?}, plain {:?}, after {last:?}",
+            ours.as_ref().map(Vec::len),
+            plain.as_ref().map(Vec::len)
         );
+        if is_outside {
+            eventually(&format!("seed {seed}: the change shows, after {last:?}"), || {
+                let is_seen = |path: &str| {
+                    let kind = |top: &str| {
+                        s.at(top).join(path).symlink_metadata().map(|found| found.file_type()).ok()
+                    };
+                    kind(point) == kind("plain")
+                };
+                is_same() && every_twin_path().iter().all(|path| is_seen(path))
+            });
+        }
     }
-    assert!(lowered(s.tree("mnt")) == s.tree("plain"), "seed {seed}: the trees differ");
-    s.ok(&format!("arcfs unmount mnt; arcfs mount base.cecal mod w mnt {case}"));
-    assert!(
-        lowered(s.tree("mnt")) == s.tree("plain"),
-        "seed {seed}: the folder gives another tree"
-    );
+    eventually(&format!("seed {seed}: the trees are the same"), is_same);
+    s.ok(&format!("arcfs unmount {point}; {mount}"));
+    assert!(is_same(), "seed {seed}: the next mount gives another tree");
     assert_eq!(s.tree("mod"), loose);
-    s.ok("arcfs unmount mnt");
+    s.ok(&format!("arcfs unmount {point}"));
+}
+
+fn every_twin_path() -> Vec<String> {
+    let mut paths = vec![String::from(".")];
+    for at in 0..13 {
+        let deeper = ["x", "X", "y"].map(|name| format!("{}/{name}", paths[at]));
+        paths.extend(deeper);
+    }
+    paths
 }
 
 #[test]
 fn random_changes_match_a_plain_folder() {
     needs!("fuse");
-    let seeds = std::env::var("ARCFS_MODEL_SEEDS").map_or(12, |count| count.parse().unwrap());
-    (0..seeds).for_each(|seed| compare_with_a_plain_folder(&Sandbox::new(), seed));
+    let seeds = std::env::var("ARCFS_MODEL_SEEDS").map_or(24, |count| count.parse().unwrap());
+    for seed in 0..seeds {
+        compare_with_a_plain_folder(&Sandbox::new(), seed);
+    }
 }
 
 #[test]
@@ -136,7 +230,7 @@ fn they_do_for_an_ordinary_user_too() {
     // This very program runs again as that user, and finds arcfs on its path.
     let script = format!(
         "cp {} bin/tests
-        ARCFS_MODEL_SEEDS=4 CI=true alice tests --exact write_model::random_changes_match_a_plain_folder",
+        ARCFS_MODEL_SEEDS=6 CI=true alice tests --exact write_model::random_changes_match_a_plain_folder",
         std::env::current_exe().unwrap().display()
     );
     as_users(&Sandbox::new(), &script).prints("1 passed");
