@@ -26,12 +26,15 @@ mod packing;
 mod patches;
 mod placing;
 mod playing;
+mod polyphase;
 mod prefetching;
 mod previews;
+mod real_folder;
 mod release_checks;
 mod reloading;
 mod running;
 mod samples;
+mod saving;
 mod server_life;
 #[cfg(feature = "serve")]
 mod serving;
