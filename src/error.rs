@@ -38,6 +38,10 @@ struct Details {
     cause: String,
     io_kind: Option<io::ErrorKind>,
     os_code: Option<i32>,
+    /// The file ends too soon, as a download that is under way does.
+    is_cut_off: bool,
+    /// Shown below the cause, each on a line of its own.
+    lines: Vec<String>,
 }
 
 impl Error {
@@ -54,6 +58,8 @@ impl Error {
             cause,
             io_kind: None,
             os_code: None,
+            is_cut_off: false,
+            lines: Vec::new(),
         }))
     }
 
@@ -67,6 +73,32 @@ impl Error {
 
     pub(crate) fn refused(cause: impl Into<String>) -> Self {
         Self::new(ErrorKind::Refused, cause.into())
+    }
+
+    pub(crate) fn cut_off(cause: impl Into<String>) -> Self {
+        let mut error = Self::corrupt(cause);
+        error.0.is_cut_off = true;
+        error
+    }
+
+    pub(crate) fn is_cut_off(&self) -> bool {
+        self.0.is_cut_off
+    }
+
+    /// Adds lines to show below the cause.
+    pub(crate) fn with_lines(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        self.0.lines.extend(lines);
+        self
+    }
+
+    /// Fails with all of these errors, if there are any.
+    pub(crate) fn all(errors: Vec<Self>) -> Result<()> {
+        let mut errors = errors.into_iter();
+        let Some(mut first) = errors.next() else { return Ok(()) };
+        for other in errors {
+            first.0.lines.extend(other.to_string().lines().map(String::from));
+        }
+        Err(first)
     }
 
     pub(crate) fn changed() -> Self {
@@ -87,7 +119,9 @@ impl Error {
 
     /// Makes all of its text the cause of an error at some `place` in another file.
     pub(crate) fn within(mut self, file: &Path, place: &str) -> Self {
+        let lines = std::mem::take(&mut self.0.lines);
         self.0.cause = format!("{place}: {self}");
+        self.0.lines = lines;
         (self.0.file, self.0.entry) = (Some(file.into()), None);
         self
     }
@@ -135,7 +169,11 @@ impl fmt::Display for Error {
         if let Some(entry) = entry.as_deref().filter(|entry| !is_said(entry)) {
             write!(f, "{}: ", Escaped(entry))?;
         }
-        Escaped(cause.as_bytes()).fmt(f)
+        Escaped(cause.as_bytes()).fmt(f)?;
+        for line in &self.0.lines {
+            write!(f, "\n{}", Escaped(line.as_bytes()))?;
+        }
+        Ok(())
     }
 }
 

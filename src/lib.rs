@@ -37,12 +37,10 @@ mod windows;
 mod format;
 
 mod archive;
+#[cfg(feature = "zip")]
+mod containers;
 mod pak;
-#[cfg(feature = "zip")]
-mod sevenz;
 mod volume;
-#[cfg(feature = "zip")]
-mod zip;
 
 mod layer;
 

@@ -13,6 +13,9 @@ pub const NAME_BYTES: u64 = 1 << 30;
 /// Bytes in a shader index, which is read whole.
 pub const SHADER_INDEX_BYTES: u64 = 1 << 30;
 
+/// Bytes in a tar. A compressed one is decoded whole to be opened.
+pub const TAR_BYTES: u64 = 256 << 30;
+
 /// Memory that the decoder of one compressed stream may need.
 pub const DECODER_BYTES: u64 = 1 << 30;
 

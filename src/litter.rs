@@ -6,8 +6,9 @@ use crate::path;
 
 pub const FORK_RULE: &str = "a macOS resource fork";
 
-fn is_one_of(name: &[u8], list: &str) -> bool {
-    list.split(' ').any(|it| name.eq_ignore_ascii_case(it.as_bytes()))
+/// Whether the name is one of those in a list that spaces divide, in any case.
+pub fn is_one_of(name: &[u8], list: &str) -> bool {
+    list.split_ascii_whitespace().any(|word| name.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 /// The resource forks that macOS puts beside files. They keep the files' extensions.
@@ -20,9 +21,31 @@ pub fn is_litter(name: &[u8]) -> bool {
     is_apple_double(name) || is_one_of(name, ".DS_Store Thumbs.db .git")
 }
 
+/// The backup, swap, undo and lock files that editors keep beside a file.
+pub fn is_editors(name: &[u8]) -> bool {
+    let extension = path::extension(name).unwrap_or_default();
+    let is_swap = name.starts_with(b".") && matches!(extension, [b's', b'w', b'a'..=b'p']);
+    is_swap
+        || name.ends_with(b"~")
+        || name.starts_with(b".#")
+        || (name.ends_with(b"#") && (name.starts_with(b"#") || name.starts_with(b".~lock.")))
+        || is_one_of(extension, "bak swp kate-swp blend1 blend2")
+}
+
 /// Why a path is left out of a zip, if it is.
 pub fn rule(path: &[u8]) -> Option<Cow<'static, str>> {
-    path::parts(path).any(is_litter).then_some("left by a file manager or git".into())
+    if path::parts(path).any(is_litter) {
+        return Some("left by a file manager or git".into());
+    }
+    is_editors(path::split(path).1).then_some("an editor's backup or swap file".into())
+}
+
+/// What a store or a mod manager keeps at the top of every mod.
+pub fn is_metadata(path: &[u8]) -> bool {
+    is_one_of(
+        path,
+        "manifest.json icon.png meta.ini modinfo.ini preview.png preview.jpg thumbnail.png screenshot.png",
+    )
 }
 
 /// What is meant for people or installers. Many mods have the same, so it says nothing about where
@@ -32,8 +55,12 @@ pub fn is_paperwork(path: &[u8]) -> bool {
     let stem = name.split(|byte| b"._- ".contains(byte)).next().unwrap_or_default();
     let is_text =
         path::extension(name).is_none_or(|it| is_one_of(it, "txt md html htm pdf rtf nfo"));
-    (is_text && is_one_of(stem, "readme license licence copying changelog changes credits install"))
-        || name.starts_with(b".git")
+    (is_text
+        && is_one_of(
+            stem,
+            "readme license licence copying copyright changelog changes credits install contributing",
+        ))
+        || path::parts(path).any(|part| part.starts_with(b".git"))
         || path::parts(folder).any(|part| is_one_of(part, "fomod"))
         || path::parts(folder).next().is_some_and(|top| is_one_of(top, "docs doc screenshots"))
 }

@@ -79,6 +79,10 @@ impl Source {
         &self.baseline
     }
 
+    pub fn metadata(&self) -> io::Result<std::fs::Metadata> {
+        self.file.metadata()
+    }
+
     pub fn stamp_now(&self) -> Result<Stamp> {
         Ok(Stamp::of_file(&self.file, &self.file.metadata().at(&self.path)?))
     }

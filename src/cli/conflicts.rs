@@ -1,19 +1,21 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::print::{Style, name};
+use super::print::{Style, count, name};
 use super::sources::{Reading, Stacking};
 use crate::error::Result;
-use crate::inspect::conflicts::{self, Clash, Conflicts, LayerReport};
+use crate::inspect::conflicts::{self, Clash, Conflicts, LayerReport, Relation};
 use crate::inspect::misses;
-use crate::layer::{Kind, Spec};
+use crate::layer::Kind;
+use crate::tree::Stack;
 
 /// Show what each layer adds, overrides, repeats unchanged, hides or loses
 ///
-/// The clashes between mods come first. The text only counts what the lowest layer, or a game's own archive, adds; --json lists it.
+/// The text gives the clashes between mods, and each layer's totals. With -v it names every file, as
+/// --json does. With --game, the other layers are mods, and are judged as `arcfs play` shows them.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Archives and folders, from the bottom up
+    /// Archives and folders, from the bottom up; with --game, its mods
     #[arg(value_name = "LAYER")]
     layers: Vec<PathBuf>,
 
@@ -30,31 +32,29 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(mut self) -> Result<u8> {
-        let layers = self.stacking.layers(&self.layers)?;
-        // A game and its mods are judged as `play` would show them.
-        let is_a_mod =
-            |it: &Spec| it.kind == Kind::List || (it.kind == Kind::Source && !it.path.is_dir());
-        self.reading.previews |= self.stacking.has_game() && layers.iter().any(is_a_mod);
-        let stack = self.reading.open(layers)?;
+    pub fn run(self) -> Result<u8> {
+        let mut layers = self.stacking.layers(&self.layers)?;
+        let first_mod = layers.iter().position(|spec| spec.kind == Kind::Game).map(|game| game + 1);
+        let stack = match first_mod.filter(|&first| first < layers.len()) {
+            Some(first) => {
+                for spec in &mut layers[first..] {
+                    spec.is_mod = true;
+                }
+                self.reading.open_as_played(self.reading.options(layers))?.0
+            }
+            None => self.reading.open(layers)?,
+        };
         let misses = misses::find(&stack);
         misses::log(&stack, &misses);
-        let report = conflicts::find(&stack, &misses, self.check);
-        let base = stack.roles().game_archive.unwrap_or(stack.layers()[0].id());
-        let is_base = |number: usize| stack.layers()[number].id() == base;
-        self.style.report(&report, |out, report| write(out, report, is_base))?;
-        Ok(super::exit::conclude(
-            &report.errors,
-            !self.check || (report.clashes.is_empty() && report.idle.is_empty()),
-        ))
+        let report = conflicts::find(&stack, &misses, self.stacking.overlays(), self.check);
+        self.style.report(&report, |out, report| write(out, report, &stack))?;
+        let is_clean = report.clashes.is_empty() && report.idle.is_empty();
+        Ok(super::exit::conclude(&report.errors, !self.check || is_clean))
     }
 }
 
-fn write(
-    out: &mut dyn Write,
-    report: &Conflicts,
-    is_base: impl Fn(usize) -> bool,
-) -> io::Result<()> {
+/// Writes what stands in the way of the mods working as their makers meant.
+pub fn write_findings(out: &mut dyn Write, report: &Conflicts) -> io::Result<()> {
     for Clash { path, winner, losers } in &report.clashes {
         writeln!(
             out,
@@ -64,10 +64,21 @@ fn write(
             name(&losers.join(", "))
         )?;
     }
-    report.idle.iter().try_for_each(|layer| writeln!(out, "does nothing: {}", name(layer)))?;
-    report.unused.iter().try_for_each(|cause| writeln!(out, "not used: {}", name(cause)))?;
-    for (number, layer) in report.layers.iter().enumerate() {
-        let LayerReport { path, format, adds, overrides, repeats, hides, loses } = layer;
+    for layer in &report.idle {
+        writeln!(out, "does nothing: {}", name(layer))?;
+    }
+    for cause in &report.unused {
+        writeln!(out, "not used: {}", name(cause))?;
+    }
+    Ok(())
+}
+
+fn write(out: &mut dyn Write, report: &Conflicts, stack: &Stack) -> io::Result<()> {
+    write_findings(out, report)?;
+    let names_files = log::log_enabled!(log::Level::Debug);
+    let base = stack.roles().game_archive.unwrap_or(stack.layers()[0].id());
+    for (layer, own) in report.layers.iter().zip(stack.layers()) {
+        let LayerReport { path, format, adds, overrides, repeats, hides, loses, .. } = layer;
         let lists = [
             ("overrides", "in", overrides),
             ("repeats", "in", repeats),
@@ -76,25 +87,27 @@ fn write(
         ];
         let counts = lists.map(|(verb, _, list)| format!("{verb} {}", list.len())).join(", ");
         writeln!(out, "{} ({format}): adds {}, {counts}", name(path), adds.len())?;
-        for path in adds.iter().filter(|_| !is_base(number)) {
+        if !names_files {
+            continue;
+        }
+        for path in adds.iter().filter(|_| own.id() != base) {
             writeln!(out, "  {:<10} {}", "adds", name(path))?;
         }
         for (verb, preposition, list) in lists {
-            for it in list {
-                writeln!(
-                    out,
-                    "  {verb:<10} {}  ({preposition} {})",
-                    name(&it.path),
-                    name(&it.layer)
-                )?;
+            for Relation { path, layer } in list {
+                writeln!(out, "  {verb:<10} {}  ({preposition} {})", name(path), name(layer))?;
             }
         }
     }
     if !report.never_loaded.is_empty() {
+        let files = count(report.never_loaded.len(), "loose file", "loose files");
         writeln!(
             out,
-            "the engine will never load these loose files, since its archive has them, unless it runs under `arcfs play`:"
+            "without `arcfs play`, the engine will never load {files} that its archive has too"
         )?;
     }
-    report.never_loaded.iter().try_for_each(|path| writeln!(out, "  {}", name(path)))
+    for path in report.never_loaded.iter().filter(|_| names_files) {
+        writeln!(out, "  {}", name(path))?;
+    }
+    Ok(())
 }

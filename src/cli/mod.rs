@@ -32,7 +32,7 @@ use crate::error::Result;
 /// Mounts game asset archives as folders, gets mods into games, and writes archives
 ///
 /// arcfs reads .cecal archives, Polyphase's Content.pak and Static folders, NWBLot's cooked volumes,
-/// zip and 7z. A source is recognised by its content; loose:FOLDER reads any folder as plain files. Its
+/// zip, 7z, RAR and tar. A source is recognised by its content; loose:FOLDER reads any folder as plain files. Its
 /// path may go on into an archive, and 'SOURCE -> FOLDER' shows it at that folder. A later layer wins.
 ///
 /// Exit status: 0 fine, 1 the answer is no, 2 trouble.

@@ -120,13 +120,17 @@ fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     if !summary.deletions.is_empty() {
         writeln!(out, "with {}", count(summary.deletions.len(), "deletion", "deletions"))?;
     }
-    if summary.skipped != 0 {
+    if summary.skipped_litter != 0 {
+        let files = count(summary.skipped_litter, "file", "files");
+        writeln!(out, "left out {files} of git, editors or file managers")?;
+    }
+    if !summary.skipped_assets.is_empty() {
         let kind = |(extension, count): (&String, &u64)| match &**extension {
             "" => format!("{count} with no extension"),
             _ => format!("{count} .{}", name(extension)),
         };
-        let kinds: Vec<_> = summary.skipped_extensions.iter().map(kind).collect();
-        let files = count(summary.skipped, "file", "files");
+        let kinds: Vec<_> = summary.skipped_assets.iter().map(kind).collect();
+        let files = count(summary.skipped - summary.skipped_litter, "file", "files");
         writeln!(out, "skipped {files} ({}); --all or --include takes them", kinds.join(", "))?;
     }
     if summary.pruned != 0 {

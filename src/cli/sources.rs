@@ -2,13 +2,15 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 
+use crate::derive::game::Engine;
 use crate::derive::previews::Previews;
 use crate::disk::Disk;
 use crate::error::{Error, Result};
-use crate::layer::{Kind, Spec};
+use crate::layer::{Kind, Spec, Target};
 use crate::pak::Pepper;
 use crate::path::{self, Case};
 use crate::tree::{Options, Stack};
@@ -49,7 +51,7 @@ pub struct Reading {
     #[arg(long, value_name = "A,B", value_parser = parse_pepper)]
     pepper: Option<Pepper>,
 
-    /// The encoding of names in zips that are not UTF-8, such as shift_jis or cp866 [default: cp437]
+    /// The encoding of the names in archives that do not state theirs, such as gbk, shift_jis or cp866 [default: UTF-8 where that is valid, else cp437]
     #[arg(long, value_name = "LABEL", value_parser = parse_encoding)]
     encoding: Option<String>,
 
@@ -75,7 +77,7 @@ fn parse_pepper(text: &str) -> Result<Pepper, &'static str> {
 }
 
 fn parse_encoding(label: &str) -> Result<String, &'static str> {
-    let known = crate::zip::names::Encoding::for_label(label).map(|_| label.into());
+    let known = crate::containers::encoding::Encoding::for_label(label).map(|_| label.into());
     known.ok_or("expected a label such as cp437, cp866, shift_jis, gbk or windows-1252")
 }
 
@@ -106,6 +108,15 @@ impl Reading {
         stack.check_volume_name()?;
         stack.report_warnings(self.strict)?;
         Ok(stack)
+    }
+
+    /// Opens a game and its mods as `play` shows them.
+    pub fn open_as_played(&self, options: Options) -> Result<(Stack, Option<Arc<Engine>>)> {
+        let options = Options { plays: true, raw: true, ..options };
+        let mut stack = Stack::open(&options, Disk::default())?;
+        let engine = Engine::prepare(&mut stack, &options)?;
+        stack.report_warnings(self.strict)?;
+        Ok((stack, engine))
     }
 
     /// For a command whose answer would be wrong if a folder were missing from the tree. The
@@ -173,12 +184,37 @@ pub struct Modding {
     /// Add a layer on top: what a modder wants the game to load
     #[arg(long, value_name = "SOURCE")]
     overlay: Vec<PathBuf>,
+
+    /// Mods are laid out as this folder of the game is, such as Data
+    #[arg(long, value_name = "FOLDER", value_parser = parse_folder, conflicts_with = "plugins")]
+    into: Option<Box<[u8]>>,
+
+    /// Give each mod a folder of its own in this folder of the game, such as mods
+    #[arg(long, value_name = "FOLDER", value_parser = parse_folder)]
+    plugins: Option<Box<[u8]>>,
+}
+
+fn parse_folder(text: &str) -> Result<Box<[u8]>, String> {
+    if Path::new(text).has_root() {
+        return Err("give the folder as it lies within the game, such as Data".into());
+    }
+    Target::folder(text.as_bytes()).map(Into::into).map_err(|error| error.to_string())
 }
 
 impl Modding {
     pub fn layers(&self) -> impl Iterator<Item = Spec> {
         let lists = self.lists.iter().map(|path| Spec::new(Kind::List, path.clone()));
-        lists.chain(specs(&self.overlay))
+        lists.chain(specs(&self.overlay)).map(|spec| self.direct(spec))
+    }
+
+    /// Applies `--into` or `--plugins` to a layer above the base, which that makes a mod.
+    pub fn direct(&self, spec: Spec) -> Spec {
+        let target = match (&self.into, &self.plugins) {
+            (Some(folder), _) => Target::Into(folder.to_vec()),
+            (None, Some(folder)) => Target::Plugins(folder.to_vec()),
+            (None, None) => return spec,
+        };
+        Spec { target, ..spec.into_mod() }
     }
 }
 
@@ -202,6 +238,10 @@ impl Stacking {
         self.game.is_some()
     }
 
+    pub fn overlays(&self) -> &[PathBuf] {
+        &self.modding.overlay
+    }
+
     /// All layers, from the bottom up.
     pub fn layers(&self, given: &[impl AsRef<Path>]) -> Result<Vec<Spec>> {
         if given.is_empty() && !self.has_game() {
@@ -211,7 +251,13 @@ impl Stacking {
         self.game.as_deref().map_or(Ok(()), crate::mount::linux::mounts::ensure_not_under_play)?;
         let below = specs(&self.fallback).rev();
         let game = self.game.clone().map(|folder| Spec::new(Kind::Game, folder));
-        Ok(below.chain(game).chain(specs(given)).chain(self.modding.layers()).collect())
+        let mut layers: Vec<_> = below.chain(game).collect();
+        for (position, spec) in specs(given).enumerate() {
+            let is_the_base = position == 0 && !self.has_game();
+            layers.push(if is_the_base { spec } else { self.modding.direct(spec) });
+        }
+        layers.extend(self.modding.layers());
+        Ok(layers)
     }
 
     /// The layers and the remaining operands, for a command whose first is SOURCE unless there is

@@ -50,7 +50,10 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     let Selection { items, mut skipped, deletions } = select::select(&job)?;
     notes::log(&job, &items);
     let (chosen, skip_count, skipped_extensions) =
-        (items.len(), skipped.len(), count_extensions(&skipped));
+        (items.len(), skipped.len(), count_extensions(skipped.iter()));
+    let is_litter = |skip: &Skip| crate::litter::rule(skip.path.as_bytes()).is_some();
+    let skipped_litter = skipped.iter().filter(|skip| is_litter(skip)).count() as u64;
+    let skipped_assets = count_extensions(skipped.iter().filter(|skip| !is_litter(skip)));
     if request.is_dry_run {
         skipped.extend(notes::excluded(request, &stack)?);
         skipped.extend(notes::ignored(&stack)?);
@@ -76,6 +79,8 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         size,
         skipped: skip_count as u64,
         skipped_extensions,
+        skipped_litter,
+        skipped_assets,
         pruned,
         dry_run: request.is_dry_run,
         packed_files,
@@ -84,7 +89,7 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     })
 }
 
-fn count_extensions(skipped: &[Skip]) -> BTreeMap<String, u64> {
+fn count_extensions<'a>(skipped: impl Iterator<Item = &'a Skip>) -> BTreeMap<String, u64> {
     let mut counts = BTreeMap::new();
     for skip in skipped {
         let extension = path::extension(skip.path.as_bytes()).unwrap_or_default();

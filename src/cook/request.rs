@@ -40,7 +40,7 @@ impl Target {
         match self {
             Self::Cecal => Some(&archive::FORMAT),
             Self::Pak => Some(&pak::FORMAT),
-            Self::Zip => Some(&crate::zip::FORMAT),
+            Self::Zip => Some(&crate::containers::zip::FORMAT),
             _ => None,
         }
     }
@@ -89,6 +89,11 @@ pub struct Summary {
     pub skipped: u64,
     /// A file with no extension counts under the empty string.
     pub skipped_extensions: BTreeMap<String, u64>,
+    /// How many of the skipped files git, editors and file managers left, and the extensions of the rest.
+    #[serde(skip)]
+    pub skipped_litter: u64,
+    #[serde(skip)]
+    pub skipped_assets: BTreeMap<String, u64>,
     pub pruned: usize,
     pub dry_run: bool,
     pub packed_files: Vec<String>,

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::polyphase::Polyphase;
+use super::previews::Previews;
 use super::registry::CompleteRegistry;
 use super::volume::VirtualVolume;
 
 use crate::error::Result;
 use crate::layer::{File, Layer, game};
 use crate::path::{self, Case};
-use crate::tree::{Derived, Deriver, Stack};
+use crate::tree::{Derived, Deriver, Options, Stack};
 use crate::volume::{VolumeId, segments};
 use crate::{archive, pak};
 
@@ -29,8 +30,17 @@ pub enum Engine {
 }
 
 impl Engine {
+    /// Adds the derived files that a mount of this stack has. Returns the engine, if it is played.
+    pub fn prepare(stack: &mut Stack, options: &Options) -> Result<Option<Arc<Self>>> {
+        stack.check_volume_name()?;
+        if stack.context().imports {
+            Previews::add_to(stack, options.previews)?;
+        }
+        options.plays.then(|| Self::adapt(stack)).transpose()
+    }
+
     /// Finds the engine, and gives the stack's tree the form that it needs.
-    pub fn adapt(stack: &mut Stack) -> Result<Arc<Self>> {
+    fn adapt(stack: &mut Stack) -> Result<Arc<Self>> {
         let engine = Arc::new(Self::find(stack)?);
         let mut derivers: Vec<Arc<dyn Deriver>> = vec![engine.clone()];
         match (&*engine, game_archive(stack).and_then(Layer::archive)) {

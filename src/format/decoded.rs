@@ -9,8 +9,8 @@ use std::sync::{Arc, LazyLock};
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use super::checksum::{Checksum, Digest};
 use super::decoded_cache::{CHUNK, ChunkCache};
-use super::{Checksum, Digest};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::source::{ReadAt, Source};
@@ -249,13 +249,18 @@ pub fn encrypted() -> Error {
         .hint("unpack it with its password, and give the folder")
 }
 
+pub fn unknown_method(method: impl std::fmt::Display) -> Error {
+    Error::unsupported(format!("compressed by {method}, which arcfs does not read"))
+        .hint("unpack it, and give the folder")
+}
+
 pub const SPLIT: &str = "one part of a split archive, which arcfs does not read; unpack it with 7-Zip, and give the folder";
 
 /// The error for an archive whose index cannot be found.
 pub fn cut_off(source: &Source, format: &str) -> Error {
     match is_named_like_a_part(source.path()) {
         true => Error::unsupported(SPLIT),
-        false => Error::corrupt(format!(
+        false => Error::cut_off(format!(
             "cut off: a {format} with no index; if it is a download, fetch it again"
         )),
     }

@@ -1,12 +1,14 @@
 //! What each layer of a stack does to the others.
 
+use std::path::PathBuf;
+
 use foldhash::HashSet;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::misses::Miss;
 use crate::layer::{File, Layer, LayerId};
-use crate::litter::is_paperwork;
+use crate::litter::{is_metadata, is_paperwork};
 use crate::pak::media::asset_of;
 use crate::path;
 use crate::tree::{Candidate, Content, Outcome, Part, Stack};
@@ -41,6 +43,9 @@ pub struct Clash {
 pub struct LayerReport {
     pub path: String,
     pub format: &'static str,
+    /// Which of its folders is used, and where that appears.
+    pub from: String,
+    pub to: String,
     /// It serves these, and no layer below has them.
     pub adds: Vec<String>,
     /// It serves these in place of other content.
@@ -93,10 +98,13 @@ fn mods(stack: &Stack, is_a_check: bool) -> HashSet<LayerId> {
     all.map(Layer::id).collect()
 }
 
-pub fn find(stack: &Stack, misses: &[Miss], is_a_check: bool) -> Conflicts {
+/// `overlays` are the loose layers that the user may mean the engine to load without `play`.
+pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bool) -> Conflicts {
     let layers = stack.layers().iter().map(|layer| LayerReport {
         path: path::text(path::bytes(layer.path())),
         format: layer.kind(),
+        from: path::text(&layer.place().from),
+        to: path::text(&layer.place().to),
         ..LayerReport::default()
     });
     let report = Conflicts { layers: layers.collect(), ..Conflicts::default() };
@@ -129,20 +137,22 @@ pub fn find(stack: &Stack, misses: &[Miss], is_a_check: bool) -> Conflicts {
         adds.sort();
         [overrides, repeats, hides, loses].into_iter().for_each(|list| list.sort());
     }
-    report.never_loaded = never_loaded(stack);
+    report.never_loaded = never_loaded(stack, overlays);
     report.unused = stack.unused().iter().map(|it| it.cause.clone()).collect();
     report
 }
 
 /// An engine asks its archive first, wherever the user has put the loose layers.
-fn never_loaded(stack: &Stack) -> Vec<String> {
+fn never_loaded(stack: &Stack, overlays: &[PathBuf]) -> Vec<String> {
     let (parts, mut paths) = (stack.root_parts(), Vec::new());
     let is_the_games = |part: &&Part| stack.roles().game_archive == Some(part.layer());
     let Some(packed) = parts.iter().find(is_the_games) else { return paths };
     for part in &parts {
         let Part::Loose(layer, folder) = part else { continue };
         // A mod is for `play`, which hides the archive.
-        if stack.layer(*layer).is_some_and(Layer::is_mod) {
+        if stack.layer(*layer).is_some_and(|layer| {
+            layer.is_mod() && !overlays.iter().any(|path| path == layer.path())
+        }) {
             continue;
         }
         folder.visit(b"", &mut |path, _| {
@@ -169,7 +179,19 @@ impl Collector<'_> {
 
     fn note_loss(&mut self, loss: Loss) {
         let is_between_mods = [loss.winner, loss.loser].iter().all(|id| self.mods.contains(id));
-        if is_between_mods && loss.winner != loss.loser && !is_paperwork(&loss.path) {
+        // A store's metadata means nothing to a game that has no such file itself.
+        let is_the_games = |layer: &Layer| {
+            !self.mods.contains(&layer.id()) && self.stack.file_in(layer, &loss.path).is_some()
+        };
+        let is_at_top = |id| {
+            let to = self.stack.layer(id).map(|layer| &layer.place().to[..]).unwrap_or_default();
+            path::strip_folder(self.stack.rules().case, &loss.path, to).is_some_and(is_metadata)
+        };
+        let is_metadata = is_at_top(loss.loser)
+            && is_at_top(loss.winner)
+            && !self.stack.layers().iter().any(is_the_games);
+        if is_between_mods && loss.winner != loss.loser && !is_paperwork(&loss.path) && !is_metadata
+        {
             self.lost.push(loss);
         }
     }

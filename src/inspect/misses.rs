@@ -3,11 +3,11 @@
 use foldhash::{HashMap, HashSet};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::layer::{Layer, LayerId};
+use crate::layer::{Basis, Layer, LayerId, Place};
 use crate::litter::is_paperwork;
 use crate::pak::media::asset_of;
 use crate::path::{self, Case, Escaped, escaped};
-use crate::tree::placement::{self, Beneath, Fit};
+use crate::tree::placement::{self, Game};
 use crate::tree::{Candidate, Content, Outcome, Part, Stack};
 
 /// How many of one layer's near misses are named.
@@ -47,36 +47,49 @@ pub fn find(stack: &Stack) -> Vec<Miss> {
     let Walk { replacing, mut near, .. } = walk;
 
     let roles = stack.roles();
-    let is_examined =
-        |layer: &&Layer| !roles.is_the_games(layer.id()) && roles.write_folder != Some(layer.id());
-    let examined = || stack.layers().iter().skip(1).filter(is_examined);
-    let is_idle = |layer: &&Layer| {
-        let is_as_meant = layer.archive().map(|it| it.archive()).is_some_and(|it| {
-            it.is_patch() || it.volume().is_some() || (!layer.is_mod() && !it.format().is_general)
-        });
-        !is_as_meant && !replacing.contains(&layer.id())
+    // No advice is given about what the user has placed.
+    let is_examined = |layer: &&Layer| {
+        !roles.is_the_games(layer.id())
+            && roles.write_folder != Some(layer.id())
+            && layer.place().basis != Basis::Directed
     };
-    let mut idle: HashMap<_, _> =
-        examined().filter(is_idle).map(|it| (it.id(), placement::assets_of(it))).collect();
-    let (mut beneath, mut misses) = (Beneath::for_paths(idle.values().flatten()), Vec::new());
-    for layer in stack.layers() {
-        let mut notes =
-            near.remove(&layer.id()).filter(|_| is_examined(&layer)).unwrap_or_default();
+    let mut misses = Vec::new();
+    let mut game = None;
+    for layer in stack.layers().iter().skip(1).filter(is_examined) {
+        let mut notes = near.remove(&layer.id()).unwrap_or_default();
         if notes.len() > MOST_NAMED + 1 && !log::log_enabled!(log::Level::Debug) {
             let more = notes.split_off(MOST_NAMED).len();
             notes.push(format!("{more} more of its names nearly match; -v names them"));
         }
-        let whole = idle.remove(&layer.id()).and_then(|paths| why_idle(layer, &paths, &beneath));
-        let whole = whole.filter(|(_, is_doubtful)| notes.is_empty() || !is_doubtful);
-        let notes = whole.into_iter().chain(notes.into_iter().map(|note| (note, false)));
-        misses.extend(notes.map(|(note, is_doubtful)| Miss {
+        let is_an_engines =
+            !layer.is_mod() && layer.format().is_some_and(|format| !format.is_general);
+        let is_as_meant = is_an_engines || layer.has_the_games_paths(&stack.context().disk);
+        if !is_as_meant && !replacing.contains(&layer.id()) {
+            let game = game.get_or_insert_with(|| {
+                let own = |other: &&Layer| {
+                    other.id() == stack.layers()[0].id()
+                        || roles.is_the_games(other.id())
+                        || replacing.contains(&other.id())
+                        || other.format().is_some_and(|format| !format.is_general)
+                };
+                Game::of(
+                    stack.layers().iter().filter(own).filter(|other| !other.is_mod()),
+                    stack.layers(),
+                )
+            });
+            let whole =
+                why_idle(layer, game).filter(|(_, is_doubtful)| notes.is_empty() || !is_doubtful);
+            misses.extend(whole.map(|(note, is_doubtful)| Miss {
+                layer: layer.id(),
+                note,
+                is_doubtful,
+            }));
+        }
+        misses.extend(notes.into_iter().map(|note| Miss {
             layer: layer.id(),
             note,
-            is_doubtful,
+            is_doubtful: false,
         }));
-        if !idle.is_empty() {
-            beneath.add(layer, &placement::mod_folders_in(layer, stack.layers()));
-        }
     }
     misses
 }
@@ -86,49 +99,47 @@ fn has_one_of(path: &[u8], extensions: &str) -> bool {
 }
 
 /// For a layer that replaces nothing: a note, and whether it is doubtful.
-fn why_idle(layer: &Layer, paths: &[Vec<u8>], beneath: &Beneath) -> Option<(String, bool)> {
-    let without_extension = |path: &[u8]| {
-        path[..path.len() - path::extension(path).map_or(0, |it| it.len() + 1)].to_vec()
+fn why_idle(layer: &Layer, game: &Game) -> Option<(String, bool)> {
+    let paths = placement::assets_of(layer);
+    let has_without_extension = |path: &&Vec<u8>| {
+        let end = path::extension(path).map_or(0, |extension| extension.len() + 1);
+        game.has_hashed(&path[..path.len() - end])
     };
     if paths.is_empty() {
         return layer.is_mod().then(|| ("it has no assets".into(), false));
-    } else if paths.iter().all(|path| has_one_of(path, "nwba list")) {
-        return None;
-    } else if let Some(archive) = paths.iter().find(|path| has_one_of(path, ARCHIVES)) {
-        let inner = layer.loose().map_or("unpack it", |_| "give it as a layer of its own");
-        return Some((
-            format!("it holds {}, which is not opened; {inner}", Escaped(archive)),
-            false,
-        ));
-    } else if let Some(path) =
-        paths.iter().find(|path| beneath.has_hashed(&without_extension(path)))
-    {
-        return Some((
-            format!("{} replaces nothing; the volume has it with no extension", Escaped(path)),
-            false,
-        ));
     }
-    let (fit, stands) = match beneath.fit(paths) {
-        Fit::AsItStands => (beneath.better_fit(paths), true),
-        fit => (fit, false),
+    if let Some(path) = paths.iter().find(has_without_extension) {
+        let note =
+            format!("{} replaces nothing; the volume has it with no extension", Escaped(path));
+        return Some((note, false));
+    }
+    // A mod has had its advice when it was placed, and a build folder needs none.
+    if layer.is_mod() || paths.iter().all(|path| has_one_of(path, "nwba list")) {
+        return None;
+    }
+    let suggestions = placement::suggest(layer, game);
+    if let Some(archive) =
+        paths.iter().find(|path| has_one_of(path, ARCHIVES)).filter(|_| suggestions.is_none())
+    {
+        let note = format!(
+            "it holds {}, which is not opened; give it as a layer of its own",
+            Escaped(archive)
+        );
+        return Some((note, false));
+    }
+    let spelled = |places: &[Place]| {
+        Vec::from_iter(places.iter().take(MOST_ALIKE).map(|place| layer.spell(place))).join(", ")
     };
-    let note = match fit {
-        Fit::At(place) if layer.place().is_plain() => {
-            format!("did you mean {}?", place.spelt(layer.path()))
+    match suggestions.as_deref() {
+        Some([]) => None,
+        Some(only @ [_]) => {
+            Some((format!("it replaces nothing; did you mean {}?", spelled(only)), false))
         }
-        Fit::At(place) => format!("it would if {place}"),
-        Fit::Several(places) => {
-            format!("did you mean one of {}?", placement::spell_all(layer, &places))
+        Some(places) => {
+            Some((format!("it replaces nothing; did you mean one of {}?", spelled(places)), false))
         }
-        _ if stands || beneath.is_empty() || !layer.place().is_plain() => return None,
-        _ => {
-            return Some((
-                "nothing at its top is in the layers beneath, so it only adds".into(),
-                true,
-            ));
-        }
-    };
-    Some((format!("it replaces nothing; {note}"), false))
+        None => Some(("nothing at its top is in the layers beneath, so it only adds".into(), true)),
+    }
 }
 
 /// Goes through the folders that several layers have.

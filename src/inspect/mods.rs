@@ -2,9 +2,10 @@
 
 use foldhash::HashMap;
 
+use crate::derive::game::Engine;
 use crate::layer::{File, Layer, LayerId, build_folder};
 use crate::pak::media::asset_of;
-use crate::path::{self, escaped};
+use crate::path::{self, Case, Escaped, escaped};
 use crate::tree::Stack;
 use crate::volume::hashed;
 
@@ -16,11 +17,38 @@ struct Effect {
     unread: usize,
 }
 
+/// Says which engine was found, and what each mod changes.
+pub fn introduce(engine: &Engine, stack: &Stack, ignores_real_case: bool) {
+    let path = |id: Option<_>| id.and_then(|id| stack.layer(id)).map(Layer::path).map(escaped);
+    let roles = stack.roles();
+    let case = match stack.rules().case {
+        _ if ignores_real_case => "; letter case is ignored throughout",
+        Case::Sensitive => "; letter case matters",
+        Case::Insensitive => "",
+    };
+    path(roles.game_folder).inspect(|folder| log::info!("{folder}: {}{case}", engine.name()));
+    if let (Engine::Other, Some(stray)) = (engine, stray_archive(stack)) {
+        let cause = "is not where its engine would look, and is not opened";
+        log::info!(
+            "note: {} {cause}; is GAME the folder that has the game's program?",
+            Escaped(&stray)
+        );
+    }
+    describe(stack).iter().for_each(|line| log::info!("{line}"));
+    for note in engine.notes(stack) {
+        log::info!("note: {note}");
+    }
+    path(roles.write_folder).inspect(|folder| {
+        log::info!("{folder}: takes every write, so the game's saves go there too")
+    });
+}
+
 /// One line for each mod.
-pub fn describe(stack: &Stack) -> Vec<String> {
+fn describe(stack: &Stack) -> Vec<String> {
     let roles = stack.roles();
     let game = stack.tree_of(|layer| roles.is_the_games(layer));
-    let (mut effects, mut hidden) = (HashMap::<LayerId, Effect>::default(), 0);
+    let mut effects = HashMap::<LayerId, Effect>::default();
+    let mut hidden = Vec::new();
     let reads_a_volume = stack.naming(stack.base()).is_some();
     let mods = || stack.layers().iter().filter(|layer| !roles.is_the_games(layer.id()));
     game.changes(&stack.tree_of(|_| true), b"", &mut |path| {
@@ -33,25 +61,62 @@ pub fn describe(stack: &Stack) -> Vec<String> {
                 effects.entry(file.layer()).or_default().unread += 1
             }
             Some(file) => effects.entry(file.layer()).or_default().adds += 1,
-            None => hidden += usize::from(before),
+            None if before => hidden.push(path.to_vec()),
+            None => {}
         }
     });
     let line = |layer: &Layer| {
         let Effect { replaces, adds, unread } = effects.remove(&layer.id()).unwrap_or_default();
         let loses = count_files(stack, layer).saturating_sub(replaces + adds + unread);
-        let rest = [("loses", loses), ("outside the volume", unread)].map(|(label, count)| {
-            if count == 0 { String::new() } else { format!(", {label} {count}") }
-        });
+        let rest =
+            [("overridden by other mods or unused", loses), ("outside the game's volume", unread)]
+                .map(
+                    |(label, count)| {
+                        if count == 0 { String::new() } else { format!(", {count} {label}") }
+                    },
+                );
         let effect = match build_folder::artifacts(&stack.context().disk, layer, None) {
             Ok(Some(artifacts)) => format!("a build folder of {} artifacts", artifacts.len()),
             _ => format!("replaces {replaces}, adds {adds}{}", rest.concat()),
         };
         format!("{}: {effect}", escaped(layer.path()))
     };
-    let hidden = (hidden != 0).then(|| format!("whiteouts hide {hidden} of the game's files"));
+    let hidden = describe_hidden(stack, &hidden);
     let is_worth_a_line =
         |layer: &&Layer| roles.write_folder != Some(layer.id()) || count_files(stack, layer) != 0;
     mods().filter(is_worth_a_line).map(line).chain(hidden).collect()
+}
+
+/// Says which of the game's files are gone from the tree, and why.
+fn describe_hidden(stack: &Stack, hidden: &[Vec<u8>]) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut deleted = Vec::new();
+    for path in hidden {
+        let mut above = std::iter::successors(Some(&path[..]), |path| Some(path::split(path).0));
+        let (found, node) = above.find_map(|path| stack.find(path)).expect("the root is there");
+        let line = match node.file() {
+            Some(_) => {
+                format!("a mod's file {} hides the game's folder of that name", Escaped(&found))
+            }
+            None if stack.rules().case.same(&found, path) => {
+                format!("a mod's folder {} hides the game's file of that name", Escaped(&found))
+            }
+            None => {
+                deleted.push(Escaped(path));
+                continue;
+            }
+        };
+        lines.push(format!("note: {line}"));
+    }
+    lines.dedup();
+    match &deleted[..] {
+        [] => {}
+        [only] => lines.push(format!("the mods delete the game's {only}")),
+        [first, rest @ ..] => {
+            lines.push(format!("the mods delete the game's {first}, and {} more", rest.len()))
+        }
+    }
+    lines
 }
 
 fn is_in_a_volume(stack: &Stack, path: &[u8], file: &File) -> bool {
@@ -62,7 +127,7 @@ fn is_in_a_volume(stack: &Stack, path: &[u8], file: &File) -> bool {
 }
 
 /// A file that is named like an engine's archive, for a game in which none was found.
-pub fn stray_archive(stack: &Stack) -> Option<Vec<u8>> {
+fn stray_archive(stack: &Stack) -> Option<Vec<u8>> {
     let mut found = None;
     stack.root().walk(b"", &mut |path, _| {
         let name = path::split(path).1;

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
-use crate::format::Reader;
+use crate::format::{OpenOptions, Reader, single};
 use crate::path::{self, Case};
 use crate::source::{ReadAt, Source};
 use crate::stamp::Stamp;
@@ -22,6 +22,8 @@ const LARGEST_IGNORE_FILE: u64 = 1 << 20;
 enum Location {
     /// One file, whose format may change from one version to the next.
     File,
+    /// One file that is not opened, and is the layer's only entry.
+    Whole,
     Segments {
         folder: PathBuf,
         id: VolumeId,
@@ -39,6 +41,8 @@ pub struct ArchiveLayer {
     pub(super) place: Place,
     pub(super) is_mod: bool,
     location: Location,
+    /// The label of the encoding of its names, if one was given for it alone.
+    encoding: Option<String>,
     archive: Arc<Archive>,
     /// For a volume: the names that do not come from other layers.
     naming: Option<Arc<Naming>>,
@@ -112,10 +116,33 @@ impl ArchiveStamps {
 impl ArchiveLayer {
     /// `path` is a file, or a folder with segments in it.
     pub fn open(context: &Context, path: &Path) -> Result<Self> {
-        let location = locate(context, path)?;
+        Self::open_encoded(context, path, None)
+    }
+
+    pub(super) fn open_encoded(
+        context: &Context,
+        path: &Path,
+        encoding: Option<String>,
+    ) -> Result<Self> {
+        Self::open_at(context, path, locate(context, path)?, encoding)
+    }
+
+    /// A layer that holds nothing but the file at `path`.
+    pub(super) fn open_whole(context: &Context, path: &Path) -> Result<Self> {
+        Self::open_at(context, path, Location::Whole, None)
+    }
+
+    fn open_at(
+        context: &Context,
+        path: &Path,
+        location: Location,
+        encoding: Option<String>,
+    ) -> Result<Self> {
         let stamps = ArchiveStamps::take(&context.disk, path, &location);
-        let archive =
-            Arc::new(Archive::new(read(context, path, &location).at(path)?, LayerId::unused()));
+        let archive = Arc::new(Archive::new(
+            read(context, path, &location, encoding.as_deref()).at(path)?,
+            LayerId::unused(),
+        ));
         let mut layer = Self {
             version: 0,
             path: path.into(),
@@ -123,6 +150,7 @@ impl ArchiveLayer {
             place: Place::default(),
             is_mod: false,
             location,
+            encoding,
             archive,
             naming: None,
             volume_name: None,
@@ -141,7 +169,8 @@ impl ArchiveLayer {
     pub fn reopen(&self, context: &Context, stamps: ArchiveStamps, written: bool) -> Result<Self> {
         let mut next = Self { stamps, version: self.version + 1, ..self.clone() };
         if written || next.stamps.files != self.stamps.files {
-            let reader = read(context, &self.path, &self.location).at(&self.path)?;
+            let reader = read(context, &self.path, &self.location, self.encoding.as_deref())
+                .at(&self.path)?;
             next.archive = Arc::new(Archive::new(reader, self.archive.layer));
         }
         next.find_names(context)?;
@@ -182,6 +211,31 @@ impl ArchiveLayer {
         Ok(filter)
     }
 
+    /// Says what the archive will not show as its maker meant. A mod that cannot be decoded is refused,
+    /// since a game would otherwise fail in the middle of play.
+    pub fn report_flaws(&self, context: &Context) -> Result<()> {
+        if let Some(error) = self.archive.undecodable().filter(|_| self.is_mod) {
+            return Err(error);
+        }
+        if let [first, rest @ ..] = self.archive.skipped_links() {
+            let mut cause =
+                String::from("a link that leads to nothing in the archive, and is skipped");
+            if !rest.is_empty() {
+                cause += &format!(", as are {} more", rest.len());
+            }
+            context.warn(Error::unsupported(cause).at(&self.path).about(first));
+        }
+        if let Some(name) = self.archive.guessed_name() {
+            log::info!(
+                "note: {}: its names are not UTF-8, and one reads as {}; if that looks wrong, give \
+                 --encoding, such as gbk, shift_jis or cp866",
+                path::escaped(&self.path),
+                path::Escaped(name)
+            );
+        }
+        Ok(())
+    }
+
     pub fn version(&self) -> u64 {
         self.version
     }
@@ -217,7 +271,7 @@ impl ArchiveLayer {
 
     pub fn volume_id(&self) -> Option<VolumeId> {
         match self.location {
-            Location::File => None,
+            Location::File | Location::Whole => None,
             Location::Segments { id, .. } => Some(id),
         }
     }
@@ -225,7 +279,7 @@ impl ArchiveLayer {
     /// The folder of a volume's segments.
     pub fn segment_folder(&self) -> Option<&Path> {
         match &self.location {
-            Location::File => None,
+            Location::File | Location::Whole => None,
             Location::Segments { folder, .. } => Some(folder),
         }
     }
@@ -252,10 +306,19 @@ fn locate(context: &Context, path: &Path) -> Result<Location> {
     })
 }
 
-fn read(context: &Context, path: &Path, location: &Location) -> Result<Box<dyn Reader>> {
+fn read(
+    context: &Context,
+    path: &Path,
+    location: &Location,
+    encoding: Option<&str>,
+) -> Result<Box<dyn Reader>> {
     let open = |path: &Path| context.disk.open(path, &mut VisitedPaths::new());
-    let Location::Segments { folder, id } = location else {
-        return read_file(context, open(path)?);
+    let mut options = context.open_options();
+    options.encoding = encoding.map(String::from).or(options.encoding);
+    let (folder, id) = match location {
+        Location::File => return read_file(open(path)?, &options),
+        Location::Whole => return (single::FORMAT.open)(open(path)?, &options),
+        Location::Segments { folder, id } => (folder, id),
     };
 
     let paths = SegmentFolder::read(&context.disk, folder, &mut VisitedPaths::new())?.segments(*id);
@@ -271,10 +334,10 @@ fn read(context: &Context, path: &Path, location: &Location) -> Result<Box<dyn R
     Ok(Box::new(Volume::open(path, Some(*id), segments)?))
 }
 
-fn read_file(context: &Context, source: Source) -> Result<Box<dyn Reader>> {
+fn read_file(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
     let name = source.path().file_name().map(path::bytes).unwrap_or_default();
     match formats::recognise(&source)? {
-        Some(format) => (format.open)(source, &context.open_options()),
+        Some(format) => (format.open)(source, options),
         None if segments::stem(name).is_some() => {
             Err(Error::corrupt("a segment of a volume whose first segment is missing or damaged"))
         }

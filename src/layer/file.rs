@@ -55,7 +55,9 @@ impl File {
 
     pub fn modified(&self) -> SystemTime {
         match self {
-            Self::Packed(archive, _) => archive.modified,
+            Self::Packed(archive, entry) => {
+                archive.reader.modified(*entry as usize).unwrap_or(archive.modified)
+            }
             Self::Loose(file) => file.stamp.modified,
             Self::Derived(file) => file.modified,
         }

@@ -1,8 +1,11 @@
 //! The list of formats, and which one a file has. It also names the files that people bring by
 //! mistake.
 
+use std::path::Path;
+
 use crate::error::{Error, Result};
 use crate::format::Format;
+use crate::path;
 use crate::source::{ReadAt, Source};
 
 const FORMATS: &[&Format] = &[
@@ -10,9 +13,11 @@ const FORMATS: &[&Format] = &[
     &crate::pak::FORMAT,
     &crate::volume::FORMAT,
     #[cfg(feature = "zip")]
-    &crate::zip::FORMAT,
+    &crate::containers::zip::FORMAT,
     #[cfg(feature = "zip")]
-    &crate::sevenz::FORMAT,
+    &crate::containers::sevenz::FORMAT,
+    #[cfg(feature = "zip")]
+    &crate::containers::rar::FORMAT,
 ];
 
 /// The format whose magic the file starts with.
@@ -25,13 +30,48 @@ pub fn by_magic(source: &Source) -> Result<Option<&'static Format>> {
 pub fn recognise(source: &Source) -> Result<Option<&'static Format>> {
     let found = by_magic(source)?;
     #[cfg(feature = "zip")]
-    let found = found.or_else(|| crate::zip::has_index(source).then_some(&crate::zip::FORMAT));
+    if found.is_none() && !is_foreign(source)? {
+        return Ok(crate::containers::recognise(source));
+    }
     Ok(found)
 }
 
-const NO_ZIP: &str = "a zip or 7z archive, and arcfs was built without its feature `zip`";
+/// Whether the file is known to be something else, whatever it holds.
+fn is_foreign(source: &Source) -> Result<bool> {
+    let head = source.head(32)?;
+    Ok(FOREIGN.iter().any(|(magic, _)| head.starts_with(magic)))
+}
+
+/// Whether the file starts or ends as an archive does, whatever its name.
+pub fn looks_like_archive(source: &Source) -> Result<bool> {
+    // Many a game's own files are compressed, and only their names tell them from tars.
+    let is_archive = recognise(source)?.is_some_and(|format| format.name != "tar");
+    Ok(is_archive || source.head(32)?.starts_with(LFS_POINTER))
+}
+
+/// Whether a file of this name is meant to be opened as an archive.
+pub fn is_named_as_archive(file: &Path) -> bool {
+    is_named_as_download(file) || has_one_of(file, "cecal pak vol")
+}
+
+/// Whether it is named as one of the archives that mods are downloaded in.
+pub fn is_named_as_download(file: &Path) -> bool {
+    #[cfg(feature = "zip")]
+    if crate::format::decoded::is_named_like_a_part(file) {
+        return true;
+    }
+    has_one_of(file, "zip 7z rar tar gz tgz xz txz bz2 tbz tbz2 zst tzst")
+}
+
+pub fn has_one_of(file: &Path, extensions: &str) -> bool {
+    path::extension(path::bytes(file))
+        .is_some_and(|found| crate::litter::is_one_of(found, extensions))
+}
+
+const LFS_POINTER: &[u8] = b"version https://git-lfs";
+const NO_ZIP: &str = "a zip, 7z or RAR archive, and arcfs was built without its feature `zip`";
 const FOREIGN: &[(&[u8], &str)] = &[
-    (b"version https://git-lfs", "a Git LFS pointer, not the archive itself; run `git lfs pull`"),
+    (LFS_POINTER, "a Git LFS pointer, not the archive itself; run `git lfs pull`"),
     (b"PLYOBF", "a single PLYOBF file, not an archive; give the folder that holds it"),
     (b"NWBA", "a build artifact, not an archive; `arcfs pack` gathers its folder into a volume"),
     (b"NBJO", "a cached .nwbobj payload, not an archive; `arcfs verify` can check it"),
@@ -39,8 +79,8 @@ const FOREIGN: &[(&[u8], &str)] = &[
     (b"PLYPAK", "a pak of an unsupported version; this arcfs reads version 1"),
     (b"PK\x03\x04", NO_ZIP),
     (b"7z\xbc\xaf\x27\x1c", NO_ZIP),
-    (b"Rar!", "a RAR archive, which arcfs does not read; unpack it, and give the folder"),
-    (b"\x1f\x8b", "compressed with gzip; decompress it first"),
+    (b"Rar!\x1a\x07", NO_ZIP),
+    (b"!<arch>", "an ar archive or a Debian package; unpack it, and give the folder"),
     (b"PACK", "another engine's pak (Quake's), not Polyphase's"),
     (b"GDPC", "another engine's pack (Godot's)"),
     (b"UnityFS", "another engine's bundle (Unity's)"),
@@ -63,13 +103,13 @@ pub fn explain(source: &Source) -> Result<Error> {
     let cause = if head.is_empty() {
         "the file is empty"
     } else if FORMATS.iter().any(|format| format.magic.starts_with(&head)) {
-        return Ok(Error::corrupt("cut off within its first bytes"));
+        return Ok(Error::cut_off("cut off within its first bytes"));
     } else if let Some((_, cause)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
         cause
     } else if footer.windows(4).any(|bytes| bytes == UNREAL_MAGIC) {
         "another engine's pak (Unreal's), not Polyphase's"
     } else {
-        "not an archive that arcfs reads: a cecal, a Polyphase pak, an NWBLot volume, a zip or a 7z"
+        "not an archive that arcfs reads: a cecal, a Polyphase pak, an NWBLot volume, a zip, a 7z, a RAR or a tar"
     };
     Ok(Error::unsupported(cause))
 }

@@ -3,13 +3,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{ArchiveLayer, Context, Kind, LayerId, LooseLayer, Place, Spec};
-use crate::disk::VisitedPaths;
-use crate::error::{Error, Result, ensure};
+use super::{
+    ArchiveLayer, Basis, Context, Item, Kind, LayerId, LooseFolder, LooseLayer, Place, Spec,
+    Target, formats, written,
+};
+use crate::disk::{Disk, VisitedPaths};
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::Format;
-use crate::limits;
 use crate::path::{self, Case, Escaped};
 use crate::volume::segments::SegmentFolder;
+
+const LARGEST_SMALL_FILE: u64 = 16 << 20;
 
 /// One source of files in a stack, as it was when it was last read. Cloning it copies no files.
 #[derive(Clone)]
@@ -22,22 +26,25 @@ impl Layer {
     /// Opens a source as whatever its content shows it to be. A loose folder is yet to be loaded.
     pub fn open(context: &Arc<Context>, spec: &Spec) -> Result<Self> {
         let mut layer = match spec.kind {
-            Kind::Source => Self::recognise(context, &spec.path)?,
+            Kind::Source => Self::recognise(context, spec)?,
+            Kind::Loose if is_a_file(context, &spec.path) => {
+                Self::Archive(ArchiveLayer::open_whole(context, &spec.path)?)
+            }
             _ => Self::Loose(LooseLayer::new(&spec.path)),
         };
         if spec.is_mod {
             layer.make_mod();
         }
         if let Some(to) = &spec.to {
-            let is_usable = path::parts(to).all(path::is_safe);
-            ensure!(is_usable, refused, "'{}' cannot be a folder of the tree", Escaped(to));
-            limits::check_depth(path::parts(to).count())?;
-            layer.set_place(context, Place { to: to.clone(), ..layer.place().clone() })?;
+            let place =
+                Place { to: Target::folder(to)?, basis: Basis::Directed, ..layer.place().clone() };
+            layer.set_place(context, place)?;
         }
         Ok(layer)
     }
 
-    fn recognise(context: &Context, path: &Path) -> Result<Self> {
+    fn recognise(context: &Context, spec: &Spec) -> Result<Self> {
+        let path = &*spec.path;
         let resolve =
             |path: &Path| context.disk.resolve(path, &mut VisitedPaths::new()).map(|it| it.1);
         let (file, metadata) = match resolve(path) {
@@ -52,7 +59,26 @@ impl Layer {
         {
             return Ok(Self::Loose(LooseLayer::new(path)));
         }
-        let mut layer = ArchiveLayer::open(context, file)?;
+        let may_be_plain = (spec.is_mod || spec.to.is_some() || spec.target != Target::Automatic)
+            && file == path
+            && metadata.is_file();
+        if may_be_plain
+            && !formats::is_named_as_archive(file)
+            && !formats::looks_like_archive(&context.disk.open(file, &mut VisitedPaths::new())?)?
+        {
+            return Ok(Self::Archive(ArchiveLayer::open_whole(context, file)?));
+        }
+        let mut layer =
+            ArchiveLayer::open_encoded(context, file, spec.encoding.clone()).map_err(|error| {
+                let is_unknown = may_be_plain
+                    && error.kind() == ErrorKind::Unsupported
+                    && !formats::is_named_as_download(file);
+                if is_unknown {
+                    error.hint("to place it as a plain file, write loose: before its path")
+                } else {
+                    error
+                }
+            })?;
         layer.place.from = path::normalise(path::bytes(path.strip_prefix(file).unwrap_or(path)));
         layer.given = path.into();
         Ok(Self::Archive(layer))
@@ -122,6 +148,66 @@ impl Layer {
                 visit(&path, &|| archive.format().is_general && archive.size(entry) == 0);
             }
         }
+    }
+
+    /// The path in the tree of each of its folders that may have no file in it.
+    pub fn visit_folders(&self, visitor: &mut dyn FnMut(&[u8])) {
+        let layer = match self {
+            Self::Archive(layer) => layer,
+            Self::Loose(layer) => return visit_loose_folders(layer.root(), b"", visitor),
+        };
+        let archive = layer.archive();
+        for entry in (0..archive.len()).filter(|&entry| archive.is_folder(entry)) {
+            let path = path::normalise(archive.path(entry).unwrap_or_default());
+            if let Some(path) = layer.place.apply(Case::Insensitive, &path) {
+                visitor(&path);
+            }
+        }
+    }
+
+    /// The content of a small file of a layer that has not been placed, unless that cannot be read.
+    pub fn read_small(&self, path: &[u8]) -> Option<Vec<u8>> {
+        let payload = match self {
+            Self::Archive(layer) => {
+                let archive = layer.archive();
+                let wanted = path::join(&layer.place.from, path);
+                let is_wanted = |entry: &usize| {
+                    archive
+                        .path(*entry)
+                        .is_some_and(|stored| Case::Insensitive.same(&path::tidy(stored), &wanted))
+                };
+                archive.open((0..archive.len()).find(is_wanted)?)
+            }
+            Self::Loose(layer) => {
+                let (folders, name) = path::split(path);
+                let folder = path::parts(folders)
+                    .try_fold(layer.root(), |above, name| above.folder(Case::Sensitive, name))?;
+                let Item::File(file) = &folder.find(name)?.item else { return None };
+                file.open()
+            }
+        };
+        payload.ok().filter(|payload| payload.size() <= LARGEST_SMALL_FILE)?.read().ok()
+    }
+
+    /// Whether it is known to have the very paths of the game: a patch, a write folder or a volume.
+    pub fn has_the_games_paths(&self, disk: &Disk) -> bool {
+        match self {
+            Self::Archive(layer) => {
+                layer.archive().is_patch() || layer.archive().volume().is_some()
+            }
+            Self::Loose(layer) => written::is_marked(&disk.reach(layer.real())),
+        }
+    }
+
+    /// How the user would ask for a place within this layer, quoted for a shell or a list of mods.
+    pub fn spell(&self, place: &Place) -> String {
+        let given = path::bytes(self.path());
+        let source = path::join(given.strip_suffix(b"/").unwrap_or(given), &place.from);
+        let source = Escaped(source.strip_suffix(b"/").unwrap_or(&source));
+        let is_unopened = self.kind() == crate::format::single::FORMAT.name;
+        let prefix = if is_unopened { "loose:" } else { "" };
+        let to = Escaped(if place.to.is_empty() { b"." } else { &place.to });
+        format!("'{}'", format!("{prefix}{source} -> {to}").replace('\'', r"'\''"))
     }
 
     /// The path that each file would have in the tree, if the layer's `.arcfsignore` did not name it.
@@ -194,5 +280,22 @@ impl Layer {
 
     pub fn kind(&self) -> &'static str {
         self.format().map_or("loose", |format| format.name)
+    }
+}
+
+fn is_a_file(context: &Context, path: &Path) -> bool {
+    context
+        .disk
+        .resolve(path, &mut VisitedPaths::new())
+        .is_ok_and(|(_, metadata)| metadata.is_file())
+}
+
+fn visit_loose_folders(folder: &LooseFolder, prefix: &[u8], visitor: &mut dyn FnMut(&[u8])) {
+    for entry in folder.entries.iter() {
+        if let Item::Folder(inner) = &entry.item {
+            let path = path::join(prefix, &entry.name);
+            visitor(&path);
+            visit_loose_folders(inner, &path, visitor);
+        }
     }
 }

@@ -155,7 +155,7 @@ impl LooseLayer {
             let old_inner = old.and_then(|old| old.folder(Case::Sensitive, name));
             Arc::new(LooseFolder::around(name, wrap(rest, inner, old_inner), old_inner.and(old)))
         }
-        let Place { from, to } = &self.place;
+        let Place { from, to, .. } = &self.place;
         let inner = path::parts(from)
             .try_fold(&self.scanned, |it, name| it.folder(Case::Insensitive, name));
         let inner =

@@ -13,47 +13,60 @@ use crate::path::{self, Case, Escaped};
 pub const IGNORE_FILE: &[u8] = b".arcfsignore";
 
 /// Which of a layer's folders is used, and where that appears. It stays the same through edits.
-#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Place {
     /// In the layer. Empty for its top.
     pub from: Vec<u8>,
     /// In the tree. Empty for its root.
     pub to: Vec<u8>,
+    pub basis: Basis,
+}
+
+/// Who chose a layer's place.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Basis {
+    /// Nobody did. A layer that is no mod is never moved.
+    #[default]
+    Plain,
+    /// The user did, with an arrow, `--into` or `--plugins`.
+    Directed,
+    /// arcfs did, by the mod's paths.
+    Found,
+    /// The mod matches nothing, and the user has been told.
+    Unmatched,
 }
 
 impl Place {
+    pub fn new(from: &[u8], to: &[u8]) -> Self {
+        Self { from: from.into(), to: to.into(), basis: Basis::Plain }
+    }
+
     pub fn is_plain(&self) -> bool {
         self.from.is_empty() && self.to.is_empty()
     }
 
     /// The path in the tree of a tidy path in the layer, unless that lies outside `from`.
     pub fn apply<'a>(&self, case: Case, path: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-        let rest = path::strip_folder(case, path, &self.from)?;
-        Some(if self.to.is_empty() { rest.into() } else { path::join(&self.to, rest).into() })
-    }
-
-    /// How the user would ask for this place in the layer at `source`.
-    pub fn spelt(&self, source: &Path) -> String {
-        let source = path::bytes(source).strip_suffix(b"/").unwrap_or(path::bytes(source));
-        let from =
-            if self.from.is_empty() { source.into() } else { path::join(source, &self.from) };
-        let text = match &self.to[..] {
-            [] => Escaped(&from).to_string(),
-            to => format!("{} -> {}", Escaped(&from), Escaped(to)),
+        // The one file that is used appears in `to` under its own name.
+        let is_the_file = !self.from.is_empty() && case.same(path, &self.from);
+        let rest = if is_the_file {
+            path::split(path).1
+        } else {
+            path::strip_folder(case, path, &self.from)?
         };
-        format!("'{}'", text.replace('\'', r"'\''"))
+        Some(if self.to.is_empty() { rest.into() } else { path::join(&self.to, rest).into() })
     }
 }
 
 impl std::fmt::Display for Place {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.from[..] {
-            [] => write!(f, "its top")?,
-            from => write!(f, "its folder {}", Escaped(from))?,
+            [] => write!(f, "its files go into ")?,
+            from => write!(f, "the files in its folder {} go into ", Escaped(from))?,
         }
         match &self.to[..] {
-            [] => write!(f, " is at the root"),
-            to => write!(f, " is at {}", Escaped(to)),
+            [] => write!(f, "the game's top folder"),
+            to => write!(f, "{}/", Escaped(to)),
         }
     }
 }
@@ -81,7 +94,9 @@ impl Filter {
         let mut builder = GitignoreBuilder::new("");
         _ = builder.case_insensitive(context.case() == Case::Insensitive);
         let warn = |cause: String| context.warn(Error::refused(cause).at(file));
-        for (number, line) in (1..).zip(text.lines().chain(["/.arcfsignore"])) {
+        for (number, line) in
+            (1..).zip(text.lines().flat_map(|line| line.split('\r')).chain(["/.arcfsignore"]))
+        {
             if line.contains(char::REPLACEMENT_CHARACTER) && !line.starts_with('#') {
                 warn(format!("line {number} is left out: it is not UTF-8"));
             } else if let Err(error) = builder.add_line(None, line) {

@@ -238,7 +238,9 @@ impl<'a> Scan<'a> {
         old: Option<&Entry>,
     ) -> Option<Entry> {
         let (disk, path) = (&self.context.disk, folder.join(path::to_os(&name)));
-        if name.starts_with(crate::unnamed::HIDDEN_PREFIX.as_bytes()) {
+        if name.starts_with(crate::unnamed::HIDDEN_PREFIX.as_bytes())
+            || *name == *super::written::FILE_NAME.as_bytes()
+        {
             return None;
         }
         let (old, mut visited) = (old.map(|old| &old.item), None);

@@ -26,9 +26,17 @@ pub struct LaidOut {
 
 impl LaidOut {
     /// Only the folder that is used, within the folders that lead to its place.
-    pub fn placed(self, Place { from, to }: &Place, case: Case) -> Result<Self> {
+    pub fn placed(self, Place { from, to, .. }: &Place, case: Case) -> Result<Self> {
         let mut root = self.root;
-        for name in path::parts(from) {
+        let mut names = path::parts(from).peekable();
+        while let Some(name) = names.next() {
+            let file = root
+                .children()
+                .find(|(other, node)| node.file().is_some() && Case::Insensitive.same(other, name));
+            if let Some((name, file)) = file.filter(|_| names.peek().is_none()) {
+                root = Arc::new(Folder::new(case, vec![(name, file.clone())], root.modified));
+                break;
+            }
             let folders =
                 || root.children().filter_map(|(name, node)| Some((name, node.folder()?)));
             let named = |case: Case| folders().find(|it| case.same(it.0, name));

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::disk::VisitedPaths;
 use crate::error::{Error, Result};
-use crate::layer::{Context, Layer, LayerId, ModList, Redirect, Spec};
+use crate::layer::{Context, Layer, LayerId, ModList, Redirect, Spec, Target};
 
 /// One `--mods`, as it was last acted on.
 #[derive(Clone)]
@@ -21,6 +21,8 @@ pub struct Listed {
     /// The real path of the folder that takes writes. That is on top, even if it is listed.
     pub(super) write: Option<PathBuf>,
     pub redirect: Option<Redirect>,
+    /// How its mods are placed until a line says otherwise.
+    target: Target,
 }
 
 /// A new reading of a list, with its new mods opened.
@@ -31,12 +33,20 @@ pub struct Reading {
 
 impl Listed {
     pub(super) fn unread(
-        path: PathBuf,
+        spec: &Spec,
         floor: usize,
         write: Option<PathBuf>,
         redirect: Option<Redirect>,
     ) -> Self {
-        Self { path, list: ModList::default(), ids: Vec::new(), floor, write, redirect }
+        Self {
+            path: spec.path.clone(),
+            target: spec.target.clone(),
+            list: ModList::default(),
+            ids: Vec::new(),
+            floor,
+            write,
+            redirect,
+        }
     }
 
     /// Opens only the mods that are new. Their loose folders are yet to be loaded.
@@ -47,26 +57,42 @@ impl Listed {
     ) -> Result<Reading> {
         let known: HashMap<&Spec, LayerId> =
             self.list.mods.iter().map(|it| &it.spec).zip(self.ids.iter().copied()).collect();
-        let mut list =
-            ModList::read(&context.disk, &self.path, self.redirect.as_ref(), visited, |spec| {
-                known.contains_key(spec)
-            })?;
+        let mut list = ModList::read(
+            &context.disk,
+            &self.path,
+            &self.target,
+            self.redirect.as_ref(),
+            visited,
+            |spec| known.contains_key(spec),
+        )?;
         let real = |spec: &Spec| {
             context.disk.resolve(&spec.path, &mut VisitedPaths::new()).ok().map(|it| it.0)
         };
         list.mods.retain(|it| self.write.is_none() || real(&it.spec) != self.write);
 
         let (mut ids, mut new) = (Vec::new(), Vec::new());
+        let mut failures = Vec::new();
+        for (line, cause) in &list.bad_lines {
+            failures.push((
+                Some(*line),
+                Error::refused(format!("line {line}: {cause}")).at(&self.path),
+            ));
+        }
         for listed in &list.mods {
             if let Some(&id) = known.get(&listed.spec) {
                 ids.push(id);
                 continue;
             }
-            let layer =
-                Layer::open(context, &listed.spec).map_err(|it| listed.locate(&self.path, it))?;
-            ids.push(layer.id());
-            new.push(layer);
+            match Layer::open(context, &listed.spec) {
+                Ok(layer) => {
+                    ids.push(layer.id());
+                    new.push(layer);
+                }
+                Err(error) => failures.push((listed.line, listed.locate(&self.path, error))),
+            }
         }
+        failures.sort_by_key(|(line, _)| *line);
+        Error::all(failures.into_iter().map(|(_, error)| error).collect())?;
         list.skipped
             .iter()
             .filter(|it| !self.list.skipped.contains(it))
@@ -84,11 +110,12 @@ impl Listed {
 }
 
 impl Reading {
-    /// The new mods whose place the list leaves open.
-    pub(super) fn unplaced(&self) -> impl Iterator<Item = LayerId> {
+    /// The new mods that have no arrow, each with how it is to be placed.
+    pub(super) fn targets(&self) -> HashMap<LayerId, Target> {
         let new: HashSet<_> = self.new.iter().map(Layer::id).collect();
         let all = self.listed.list.mods.iter().zip(&self.listed.ids);
-        all.filter(move |(it, id)| it.spec.to.is_none() && new.contains(id)).map(|it| *it.1)
+        let open = all.filter(|(listed, id)| listed.spec.to.is_none() && new.contains(id));
+        open.map(|(listed, id)| (*id, listed.spec.target.clone())).collect()
     }
 
     pub(super) fn into_parts(self) -> (Listed, Vec<Layer>) {

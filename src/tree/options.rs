@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::Listed;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, ErrorKind, Result};
-use crate::layer::{Context, Kind, Layer, LayerId, LooseLayer, NameSource, Redirect, Spec, game};
+use crate::layer::{
+    Context, Kind, Layer, LayerId, LooseLayer, NameSource, Redirect, Spec, Target, game,
+};
 use crate::pak::Pepper;
 use crate::path::Case;
 
@@ -81,8 +83,8 @@ pub(super) struct Opened {
     pub layers: Vec<Layer>,
     pub roles: Roles,
     pub lists: Vec<Listed>,
-    /// The mods whose place is yet to be found.
-    pub unplaced: HashSet<LayerId>,
+    /// The mods whose place is yet to be found, and how.
+    pub targets: HashMap<LayerId, Target>,
 }
 
 impl Options {
@@ -108,21 +110,17 @@ impl Options {
         };
         let (mut opened, mut in_lists, write) =
             (Opened::default(), 0, self.write.as_deref().and_then(real));
-        let Opened { layers, roles, lists, unplaced } = &mut opened;
+        let Opened { layers, roles, lists, targets } = &mut opened;
         roles.plays = self.plays;
         let played = self.layers.iter().find(|spec| self.plays && spec.kind == Kind::Game);
         let game = played.and_then(|spec| real(&spec.path));
         let redirect = game.zip(write.clone()).map(|(game, write)| Redirect { game, write });
         for spec in &self.layers {
             if spec.kind == Kind::List {
-                let unread = Listed::unread(
-                    spec.path.clone(),
-                    layers.len() - in_lists,
-                    write.clone(),
-                    redirect.clone(),
-                );
+                let unread =
+                    Listed::unread(spec, layers.len() - in_lists, write.clone(), redirect.clone());
                 let reading = unread.read(context, &mut VisitedPaths::new())?;
-                unplaced.extend(reading.unplaced());
+                targets.extend(reading.targets());
                 let (listed, new) = reading.into_parts();
                 in_lists += new.len();
                 layers.extend(new);
@@ -146,7 +144,9 @@ impl Options {
                     continue;
                 }
             }
-            unplaced.extend((layer.is_mod() && spec.to.is_none()).then_some(id));
+            if layer.is_mod() && spec.to.is_none() {
+                targets.insert(id, spec.target.clone());
+            }
             layers.push(layer);
             if spec.kind == Kind::Game {
                 let archive = self.open_game_archive(context, &spec.path)?;
@@ -177,12 +177,6 @@ impl Options {
         folder: &std::path::Path,
     ) -> Result<Option<Layer>> {
         match game::find_archive(context, folder) {
-            Ok(None) if !self.plays => {
-                let cause =
-                    "no .cecal, Content.pak or res/ volume was found, so it is only loose files";
-                context.warn(Error::refused(cause).at(folder));
-                Ok(None)
-            }
             // Another engine may call its own archive `Content.pak`.
             Err(error) if self.plays && error.kind() == ErrorKind::Unsupported => {
                 context.warn(error.hint("it is left as it is"));

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::stack::View;
 use super::{Candidate, Node, Outcome, Part, Stack};
-use crate::layer::{File, Item, Layer, LayerId};
+use crate::layer::{File, Item, Layer, LayerId, game};
 use crate::pak::media;
 use crate::path::{self, Case};
 use crate::volume::NameHash;
@@ -78,6 +78,16 @@ impl Stack {
         let game =
             self.roles().game_archive.or(self.roles().game_folder).and_then(|id| self.layer(id));
         game.or_else(|| self.layers().iter().find(is_an_engines)).unwrap_or(&self.layers()[0])
+    }
+
+    /// Whether the files of the real folders match in any letter case. `chosen` is the user's word.
+    pub fn ignores_real_case(&self, chosen: Option<Case>) -> bool {
+        let played = self.roles().played_folder().and_then(|id| self.layer(id));
+        match (chosen, played) {
+            (Some(case), _) => case == Case::Insensitive,
+            (None, Some(folder)) => game::is_for_windows(&self.context().disk, folder.path()),
+            (None, None) => false,
+        }
     }
 
     /// The file that one layer has at `path`, whether or not the tree serves it.

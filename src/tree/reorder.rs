@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::lists::Reading;
 use super::{Stack, placement};
 use crate::disk::VisitedPaths;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::layer::Layer;
 
 impl Stack {
@@ -17,10 +17,14 @@ impl Stack {
         for layer in &mut reading.new {
             layer.load(self.context()).map_err(|error| listed.locate(layer.id(), error))?;
         }
-        let (mut layers, unplaced) =
-            (self.layers_with(number, &reading), reading.unplaced().collect());
-        placement::place(self.context(), &mut layers, &unplaced)
-            .map_err(|(id, error)| listed.locate(id, error))?;
+        let mut layers = self.layers_with(number, &reading);
+        let failures = placement::place(
+            self.context(),
+            &mut layers,
+            &reading.targets(),
+            self.roles().write_folder,
+        );
+        Error::all(failures.into_iter().map(|(id, error)| listed.locate(id, error)).collect())?;
         layers.retain(|layer| self.layer(layer.id()).is_none());
         Ok(Reading { listed, new: layers })
     }

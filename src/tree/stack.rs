@@ -74,7 +74,7 @@ pub struct Stack {
 impl Stack {
     pub fn open(options: &Options, disk: Disk) -> Result<Self> {
         let context = Arc::new(options.context(disk)?);
-        let Opened { mut layers, roles, lists, unplaced } = options.open_layers(&context)?;
+        let Opened { mut layers, roles, lists, targets } = options.open_layers(&context)?;
         let locate = |(id, error)| lists.iter().fold(error, |error, list| list.locate(id, error));
         let has_mods = options.plays || !lists.is_empty() || layers.iter().any(Layer::is_mod);
 
@@ -127,7 +127,8 @@ impl Stack {
                 context.disk.clone(),
             );
         }
-        placement::place(&context, &mut layers, &unplaced).map_err(locate)?;
+        let failures = placement::place(&context, &mut layers, &targets, roles.write_folder);
+        Error::all(failures.into_iter().map(locate).collect())?;
         let mut stack = Self {
             lists,
             derivers: Vec::new(),
@@ -384,15 +385,7 @@ impl Stack {
             &layer.filter(&self.context)?,
         )?;
         let laid_out = laid_out.placed(layer.place(), self.rules.case)?;
-        if let [first, rest @ ..] = archive.links() {
-            let more = if rest.is_empty() {
-                String::new()
-            } else {
-                format!(", as are {} more", rest.len())
-            };
-            let cause = format!("a link, which is skipped{more}");
-            self.context.warn(Error::unsupported(cause).at(layer.path()).about(first.as_bytes()));
-        }
+        layer.report_flaws(&self.context)?;
         if naming.is_none() && !laid_out.odd.is_empty() {
             self.context.warn(layout::describe_renamed(archive, &laid_out.odd).at(layer.path()));
         }

@@ -13,13 +13,12 @@ use super::prefetch::Prefetch;
 use super::streaming::StreamingChecks;
 use super::{Client, Ino, Settings, Watcher, spawn};
 use crate::derive::game::Engine;
-use crate::derive::previews::Previews;
 use crate::disk::{self, CoveredFolder, Disk};
 use crate::error::{Error, Result};
 use crate::inspect::trace::Trace;
 use crate::inspect::{info, misses, mods};
-use crate::layer::{File, Layer, LooseFolder, descriptors, game};
-use crate::path::{Case, Escaped, escaped};
+use crate::layer::{File, LooseFolder, descriptors};
+use crate::path::Case;
 use crate::tree::{Options, Stack, Totals};
 
 /// Past this many, further warnings about writes are not logged.
@@ -62,21 +61,13 @@ impl Vfs {
             &options,
             Disk { cover: cover.map(Arc::new), observer: Some(watcher.clone()) },
         )?;
-        stack.check_volume_name()?;
-        if stack.context().imports {
-            Previews::add_to(&mut stack, options.previews)?;
-        }
-        let engine = options.plays.then(|| Engine::adapt(&mut stack)).transpose()?;
+        let engine = Engine::prepare(&mut stack, &options)?;
         stack.report_warnings(settings.strict)?;
         let roles = stack.roles();
         let loose = |id: Option<_>| stack.layer(id?)?.loose();
-        let ignores_real_case = match (options.case, loose(roles.played_folder())) {
-            (Some(case), _) => case == Case::Insensitive,
-            (None, Some(folder)) => game::is_for_windows(&stack.context().disk, folder.path()),
-            (None, None) => false,
-        };
+        let ignores_real_case = stack.ignores_real_case(options.case);
         match &engine {
-            Some(engine) => introduce(engine, &stack, ignores_real_case),
+            Some(engine) => mods::introduce(engine, &stack, ignores_real_case),
             None => info::log_naming(&stack),
         }
         misses::report(&stack);
@@ -175,30 +166,4 @@ impl Vfs {
         self.warn_once(error.to_string());
         io::ErrorKind::Other.into()
     }
-}
-
-/// Says which engine was found, and what each mod changes.
-fn introduce(engine: &Engine, stack: &Stack, ignores_real_case: bool) {
-    let path = |id: Option<_>| id.and_then(|id| stack.layer(id)).map(Layer::path).map(escaped);
-    let roles = stack.roles();
-    let case = match stack.rules().case {
-        _ if ignores_real_case => "; letter case is ignored throughout",
-        Case::Sensitive => "; letter case matters",
-        Case::Insensitive => "",
-    };
-    path(roles.game_folder).inspect(|folder| log::info!("{folder}: {}{case}", engine.name()));
-    if let (Engine::Other, Some(stray)) = (engine, mods::stray_archive(stack)) {
-        let cause = "is not where its engine would look, and is not opened";
-        log::info!(
-            "note: {} {cause}; is GAME the folder that has the game's program?",
-            Escaped(&stray)
-        );
-    }
-    mods::describe(stack).iter().for_each(|line| log::info!("{line}"));
-    for note in engine.notes(stack) {
-        log::info!("note: {note}");
-    }
-    path(roles.write_folder).inspect(|folder| {
-        log::info!("{folder}: takes every write, so the game's saves go there too")
-    });
 }

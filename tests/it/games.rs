@@ -70,7 +70,7 @@ fn a_pak_or_a_volume_is_found_and_is_no_file_of_the_tree() {
     s.refuses("arcfs ls --game g", "Two/Content.pak");
     s.write("g/Content.pak", build::pak([("top.lua", "3")]));
     s.ok("arcfs ls --game g").prints("top.lua");
-    s.ok("arcfs ls --game $F/pak/static").says("only loose files").prints("Config.ini");
+    assert_eq!(s.ok("arcfs ls --game $F/pak/static").prints("Config.ini").err, "");
 }
 
 #[test]

@@ -223,9 +223,9 @@ one (loose): adds 2, overrides 1, repeats 1, hides 2, loses 2
 two (loose): adds 0, overrides 1, repeats 0, hides 0, loses 0
   overrides  late  (in one)
 ";
-    assert_eq!(s.ok("arcfs conflicts base one two").out, text);
+    assert_eq!(s.ok("arcfs conflicts -v base one two").out, text);
     let overrides = json!([{"path": "late", "layer": "one"}]);
-    let top = json!({"path": "two", "format": "loose", "adds": [], "overrides": overrides, "repeats": [], "hides": [], "loses": []});
+    let top = json!({"path": "two", "format": "loose", "from": "", "to": "", "adds": [], "overrides": overrides, "repeats": [], "hides": [], "loses": []});
     assert_eq!(s.ok("arcfs conflicts base one two --json").json()["layers"][2], top);
 }
 

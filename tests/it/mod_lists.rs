@@ -77,7 +77,7 @@ fn a_bad_missing_or_half_saved_list_leaves_the_last_good_order() {
     s.ok("arcfs status mnt").prints("line 2");
     assert_eq!(s.text(A).unwrap(), "ten");
     s.ok("mkdir later");
-    download(&s, "later/Late.zip", &["a.png=late"]);
+    download(&s, "later/Late.zip", &["ui/a.png=late"]);
     s.becomes(A, Some("late"));
     eventually("the trouble is over", || trouble(&s).is_empty());
 

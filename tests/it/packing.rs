@@ -139,7 +139,8 @@ fn each_engine_takes_its_own_files_and_the_summary_shows_the_rest() {
     paths.iter().for_each(|path| s.write(&format!("src/{path}"), "x"));
     s.ok("arcfs pack src a.cecal")
         .prints("packed 2 files")
-        .prints("skipped 9 files")
+        .prints("left out 1 file of git")
+        .prints("skipped 8 files")
         .prints("1 .bin");
     assert_eq!(s.ok("arcfs ls a.cecal").out, "A.PNG\nm.gltf\n");
     let summary =

@@ -43,13 +43,13 @@ fn downloads_land_where_they_belong() {
     );
     s.refuses(
         "arcfs ls g/game.cecal Blue.7z",
-        "'Blue.7z/Dark -> assets', 'Blue.7z/Light -> assets'",
+        "  'Blue.7z/Dark -> assets'\n  'Blue.7z/Light -> assets'",
     );
     s.refuses("arcfs ls g/game.cecal Blue.7z/Grey", "no folder Grey, but has Dark, Light");
     for base in ["g/game.cecal", "g/Content.pak"] {
         s.ok(&format!("arcfs mount --strict {base} Red.zip Blue.7z/Dark mnt"))
-            .says("Red.zip: its folder Red-1.2 is at the root")
-            .says("Blue.7z/Dark: its top is at assets");
+            .says("Red.zip: the files in its folder Red-1.2 go into the game's top folder")
+            .says("Blue.7z/Dark: its files go into assets/");
         let expected = [
             ("assets/ui/a.png", "Red.zip"),
             ("assets/ui/b.png", "dark"),
@@ -122,7 +122,7 @@ fn with_a_mod_case_matters_only_if_the_rest_needs_it() {
 fn a_plain_layer_stays_put_and_what_it_missed_is_noted() {
     needs!("fuse");
     for (path, note) in [
-        ("Cool-1.2/assets/ui/a.png", "m/Cool-1.2'?"),
+        ("Cool-1.2/assets/ui/a.png", "m/Cool-1.2 -> .'?"),
         ("ui/a.png", "m -> assets'?"),
         ("assets/a.png", "m/assets -> assets/ui'?"),
         ("asset/ui/a.png", "m/asset -> assets'"),
@@ -260,10 +260,10 @@ fn commands_take_more_layers_or_say_how_to_give_them() {
 }
 
 #[test]
-fn what_placing_leaves_out_is_named() {
+fn placing_leaves_nothing_out() {
     let s = game();
     s.write_all("mods/m", &files(&[("W/ui/a.png", "new"), ("music/new.ogg", "")]));
-    s.ok("arcfs ls g/game.cecal --mods mods").says("music/new.ogg is left out");
+    s.refuses("arcfs ls g/game.cecal --mods mods", "'mods/m/W -> assets'").says("mods/m/music");
     s.write("plain/assets/ui/.wh.a.png", "\n");
     s.ok("arcfs conflicts g/game.cecal plain").says("hides nothing, since it is not empty");
 }

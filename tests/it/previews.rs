@@ -141,9 +141,7 @@ fn a_broken_or_stray_image_is_reported_and_changes_nothing() {
 fn an_image_is_credited_placed_and_baked() {
     needs!("convert", "zip", "unzip");
     let (s, red) = (game(), texture(31, 2, 2, &[255, 0, 0, 255].repeat(4)));
-    s.ok(&format!(
-        "convert -size 2x2 xc:red m/{ROCK}.png; mkdir w; cp m/{ROCK}.png w; zip -q w.zip w/*"
-    ));
+    s.ok(&format!("convert -size 2x2 xc:red m/{ROCK}.png; cp -r m w; zip -qr w.zip w"));
     let report = s.ok("arcfs conflicts g/Content.pak m --previews --json").json();
     assert_eq!(report["layers"][1]["overrides"][0]["path"], ROCK);
     assert_eq!(report["layers"][1]["adds"], serde_json::json!([]));

@@ -89,7 +89,6 @@ fn what_cannot_be_read_is_refused_with_the_way_out() {
     for (names, cause) in [
         ("crypt.zip data.7z header.7z aes.zip", "encrypted"),
         ("split.zip split.z01 split.z02 parts.7z.001 parts.7z.002 parts.zip.001", "split"),
-        ("a.rar", "RAR"),
     ] {
         for name in names.split(' ') {
             let ran = s.refuses(&format!("arcfs ls {name}"), "give the folder").says(name);
@@ -97,6 +96,7 @@ fn what_cannot_be_read_is_refused_with_the_way_out() {
         }
     }
     s.refuses("arcfs ls cut.zip", "cut off");
+    s.refuses("arcfs ls a.rar", "a damaged RAR");
     s.refuses("arcfs cat $F/zip/odd-greedy.zip a", "limit of 1024 MiB");
 }
 

@@ -1,5 +1,6 @@
 //! The commands that need FUSE.
 
+mod dry_run;
 pub mod fstab;
 mod mount;
 mod play;

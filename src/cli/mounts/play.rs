@@ -6,9 +6,9 @@ use std::process::Command;
 use nix::unistd::ForkResult;
 
 use super::serving::Serving;
-use super::{mount, run};
+use super::{dry_run, mount, run};
 use crate::cli::exit::TROUBLE;
-use crate::cli::print::{count, name};
+use crate::cli::print::{Style, count, name};
 use crate::cli::sources::Modding;
 use crate::disk::real_path;
 use crate::error::{At, Error, Result, ensure};
@@ -40,7 +40,7 @@ pub struct Args {
     /// The installed game's folder
     game: PathBuf,
 
-    /// Folders, zips, 7z files and other archives, each placed by its paths. A later one wins
+    /// Folders, archives such as zip, 7z, RAR and tar, and single files, each placed by its paths. A later one wins
     #[arg(value_name = "MOD")]
     mods: Vec<PathBuf>,
 
@@ -48,6 +48,12 @@ pub struct Args {
     #[arg(long, requires = "command")]
     private: bool,
 
+    /// Mount nothing, and show where each mod would go, what it would replace, and what clashes
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    style: Style,
     #[command(flatten)]
     serving: Serving,
     #[command(flatten)]
@@ -60,6 +66,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
+        ensure!(self.dry_run || !self.style.is_json(), refused, "--json goes only with --dry-run");
         let real = real_path(&self.game)?;
         match mounts::at(&real)? {
             // The server clears it, or says why not.
@@ -71,6 +78,10 @@ impl Args {
                 )
                 .at(&self.game));
             }
+        }
+        if self.dry_run {
+            mounts::ensure_not_under_play(&self.game)?;
+            return dry_run::show(self.options(&self.game)?, &self.serving.reading, &self.style);
         }
         if self.command.is_empty() {
             let status = mount::in_background(|caller| self.serve(&real, caller))?;
@@ -113,15 +124,15 @@ impl Args {
     }
 
     fn serve(&self, real: &Path, caller: Option<Caller>) -> Result<u8> {
-        let mods = self
-            .mods
-            .iter()
-            .map(|path| Spec::parse(path))
-            .chain(self.modding.layers())
-            .map(Spec::into_mod);
-        let options = self
-            .serving
-            .tree_options([Spec::new(Kind::Game, real.into())].into_iter().chain(mods).collect());
+        self.serving.serve(self.options(real)?, real, caller)
+    }
+
+    fn options(&self, game: &Path) -> Result<Options> {
+        let mut layers = vec![Spec::new(Kind::Game, game.into())];
+        layers
+            .extend(self.mods.iter().map(|path| self.modding.direct(Spec::parse(path)).into_mod()));
+        layers.extend(self.modding.layers().map(Spec::into_mod));
+        let options = self.serving.tree_options(layers);
         ensure!(
             options.subdir.is_empty(),
             refused,
@@ -133,7 +144,7 @@ impl Args {
             "-o auto_unmount is not for play: it could uncover a running game"
         );
         // The engine unscrambles its loose files itself.
-        self.serving.serve(Options { plays: true, raw: true, ..options }, real, caller)
+        Ok(Options { plays: true, raw: true, ..options })
     }
 
     /// The command as it is to start once `game` is covered.

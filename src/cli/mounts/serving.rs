@@ -44,7 +44,7 @@ pub struct Serving {
     log_file: Option<PathBuf>,
 
     #[command(flatten)]
-    reading: Reading,
+    pub reading: Reading,
 }
 
 impl Serving {

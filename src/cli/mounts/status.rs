@@ -98,7 +98,7 @@ fn write(out: &mut dyn Write, mount: &Mount) -> io::Result<()> {
             name(&layer.path),
             layer.format
         )?;
-        let place = Place { from: layer.from.clone().into(), to: layer.to.clone().into() };
+        let place = Place::new(layer.from.as_bytes(), layer.to.as_bytes());
         if !place.is_plain() {
             writeln!(out, "    {place}")?;
         }

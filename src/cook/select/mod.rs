@@ -45,7 +45,11 @@ pub fn select(job: &Job) -> Result<Selection> {
     // After a prune there is nothing left, and that is as it should be.
     let has_skips_to_explain = request.is_dry_run && !selection.skipped.is_empty();
     if had_none && !(request.prune && job.output.exists()) && !has_skips_to_explain {
-        return Err(nothing_to_pack(job, selection.skipped.len()));
+        let assets = selection
+            .skipped
+            .iter()
+            .filter(|skip| crate::litter::rule(skip.path.as_bytes()).is_none());
+        return Err(nothing_to_pack(job, assets.count()));
     }
     limits::check_entries(selection.items.len() as u64)?;
     limits::check_name_bytes(selection.items.iter().map(|item| item.path.len() as u64).sum())?;

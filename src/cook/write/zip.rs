@@ -29,9 +29,9 @@ pub fn write(job: &Job, mut items: Vec<Item>, deletions: &[Vec<u8>]) -> Result<D
     let draft = stage.start(0, job.output.into())?;
     let mut zip = ZipArchiveWriter::new(BufWriter::new(&draft.file));
     if job.base.is_some() {
-        zip.set_comment(crate::zip::PATCH_COMMENT);
+        zip.set_comment(crate::containers::zip::PATCH_COMMENT);
     }
-    for folder in empty_folders(job) {
+    for folder in empty_folders(job, deletions) {
         zip.new_dir(name(&[&folder[..], b"/"].concat())?).create().map_err(failure)?;
     }
     for (folder, hidden) in deletions.iter().map(|path| path::split(path)) {
@@ -72,13 +72,19 @@ pub fn write(job: &Job, mut items: Vec<Item>, deletions: &[Vec<u8>]) -> Result<D
     Ok(Done { up_to_date, size, ..Done::default() })
 }
 
-fn empty_folders(job: &Job) -> Vec<Vec<u8>> {
+/// The empty folders that the base lacks, or would lose to one of the `deletions`.
+fn empty_folders(job: &Job, deletions: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    let case = job.stack.rules().case;
+    let is_deleted = |folder: &[u8]| {
+        let inside = path::join(folder, b"");
+        deletions.iter().any(|deleted| path::strip_folder(case, &inside, deleted).is_some())
+    };
     let mut found = Vec::new();
     job.stack.root().walk(b"", &mut |path, node| {
-        let is_wanted = || {
-            crate::zip::FORMAT.packs(path) && job.base.is_none_or(|base| base.find(path).is_none())
-        };
-        if matches!(node, Node::Folder(folder) if folder.len() == 0) && is_wanted() {
+        if matches!(node, Node::Folder(folder) if folder.len() == 0)
+            && crate::containers::zip::FORMAT.packs(path)
+            && job.base.is_none_or(|base| base.find(path).is_none() || is_deleted(path))
+        {
             found.push(path.to_vec());
         }
     });

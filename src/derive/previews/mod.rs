@@ -41,7 +41,9 @@ struct Converted {
 /// The files that one asset gives rise to.
 #[derive(Clone, Default)]
 struct Outcome {
-    imported: Option<Result<File, String>>,
+    imported: Option<File>,
+    /// Why the top layer's image or sound could not be imported.
+    failure: Option<String>,
     /// With what its name has after the asset's.
     preview: Option<(&'static [u8], File)>,
 }
@@ -151,18 +153,21 @@ impl Pass<'_> {
         };
         let convert = |&(asset, source): &(Named, Option<Named>)| {
             let known = old.and_then(|old| old.outcomes.get(&key(asset, source)).cloned());
-            (key(asset, source), known.unwrap_or_else(|| self.convert(asset.1, source)))
+            // After a failure, what lower layers have counts too, and the key does not cover that.
+            let known = known.filter(|outcome| outcome.failure.is_none());
+            (key(asset, source), known.unwrap_or_else(|| self.convert(at, asset, source)))
         };
         let outcomes: Vec<_> = assets.par_iter().map(convert).collect();
         let hidden =
             self.stack.whiteouts_in(if assets.is_empty() { &[] } else { input.parts() }, false);
-        for (&((name, _), source), (_, Outcome { imported, preview })) in
+        for (&((name, _), source), (_, Outcome { imported, failure, preview })) in
             assets.iter().zip(&outcomes)
         {
-            match source.zip(imported.as_ref()) {
-                Some((_, Ok(file))) => edits.push((name.into(), Some(Node::File(file.clone())))),
-                Some((source, Err(cause))) => note(source, cause),
-                None => {}
+            if let Some(file) = imported {
+                edits.push((name.into(), Some(Node::File(file.clone()))));
+            }
+            if let Some((source, cause)) = source.zip(failure.as_ref()) {
+                note(source, cause);
             }
             let Some((suffix, file)) = preview else { continue };
             let (name, rules) = ([name, suffix].concat(), self.stack.rules());
@@ -202,7 +207,7 @@ impl Pass<'_> {
         pairs.filter(|(_, source)| self.adds_previews || source.is_some()).collect()
     }
 
-    fn convert(&self, file: &File, source: Option<Named>) -> Outcome {
+    fn convert(&self, folder: &[u8], (asset_name, file): Named, source: Option<Named>) -> Outcome {
         let peeked = Asset::peek(self.stack, file);
         let derived = |payload, credited: &File| {
             let modified = credited.modified().max(file.modified());
@@ -213,12 +218,43 @@ impl Pass<'_> {
                 let media = Media::parse(&head, asset.size())?;
                 Some((media.content.suffix(), derived(export::preview(&asset, media)?, file)))
             });
-            return Outcome { imported: None, preview };
+            return Outcome { preview, ..Outcome::default() };
         };
         let suffix = &name[media::asset_of(name).map_or(0, <[u8]>::len)..];
-        let imported = peeked.and_then(|(asset, _)| import::import(&asset, source, suffix));
-        let failure = |error: Error| format!("{}; the asset stays as it is", error.cause());
-        let imported = imported.map(|payload| derived(payload, source)).map_err(failure);
-        Outcome { imported: Some(imported), preview: None }
+        let asset = peeked.map(|(asset, _)| asset);
+        let import = |source: &File, suffix: &[u8]| {
+            let asset = asset.as_ref().map_err(|error| error.cause().to_owned())?;
+            let payload =
+                import::import(asset, source, suffix).map_err(|error| error.cause().to_owned())?;
+            Ok::<_, String>(derived(payload, source))
+        };
+        let cause = match import(source, suffix) {
+            Ok(imported) => return Outcome { imported: Some(imported), ..Outcome::default() },
+            Err(cause) => cause,
+        };
+        let hidden = self.hidden_sources(&path::join(folder, asset_name), file, source);
+        let imported = hidden.iter().find_map(|(suffix, lower)| import(lower, suffix).ok());
+        let outcome =
+            if imported.is_some() { "a lower layer's is used" } else { "the asset stays as it is" };
+        Outcome { imported, failure: Some(format!("{cause}; {outcome}")), preview: None }
+    }
+
+    /// The images and sounds for an asset that lie between it and `top`, from the top down.
+    fn hidden_sources(
+        &self,
+        asset_path: &[u8],
+        asset: &File,
+        top: &File,
+    ) -> Vec<(&'static [u8], File)> {
+        let between = self.heights[&asset.layer()]..self.heights[&top.layer()];
+        let whole = path::join(self.stack.subdir(), asset_path);
+        let mut found = Vec::new();
+        for layer in self.stack.layers()[between].iter().rev() {
+            for suffix in media::SUFFIXES {
+                let file = self.stack.file_in(layer, &[&whole, suffix].concat());
+                found.extend(file.map(|file| (suffix, file)));
+            }
+        }
+        found
     }
 }

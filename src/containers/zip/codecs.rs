@@ -3,15 +3,31 @@
 use std::io::{BufReader, Read};
 
 use rawzip::CompressionMethod as Method;
-use ruzstd::decoding::StreamingDecoder;
-use ruzstd::decoding::errors::FrameDecoderError;
 
+use crate::containers::zstd::Frames;
 use crate::error::{Error, Result};
 use crate::format::decoded::{self, Cursor, Decoder};
 use crate::limits::DECODER_BYTES;
 
 /// In an LZMA entry's flags: its data has a mark at its end.
 const HAS_END_MARK: u16 = 2;
+
+/// The methods that can be read.
+pub const METHODS: [Method; 9] = [
+    Method::STORE,
+    Method::DEFLATE,
+    Method::DEFLATE64,
+    Method::BZIP2,
+    Method::XZ,
+    Method::LZMA,
+    Method::ZSTD,
+    Method::ZSTD_DEPRECATED,
+    Method::PPMD,
+];
+
+pub fn unknown(method: Method) -> Error {
+    decoded::unknown_method(format_args!("method {method}"))
+}
 
 /// `size` is that of the content, and `flags` are the entry's.
 pub fn decoder(
@@ -48,18 +64,24 @@ pub fn decoder(
             );
             Box::new(reader.map_err(decoded::failure)?)
         }
-        Method::ZSTD | Method::ZSTD_DEPRECATED => {
-            match StreamingDecoder::new_with_max_window_size(input, DECODER_BYTES) {
-                Ok(decoder) => Box::new(decoder),
-                Err(FrameDecoderError::WindowSizeTooBig { .. }) => {
-                    return Err(decoded::too_much_memory());
-                }
-                Err(error) => return Err(decoded::failure(std::io::Error::other(error))),
-            }
+        Method::ZSTD | Method::ZSTD_DEPRECATED => Box::new(Frames::new(input)),
+        Method::PPMD => {
+            // Two bytes hold the model's order, its memory in MiB, and how it starts afresh.
+            let mut header = [0; 2];
+            input.read_exact(&mut header).map_err(decoded::failure)?;
+            let settings = u32::from(u16::from_le_bytes(header));
+            let order = (settings & 0xf) + 1;
+            let memory = ((settings >> 4 & 0xff) + 1) << 20;
+            let decoder = ppmd_rust::Ppmd8Decoder::new(
+                input,
+                order,
+                memory,
+                ((settings >> 12) as u16).into(),
+            );
+            let decoder =
+                decoder.map_err(|error| decoded::failure(std::io::Error::other(error)))?;
+            Box::new(decoder.take(size))
         }
-        other => {
-            let cause = format!("compressed by method {other}, which arcfs does not read");
-            return Err(Error::unsupported(cause).hint("unpack it, and give the folder"));
-        }
+        other => return Err(unknown(other)),
     })
 }

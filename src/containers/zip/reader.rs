@@ -2,17 +2,18 @@
 
 use std::io::{self, BufReader};
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
 
-use super::codecs;
-use super::names::Encoding;
+use super::{codecs, record};
+use crate::containers::encoding::Names;
+use crate::containers::links::{self, Link};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::{Format, OpenOptions, Payload, Reader};
-use crate::path::{self, Case};
+use crate::limits;
 use crate::source::{ReadAt, Source};
-use crate::{limits, litter};
 
 /// The comment of a zip that was packed against a base.
 pub const PATCH_COMMENT: &[u8] = b"arcfs patch: its paths are the game's own";
@@ -22,32 +23,28 @@ const LONGEST_TAIL: u64 = 66_000;
 const LARGEST_RECORD: usize = 200_000;
 const INPUT_BUFFER: u64 = 64 << 10;
 
-pub static FORMAT: Format = Format {
-    name: "zip",
-    version: 1,
-    magic: b"PK\x03\x04",
-    open: |source, options| Ok(Box::new(Zip(Cached::new(Index::read(source, options)?)))),
-    case: Case::Sensitive,
-    has_chosen_order: true,
-    is_general: true,
-    skips: litter::rule,
-    enters: |path| !path::parts(path).any(litter::is_litter),
-};
+pub static FORMAT: Format = Format::general("zip", b"PK\x03\x04", |source, options| {
+    let (index, link_entries) = Index::read(source, options)?;
+    let zip = Zip(Cached::new(index));
+    let links = link_entries.into_iter().map(|entry| Link::stored_in(&zip, entry));
+    let links = links.collect::<Result<_>>()?;
+    Ok(links::follow(Box::new(zip), links))
+});
 
 /// An open zip.
 struct Zip(Arc<Cached<Index>>);
 
-/// A zip's central directory, less its links.
+/// A zip's central directory.
 struct Index {
     source: Arc<Source>,
     archive: ZipArchive<Input<Arc<Source>>>,
     entries: Vec<Entry>,
-    links: Vec<String>,
+    guessed_name: Option<Vec<u8>>,
     is_patch: bool,
 }
 
 struct Entry {
-    name: String,
+    name: Vec<u8>,
     way: ZipArchiveEntryWayfinder,
     header_position: u64,
     /// Only the entry's own header tells this, so it is learnt at the first read.
@@ -55,6 +52,8 @@ struct Entry {
     method: CompressionMethod,
     flags: u16,
     crc: u32,
+    modified: Option<SystemTime>,
+    is_folder: bool,
     is_executable: bool,
 }
 
@@ -109,17 +108,21 @@ fn zip64_prefix(source: &Source) -> Option<u64> {
     (start + locator as u64).checked_sub(RECORD_SIZE)?.checked_sub(stated)
 }
 
-/// Whether the file ends like a zip. It may start otherwise and have more after that, as a signed
-/// self-extractor does.
+/// Whether the file ends just where a zip does. Anything may come before that.
+pub fn ends_the_file(source: &Source) -> bool {
+    locate(source).is_ok_and(|archive| archive.end_offset() + archive.get_ref().1 == source.size())
+}
+
+/// Whether the file has a zip near its end. A signed self-extractor has more after that.
 pub fn has_index(source: &Source) -> bool {
     locate(source).is_ok_and(|archive| {
-        archive.end_offset() == source.size()
-            || matches!(archive.entries(&mut vec![0; LARGEST_RECORD]).next_entry(), Ok(Some(_)))
+        matches!(archive.entries(&mut vec![0; LARGEST_RECORD]).next_entry(), Ok(Some(_)))
     })
 }
 
 impl Index {
-    fn read(source: Source, options: &OpenOptions) -> Result<Self> {
+    /// Also returns the numbers of the entries that are links.
+    fn read(source: Source, options: &OpenOptions) -> Result<(Self, Vec<usize>)> {
         let source = Arc::new(source);
         let archive = locate(source.clone()).map_err(|error| match error.kind() {
             rawzip::ErrorKind::MissingEndOfCentralDirectory => decoded::cut_off(&source, "zip"),
@@ -130,25 +133,27 @@ impl Index {
         // The number of this disk. Zip64 may leave it to another record.
         ensure!(matches!(end[4..6], [0, 0] | [0xFF, 0xFF]), unsupported, "{}", decoded::SPLIT);
 
-        let label = options.encoding.as_deref().unwrap_or("cp437");
-        let encoding =
-            Encoding::for_label(label).ok_or_else(|| Error::refused("an unknown encoding"))?;
-        let (mut entries, mut links, mut name_bytes) = (Vec::new(), Vec::new(), 0);
+        let mut names = Names::new(options)?;
+        let local_zone = jiff::tz::TimeZone::system();
+        let mut entries = Vec::new();
+        let mut links = Vec::new();
+        let mut name_bytes = 0;
         let mut buffer = vec![0; LARGEST_RECORD];
         let mut records = archive.entries(&mut buffer);
         while let Some(record) = records.next_entry().map_err(failure)? {
-            let name = encoding.name_of(&record);
+            let name = record::name(&record, &mut names);
             name_bytes += name.len() as u64;
-            limits::check_entries((entries.len() + links.len()) as u64)?;
+            limits::check_entries(entries.len() as u64)?;
             limits::check_path_length(name.len())?;
             limits::check_name_bytes(name_bytes)?;
             if record.flags().is_encrypted() {
                 return Err(decoded::encrypted());
             } else if record.mode().is_symlink() {
-                links.push(name);
-                continue;
+                links.push(entries.len());
             }
             entries.push(Entry {
+                modified: record::modified(&record, &local_zone),
+                is_folder: record::is_folder(&record, &name),
                 name,
                 way: record.wayfinder(),
                 header_position: record.local_header_offset(),
@@ -160,9 +165,10 @@ impl Index {
             });
         }
         // Old writers let the count wrap around.
-        let is_whole = (entries.len() + links.len()) as u16 == archive.entries_hint() as u16;
+        let is_whole = entries.len() as u16 == archive.entries_hint() as u16;
         ensure!(is_whole, corrupt, "a damaged zip: its index has not as many entries as it says");
-        Ok(Self { source, archive, entries, links, is_patch: end.ends_with(PATCH_COMMENT) })
+        let is_patch = end.ends_with(PATCH_COMMENT);
+        Ok((Self { source, archive, entries, guessed_name: names.first_guess, is_patch }, links))
     }
 
     /// The position and length of the entry's stored bytes.
@@ -231,19 +237,30 @@ impl Reader for Zip {
     }
 
     fn path(&self, entry: usize) -> Option<&[u8]> {
-        Some(self.entry(entry).name.as_bytes())
+        Some(&self.entry(entry).name)
     }
 
     fn is_folder(&self, entry: usize) -> bool {
-        self.entry(entry).name.ends_with(['/', '\\']) && self.size(entry) == 0
+        self.entry(entry).is_folder
     }
 
     fn is_executable(&self, entry: usize) -> bool {
         self.entry(entry).is_executable
     }
 
-    fn links(&self) -> &[String] {
-        &self.0.streams.links
+    fn modified(&self, entry: usize) -> Option<SystemTime> {
+        self.entry(entry).modified
+    }
+
+    fn guessed_name(&self) -> Option<&[u8]> {
+        self.0.streams.guessed_name.as_deref()
+    }
+
+    fn undecodable(&self) -> Option<Error> {
+        let mut compressed =
+            self.0.streams.entries.iter().filter(|entry| entry.way.compressed_size_hint() != 0);
+        let entry = compressed.find(|entry| !codecs::METHODS.contains(&entry.method))?;
+        Some(codecs::unknown(entry.method).about(&entry.name))
     }
 
     fn is_patch(&self) -> bool {

@@ -1,0 +1,52 @@
+//! `play --dry-run`: where each mod goes, what it replaces, and what clashes.
+
+use std::io::{self, Write};
+
+use crate::cli::conflicts::write_findings;
+use crate::cli::exit;
+use crate::cli::print::{Style, count, name};
+use crate::cli::sources::Reading;
+use crate::error::Result;
+use crate::inspect::conflicts::{self, Conflicts, LayerReport};
+use crate::inspect::{misses, mods};
+use crate::layer::Place;
+use crate::tree::{Options, Stack};
+
+/// How many of the files that one mod replaces are named without -v.
+const MOST_NAMED: usize = 10;
+
+pub fn show(mut options: Options, reading: &Reading, style: &Style) -> Result<u8> {
+    // `play` would make it, empty.
+    options.write.take_if(|folder| !folder.exists());
+    let chosen_case = options.case;
+    let (stack, engine) = reading.open_as_played(options)?;
+    if let Some(engine) = engine {
+        mods::introduce(&engine, &stack, stack.ignores_real_case(chosen_case));
+    }
+    let misses = misses::find(&stack);
+    misses::log(&stack, &misses);
+    let report = conflicts::find(&stack, &misses, &[], false);
+    style.report(&report, |out, report| write(out, report, &stack))?;
+    Ok(exit::conclude(&report.errors, true))
+}
+
+fn write(out: &mut dyn Write, report: &Conflicts, stack: &Stack) -> io::Result<()> {
+    let most = if log::log_enabled!(log::Level::Debug) { usize::MAX } else { MOST_NAMED };
+    let layers = report.layers.iter().zip(stack.layers());
+    for (layer, _) in layers.filter(|(_, own)| !stack.roles().is_the_games(own.id())) {
+        let LayerReport { path, from, to, adds, overrides, hides, .. } = layer;
+        writeln!(out, "{}: {}", name(path), Place::new(from.as_bytes(), to.as_bytes()))?;
+        for (verb, files) in [("replaces", overrides), ("deletes", hides)] {
+            for file in files.iter().take(most) {
+                writeln!(out, "  {verb} {}", name(&file.path))?;
+            }
+            if files.len() > most {
+                writeln!(out, "  {verb} {} more; -v names them", files.len() - most)?;
+            }
+        }
+        if !adds.is_empty() {
+            writeln!(out, "  adds {}", count(adds.len(), "file", "files"))?;
+        }
+    }
+    write_findings(out, report)
+}

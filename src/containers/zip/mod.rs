@@ -1,0 +1,7 @@
+//! Zip archives, read with `rawzip`.
+
+mod codecs;
+mod reader;
+mod record;
+
+pub use reader::{FORMAT, PATCH_COMMENT, ends_the_file, has_index};

@@ -1,0 +1,153 @@
+//! What is true of a format, and what an open archive of it provides.
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use super::payload::Payload;
+use crate::error::{Error, Result};
+use crate::litter;
+use crate::path::{self, Case};
+use crate::source::Source;
+
+/// Opens an archive of one format.
+type Open = fn(Source, &OpenOptions) -> Result<Box<dyn Reader>>;
+
+/// The facts about a format that hold for all its archives. Each format has one, as a `static`.
+pub struct Format {
+    /// As `info` and the JSON output show it.
+    pub name: &'static str,
+    pub version: u32,
+    /// The first bytes of each of its archives. It is empty if they have none in common.
+    pub magic: &'static [u8],
+    /// Opens a file that starts with the magic.
+    pub open: Open,
+    /// How its engine compares names.
+    pub case: Case,
+    /// Whether someone chose the order of its records, so that the first of two spellings wins.
+    pub has_chosen_order: bool,
+    /// It belongs to no engine, and stands for a folder. So it may be a mod, and may have whiteouts
+    /// and an `.arcfsignore`.
+    pub is_general: bool,
+    /// The rule by which its engine's own packer would skip a loose file at this path, if any.
+    pub skips: fn(&[u8]) -> Option<Cow<'static, str>>,
+    /// Whether that packer would look into this folder.
+    pub enters: fn(&[u8]) -> bool,
+}
+
+impl Format {
+    /// A format that belongs to no engine.
+    pub const fn general(name: &'static str, magic: &'static [u8], open: Open) -> Self {
+        Self {
+            name,
+            version: 1,
+            magic,
+            open,
+            case: Case::Sensitive,
+            has_chosen_order: true,
+            is_general: true,
+            skips: litter::rule,
+            enters: |folder| !path::parts(folder).any(litter::is_litter),
+        }
+    }
+
+    pub fn packs(&self, path: &[u8]) -> bool {
+        (self.skips)(path).is_none()
+    }
+}
+
+impl PartialEq for Format {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+/// What the user has said about how to read archives. A format ignores what it has no use for.
+#[derive(Default)]
+pub struct OpenOptions {
+    /// The constants with which a pak may be scrambled, to be tried in turn.
+    pub peppers: Vec<[u32; 2]>,
+    /// The label of the encoding of names that are not UTF-8.
+    pub encoding: Option<String>,
+}
+
+/// Something in an archive that its engine would not load, or would not find.
+pub struct Fault {
+    /// `None` if it concerns the archive as a whole.
+    pub entry: Option<usize>,
+    pub cause: &'static str,
+}
+
+/// The index of one open archive. Entries are numbered from 0, in the order of the index.
+pub trait Reader: Any + Send + Sync {
+    fn format(&self) -> &'static Format;
+
+    /// The archive's file, or its segments.
+    fn sources(&self) -> &[Source];
+
+    /// The number of entries.
+    fn len(&self) -> usize;
+
+    /// The entry's path as it is stored, if it has one.
+    fn path(&self, entry: usize) -> Option<&[u8]>;
+
+    /// Whether the entry stands for a folder, which then exists even if it is empty.
+    fn is_folder(&self, _entry: usize) -> bool {
+        false
+    }
+
+    fn is_executable(&self, _entry: usize) -> bool {
+        false
+    }
+
+    /// The entry's own time, if the archive records one.
+    fn modified(&self, _entry: usize) -> Option<SystemTime> {
+        None
+    }
+
+    /// The paths of the links that lead to nothing in it, and so are not among its entries.
+    fn skipped_links(&self) -> &[Vec<u8>] {
+        &[]
+    }
+
+    /// The first name whose encoding had to be guessed, as it is shown.
+    fn guessed_name(&self) -> Option<&[u8]> {
+        None
+    }
+
+    /// Why some entry cannot be decoded, as far as the index tells.
+    fn undecodable(&self) -> Option<Error> {
+        None
+    }
+
+    /// Whether it is known to have the very paths of the game that it is meant for.
+    fn is_patch(&self) -> bool {
+        false
+    }
+
+    /// The position and length of what is stored for the entry.
+    fn span(&self, entry: usize) -> (u64, u64);
+
+    /// The length of the entry's content. It differs from its span's if the entry is wrapped or
+    /// compressed.
+    fn size(&self, entry: usize) -> u64 {
+        self.span(entry).1
+    }
+
+    /// The entry's content. A format that scrambles or compresses gives a payload whose store
+    /// undoes that.
+    fn open(&self, entry: usize) -> Result<Payload>;
+
+    /// A hash of the entry's content, if the index has one for every entry.
+    fn content_hash(&self, _entry: usize) -> Option<u128> {
+        None
+    }
+
+    /// Bytes taken by the header and the index, or reserved for them.
+    fn index_size(&self) -> u64;
+
+    /// Checks the rules that the engine's loader relies on.
+    fn faults(&self) -> Vec<Fault> {
+        Vec::new()
+    }
+}
