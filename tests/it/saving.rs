@@ -173,3 +173,35 @@ fn what_the_first_version_of_the_store_kept_is_still_served() {
     let script = "cat config.ini; test ! -e extra; test ! -e Game/Scripts/Main.lua";
     assert_eq!(s.ok(&format!("arcfs play g mod -- sh -ec '{script}'")).out, "changed\n");
 }
+
+#[test]
+fn a_folder_that_is_moved_away_and_back_is_as_it_was() {
+    needs!("fuse");
+    let s = modded();
+    s.write("g/extra/own", "own");
+    s.write("mod/extra/own", "replaced");
+    let before = s.tree("g");
+    let ran = s.ok(
+        "arcfs play g mod -- sh -ec 'mv extra away; test ! -e extra; mv away extra; cat extra/*'",
+    );
+    assert_eq!(ran.out, "listreplaced");
+    assert_eq!(s.tree("g"), before);
+}
+
+#[test]
+fn a_folder_that_was_made_only_to_hold_a_passing_file_is_not_left_in_the_game() {
+    needs!("fuse");
+    let s = modded();
+    s.ok("arcfs play g mod -- sh -ec 'touch extra/lock; rm extra/lock'; test ! -e g/extra");
+}
+
+#[test]
+fn a_link_that_a_mod_has_files_under_stays_a_link() {
+    needs!("fuse");
+    let s = modded();
+    s.write("elsewhere/kept", "kept");
+    s.ok("ln -s ../elsewhere g/extra");
+    let ran = s.ok("arcfs play g 'mod -> .' -- sh -ec 'test -L extra; cat extra/*; rm -r extra'");
+    assert_eq!(ran.out, "keptlist");
+    assert_eq!(s.tree("elsewhere"), files(&[("kept", "kept")]));
+}

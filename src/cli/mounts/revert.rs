@@ -50,7 +50,8 @@ fn revert(given: &Path) -> Result<()> {
             return Ok(());
         }
         Unrevertable::Missing => Error::refused("no layer has it"),
-        Unrevertable::GamesOwn => Error::refused("it is the game's own, which is never removed"),
+        Unrevertable::GamesOwn => Error::refused("it is the game's own, which is never removed")
+            .hint("if the game's archive has it too, delete it yourself and revert it again"),
         Unrevertable::NothingBeneath => {
             Error::refused("nothing lies beneath it, so it stays").hint("`rm` removes it for good")
         }

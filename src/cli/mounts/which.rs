@@ -47,6 +47,9 @@ fn ask(path: &Path) -> Result<Answer> {
         {
             return Err(not_ours());
         }
+        Err(error) if error.kind() == io::ErrorKind::NotFound && path.is_symlink() => {
+            return Err(Error::from(error).hint("it is a link that leads nowhere").at(path));
+        }
         layers => layers.at(path)?.into_iter(),
     };
     let layer = layers

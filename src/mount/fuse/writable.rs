@@ -103,8 +103,6 @@ impl WritableAdapter {
 impl Filesystem for WritableAdapter {
     fn init(&mut self, request: &Request, config: &mut KernelConfig) -> io::Result<()> {
         _ = config.add_capabilities(InitFlags::FUSE_POSIX_LOCKS | InitFlags::FUSE_FLOCK_LOCKS);
-        // A link never changes: one with another target is another inode.
-        _ = config.add_capabilities(InitFlags::FUSE_CACHE_SYMLINKS);
         self.base.init(request, config)
     }
 

@@ -37,8 +37,10 @@ pub struct Real {
     /// As the disk spells it.
     pub name: Vec<u8>,
     pub status: Status,
-    /// Set for a link to a folder that is merged with a lower one. It then counts as a folder.
+    /// Set for a link to a folder that is merged with a lower one, while it is being entered.
     pub followed: Option<Directory>,
+    /// Set for such a link where it is shown as a link: the hidden name that leads to the merged folder.
+    pub shown_target: Option<Vec<u8>>,
 }
 
 /// What a program gets for a name.
@@ -110,7 +112,14 @@ impl Served {
 
 impl Real {
     pub fn new(home: Home, directory: &Directory, name: Vec<u8>, status: Status) -> Self {
-        Self { home, directory: directory.clone(), name, status, followed: None }
+        Self {
+            home,
+            directory: directory.clone(),
+            name,
+            status,
+            followed: None,
+            shown_target: None,
+        }
     }
 
     pub fn is_folder(&self) -> bool {

@@ -349,6 +349,9 @@ impl WritableTree {
 
     pub fn read_link(&self, ino: Ino) -> io::Result<Vec<u8>> {
         let _unchanging = self.namespace.read();
+        if let Ok((_, Real { shown_target: Some(target), .. })) = self.find_by_names(ino) {
+            return Ok(target);
+        }
         Ok(rustix::fs::readlinkat(&*self.descriptor_of(ino)?, "", Vec::new())?.into_bytes())
     }
 

@@ -10,7 +10,7 @@ use super::real::{Root, Spellings};
 use super::store::{self, Shelf};
 use super::tree::{RealFolder, WritableTree};
 use crate::error::{At, Result};
-use crate::layer::LayerId;
+use crate::layer::{LayerId, written};
 use crate::path;
 use crate::vfs::{Client, Vfs, spawn};
 
@@ -31,12 +31,21 @@ impl WritableTree {
         let game = open_folder(roles.played_folder());
         let Some(top) = write.as_ref().or(game.as_ref()) else { return Ok(None) };
         top.root.make(0o755).at(top.root.real())?;
+        if let Some(layer) = roles.write_folder.and_then(|id| stack.layer(id)?.loose())
+            && let Err(error) = written::mark(&disk.reach(layer.real()))
+        {
+            log::debug!(
+                "{}: it cannot be marked as a write folder: {error}",
+                path::escaped(layer.path())
+            );
+        }
         let tree = Self {
             vfs: vfs.clone(),
             roles,
             write,
             game,
             mod_shelves: Mutex::default(),
+            made_folders: Mutex::default(),
             namespace: RwLock::default(),
             nodes: Mutex::default(),
             answers: Mutex::default(),

@@ -4,14 +4,14 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock};
 
 use super::answers::Answers;
 use super::handles::{Listings, Locks};
 use super::home::{Home, stale};
 use super::nodes::Nodes;
-use super::real::{Directory, Root, Spellings, descriptor_path};
+use super::real::{Directory, FileId, Root, Spellings, descriptor_path};
 use super::store::Shelf;
 use super::tasks::Tasks;
 use crate::layer::LayerId;
@@ -33,6 +33,8 @@ pub struct WritableTree {
     /// Set under `play`. It takes the writes unless there is a folder of `--write`.
     pub(super) game: Option<RealFolder>,
     pub(super) mod_shelves: Mutex<HashMap<LayerId, Arc<Shelf>>>,
+    /// The folders that were made in the game's folder because a lower layer has them.
+    pub(super) made_folders: Mutex<HashSet<FileId>>,
     /// Held for writing while a name changes, and for reading while one is resolved. It is never
     /// held while a file is copied.
     pub(super) namespace: RwLock<()>,

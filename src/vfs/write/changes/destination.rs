@@ -11,7 +11,8 @@ use crate::tree::Part;
 use crate::vfs::Kind;
 use crate::vfs::write::entry::{Entry, Place, Real, Served};
 use crate::vfs::write::home::{Home, stale};
-use crate::vfs::write::real::Directory;
+use crate::vfs::write::real::{Directory, Status};
+use crate::vfs::write::resolve::MERGED_PREFIX;
 use crate::vfs::write::store::{Note, Origin};
 use crate::vfs::write::tree::WritableTree;
 
@@ -77,7 +78,31 @@ impl WritableTree {
         let parent = self.make_directory(&entry.folder, home)?;
         let name = if home == Home::Game { &entry.asked } else { &entry.name };
         let mode = self.folder_attributes(place)?.mode | 0o700;
-        self.spellings.changing(&parent, name, || parent.make_and_enter(name, mode))
+        let made = self.spellings.changing(&parent, name, || parent.make_and_enter(name, mode))?;
+        if home == Home::Game {
+            self.made_folders.lock().insert(Status::of(&made)?.id);
+        }
+        Ok(made)
+    }
+
+    /// Removes the folders that we made in the game's folder only to hold something that has now gone.
+    /// A game may take an empty folder for a broken mod.
+    pub(super) fn prune_made_folders(&self, mut place: &Place) {
+        while let (Some(entry), Some(directory)) = (&place.entry, &place.game)
+            && let (Some(real), Ok(status)) = (&entry.game, Status::of(directory))
+            && place.layered().is_some()
+            && self.made_folders.lock().contains(&status.id)
+            && real.directory.remove_folder(&real.name).is_ok()
+        {
+            self.made_folders.lock().remove(&status.id);
+            // If it was moved away and back, the lower folder must now stand for it again.
+            if let Some(game) = &self.game
+                && game.shelf.note(&place.path) == Some(Note::RemovedFolder)
+            {
+                game.shelf.try_note(&place.path, None);
+            }
+            place = &entry.folder;
+        }
     }
 
     pub(super) fn refuse(&self, entry: &Entry, reason: &str) -> io::Error {
@@ -102,7 +127,7 @@ impl WritableTree {
         }
         let start = name.get(..WHITEOUT.len()).unwrap_or_default();
         let is_whiteout = home == Home::Write && start.eq_ignore_ascii_case(WHITEOUT);
-        if is_whiteout || Self::is_reserved(place, name) {
+        if is_whiteout || name.starts_with(MERGED_PREFIX) || Self::is_reserved(place, name) {
             return Err(self.refuse(entry, "arcfs keeps such names for itself"));
         }
         Ok(())

@@ -6,6 +6,7 @@ mod copy;
 mod destination;
 mod duplicate;
 mod make;
+mod moved;
 mod remove;
 mod rename;
 mod revert;

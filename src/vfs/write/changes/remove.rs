@@ -30,6 +30,7 @@ impl WritableTree {
         self.check_name(&entry)?;
         self.anchor(&entry);
         self.remove_name(&entry, |own| own.map_or(Ok(()), |own| own.directory.unlink(&own.name)))?;
+        self.prune_made_folders(&entry.folder);
         self.note_departure(&entry, folder, name);
         Ok(())
     }
@@ -164,6 +165,7 @@ impl WritableTree {
             self.note_removed_folder(&entry)?;
         }
         self.vfs.live.inodes.lock().remove_folder(folder, name);
+        self.prune_made_folders(&entry.folder);
         self.note_departure(&entry, folder, name);
         Ok(())
     }
@@ -218,9 +220,6 @@ fn whiteouts_in(directory: &Directory) -> io::Result<Vec<Vec<u8>>> {
 }
 
 fn remove_real_folder(own: &Real) -> io::Result<()> {
-    if own.followed.is_some() {
-        return own.directory.unlink(&own.name);
-    }
     // The client reports a close a moment after the program has gone on.
     let waits_for_a_close = || {
         let names = own.enter().and_then(|directory| directory.names()).unwrap_or_default();

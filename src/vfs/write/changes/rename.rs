@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use rustix::fs::{AtFlags, RenameFlags, linkat, renameat, renameat_with};
 use rustix::io::Errno;
 
@@ -11,9 +12,8 @@ use super::destination::Destination;
 use super::duplicate::Copy;
 use crate::path;
 use crate::vfs::write::answers::Answer;
-use crate::vfs::write::entry::{Entry, Meaning, Place, Real, Served};
+use crate::vfs::write::entry::{Entry, Meaning, Real, Served};
 use crate::vfs::write::home::{Home, stale};
-use crate::vfs::write::store::Note;
 use crate::vfs::write::tasks::Task;
 use crate::vfs::write::tree::WritableTree;
 use crate::vfs::{Ino, Kind};
@@ -25,6 +25,8 @@ pub enum Rename {
     Refuse,
     Exchange,
 }
+
+type Paths = HashSet<Vec<u8>>;
 
 /// One side of a rename: the name as the client knows it, and what it stands for.
 struct Side<'a> {
@@ -40,6 +42,7 @@ impl WritableTree {
         }
         let mut copy = None;
         let mut is_prepared = false;
+        let mut copied = HashSet::default();
         loop {
             let changing = self.namespace.write();
             let (source, target) = (self.side(from)?, self.side(to)?);
@@ -49,9 +52,9 @@ impl WritableTree {
             }
             if !is_prepared && (how == Rename::Exchange || source.entry.served.is_folder()) {
                 drop(changing);
-                self.make_real(&source.entry)?;
+                self.make_real(&source.entry, &mut copied)?;
                 if how == Rename::Exchange {
-                    self.make_real(&target.entry)?;
+                    self.make_real(&target.entry, &mut copied)?;
                 }
                 is_prepared = true;
                 continue;
@@ -60,7 +63,7 @@ impl WritableTree {
                 return self.exchange(&source, &target);
             }
             if source.entry.served.is_folder() {
-                return self.rename_folder(&source, &target, how);
+                return self.rename_folder(&source, &target, how, &copied);
             }
             let at = self.destination(&target.entry, self.home_for(&target.entry))?;
             if self.rename_file(&source, &target, &at, how, copy.take())? {
@@ -152,6 +155,7 @@ impl WritableTree {
         if self.write.is_some() && self.vfs.may_have_preview(&source.entry.path()) {
             self.make_whiteout(&source.entry)?;
         }
+        self.prune_made_folders(&source.entry.folder);
         self.note_departure(&target.entry, target.folder, target.name);
         let moved = self.take_name(source);
         self.give_name(moved, meaning, target, at.home);
@@ -220,9 +224,10 @@ impl WritableTree {
     }
 
     /// Copies a file, or all that other layers have in a folder, to where it can be moved from.
-    fn make_real(&self, entry: &Arc<Entry>) -> io::Result<()> {
+    /// `copied` gets the path of each lower file that is copied as it is.
+    fn make_real(&self, entry: &Arc<Entry>, copied: &mut Paths) -> io::Result<()> {
         if entry.served.is_folder() {
-            return self.make_folder_real(&entry.path());
+            return self.make_folder_real(&entry.path(), copied);
         }
         if matches!(&entry.served, Served::Real(real) if self.takes_content(real.home)) {
             return Ok(());
@@ -231,7 +236,7 @@ impl WritableTree {
         self.copy_inode(ino, Purpose::WHOLE).map(drop)
     }
 
-    fn make_folder_real(&self, path: &[u8]) -> io::Result<()> {
+    fn make_folder_real(&self, path: &[u8], copied: &mut Paths) -> io::Result<()> {
         let home = self.top().1;
         let children = {
             let _changing = self.namespace.write();
@@ -246,8 +251,11 @@ impl WritableTree {
             let is_preview =
                 child.lower_file().is_some_and(|file| self.vfs.is_preview(&child.name, file));
             if child.served.is_folder() {
-                self.make_folder_real(&child.path())?;
+                self.make_folder_real(&child.path(), copied)?;
             } else if child.real_in(home).is_none() && !is_preview {
+                if child.kept.is_none() {
+                    copied.insert(child.path());
+                }
                 if !self.link_kept(&child)? {
                     self.copy_path(&child.path())?;
                 }
@@ -273,7 +281,13 @@ impl WritableTree {
         Ok(linked.is_ok())
     }
 
-    fn rename_folder(&self, source: &Side, target: &Side, how: Rename) -> io::Result<()> {
+    fn rename_folder(
+        &self,
+        source: &Side,
+        target: &Side,
+        how: Rename,
+        copied: &Paths,
+    ) -> io::Result<()> {
         let home = self.top().1;
         let own = source.entry.real_in(home).ok_or_else(stale)?;
         let at = self.destination(&target.entry, home)?;
@@ -292,10 +306,14 @@ impl WritableTree {
             self.move_saves(notes, &source.entry.path(), &target.entry.path());
             self.note_removed_folder(&source.entry)?;
             for entry in &lower {
-                self.note_moved_away(entry)?;
+                self.note_moved_away(entry, copied.contains(&entry.path()))?;
             }
+            self.prune_made_folders(&source.entry.folder);
         }
         self.pass_name(source, target);
+        if home == Home::Game {
+            self.welcome_back(&target.entry.path())?;
+        }
         Ok(())
     }
 
@@ -317,40 +335,6 @@ impl WritableTree {
         self.give_name(moved, source.entry.served.meaning(), target, self.top().1);
         self.expire_stale_spellings(&source.entry.path());
         self.expire_stale_spellings(&target.entry.path());
-    }
-
-    /// Gathers the entries in a folder, at any depth, for which the lower tree has something.
-    fn gather_lower(&self, place: &Arc<Place>, found: &mut Vec<Arc<Entry>>) -> io::Result<()> {
-        let Some(lower) = place.layered() else { return Ok(()) };
-        for (name, _) in lower.children() {
-            let entry = Arc::new(self.entry(place, name)?);
-            if entry.served.is_folder() {
-                self.gather_lower(&self.enter(entry.clone())?, found)?;
-            }
-            found.push(entry);
-        }
-        Ok(())
-    }
-
-    /// Hides a lower file or folder that has been moved with the game's folder around it.
-    fn note_moved_away(&self, entry: &Entry) -> io::Result<()> {
-        let Some(file) = entry.lower_file() else { return self.note_removed_folder(entry) };
-        if !self.roles.is_real(file.layer()) {
-            let shelf = self.shelf_for(Home::Kept(file.layer()))?;
-            shelf.try_note(&entry.path(), Some(Note::deleted(None)));
-        }
-        entry.kept.as_ref().map_or(Ok(()), |kept| kept.directory.unlink(&kept.name))
-    }
-
-    fn move_saves(&self, notes: Vec<(Vec<u8>, Note)>, from: &[u8], to: &[u8]) {
-        for (path, note) in notes {
-            if note == Note::Saved
-                && let Some(rest) = path::strip_folder(self.vfs.case, &path, from)
-            {
-                self.remember_save(&path::join(to, rest));
-                self.forget_save(&path);
-            }
-        }
     }
 
     fn exchange(&self, first: &Side, second: &Side) -> io::Result<()> {

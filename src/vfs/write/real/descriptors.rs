@@ -42,7 +42,10 @@ pub fn user_attribute_names(path: &Path) -> io::Result<Vec<Vec<u8>>> {
     let mut list = vec![0u8; LONGEST_ATTRIBUTE];
     let length = rustix::fs::listxattr(path, &mut list[..])?;
     let names = list[..length].split(|&byte| byte == 0);
-    Ok(names.filter(|name| name.starts_with(USER_PREFIX)).map(<[u8]>::to_vec).collect())
+    Ok(names
+        .filter(|name| name.starts_with(USER_PREFIX) && !name.starts_with(b"user.arcfs."))
+        .map(<[u8]>::to_vec)
+        .collect())
 }
 
 /// Hands over the first `limit` bytes of a real file, piece by piece, and returns their hash.

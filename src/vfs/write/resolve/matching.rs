@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::disk::VisitedPaths;
-use crate::layer::IGNORE_FILE;
+use crate::layer::{IGNORE_FILE, written};
 use crate::path::{self, WHITEOUT};
 use crate::unnamed::HIDDEN_PREFIX;
 use crate::vfs::Kind;
@@ -110,7 +110,9 @@ impl WritableTree {
 
     /// Whether arcfs gives this name a meaning of its own in every real folder.
     pub(crate) fn is_reserved(place: &Place, name: &[u8]) -> bool {
-        name.starts_with(HIDDEN_PREFIX.as_bytes()) || (place.path.is_empty() && name == IGNORE_FILE)
+        name.starts_with(HIDDEN_PREFIX.as_bytes())
+            || name == written::FILE_NAME.as_bytes()
+            || (place.path.is_empty() && name == IGNORE_FILE)
     }
 
     fn hides_entry(

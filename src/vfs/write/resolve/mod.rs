@@ -19,6 +19,10 @@ use crate::path::{self, Case, OPAQUE, WHITEOUT};
 use crate::tree::{Folder, Node};
 use crate::vfs::{Ino, Kind};
 
+/// A link to a folder under whose name a lower layer has files leads to this and its own name. That
+/// is the merged folder, which no listing shows.
+pub const MERGED_PREFIX: &[u8] = b".arcfs-merged-";
+
 impl WritableTree {
     pub(super) fn root_place(&self) -> Arc<Place> {
         let published = self.vfs.live.published();
@@ -37,7 +41,7 @@ impl WritableTree {
     pub(super) fn place_at(&self, path: &[u8]) -> io::Result<Arc<Place>> {
         let mut place = self.root_place();
         for name in path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
-            place = self.enter(Arc::new(self.entry(&place, name)?))?;
+            place = self.enter(Arc::new(self.followed_entry(&place, name)?))?;
         }
         Ok(place)
     }
@@ -96,6 +100,32 @@ impl WritableTree {
 
     /// What a name in a folder stands for.
     pub(super) fn entry(&self, folder: &Arc<Place>, name: &[u8]) -> io::Result<Entry> {
+        let mut entry = self.followed_entry(folder, name)?;
+        let top = [&mut entry.write, &mut entry.game].into_iter().flatten().next();
+        if entry.served.is_folder()
+            && !name.starts_with(MERGED_PREFIX)
+            && let Some(link) = top.filter(|real| real.followed.is_some())
+        {
+            // It must stay a link, or `rm -r` would empty a folder that lies outside.
+            let target = [MERGED_PREFIX, &link.name].concat();
+            link.followed = None;
+            link.status.size = target.len() as u64;
+            link.shown_target = Some(target);
+            entry.served = Served::Real(link.clone());
+        }
+        Ok(entry)
+    }
+
+    /// As [`Self::entry`], but a link that is merged with a lower folder stands for that folder.
+    fn followed_entry(&self, folder: &Arc<Place>, name: &[u8]) -> io::Result<Entry> {
+        if let Some(link_name) =
+            name.strip_prefix(MERGED_PREFIX).filter(|rest| !matches!(*rest, b"" | b"." | b".."))
+        {
+            let entry = self.plain_entry(folder, link_name)?;
+            if entry.reals().any(|real| real.followed.is_some()) {
+                return Ok(Entry { asked: name.into(), ..entry });
+            }
+        }
         let entry = self.plain_entry(folder, name)?;
         if !entry.served.exists() && name.contains(&b'\\') && self.vfs.takes_backslashes() {
             if let Some(found) = self.entry_by_backslashes(folder, name)? {
@@ -200,9 +230,9 @@ impl WritableTree {
         let Some(shelf) = self.shelf_of(file.layer()) else { return Ok(Served::Version(file)) };
         let path = entry.path();
         let note = shelf.note(&path);
-        if let Some(Note::Deleted { .. }) = note {
+        if let Some(Note::Deleted { hides, .. }) = note {
             let is_hidden =
-                note == Some(Note::deleted(entry.game.as_ref().map(|own| own.status.id)));
+                hides == entry.game.as_ref().map(|own| (own.status.id.inode, own.status.id.born));
             return Ok(if is_hidden { Served::Nothing } else { own });
         }
         if let Some(real) = &entry.game

@@ -11,7 +11,7 @@
 mod notes;
 mod shelf;
 
-pub use notes::{Note, Origin};
+pub use notes::{MovedAway, Note, Origin};
 pub use shelf::Shelf;
 
 use std::path::PathBuf;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::layer;
 use crate::path::{self, Case};
-use crate::vfs::write::real::FileId;
+use crate::vfs::write::real::{FileId, Status};
 
 /// A file up to this size is read just to remember which version a change was made to.
 const LARGEST_HASHED: u64 = 16 << 20;
@@ -30,6 +30,9 @@ pub enum Note {
         /// The inode number and time of creation of the game's own file that lay beneath it. That
         /// one stays hidden too.
         hides: Option<(u64, i64)>,
+        /// Set if it was not deleted by itself, but moved away with its folder.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        moved: Option<MovedAway>,
     },
     /// The game has removed this folder, so it is hidden for as long as it is empty.
     RemovedFolder,
@@ -43,7 +46,25 @@ pub enum Note {
 
 impl Note {
     pub fn deleted(hides: Option<FileId>) -> Self {
-        Self::Deleted { hides: hides.map(|id| (id.inode, id.born)) }
+        Self::Deleted { hides: hides.map(|id| (id.inode, id.born)), moved: None }
+    }
+}
+
+/// The file in the game's folder that went along in place of a lower one.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MovedAway {
+    inode: u64,
+    /// Its time of last change, in nanoseconds since 1970. Moving its folder leaves that as it is.
+    changed: u64,
+    /// It is a copy of the lower file, and not the game's own.
+    pub is_copy: bool,
+}
+
+impl MovedAway {
+    pub fn of(status: &Status, is_copy: bool) -> Self {
+        let changed =
+            status.changed.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        Self { inode: status.id.inode, changed, is_copy }
     }
 }
 
