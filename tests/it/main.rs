@@ -7,6 +7,7 @@ mod support;
 
 mod bad_input;
 mod disks;
+mod downloads;
 mod faults;
 mod games;
 mod imports;
@@ -26,6 +27,7 @@ mod packing;
 mod patches;
 mod placing;
 mod playing;
+mod plugins;
 mod polyphase;
 mod prefetching;
 mod previews;

@@ -63,6 +63,9 @@ pub fn seeds(target: &str, fixtures: &Path) -> Vec<Vec<u8>> {
             "zip/solid.7z",
             "zip/zip64.zip",
             "zip/lzma.zip",
+            "rar/solid.rar",
+            "rar/solid_simple_rar300.rar",
+            "tar/small.tar",
         ]),
         "shaders" => vec![build::shader_index(&["a", "b"], 1)],
         "artifact" => [
