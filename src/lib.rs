@@ -23,16 +23,13 @@ mod chunked;
 mod disk;
 mod error;
 mod glob;
-mod history;
 mod limits;
+#[cfg(mounts)]
+mod linux;
 mod litter;
-mod output;
 mod path;
-mod source;
-mod stamp;
-mod unnamed;
-#[cfg(windows)]
-mod windows;
+#[cfg(feature = "cli")]
+mod trace;
 
 mod format;
 
@@ -58,7 +55,7 @@ mod inspect;
 #[cfg(feature = "cli")]
 mod vfs;
 
-#[cfg(all(feature = "mount", target_os = "linux"))]
+#[cfg(mounts)]
 mod mount;
 #[cfg(feature = "serve")]
 mod serve;

@@ -8,11 +8,11 @@ use zerocopy::FromBytes;
 
 use super::layout::{HEADER_SIZE, Header, MAGIC, RECORD_SIZE, Record, VERSION, in_either_order};
 use super::rules;
+use crate::disk::source::{ReadAt, Source, index_memory};
 use crate::error::{Error, Result, ensure};
 use crate::format::{Checksum, Digest, Fault, Format, Payload, Reader};
 use crate::limits;
 use crate::path::{Case, Escaped};
-use crate::source::{ReadAt, Source, index_memory};
 
 /// The TOC's size is not stored, so it is read in steps of this much, as far as its records go.
 const STEP: usize = 1 << 20;

@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use super::sources::{Reading, Stacking};
+use super::sources::{SourceArgs, Stacking};
 use super::{logging, print};
 use crate::error::{Error, Result, ensure};
 use crate::layer::File;
@@ -21,18 +21,18 @@ pub struct Args {
     #[command(flatten)]
     stacking: Stacking,
     #[command(flatten)]
-    reading: Reading,
+    reading: SourceArgs,
 }
 
 /// Failing to read one file is not failing to write any more.
 enum Failure {
-    Reading(Error),
+    SourceArgs(Error),
     Writing(io::Error),
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::Reading(error)
+        Self::SourceArgs(error)
     }
 }
 
@@ -65,7 +65,7 @@ impl Args {
                 };
                 match copy(&file, out) {
                     Ok(()) => {}
-                    Err(Failure::Reading(error)) => errors.push(error.about(path).to_string()),
+                    Err(Failure::SourceArgs(error)) => errors.push(error.about(path).to_string()),
                     Err(Failure::Writing(error)) => return Err(error),
                 }
             }

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::print::{Style, count, name};
-use super::sources::{Reading, Stacking};
+use super::sources::{SourceArgs, Stacking};
 use crate::error::Result;
 use crate::inspect::conflicts::{self, Clash, Conflicts, LayerReport, Relation};
 use crate::inspect::misses;
@@ -28,7 +28,7 @@ pub struct Args {
     #[command(flatten)]
     stacking: Stacking,
     #[command(flatten)]
-    reading: Reading,
+    reading: SourceArgs,
 }
 
 impl Args {

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::print::{self, Style, count, name, size};
-use super::sources::{CaseRule, Modding, Reading};
+use super::sources::{CaseRule, Modding, SourceArgs};
 use crate::cook;
 use crate::disk::real_path;
 use crate::error::{Error, Result};
@@ -54,7 +54,7 @@ pub struct Args {
     #[command(flatten)]
     modding: Modding,
     #[command(flatten)]
-    reading: Reading,
+    reading: SourceArgs,
 }
 
 #[derive(Clone, Copy)]

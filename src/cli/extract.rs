@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::sources::{Reading, Stacking};
+use super::sources::{SourceArgs, Stacking};
 use super::{logging, print};
 use crate::error::{Error, Result};
 use crate::inspect::extract::extract;
@@ -27,7 +27,7 @@ pub struct Args {
     #[command(flatten)]
     stacking: Stacking,
     #[command(flatten)]
-    reading: Reading,
+    reading: SourceArgs,
 }
 
 impl Args {

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::print::{self, Style, count, name, size};
-use super::sources::{Reading, Stacking};
+use super::sources::{SourceArgs, Stacking};
 use crate::error::Result;
 use crate::inspect::info::{self, HOW_TO_NAME, Info, Share};
 use crate::inspect::page::Page;
@@ -25,7 +25,7 @@ pub struct Args {
     #[command(flatten)]
     stacking: Stacking,
     #[command(flatten)]
-    reading: Reading,
+    reading: SourceArgs,
 }
 
 impl Args {

@@ -45,9 +45,9 @@ mod system {
 
     /// As under `nohup`.
     fn is_ignored(_signal: i32) -> bool {
-        #[cfg(all(feature = "mount", target_os = "linux"))]
-        return _signal.try_into().is_ok_and(crate::mount::linux::processes::ignores);
-        #[cfg(not(all(feature = "mount", target_os = "linux")))]
+        #[cfg(mounts)]
+        return _signal.try_into().is_ok_and(crate::linux::processes::ignores);
+        #[cfg(not(mounts))]
         false
     }
 }

@@ -6,12 +6,12 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::print::{self, Style};
-use super::sources::{Reading, Stacking};
+use super::sources::{SourceArgs, Stacking};
 use crate::derive::registry::AssetTypes;
 use crate::error::{Error, Result};
-use crate::inspect::trace::Opened;
 use crate::layer::{File, Warning};
 use crate::path::{self, Escaped};
+use crate::trace::Opened;
 
 /// List every file's path, one a line, sorted
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub struct Args {
     #[command(flatten)]
     stacking: Stacking,
     #[command(flatten)]
-    reading: Reading,
+    reading: SourceArgs,
 }
 
 #[derive(Serialize)]

@@ -10,9 +10,9 @@ mod info;
 mod interrupt;
 mod logging;
 mod ls;
-#[cfg(all(feature = "mount", target_os = "linux"))]
+#[cfg(mounts)]
 mod mounts;
-#[cfg(not(all(feature = "mount", target_os = "linux")))]
+#[cfg(not(mounts))]
 mod no_mounts;
 mod pack;
 mod print;
@@ -53,13 +53,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    #[cfg(all(feature = "mount", target_os = "linux"))]
+    #[cfg(mounts)]
     #[command(flatten)]
     Mounts(mounts::Command),
-    #[cfg(not(all(feature = "mount", target_os = "linux")))]
+    #[cfg(not(mounts))]
     #[command(hide = true, about = no_mounts::FOR_MOUNT, aliases = ["run", "unmount", "umount", "status", "which", "revert"])]
     Mount(no_mounts::Args),
-    #[cfg(not(all(feature = "mount", target_os = "linux")))]
+    #[cfg(not(mounts))]
     #[command(hide = true, about = no_mounts::FOR_PLAY)]
     Play(no_mounts::Args),
     #[cfg(feature = "serve")]
@@ -79,7 +79,7 @@ enum Command {
 
 /// Runs the program with these arguments, the first being its own name.
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
-    #[cfg(all(feature = "mount", target_os = "linux"))]
+    #[cfg(mounts)]
     let arguments = mounts::fstab::rewrite(arguments, &Cli::command());
     let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
@@ -89,12 +89,12 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         }
     };
     logging::start(cli.verbose, cli.quiet);
-    #[cfg(all(feature = "mount", target_os = "linux"))]
+    #[cfg(mounts)]
     let ready = mounts::check_arguments(
         &arguments,
         if let Command::Mounts(it) = &cli.command { Some(it) } else { None },
     );
-    #[cfg(not(all(feature = "mount", target_os = "linux")))]
+    #[cfg(not(mounts))]
     let ready = Ok(());
     let status = ready.and_then(|()| dispatch(cli.command)).unwrap_or_else(|error| {
         logging::error(error);
@@ -106,11 +106,11 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
 /// Returns the exit status.
 fn dispatch(command: Command) -> Result<u8> {
     match command {
-        #[cfg(all(feature = "mount", target_os = "linux"))]
+        #[cfg(mounts)]
         Command::Mounts(command) => command.run(),
-        #[cfg(not(all(feature = "mount", target_os = "linux")))]
+        #[cfg(not(mounts))]
         Command::Mount(_) => Err(no_mounts::refuse(no_mounts::FOR_MOUNT)),
-        #[cfg(not(all(feature = "mount", target_os = "linux")))]
+        #[cfg(not(mounts))]
         Command::Play(_) => Err(no_mounts::refuse(no_mounts::FOR_PLAY)),
         #[cfg(feature = "serve")]
         Command::Serve(args) => args.run(),

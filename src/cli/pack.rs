@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::print::{self, Style, count, name, parse_size, size};
-use super::sources::{Reading, Stacking};
+use super::sources::{SourceArgs, Stacking};
 use crate::cook::{self, Request, Summary, Target};
 use crate::error::{Error, Result};
 use crate::volume::writer::Sizes;
@@ -70,7 +70,7 @@ pub struct Args {
     #[command(flatten)]
     stacking: Stacking,
     #[command(flatten)]
-    reading: Reading,
+    reading: SourceArgs,
 }
 
 impl Args {

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::sources::{Reading, Stacking};
+use super::sources::{SourceArgs, Stacking};
 use super::{interrupt, logging, print};
 use crate::error::Result;
 use crate::serve::Server;
@@ -21,7 +21,7 @@ pub struct Args {
     #[command(flatten)]
     stacking: Stacking,
     #[command(flatten)]
-    reading: Reading,
+    reading: SourceArgs,
 }
 
 fn how_to_attach(url: &str) -> String {

@@ -26,7 +26,7 @@ pub enum CaseRule {
 
 #[derive(Args)]
 #[command(next_help_heading = "Reading sources")]
-pub struct Reading {
+pub struct SourceArgs {
     /// Whether letter case tells names apart
     #[arg(long, value_enum, default_value_t)]
     pub case: CaseRule,
@@ -81,7 +81,7 @@ fn parse_encoding(label: &str) -> Result<String, &'static str> {
     known.ok_or("expected a label such as cp437, cp866, shift_jis, gbk or windows-1252")
 }
 
-impl Reading {
+impl SourceArgs {
     pub fn options(&self, layers: Vec<Spec>) -> Options {
         allow_more_descriptors();
         Options {
@@ -247,8 +247,8 @@ impl Stacking {
         if given.is_empty() && !self.has_game() {
             return Err(Error::refused("give at least one layer, or --game FOLDER; see --help"));
         }
-        #[cfg(all(feature = "mount", target_os = "linux"))]
-        self.game.as_deref().map_or(Ok(()), crate::mount::linux::mounts::ensure_not_under_play)?;
+        #[cfg(mounts)]
+        self.game.as_deref().map_or(Ok(()), crate::linux::mounts::ensure_not_under_play)?;
         let below = specs(&self.fallback).rev();
         let game = self.game.clone().map(|folder| Spec::new(Kind::Game, folder));
         let mut layers: Vec<_> = below.chain(game).collect();

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::print::{self, Style, count, name};
-use super::sources::{Reading, expand};
+use super::sources::{SourceArgs, expand};
 use crate::disk::Disk;
+use crate::disk::source::ReadAt;
 use crate::error::Result;
 use crate::inspect::archives::{self, Found};
 use crate::inspect::verify::{self, Report};
 use crate::layer::{Kind, Spec, game};
 use crate::path;
-use crate::source::ReadAt;
 use crate::tree::{Options, Stack};
 
 /// Check every checksum, and every rule that the engine's loader relies on
@@ -32,7 +32,7 @@ pub struct Args {
     #[command(flatten)]
     style: Style,
     #[command(flatten)]
-    reading: Reading,
+    reading: SourceArgs,
 }
 
 #[derive(Serialize)]
@@ -91,8 +91,8 @@ impl Args {
     }
 
     fn check_game(&self, folder: &Path) -> Result<Vec<Report>> {
-        #[cfg(all(feature = "mount", target_os = "linux"))]
-        crate::mount::linux::mounts::ensure_not_under_play(folder)?;
+        #[cfg(mounts)]
+        crate::linux::mounts::ensure_not_under_play(folder)?;
         let (_, report) =
             self.check_alone(&self.reading.options(vec![Spec::new(Kind::Loose, folder.into())]))?;
         let found = game::tried_archives(

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use crate::disk::source::Source;
 use crate::error::{Error, Result};
 use crate::format::{Format, Payload, Reader};
-use crate::source::Source;
 use crate::{limits, path};
 
 /// As many links as Linux follows in one path.

@@ -10,9 +10,9 @@ pub mod tar;
 pub mod zip;
 mod zstd;
 
+use crate::disk::source::{ReadAt, Source};
 use crate::format::Format;
 use crate::path;
-use crate::source::{ReadAt, Source};
 
 /// The format of a file that starts with no format's magic: a tar, or an archive behind a program.
 pub fn recognise(source: &Source) -> Option<&'static Format> {

@@ -15,11 +15,11 @@ use rars::{
 use super::encoding::Names;
 use super::links::{self, Link};
 use super::piped::{self, Output};
+use crate::disk::source::Source;
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::{Format, OpenOptions, Payload, Reader};
 use crate::limits;
-use crate::source::Source;
 
 /// A file up to this size is decoded in one call, with no thread.
 const LARGEST_AT_ONCE: u64 = 8 << 20;

@@ -13,10 +13,10 @@ use super::links::{self, Link};
 use super::piped;
 use super::sevenz_index::{self, HEADER_SIZE, MAGIC, MEMORY_LIMIT_KIB};
 use super::zstd::Frames;
+use crate::disk::source::Source;
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::{Format, Payload, Reader};
-use crate::source::Source;
 use crate::{limits, path};
 
 /// The methods and filters that the library decodes.

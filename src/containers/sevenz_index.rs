@@ -6,10 +6,10 @@ use std::sync::Arc;
 use memchr::memmem;
 use sevenz_rust2::{Archive, Password};
 
+use crate::disk::source::{ReadAt, Source};
 use crate::error::Result;
 use crate::format::decoded::{self, Cursor};
 use crate::limits;
-use crate::source::{ReadAt, Source};
 
 pub const MAGIC: &[u8] = b"7z\xbc\xaf\x27\x1c";
 pub const HEADER_SIZE: u64 = 32;

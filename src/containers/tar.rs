@@ -13,10 +13,10 @@ use tar::EntryType;
 use super::encoding::Names;
 use super::links::{self, Link};
 use super::zstd::Frames;
+use crate::disk::source::Source;
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::{Format, OpenOptions, Payload, Reader};
-use crate::source::Source;
 use crate::{limits, path};
 
 const BLOCK: usize = 512;

@@ -27,10 +27,10 @@ use write::{artifacts, single, statics, volumes, zip};
 
 use crate::derive::previews;
 use crate::derive::registry::CompleteRegistry;
+use crate::disk::output::MadeFolders;
 use crate::disk::{Disk, real_path};
 use crate::error::{At, Result, ensure};
 use crate::inspect::misses;
-use crate::output::MadeFolders;
 use crate::path;
 use crate::tree::{Options, Stack};
 

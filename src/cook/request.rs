@@ -138,7 +138,10 @@ impl Request {
     }
 
     pub fn check(&self) -> Result<()> {
-        self.output.file_name().map(path::bytes).map_or(Ok(()), crate::output::ensure_nameable)?;
+        self.output
+            .file_name()
+            .map(path::bytes)
+            .map_or(Ok(()), crate::disk::output::ensure_nameable)?;
         let has_sizes = self.sizes.segment.or(self.sizes.metadata).is_some();
         ensure!(
             !has_sizes || self.target == Target::Volume,

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::disk::source::ReadAt;
 use crate::error::Result;
 use crate::format::Payload;
 use crate::layer::File;
 use crate::pak::media::HEAD_SIZE;
 use crate::pak::{Pepper, container};
-use crate::source::ReadAt;
 use crate::tree::Stack;
 
 /// One version of a file, and the way to its plain content. It keeps no loose file open.

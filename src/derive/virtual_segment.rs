@@ -10,12 +10,13 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
+use crate::disk::source::{ReadAt, Source};
+use crate::disk::stamp::Stamp;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, Result};
 use crate::format::Payload;
-use crate::layer::{Archive, File, Opening, descriptors};
-use crate::source::{ReadAt, Source};
-use crate::stamp::Stamp;
+use crate::layer::loose::descriptors;
+use crate::layer::{Archive, File, Opening};
 use crate::volume::artifact::Span;
 use crate::volume::{self, NameHash, Record, writer};
 

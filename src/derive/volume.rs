@@ -27,7 +27,7 @@ pub struct VirtualVolume {
 struct Version {
     /// The state of each layer that it was made from.
     inputs: Vec<Input>,
-    changes: Arc<Changes>,
+    changes: Arc<VolumeEdits>,
     file: File,
 }
 
@@ -48,7 +48,7 @@ impl Input {
 
 /// How the volume differs from the game's own.
 #[derive(Default, PartialEq)]
-struct Changes {
+struct VolumeEdits {
     /// Where the game's own payloads start.
     base_offset: u64,
     removed: HashSet<usize>,
@@ -72,9 +72,10 @@ impl VirtualVolume {
         Self { path, space: Arc::new(space), last: Mutex::default() }
     }
 
-    fn find_changes(&self, stack: &Stack, base: &Layer, archive: &Arc<Archive>) -> Changes {
+    fn find_changes(&self, stack: &Stack, base: &Layer, archive: &Arc<Archive>) -> VolumeEdits {
         let base_offset = self.space.place(Content::Volume(archive.clone())).0;
-        let (mut changes, mut offers) = (Changes { base_offset, ..Changes::default() }, Vec::new());
+        let (mut changes, mut offers) =
+            (VolumeEdits { base_offset, ..VolumeEdits::default() }, Vec::new());
         offer_files(stack, base, archive, &mut changes.removed, &mut offers);
         let mut indexes = Vec::new();
         for (height, layer) in
@@ -119,7 +120,7 @@ impl VirtualVolume {
     fn make_version(
         &self,
         base: &Arc<Archive>,
-        changes: &Arc<Changes>,
+        changes: &Arc<VolumeEdits>,
         modified: SystemTime,
     ) -> File {
         let mut entries = changes.entries.clone();

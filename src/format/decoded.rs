@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 
 use super::checksum::{Checksum, Digest};
 use super::decoded_cache::{CHUNK, ChunkCache};
+use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
-use crate::source::{ReadAt, Source};
 
 /// How many streams can be in mid-decoding at once.
 const DECODERS: NonZeroUsize = NonZeroUsize::new(8).unwrap();

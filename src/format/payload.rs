@@ -6,8 +6,8 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::checksum::{Checksum, Digest};
+use crate::disk::source::{FileState, ReadAt};
 use crate::error::{Error, Result};
-use crate::source::{FileState, ReadAt};
 
 /// How much is read at a time. It stays in the processor's cache from reading to hashing.
 const CHUNK: u64 = 256 << 10;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::payload::Payload;
 use super::traits::{Format, Reader};
+use crate::disk::source::{ReadAt, Source};
 use crate::error::Result;
-use crate::source::{ReadAt, Source};
 use crate::{disk, path};
 
 pub static FORMAT: Format = Format::general("file", b"", |source, _| {

@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use std::time::SystemTime;
 
 use super::payload::Payload;
+use crate::disk::source::Source;
 use crate::error::{Error, Result};
 use crate::litter;
 use crate::path::{self, Case};
-use crate::source::Source;
 
 /// Opens an archive of one format.
 type Open = fn(Source, &OpenOptions) -> Result<Box<dyn Reader>>;

@@ -8,14 +8,14 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use unicode_normalization::UnicodeNormalization;
 
+use crate::disk::output::OutputFolder;
+use crate::disk::unnamed::UnnamedFile;
 use crate::error::{At, Error, Result};
 use crate::glob::Globs;
 use crate::layer::File;
 use crate::limits::total;
-use crate::output::OutputFolder;
 use crate::path;
 use crate::tree::{Node, Stack};
-use crate::unnamed::UnnamedFile;
 
 /// What `extract` did.
 #[derive(Default)]

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use crate::derive::previews::is_preview;
 use crate::derive::registry::AssetTypes;
+use crate::disk::source::Source;
 use crate::error::Result;
 use crate::layer::{Archive, File};
 use crate::limits::total;
 use crate::path::{self, escaped};
-use crate::source::Source;
 use crate::tree::Stack;
 use crate::volume::kind;
 

@@ -7,7 +7,7 @@ use crate::layer::{Basis, Layer, LayerId, Place};
 use crate::litter::is_paperwork;
 use crate::pak::media::asset_of;
 use crate::path::{self, Case, Escaped, escaped};
-use crate::tree::placement::{self, Game};
+use crate::tree::placement::{self, GamePaths};
 use crate::tree::{Candidate, Content, Outcome, Part, Stack};
 
 /// How many of one layer's near misses are named.
@@ -72,7 +72,7 @@ pub fn find(stack: &Stack) -> Vec<Miss> {
                         || replacing.contains(&other.id())
                         || other.format().is_some_and(|format| !format.is_general)
                 };
-                Game::of(
+                GamePaths::of(
                     stack.layers().iter().filter(own).filter(|other| !other.is_mod()),
                     stack.layers(),
                 )
@@ -99,7 +99,7 @@ fn has_one_of(path: &[u8], extensions: &str) -> bool {
 }
 
 /// For a layer that replaces nothing: a note, and whether it is doubtful.
-fn why_idle(layer: &Layer, game: &Game) -> Option<(String, bool)> {
+fn why_idle(layer: &Layer, game: &GamePaths) -> Option<(String, bool)> {
     let paths = placement::assets_of(layer);
     let has_without_extension = |path: &&Vec<u8>| {
         let end = path::extension(path).map_or(0, |extension| extension.len() + 1);

@@ -9,6 +9,5 @@ pub mod info;
 pub mod misses;
 pub mod mods;
 pub mod page;
-pub mod trace;
 pub mod unified;
 pub mod verify;

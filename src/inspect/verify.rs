@@ -9,13 +9,14 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::derive::registry;
+use crate::disk::source::Source;
+use crate::disk::text::read_text;
 use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{Fault, Reader};
-use crate::layer::{Archive, File, LooseFile, read_text};
+use crate::layer::{Archive, File, LooseFile};
 use crate::limits::total;
 use crate::path;
-use crate::source::Source;
 use crate::tree::Stack;
 use crate::volume::segments::SegmentFolder;
 use crate::volume::{Volume, artifact, shaders};

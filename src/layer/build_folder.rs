@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Item, Layer, read_text};
+use super::{Item, Layer};
+use crate::disk::text::read_text;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Result};
 use crate::path::{self, escaped};

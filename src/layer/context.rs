@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::descriptors::Descriptors;
+use super::loose::descriptors::Descriptors;
 use crate::disk::Disk;
 use crate::error::{At, Error, Result};
 use crate::format::OpenOptions;

@@ -3,10 +3,10 @@
 
 use std::path::Path;
 
+use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::path;
-use crate::source::{ReadAt, Source};
 
 const FORMATS: &[&Format] = &[
     &crate::archive::FORMAT,

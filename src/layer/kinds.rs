@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::loose::written;
 use super::{
     ArchiveLayer, Basis, Context, Item, Kind, LayerId, LooseFolder, LooseLayer, Place, Spec,
-    Target, formats, written,
+    Target, formats,
 };
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, ErrorKind, Result};
@@ -195,7 +196,7 @@ impl Layer {
             Self::Archive(layer) => {
                 layer.archive().is_patch() || layer.archive().volume().is_some()
             }
-            Self::Loose(layer) => written::is_marked(&disk.reach(layer.real())),
+            Self::Loose(layer) => written::is_marked(&disk.direct_path(layer.real())),
         }
     }
 

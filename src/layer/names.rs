@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::text::{read_file, read_text};
 use super::{Context, File, LooseLayer, NameSource};
+use crate::disk::source::ReadAt;
+use crate::disk::text::{read_file, read_text};
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::path;
-use crate::source::ReadAt;
 use crate::volume::{Naming, Volume, artifact, namesym, nwb, shaders};
 
 /// The names of `volume` that the user's sources and the given name files know.

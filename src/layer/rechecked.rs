@@ -7,9 +7,9 @@ use std::sync::{Arc, LazyLock};
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use crate::disk::source::{FileState, ReadAt};
 use crate::error::{ErrorKind, Result};
 use crate::format::Payload;
-use crate::source::{FileState, ReadAt};
 
 /// A read waits for the whole check, so a larger file just counts as changed.
 const LARGEST: u64 = 1 << 30;

@@ -1,10 +1,8 @@
 //! The FUSE mount: a thin front on `vfs`, and the only place that knows fuser.
 //!
-//! `fuse` speaks the protocol, `linux` has the other system interfaces, and `server` is the life of
-//! the process, from mounting to cleaning up.
+//! `fuse` speaks the protocol, and `server` is the life of the process, from mounting to cleaning up.
 
 mod fuse;
-pub mod linux;
 mod options;
 pub mod server;
 pub mod status;

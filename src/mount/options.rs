@@ -2,8 +2,8 @@
 
 use fuser::MountOption;
 
-use super::linux::mounts::PLAY_SOURCE;
 use crate::error::{Error, Result};
+use crate::linux::mounts::PLAY_SOURCE;
 use crate::path::escaped;
 use crate::vfs::{Cache, Settings, Vfs};
 

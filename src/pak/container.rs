@@ -7,9 +7,9 @@ use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Keystream, Pepper, fnv32};
+use crate::disk::source::{FileState, ReadAt};
 use crate::error::Result;
 use crate::format::{Checksum, Digest, Payload};
-use crate::source::{FileState, ReadAt};
 
 const MAGIC: &[u8; 6] = b"PLYOBF";
 const VERSION: u8 = 1;

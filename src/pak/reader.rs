@@ -9,11 +9,11 @@ use zerocopy::{FromBytes, FromZeros};
 
 use super::layout::{HEADER_SIZE, Header, MAGIC, RECORD_SIZE, Record, VERSION, key_hash};
 use super::{Pepper, container, fnv32, rules};
+use crate::disk::source::{ReadAt, Source};
 use crate::error::{At, Error, ErrorKind, Result, ensure};
 use crate::format::{Fault, Format, Payload, Reader};
 use crate::limits;
 use crate::path::Case;
-use crate::source::{ReadAt, Source};
 
 const WRAPPING: u64 = container::HEADER_SIZE as u64;
 

@@ -44,7 +44,7 @@ impl Server {
                 .hint("choose another --port")
         })?;
         #[cfg(target_os = "linux")]
-        let watcher = crate::mount::linux::inotify::InotifyWatcher::new("".as_ref(), true)?;
+        let watcher = crate::linux::inotify::InotifyWatcher::new("".as_ref(), true)?;
         #[cfg(not(target_os = "linux"))]
         let watcher = watcher::PortableWatcher::new();
         let layers = Options { confine: true, ..layers };

@@ -11,10 +11,10 @@ use foldhash::{HashMap, HashSet};
 use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher as _};
 use parking_lot::{Condvar, Mutex};
 
+use crate::disk::changes::{Change, DiskChanges};
+use crate::disk::history::History;
+use crate::disk::watcher::Watcher;
 use crate::disk::{Interest, Observer};
-use crate::history::History;
-use crate::layer::{Change, Changes};
-use crate::vfs::Watcher;
 
 /// The watcher for Windows and macOS. Neither of its locks is taken while the other is held, since a
 /// new watch waits for the thread that reports events.
@@ -31,7 +31,7 @@ struct Watches {
 
 #[derive(Default)]
 struct Inbox {
-    changes: Changes,
+    changes: DiskChanges,
     is_woken: bool,
     /// A watch on or below one of these may have gone with its folder.
     renamed: Vec<PathBuf>,
@@ -128,7 +128,7 @@ impl Watcher for PortableWatcher {
     }
 
     /// The scan that follows renews the watches that are dropped here.
-    fn take_changes(&self) -> Changes {
+    fn take_changes(&self) -> DiskChanges {
         let mut inbox = self.inbox.0.lock();
         let (changes, renamed) =
             (std::mem::take(&mut inbox.changes), std::mem::take(&mut inbox.renamed));
@@ -141,7 +141,7 @@ impl Watcher for PortableWatcher {
         !self.inbox.0.lock().retries.is_empty()
     }
 
-    fn poll(&self, changes: &mut Changes) {
+    fn poll(&self, changes: &mut DiskChanges) {
         self.inbox.0.lock().retries.drain().for_each(|real| changes.add(&real, Change::Unknown));
     }
 

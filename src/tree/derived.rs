@@ -7,7 +7,7 @@ use crate::layer::{File, LayerId};
 use crate::path::Case;
 
 /// What is to be at a path: a file, or nothing.
-pub type Edit = (Vec<u8>, Option<File>);
+pub type FileEdit = (Vec<u8>, Option<File>);
 
 /// A tree with computed files.
 pub struct Derived {
@@ -26,7 +26,7 @@ pub struct Unused {
 
 impl Derived {
     /// The folders on the way to each edit must exist.
-    pub fn by_edits(root: &Arc<Folder>, edits: impl IntoIterator<Item = Edit>) -> Self {
+    pub fn by_edits(root: &Arc<Folder>, edits: impl IntoIterator<Item = FileEdit>) -> Self {
         Self { root: root.with_files(edits.into_iter().collect()), unused: Vec::new() }
     }
 }

@@ -11,7 +11,7 @@ use crate::layer::{Context, Layer, LayerId, ModList, Redirect, Spec, Target};
 
 /// One `--mods`, as it was last acted on.
 #[derive(Clone)]
-pub struct Listed {
+pub struct LoadOrder {
     pub path: PathBuf,
     pub list: ModList,
     /// The layer of each of its mods.
@@ -26,12 +26,12 @@ pub struct Listed {
 }
 
 /// A new reading of a list, with its new mods opened.
-pub struct Reading {
-    pub(super) listed: Listed,
+pub struct ListUpdate {
+    pub(super) listed: LoadOrder,
     pub new: Vec<Layer>,
 }
 
-impl Listed {
+impl LoadOrder {
     pub(super) fn unread(
         spec: &Spec,
         floor: usize,
@@ -54,7 +54,7 @@ impl Listed {
         &self,
         context: &Arc<Context>,
         visited: &mut VisitedPaths,
-    ) -> Result<Reading> {
+    ) -> Result<ListUpdate> {
         let known: HashMap<&Spec, LayerId> =
             self.list.mods.iter().map(|it| &it.spec).zip(self.ids.iter().copied()).collect();
         let mut list = ModList::read(
@@ -97,7 +97,7 @@ impl Listed {
             .iter()
             .filter(|it| !self.list.skipped.contains(it))
             .for_each(|it| log::info!("{it}"));
-        Ok(Reading { listed: Self { list, ids, ..self.clone() }, new })
+        Ok(ListUpdate { listed: Self { list, ids, ..self.clone() }, new })
     }
 
     /// Makes an error about one of its mods say where that is listed.
@@ -109,7 +109,7 @@ impl Listed {
     }
 }
 
-impl Reading {
+impl ListUpdate {
     /// The new mods that have no arrow, each with how it is to be placed.
     pub(super) fn targets(&self) -> HashMap<LayerId, Target> {
         let new: HashSet<_> = self.new.iter().map(Layer::id).collect();
@@ -118,7 +118,7 @@ impl Reading {
         open.map(|(listed, id)| (*id, listed.spec.target.clone())).collect()
     }
 
-    pub(super) fn into_parts(self) -> (Listed, Vec<Layer>) {
+    pub(super) fn into_parts(self) -> (LoadOrder, Vec<Layer>) {
         (self.listed, self.new)
     }
 }

@@ -16,9 +16,9 @@ mod queries;
 mod reorder;
 mod stack;
 
-pub use derived::{Derived, Edit, Unused};
+pub use derived::{Derived, FileEdit, Unused};
 pub use folder::{Folder, Names, Node, Part, Totals};
-pub use lists::Listed;
+pub use lists::LoadOrder;
 pub use options::{Options, Roles};
 pub use precedence::{Candidate, Content, Outcome, Rules};
 pub use stack::{Deriver, Stack};

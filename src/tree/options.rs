@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::Listed;
+use super::LoadOrder;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layer::{
@@ -82,7 +82,7 @@ impl Roles {
 pub(super) struct Opened {
     pub layers: Vec<Layer>,
     pub roles: Roles,
-    pub lists: Vec<Listed>,
+    pub lists: Vec<LoadOrder>,
     /// The mods whose place is yet to be found, and how.
     pub targets: HashMap<LayerId, Target>,
 }
@@ -117,8 +117,12 @@ impl Options {
         let redirect = game.zip(write.clone()).map(|(game, write)| Redirect { game, write });
         for spec in &self.layers {
             if spec.kind == Kind::List {
-                let unread =
-                    Listed::unread(spec, layers.len() - in_lists, write.clone(), redirect.clone());
+                let unread = LoadOrder::unread(
+                    spec,
+                    layers.len() - in_lists,
+                    write.clone(),
+                    redirect.clone(),
+                );
                 let reading = unread.read(context, &mut VisitedPaths::new())?;
                 targets.extend(reading.targets());
                 let (listed, new) = reading.into_parts();

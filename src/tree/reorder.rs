@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::lists::Reading;
+use super::lists::ListUpdate;
 use super::{Stack, placement};
 use crate::disk::VisitedPaths;
 use crate::error::{Error, Result};
@@ -11,7 +11,7 @@ use crate::layer::Layer;
 impl Stack {
     /// Reads the list of this number again, and loads and places its new mods. That can be slow, so
     /// it is meant for a clone of the stack that is in use.
-    pub fn read_list(&self, number: usize, visited: &mut VisitedPaths) -> Result<Reading> {
+    pub fn read_list(&self, number: usize, visited: &mut VisitedPaths) -> Result<ListUpdate> {
         let mut reading = self.lists()[number].read(self.context(), visited)?;
         let listed = reading.listed.clone();
         for layer in &mut reading.new {
@@ -26,11 +26,11 @@ impl Stack {
         );
         Error::all(failures.into_iter().map(|(id, error)| listed.locate(id, error)).collect())?;
         layers.retain(|layer| self.layer(layer.id()).is_none());
-        Ok(Reading { listed, new: layers })
+        Ok(ListUpdate { listed, new: layers })
     }
 
     /// Acts on a reading. Returns whether that has changed the layers.
-    pub fn follow_list(&mut self, number: usize, reading: Reading) -> Result<bool> {
+    pub fn follow_list(&mut self, number: usize, reading: ListUpdate) -> Result<bool> {
         let is_changed = reading.listed.ids != self.lists()[number].ids;
         if is_changed {
             self.set_layers(self.layers_with(number, &reading))?;
@@ -39,7 +39,7 @@ impl Stack {
         Ok(is_changed)
     }
 
-    fn layers_with(&self, number: usize, reading: &Reading) -> Vec<Layer> {
+    fn layers_with(&self, number: usize, reading: &ListUpdate) -> Vec<Layer> {
         let in_lists: HashSet<_> = self.lists().iter().flat_map(|it| &it.ids).collect();
         let mut order: Vec<_> =
             self.layers().iter().map(Layer::id).filter(|id| !in_lists.contains(id)).collect();

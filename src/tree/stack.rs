@@ -11,13 +11,15 @@ use super::merge::Merge;
 use super::options::{Opened, Options, Roles, has_case_twins};
 use super::precedence::LooseFirst;
 use super::{
-    Candidate, Derived, Edit, Folder, Listed, Outcome, Part, Rules, Unused, derived, placement,
+    Candidate, Derived, FileEdit, Folder, LoadOrder, Outcome, Part, Rules, Unused, derived,
+    placement,
 };
 use crate::archive;
+use crate::disk::changes::DiskChanges;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::glob::Globs;
-use crate::layer::{Archive, ArchiveLayer, Changes, Context, Exclusions, Layer, LayerId, Warning};
+use crate::layer::{Archive, ArchiveLayer, Context, Exclusions, Layer, LayerId, Warning};
 use crate::path::{self, Case, Escaped};
 use crate::volume::segments::SegmentFolder;
 use crate::volume::{self, Naming};
@@ -41,7 +43,7 @@ pub trait Deriver: Send + Sync {
 }
 
 /// Files that have been computed already.
-impl Deriver for Vec<Edit> {
+impl Deriver for Vec<FileEdit> {
     fn derive(&self, stack: &Stack) -> Derived {
         Derived::by_edits(stack.root(), self.clone())
     }
@@ -60,7 +62,7 @@ pub struct Stack {
     subdir: Vec<u8>,
     hidden: Vec<PathBuf>,
     roles: Roles,
-    pub(super) lists: Vec<Listed>,
+    pub(super) lists: Vec<LoadOrder>,
     derivers: Vec<Arc<dyn Deriver>>,
     /// The layers alone, and with the derived files.
     merged: Arc<Folder>,
@@ -188,7 +190,7 @@ impl Stack {
         &self.unused
     }
 
-    pub fn lists(&self) -> &[Listed] {
+    pub fn lists(&self) -> &[LoadOrder] {
         &self.lists
     }
 
@@ -270,7 +272,7 @@ impl Stack {
     }
 
     /// Takes in changes to the loose layers.
-    pub fn refresh(&mut self, changes: &Changes) -> Result<()> {
+    pub fn refresh(&mut self, changes: &DiskChanges) -> Result<()> {
         let mut changed = false;
         for layer in &mut self.layers {
             if let Layer::Loose(layer) = layer {

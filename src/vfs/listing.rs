@@ -12,7 +12,7 @@ use crate::layer::Opening;
 const DOTS: [&[u8]; 2] = [b".", b".."];
 
 /// One line of a listing.
-pub struct Listed<'a> {
+pub struct ListingLine<'a> {
     pub name: &'a [u8],
     pub next_offset: u64,
     pub attributes: Attributes,
@@ -29,7 +29,7 @@ impl Vfs {
         offset: u64,
         (room, cost): (usize, impl Fn(&[u8]) -> usize),
         keeps: bool,
-        mut emit: impl FnMut(Listed),
+        mut emit: impl FnMut(ListingLine),
     ) -> io::Result<()> {
         let dots = &DOTS[offset.min(2) as usize..];
         loop {
@@ -67,7 +67,7 @@ impl Vfs {
                 .map(|ino| inodes.folder(ino).map_or(ino, |inode| inode.stat_ino));
             for (at, name) in (offset..).zip(dots) {
                 let attributes = Attributes::of_folder(&self.settings, own[at as usize], &folder);
-                emit(Listed {
+                emit(ListingLine {
                     name,
                     next_offset: at + 1,
                     attributes,
@@ -80,7 +80,7 @@ impl Vfs {
                 if !keeps {
                     inodes.forget(attributes.ino, 1);
                 }
-                emit(Listed {
+                emit(ListingLine {
                     name,
                     next_offset: offsets.after(&folder.names, at).into(),
                     attributes,

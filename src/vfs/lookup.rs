@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::attributes::forever_if;
+use super::cache::leases;
 use super::inodes::{Inodes, MARKER};
-use super::{Attributes, FOREVER, Found, Ino, Vfs, leases};
+use super::{Attributes, FOREVER, Found, Ino, Vfs};
+use crate::disk::source::Source;
 use crate::error::{ErrorKind, Result};
-use crate::inspect::trace::Event;
 use crate::layer::{File, Opening};
 use crate::path::{self, Case, NAME_MAX};
-use crate::source::Source;
+use crate::trace::Event;
 use crate::tree::{Folder, Node};
 
 /// Wine takes a folder with this file to ignore case, and then skips its own search for other

@@ -10,46 +10,35 @@
 //!
 //! A tree that takes writes is served by `write`, which lays the real folders over this one.
 
+mod ahead;
 mod attributes;
 mod by_path;
+mod cache;
 mod client;
-mod damage;
+mod follow;
 mod game;
 mod inodes;
-mod invalidate;
-mod leases;
 mod listing;
-mod lists;
-mod live;
 mod lookup;
-mod lookup_read_ahead;
 mod offsets;
-mod prefetch;
-mod preload;
-mod published;
 mod reading;
-mod reload;
 pub mod report;
-mod seeks;
 mod service;
 mod settings;
-mod storing;
-mod streaming;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
 mod threads;
-mod watcher;
-#[cfg(all(feature = "mount", target_os = "linux"))]
+mod verify;
+#[cfg(mounts)]
 pub mod write;
 
 pub use attributes::{Attributes, FOREVER, Found, Kind};
 pub use by_path::Uncached;
 pub use client::{Client, Ino, ROOT};
-pub use listing::Listed;
+pub use listing::ListingLine;
 pub use reading::WorkerBuffers;
 pub use service::Vfs;
 pub use settings::{Cache, Settings, Verify};
 pub use threads::{catch_panic, spawn};
-pub use watcher::Watcher;

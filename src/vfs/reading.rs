@@ -3,13 +3,13 @@
 use std::io::{self, ErrorKind as IoKind};
 use std::time::Instant;
 
+use super::ahead::after_lookup::LookupReadAhead;
 use super::inodes::MARKER;
-use super::lookup_read_ahead::LookupReadAhead;
 use super::settings::CHECKED_AT_ONCE;
 use super::{Ino, Verify, Vfs};
 use crate::error::{Error, ErrorKind, Result};
-use crate::inspect::trace::Event;
 use crate::layer::{File, Opening};
+use crate::trace::Event;
 
 /// The memory that one worker thread keeps from one request to the next.
 #[derive(Default)]
@@ -123,7 +123,7 @@ impl Vfs {
             Verify::Auto if payload.size() > CHECKED_AT_ONCE && payload.has_checksum() => {
                 payload.read_at(offset, piece)?;
                 let path = || self.listed_path(ino).unwrap_or_default();
-                self.streaming.admit(file, path, &payload, offset, piece)?;
+                self.checks.admit(file, path, &payload, offset, piece)?;
             }
             Verify::Never => payload.read_at(offset, piece)?,
             _ => file.read_checked(&payload, offset, piece)?,

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::lists::ListState;
+use super::follow::list_state::ListState;
 use super::{Ino, Vfs};
 use crate::layer::{File, Layer, LooseFolder};
 use crate::path;
-use crate::tree::Listed;
+use crate::tree::LoadOrder;
 
 const MOST_DAMAGED_LISTED: usize = 1000;
 
@@ -112,7 +112,7 @@ impl Vfs {
         let damage = |(path, error): (Vec<u8>, String)| Damage { path: path::text(&path), error };
         let write_layer =
             state.stack.roles().written_folder().and_then(|id| state.stack.layer(id)?.loose());
-        let list = |(listed, state): (&Listed, &ListState)| ListReport {
+        let list = |(listed, state): (&LoadOrder, &ListState)| ListReport {
             path: path::text(path::bytes(&listed.path)),
             trouble: state.trouble.clone(),
         };

@@ -6,19 +6,21 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use parking_lot::{Mutex, RwLock};
 
-use super::damage::DamageLog;
-use super::leases::Leases;
-use super::live::LiveTree;
-use super::prefetch::Prefetch;
-use super::streaming::StreamingChecks;
-use super::{Client, Ino, Settings, Watcher, spawn};
+use super::ahead::prefetch::Prefetch;
+use super::cache::leases::Leases;
+use super::follow::live::LiveTree;
+use super::verify::damage::DamageLog;
+use super::verify::running_checks::RunningChecks;
+use super::{Client, Ino, Settings, spawn};
 use crate::derive::game::Engine;
+use crate::disk::watcher::Watcher;
 use crate::disk::{self, CoveredFolder, Disk};
 use crate::error::{Error, Result};
-use crate::inspect::trace::Trace;
 use crate::inspect::{info, misses, mods};
-use crate::layer::{File, LooseFolder, descriptors};
+use crate::layer::loose::descriptors;
+use crate::layer::{File, LooseFolder};
 use crate::path::Case;
+use crate::trace::Trace;
 use crate::tree::{Options, Stack, Totals};
 
 /// Past this many, further warnings about writes are not logged.
@@ -32,7 +34,7 @@ pub struct Vfs {
     pub(super) live: Arc<LiveTree>,
     pub(super) leases: Leases,
     pub(super) prefetch: Option<Prefetch>,
-    pub(super) streaming: StreamingChecks,
+    pub(super) checks: RunningChecks,
     pub(super) damage: DamageLog,
     /// Held for reading while content is sent ahead.
     pub(super) sending_ahead: RwLock<()>,
@@ -82,7 +84,7 @@ impl Vfs {
             leases: Leases::new((descriptors::limit() * 3 / 4).saturating_sub(64)),
             prefetch: prefetches.then(Prefetch::default),
             live: Arc::new(live),
-            streaming: StreamingChecks::default(),
+            checks: RunningChecks::default(),
             damage: DamageLog::default(),
             sending_ahead: RwLock::default(),
             warnings: Mutex::default(),
@@ -104,7 +106,7 @@ impl Vfs {
         start("watch", |vfs, _| vfs.live.run())?;
         start("invalidate", |vfs, client| vfs.live.invalidator.run(&vfs.live.inodes, client))?;
         start("leases", |vfs, client| vfs.leases.run(&vfs.live.context, client))?;
-        start("check", |vfs, _| vfs.streaming.run(&vfs.damage))?;
+        start("check", |vfs, _| vfs.checks.run(&vfs.damage))?;
         start("prefetch", |vfs, client| {
             if let Some(prefetch) = &vfs.prefetch {
                 vfs.run_prefetch(prefetch, client);

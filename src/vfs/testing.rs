@@ -10,17 +10,19 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use super::{Client, Found, Ino, ROOT, Settings, Vfs, Watcher, WorkerBuffers};
+use super::{Client, Found, Ino, ROOT, Settings, Vfs, WorkerBuffers};
+use crate::disk::changes::{Change, DiskChanges};
+use crate::disk::history::History;
+use crate::disk::watcher::Watcher;
 use crate::disk::{Interest, Observer};
-use crate::history::History;
-use crate::layer::{Change, Changes, Kind, Spec};
+use crate::layer::{Kind, Spec};
 use crate::path;
 use crate::tree::Options;
 
 /// Reports the changes that a test gives it.
 #[derive(Default)]
 pub struct FakeWatcher {
-    changes: Mutex<Changes>,
+    changes: Mutex<DiskChanges>,
     pub panics: AtomicBool,
 }
 
@@ -43,7 +45,7 @@ impl Watcher for FakeWatcher {
 
     fn wake(&self) {}
 
-    fn take_changes(&self) -> Changes {
+    fn take_changes(&self) -> DiskChanges {
         assert!(!self.panics.load(Ordering::SeqCst), "the test asked for this panic");
         std::mem::take(&mut self.changes.lock())
     }
@@ -52,7 +54,7 @@ impl Watcher for FakeWatcher {
         false
     }
 
-    fn poll(&self, _: &mut Changes) {}
+    fn poll(&self, _: &mut DiskChanges) {}
 
     fn has_many_new_watches(&self) -> bool {
         false

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::inodes::MOST_LASTING_NAMES;
 use super::testing::{Scene, cecal};
 use super::*;
-use crate::layer::Change;
+use crate::disk::changes::Change;
 use crate::volume::writer::{self, Sizes};
 use crate::volume::{NameHash, VolumeId};
 
@@ -84,13 +84,13 @@ fn an_archive_is_reloaded_once_it_has_lain_still_and_a_broken_one_never() {
     let (s, now) = (modded(), Instant::now());
     let old = s.ino("Dir/a");
     s.save("base", Some(b"junk"));
-    assert_eq!([s.advance(now), s.advance(now + reload::AFTER_RENAME)], [0, 1]);
+    assert_eq!([s.advance(now), s.advance(now + follow::archive_state::AFTER_RENAME)], [0, 1]);
     assert!(s.ino("Dir/a") == old && s.vfs.status().layers[0].trouble.is_some());
 
     s.save("base", Some(&cecal([("Dir/a", &b"rebuilt"[..])])));
     s.report("base", Change::Writing);
-    assert_eq!([s.advance(now), s.advance(now + reload::AFTER_CLOSE)], [0, 0]);
-    assert_eq!(s.advance(now + reload::WHILE_OPEN), 1);
+    assert_eq!([s.advance(now), s.advance(now + follow::archive_state::AFTER_CLOSE)], [0, 0]);
+    assert_eq!(s.advance(now + follow::archive_state::WHILE_OPEN), 1);
     assert_eq!(s.read(s.ino("Dir/a"), 0, 99).unwrap(), b"rebuilt");
     assert_eq!(s.read(old, 0, 99).unwrap(), b"packed");
     assert!(s.vfs.status().layers[0].trouble.is_none());
@@ -112,7 +112,7 @@ fn two_copies_of_a_volume_end_with_the_last_event_however_late_it_is() {
     let (s, now) = (Scene::with(&segments, &["res"], Settings::default()), Instant::now());
     segments.iter().for_each(|(path, bytes)| s.save(path, Some(bytes)));
     [0, 1, 0].into_iter().for_each(|number| s.report_arrival(segments[number].0));
-    let after = |waits| now + reload::AFTER_CLOSE * waits;
+    let after = |waits| now + follow::archive_state::AFTER_CLOSE * waits;
     assert_eq!([s.advance(now), s.advance(after(1))], [0, 1]);
     assert_eq!(s.vfs.status().reloads, 0);
     s.report_arrival(segments[1].0);
@@ -133,7 +133,7 @@ fn a_volume_is_not_loaded_if_another_copy_starts_during_the_attempt() {
     s.vfs.live.reload(attempt);
     assert_eq!(s.vfs.status().reloads, 0);
     save(1);
-    assert_eq!([s.advance(now), s.advance(now + reload::AFTER_CLOSE)], [0, 1]);
+    assert_eq!([s.advance(now), s.advance(now + follow::archive_state::AFTER_CLOSE)], [0, 1]);
     assert_eq!(s.vfs.status().reloads, 1);
 }
 
@@ -209,8 +209,8 @@ fn an_append_in_a_large_folder_copies_only_the_neighbours_of_that_file() {
 fn a_loose_file_is_open_for_as_long_as_its_name_is_cached() {
     let (s, now) = (modded(), Instant::now());
     let found = s.lookup("dir/c");
-    assert_eq!(found.lifetime, leases::TERM);
-    s.vfs.leases.sweep(now + leases::TERM, &s.client);
+    assert_eq!(found.lifetime, cache::leases::TERM);
+    s.vfs.leases.sweep(now + cache::leases::TERM, &s.client);
     assert!(s.told(now).is_empty());
     s.vfs.leases.sweep(now + MINUTE, &s.client);
     assert_eq!(s.told(now), ["forget", "refresh"]);
@@ -245,11 +245,13 @@ fn in_any_order_of_reading_the_last_piece_of_a_damaged_large_entry_fails() {
 
 #[test]
 fn the_check_of_a_large_entry_is_finished_for_a_reader_who_seeks_or_stops() {
-    for (offset, wait) in [(12 << 20, streaming::AFTER_SEEK), (0, streaming::AFTER_PAUSE)] {
+    for (offset, wait) in
+        [(12 << 20, verify::running_checks::AFTER_SEEK), (0, verify::running_checks::AFTER_PAUSE)]
+    {
         let ((s, ino), before) = (large(true), Instant::now());
         s.read(ino, offset, 4096).unwrap();
-        assert!(!s.vfs.streaming.step(before + wait / 2, &s.vfs.damage));
-        while s.vfs.streaming.step(Instant::now() + wait, &s.vfs.damage) {}
+        assert!(!s.vfs.checks.step(before + wait / 2, &s.vfs.damage));
+        while s.vfs.checks.step(Instant::now() + wait, &s.vfs.damage) {}
         assert_eq!(s.vfs.status().damaged[0].path, "large");
         assert!(s.read(ino, 0, 1).is_none());
     }

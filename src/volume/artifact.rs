@@ -8,10 +8,10 @@ use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::{NameHash, fnv64};
+use crate::disk::source::{ReadAt, Source};
 use crate::error::{At, Error, Result, ensure};
 use crate::format::{Checksum, Digest, Payload};
 use crate::limits;
-use crate::source::{ReadAt, Source};
 
 pub const LIST_NAME: &str = "assets.list";
 const MAGIC: &[u8; 4] = b"NWBA";

@@ -9,11 +9,11 @@ use zerocopy::FromBytes;
 use super::kind::TAG_SIZE;
 use super::layout::{HEADER_SIZE, Header, MAGIC, MAGIC_STEM, RECORD_SIZE, Record, VERSION};
 use super::{NameHash, VolumeId};
+use crate::disk::source::{ReadAt, Source};
 use crate::error::{At, Error, Result, ensure};
 use crate::format::{Fault, Format, Payload, Reader};
 use crate::limits;
 use crate::path::{Case, Escaped, escaped};
-use crate::source::{ReadAt, Source};
 
 pub static FORMAT: Format = Format {
     name: "volume",

@@ -4,9 +4,9 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{NameHash, Volume, fnv64};
+use crate::disk::source::ReadAt;
 use crate::error::{Error, Result, ensure};
 use crate::limits;
-use crate::source::ReadAt;
 
 pub const INDEX_PATH: &[u8] = b"shader/index.bin";
 pub const STAGES: [&str; 11] =
@@ -78,7 +78,7 @@ pub fn read(volume: &Volume) -> Result<Vec<Shader>> {
     let record = &volume.records()[entry];
     let read = || {
         check_size(record.size.get())?;
-        let mut bytes = crate::source::index_memory(record.size.get())?;
+        let mut bytes = crate::disk::source::index_memory(record.size.get())?;
         volume.data().read_at(
             record.offset.get(),
             &mut bytes[..MAGIC.len().min(record.size.get() as usize)],

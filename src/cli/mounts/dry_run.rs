@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use crate::cli::conflicts::write_findings;
 use crate::cli::exit;
 use crate::cli::print::{Style, count, name};
-use crate::cli::sources::Reading;
+use crate::cli::sources::SourceArgs;
 use crate::error::Result;
 use crate::inspect::conflicts::{self, Conflicts, LayerReport};
 use crate::inspect::{misses, mods};
@@ -15,7 +15,7 @@ use crate::tree::{Options, Stack};
 /// How many of the files that one mod replaces are named without -v.
 const MOST_NAMED: usize = 10;
 
-pub fn show(mut options: Options, reading: &Reading, style: &Style) -> Result<u8> {
+pub fn show(mut options: Options, reading: &SourceArgs, style: &Style) -> Result<u8> {
     // `play` would make it, empty.
     options.write.take_if(|folder| !folder.exists());
     let chosen_case = options.case;

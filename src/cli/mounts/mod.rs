@@ -14,7 +14,7 @@ mod which;
 use std::ffi::OsString;
 
 use crate::error::Result;
-use crate::mount::linux::mounts;
+use crate::linux::mounts;
 use crate::mount::server::probe;
 use crate::{disk, path};
 

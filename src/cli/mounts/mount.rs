@@ -8,7 +8,7 @@ use crate::cli::sources::Stacking;
 use crate::disk::real_path;
 use crate::error::{Result, ensure};
 use crate::layer::{Kind, Spec};
-use crate::mount::linux::mounts;
+use crate::linux::mounts;
 use crate::mount::server::daemon::{self, Caller, Side};
 use crate::mount::status;
 use crate::path::escaped;

@@ -13,7 +13,7 @@ use crate::cli::sources::Modding;
 use crate::disk::real_path;
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Kind, Spec};
-use crate::mount::linux::{mounts, namespace};
+use crate::linux::{mounts, namespace};
 use crate::mount::server::daemon::{self, Caller, Server, Side};
 use crate::mount::server::keeper::Keeper;
 use crate::mount::server::probe::{self, probe};

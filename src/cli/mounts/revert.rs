@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use crate::cli::exit;
 use crate::error::{At, Error, Result};
-use crate::mount::linux::mounts;
+use crate::linux::mounts;
 use crate::mount::status;
 use crate::path;
 use crate::vfs::write::Unrevertable;

@@ -4,13 +4,13 @@ use std::process::Command;
 use super::mount::Mounting;
 use crate::cli::exit::TROUBLE;
 use crate::cli::logging;
+use crate::disk::output::MadeFolders;
 use crate::disk::real_path;
 use crate::error::Result;
-use crate::mount::linux::mounts::{self, Mounted};
+use crate::linux::mounts::{self, Mounted};
 use crate::mount::server::daemon::{self, Server, Side};
 use crate::mount::server::point;
 use crate::mount::server::supervise::Supervisor;
-use crate::output::MadeFolders;
 
 /// Mount, run a command, and unmount however it ends
 ///

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::cli::logging;
-use crate::cli::sources::Reading;
+use crate::cli::sources::SourceArgs;
 use crate::disk::real_path;
 use crate::error::{At, Result, ensure};
 use crate::layer::Spec;
@@ -44,7 +44,7 @@ pub struct Serving {
     log_file: Option<PathBuf>,
 
     #[command(flatten)]
-    pub reading: Reading,
+    pub reading: SourceArgs,
 }
 
 impl Serving {

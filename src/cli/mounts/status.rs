@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::cli::print::{Style, count, name};
 use crate::error::{At, Error, Result};
 use crate::layer::Place;
-use crate::mount::linux::mounts::{self, Mounted};
+use crate::linux::mounts::{self, Mounted};
 use crate::mount::server::point;
 use crate::mount::server::probe::{Server, probe};
 use crate::mount::status;

@@ -9,11 +9,11 @@ use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, 
 use super::{codecs, record};
 use crate::containers::encoding::Names;
 use crate::containers::links::{self, Link};
+use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::{Format, OpenOptions, Payload, Reader};
 use crate::limits;
-use crate::source::{ReadAt, Source};
 
 /// The comment of a zip that was packed against a base.
 pub const PATCH_COMMENT: &[u8] = b"arcfs patch: its paths are the game's own";

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::disk;
+use crate::disk::stamp::Stamp;
 use crate::error::{Error, Result};
 use crate::format::Payload;
 use crate::layer::{File, LooseFile};
 use crate::pak::{Pepper, container};
-use crate::stamp::Stamp;
 use crate::volume::artifact::Span;
 use crate::volume::{NameHash, hashed};
 

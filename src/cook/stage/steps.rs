@@ -68,8 +68,8 @@ pub fn sync_folder(path: &Path) -> Result<()> {
 pub fn lock(folder: &Path) -> Result<File> {
     let say_so = || log::info!("{}: waiting for another pack to finish", escaped(folder));
     #[cfg(windows)]
-    let locked = crate::windows::lock(
-        &folder.join([crate::unnamed::HIDDEN_PREFIX, "lock"].concat()),
+    let locked = crate::disk::windows::lock(
+        &folder.join([crate::disk::unnamed::HIDDEN_PREFIX, "lock"].concat()),
         say_so,
     );
     #[cfg(not(windows))]

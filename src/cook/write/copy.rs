@@ -11,10 +11,10 @@ use zerocopy::IntoBytes;
 
 use crate::cook::select::Item;
 use crate::cook::stage::Sink;
+use crate::disk::source::ReadAt;
 use crate::error::{Error, Result};
 use crate::pak::container::{self, HEADER_SIZE};
 use crate::pak::{Keystream, Pepper, fnv32};
-use crate::source::ReadAt;
 
 /// Items are written in runs of up to this many bytes. A larger item is streamed.
 pub const RUN_SIZE: u64 = 1 << 20;

@@ -12,11 +12,12 @@ use crate::cook::own_names;
 use crate::cook::request::{Job, Request, Target};
 use crate::cook::select::Item;
 use crate::cook::stage::{self, Stage};
+use crate::disk::stamp::Stamp;
+use crate::disk::text::read_text;
 use crate::disk::{self, Disk};
 use crate::error::{At, Result};
-use crate::layer::{File, read_text};
+use crate::layer::File;
 use crate::path;
-use crate::stamp::Stamp;
 
 const VERSION: u32 = 1;
 

@@ -6,15 +6,14 @@ use rayon::prelude::*;
 use super::copy::Copier;
 use super::manifest::{self, Manifest, Record, Settings, StoredStamp};
 use super::prune;
-
 use crate::cook::request::{Done, Job, Target};
 use crate::cook::select::{self, Item};
 use crate::cook::stage::{self, Sink, Stage};
+use crate::disk::stamp::Stamp;
 use crate::error::{Error, Result};
 use crate::layer::{File, Warning};
 use crate::limits::total;
 use crate::path::Escaped;
-use crate::stamp::Stamp;
 use crate::{archive, pak};
 
 pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<Done> {

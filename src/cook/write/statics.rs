@@ -13,9 +13,9 @@ use crate::cook::request::{Done, Job};
 use crate::cook::select::{self, Item};
 use crate::cook::stage::{self, Sink, Stage, Staged};
 use crate::disk;
+use crate::disk::output::OutputFolder;
 use crate::error::{Result, ensure};
 use crate::layer::Layer;
-use crate::output::OutputFolder;
 use crate::pak::{self, Pepper, container};
 use crate::path::{self, Escaped};
 

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 
 use super::{png, wav};
 use crate::derive::asset::Asset;
+use crate::disk::source::ReadAt;
 use crate::error::Result;
 use crate::format::Payload;
 use crate::pak::media::{Content, Media};
-use crate::source::ReadAt;
 
 /// The bytes of one preview: a head, a body that is read from the asset on demand, and a tail.
 struct Preview {

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::layer::{DerivedFile, File, LayerId};
 use crate::pak::media::{self, Content, Dimensions, Media};
 use crate::path::{self, NAME_MAX};
-use crate::tree::{Derived, Deriver, Edit, Folder, Node, Stack, Unused};
+use crate::tree::{Derived, Deriver, FileEdit, Folder, Node, Stack, Unused};
 
 /// Imports the layers' images and sounds, and may add previews. Its mutex guards the last result.
 pub struct Previews {
@@ -97,7 +97,7 @@ pub fn pixels(stack: &Stack, file: &File) -> Option<(Dimensions, Vec<u8>)> {
 }
 
 /// For `pack`: the assets that have imported a file, and that file's absence.
-pub fn baked(stack: &Stack) -> Result<Vec<Edit>> {
+pub fn baked(stack: &Stack) -> Result<Vec<FileEdit>> {
     let mut stack = stack.clone();
     Previews::add_to(&mut stack, false)?;
     if let Some((Unused { cause, .. }, others)) = stack.unused().split_last() {

@@ -158,7 +158,8 @@ mod tests {
             let png = Stored(Dimensions { width, height });
             let mut pixels = vec![0; (4 * width * height) as usize];
             random.fill(&mut pixels);
-            let fill: Fill = &mut |at, buffer| crate::source::ReadAt::read_at(&pixels, at, buffer);
+            let fill: Fill =
+                &mut |at, buffer| crate::disk::source::ReadAt::read_at(&pixels, at, buffer);
             let mut body = Vec::new();
             while let left @ 1.. = png.body_size() - body.len() as u64 {
                 let most = random.choice([3, 100_000]).unwrap();

@@ -13,12 +13,11 @@ use super::adapter::Adapter;
 use super::workers::{WORKERS, WorkerPool};
 use super::writable::WritableAdapter;
 use crate::error::{Error, Result};
+use crate::linux::mounts;
 use crate::mount::MountOptions;
-use crate::mount::linux::mounts;
 use crate::mount::options::NO_HELPER;
-use crate::vfs::write::WritableTree;
-
 use crate::vfs::Vfs;
+use crate::vfs::write::WritableTree;
 
 /// Answers requests until the mount is taken away.
 pub type Serve = Box<dyn FnOnce() -> io::Result<()> + Send>;

@@ -16,7 +16,7 @@ use nix::sys::signal::{SigSet, Signal};
 use rustix::fs::{Mode, OFlags, openat};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 
-use crate::mount::linux::mounts::Mounted;
+use crate::linux::mounts::Mounted;
 
 /// A shell is small, and lives through `killall arcfs`. It learns of the server's death from the
 /// signal or from the end of its input, which can come in either order. It then runs its arguments.

@@ -16,8 +16,8 @@ use nix::sys::stat::Mode;
 use nix::unistd::{Pid, getpgrp, setpgid};
 
 use crate::error::{Error, Result};
-use crate::mount::linux::mounts::Mounted;
-use crate::mount::linux::processes;
+use crate::linux::mounts::Mounted;
+use crate::linux::processes;
 
 const NAME: &CStr = c"arcfs-keeper";
 

@@ -14,12 +14,12 @@ use nix::mount::{MntFlags, umount2};
 use super::guard;
 use super::keeper::ensure_no_game;
 use super::probe::{Server, probe};
+use crate::disk::output::MadeFolders;
 use crate::disk::real_path;
 use crate::error::{At, Error, Result};
-use crate::mount::linux::mounts::{self, Mounted};
-use crate::mount::linux::processes::{self, State};
+use crate::linux::mounts::{self, Mounted};
+use crate::linux::processes::{self, State};
 use crate::mount::options::NO_HELPER;
-use crate::output::MadeFolders;
 use crate::path;
 
 /// The arcfs mount at a path that the user gave.

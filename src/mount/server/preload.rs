@@ -13,9 +13,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::fs::{AtFlags, statat};
 
+use crate::linux::mounts::Mounted;
+use crate::linux::namespace;
 use crate::mount::fuse::Kernel;
-use crate::mount::linux::mounts::Mounted;
-use crate::mount::linux::namespace;
 use crate::vfs::{Vfs, spawn};
 use crate::{disk, path};
 

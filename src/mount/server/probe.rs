@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr, sockopt};
 
-use crate::mount::linux::mounts::{self, Mounted};
-use crate::mount::linux::processes::{self, State};
+use crate::linux::mounts::{self, Mounted};
+use crate::linux::processes::{self, State};
 use crate::mount::status;
 use crate::vfs::spawn;
 

@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 use rustix::process::{WaitOptions, waitpid};
 
 use crate::error::Error;
-use crate::mount::linux::processes;
+use crate::linux::processes;
 
 const PASSED_ON: [Signal; 6] = [
     Signal::SIGHUP,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::probe::{Server, probe};
 use crate::error::{At, Error, Result};
-use crate::mount::linux::mounts;
+use crate::linux::mounts;
 use crate::mount::status;
 use crate::path::escaped;
 use crate::vfs::write::WritableTree;

@@ -6,7 +6,7 @@ use super::choices::{Fit, options_in};
 use super::directed::as_plugin;
 use super::download::{Download, Overlap, View};
 use super::game::{
-    CASE, Game, has_data_name, is_in_a_plugin, is_plugin_folder_name, key, last_name,
+    CASE, GamePaths, has_data_name, is_in_a_plugin, is_plugin_folder_name, key, last_name,
     may_hold_all_data,
 };
 use crate::layer::Place;
@@ -17,7 +17,7 @@ use crate::path;
 const MOST_NAMESAKES: usize = 200;
 
 /// Goes from the strongest evidence to the weakest. Each step tries the outermost view first.
-pub fn fit(download: &Download, game: &Game) -> Fit {
+pub fn fit(download: &Download, game: &GamePaths) -> Fit {
     let views = download.views(game);
     let top = &views[0];
     if top.files.is_empty() || game.is_empty() {
@@ -77,7 +77,7 @@ pub fn fit(download: &Download, game: &Game) -> Fit {
 }
 
 /// For a mod that mostly lies outside the game's folders.
-fn unmatched(download: &Download, views: &[View], game: &Game) -> Fit {
+fn unmatched(download: &Download, views: &[View], game: &GamePaths) -> Fit {
     let top = &views[0];
     let touches_game = |view: &View| {
         let overlap = view.overlap(game, b"");
@@ -119,7 +119,7 @@ fn is_versioned(name: &[u8]) -> bool {
 }
 
 /// Puts a view at `to`, unless it has options beside its core.
-fn mirror(view: &View, game: &Game, to: &[u8]) -> Fit {
+fn mirror(view: &View, game: &GamePaths, to: &[u8]) -> Fit {
     options_in(view, game, Some(to)).unwrap_or_else(|| Fit::at(&view.from, to))
 }
 
@@ -127,7 +127,11 @@ fn mirror(view: &View, game: &Game, to: &[u8]) -> Fit {
 ///
 /// A path with no wrapper says itself which file it means. A wrapper may be a name that matters, as
 /// `desert` is beside the game's `forest`. So it is dropped only for a folder that holds all the data.
-pub fn inner_folders(view: &View, game: &Game, fits: impl Fn(&Overlap) -> bool) -> Vec<Vec<u8>> {
+pub fn inner_folders(
+    view: &View,
+    game: &GamePaths,
+    fits: impl Fn(&Overlap) -> bool,
+) -> Vec<Vec<u8>> {
     let mut candidates: HashSet<Vec<u8>> = game.hashed_folders().collect();
     for name in view.folders() {
         let namesakes = game.folders_named(name);
@@ -162,7 +166,7 @@ pub fn inner_folders(view: &View, game: &Game, fits: impl Fn(&Overlap) -> bool) 
 
 /// A place that the user may want for something that matches nothing. It replaces no folder of the
 /// game's by one of another name.
-pub fn guess(download: &Download, game: &Game) -> Option<Place> {
+pub fn guess(download: &Download, game: &GamePaths) -> Option<Place> {
     let views = download.views(game);
     let view = views.last()?;
     if view.goes_through_plugin_folder(game) {
@@ -191,7 +195,7 @@ pub fn guess(download: &Download, game: &Game) -> Option<Place> {
 }
 
 /// Where the files in a mod's one folder were meant to go, if the game has them all deeper in that.
-pub fn guess_within(download: &Download, game: &Game) -> Option<Place> {
+pub fn guess_within(download: &Download, game: &GamePaths) -> Option<Place> {
     let top = download.top();
     let view = top.enter(top.lone_folder(game)?);
     let home = home_of_bare_files(&view, game)?;
@@ -199,7 +203,7 @@ pub fn guess_within(download: &Download, game: &Game) -> Option<Place> {
 }
 
 /// The one folder of the game that has a file of each of a view's names.
-fn home_of_bare_files(view: &View, game: &Game) -> Option<Vec<u8>> {
+fn home_of_bare_files(view: &View, game: &GamePaths) -> Option<Vec<u8>> {
     let names: HashSet<_> = view.files.iter().map(|path| key(path)).collect();
     let mut homes = game.folders_with(|name| names.contains(name));
     homes.retain(|folder, count| {

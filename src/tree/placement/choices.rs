@@ -1,7 +1,7 @@
 //! What placement can come to, and recognising a download that has options to choose from.
 
 use super::download::{Overlap, View};
-use super::game::{Game, may_hold_all_data};
+use super::game::{GamePaths, may_hold_all_data};
 use crate::layer::Place;
 use crate::path;
 
@@ -49,7 +49,11 @@ fn is_named_as_option(folder: &[u8]) -> bool {
 }
 
 /// Where one folder of a download would go if it were a mod by itself, and how it would lie there.
-fn place_of_option(option: &View, game: &Game, known: Option<&[u8]>) -> Option<(Vec<u8>, Overlap)> {
+fn place_of_option(
+    option: &View,
+    game: &GamePaths,
+    known: Option<&[u8]>,
+) -> Option<(Vec<u8>, Overlap)> {
     let mut candidates = vec![Vec::new()];
     match known {
         Some(to) => candidates.push(to.into()),
@@ -71,7 +75,7 @@ fn place_of_option(option: &View, game: &Game, known: Option<&[u8]>) -> Option<(
 
 /// The choices, if some of a view's folders are mods by themselves. `to` is where the view as a whole
 /// would go, if anywhere.
-pub fn options_in(view: &View, game: &Game, to: Option<&[u8]>) -> Option<Fit> {
+pub fn options_in(view: &View, game: &GamePaths, to: Option<&[u8]>) -> Option<Fit> {
     let folders = view.folders();
     if folders.len() + usize::from(view.has_loose_assets(game)) < 2 {
         return None;

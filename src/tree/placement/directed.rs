@@ -2,11 +2,11 @@
 
 use super::choices::{Fit, options_in};
 use super::download::{Download, View, is_named_after};
-use super::game::{CASE, Game, is_in_a_plugin, last_name};
+use super::game::{CASE, GamePaths, is_in_a_plugin, last_name};
 use crate::path;
 
 /// A mod that spells out `folder`, or the end of it, is not put there twice.
-fn spelled_out(view: &View, game: &Game, folder: &[u8]) -> Option<Fit> {
+fn spelled_out(view: &View, game: &GamePaths, folder: &[u8]) -> Option<Fit> {
     let parts: Vec<_> = path::parts(folder).collect();
     for skipped in 0..parts.len() {
         let end = parts[skipped..].join(&b'/');
@@ -28,7 +28,11 @@ fn spelled_out(view: &View, game: &Game, folder: &[u8]) -> Option<Fit> {
 }
 
 /// For `--into`. Also returns a lone top folder, and whether that was kept.
-pub fn into(download: &Download, game: &Game, folder: &[u8]) -> (Fit, Option<(Vec<u8>, bool)>) {
+pub fn into(
+    download: &Download,
+    game: &GamePaths,
+    folder: &[u8],
+) -> (Fit, Option<(Vec<u8>, bool)>) {
     let mut view = download.top();
     let mut lone = None;
     loop {
@@ -56,14 +60,14 @@ pub fn into(download: &Download, game: &Game, folder: &[u8]) -> (Fit, Option<(Ve
 }
 
 /// For a mod that a manager has already laid out as `folder` is.
-pub fn laid_out(download: &Download, game: &Game, folder: &[u8]) -> Fit {
+pub fn laid_out(download: &Download, game: &GamePaths, folder: &[u8]) -> Fit {
     let is_spelled_out =
         download.top().files.iter().any(|path| path::strip_folder(CASE, path, folder).is_some());
     Fit::at(b"", &if is_spelled_out { Vec::new() } else { game.spelling(folder) })
 }
 
 /// For `--plugins`, which may be given for mods that spell that folder out.
-pub fn into_plugins(download: &Download, game: &Game, folder: &[u8]) -> Fit {
+pub fn into_plugins(download: &Download, game: &GamePaths, folder: &[u8]) -> Fit {
     for view in download.views(game) {
         let is_a_plugin = view.has_marker(game) && !view.goes_through_plugin_folder(game);
         if is_a_plugin {
@@ -77,7 +81,7 @@ pub fn into_plugins(download: &Download, game: &Game, folder: &[u8]) -> Fit {
 }
 
 /// Gives a mod a folder of its own in `folder`.
-pub fn as_plugin(download: &Download, game: &Game, folder: &[u8]) -> Fit {
+pub fn as_plugin(download: &Download, game: &GamePaths, folder: &[u8]) -> Fit {
     let mut view = download.top();
     let mut chosen = Vec::new();
     while !view.has_marker(game)

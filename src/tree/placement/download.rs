@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::game::{CASE, Game, is_plugin_folder_name, key, last_name};
+use super::game::{CASE, GamePaths, is_plugin_folder_name, key, last_name};
 use crate::layer::{Layer, formats};
 use crate::litter::{is_metadata, is_one_of, is_paperwork};
 use crate::pak::media::asset_of;
@@ -78,7 +78,7 @@ impl Download {
     }
 
     /// The mod from its top, and then from inside each folder that may be a wrapper.
-    pub fn views(&self, game: &Game) -> Vec<View<'_>> {
+    pub fn views(&self, game: &GamePaths) -> Vec<View<'_>> {
         let mut views = vec![self.top()];
         while let Some(view) = views.last().filter(|_| views.len() <= MOST_WRAPPERS)
             && let Some(folder) = view.lone_folder(game)
@@ -106,7 +106,7 @@ impl<'a> View<'a> {
     }
 
     /// The files that say something about where it belongs: all but a store's metadata and documents.
-    pub fn assets(&self, game: &Game) -> impl Iterator<Item = &'a [u8]> {
+    pub fn assets(&self, game: &GamePaths) -> impl Iterator<Item = &'a [u8]> {
         self.files.iter().copied().filter(|path| {
             let is_document = !path.contains(&b'/')
                 && path::extension(path).is_some_and(|extension| is_one_of(extension, DOCUMENTS))
@@ -122,12 +122,12 @@ impl<'a> View<'a> {
         by_key.into_values().collect()
     }
 
-    pub fn has_loose_assets(&self, game: &Game) -> bool {
+    pub fn has_loose_assets(&self, game: &GamePaths) -> bool {
         self.assets(game).any(|path| !path.contains(&b'/'))
     }
 
     /// The one folder that holds all its assets.
-    pub fn lone_folder(&self, game: &Game) -> Option<&'a [u8]> {
+    pub fn lone_folder(&self, game: &GamePaths) -> Option<&'a [u8]> {
         match self.folders()[..] {
             [only] if !self.has_loose_assets(game) => Some(only),
             _ => None,
@@ -135,12 +135,12 @@ impl<'a> View<'a> {
     }
 
     /// Whether it has a file that marks a plug-in's own folder.
-    pub fn has_marker(&self, game: &Game) -> bool {
+    pub fn has_marker(&self, game: &GamePaths) -> bool {
         self.files.iter().any(|path| game.is_marker(path))
     }
 
     /// Whether it is nothing but several plug-ins, side by side.
-    pub fn holds_plugins(&self, game: &Game) -> bool {
+    pub fn holds_plugins(&self, game: &GamePaths) -> bool {
         let folders = self.folders();
         folders.len() > 1
             && !self.has_marker(game)
@@ -150,14 +150,14 @@ impl<'a> View<'a> {
 
     /// Whether most of its assets lie in a folder that is named as one for plug-ins. Such a mod has
     /// said where it belongs.
-    pub fn goes_through_plugin_folder(&self, game: &Game) -> bool {
+    pub fn goes_through_plugin_folder(&self, game: &GamePaths) -> bool {
         let goes_through =
             |path: &&[u8]| path::parts(path::split(path).0).any(is_plugin_folder_name);
         2 * self.assets(game).filter(goes_through).count() > self.assets(game).count()
     }
 
     /// How it would lie if it were put in the game's folder `to`.
-    pub fn overlap(&self, game: &Game, to: &[u8]) -> Overlap {
+    pub fn overlap(&self, game: &GamePaths, to: &[u8]) -> Overlap {
         let mut overlap = Overlap::default();
         // With nothing else to go by, a text file or a picture is an asset like any other.
         let mut files: Vec<_> = self.assets(game).collect();

@@ -35,7 +35,7 @@ const MANIFESTS: &str = "manifest.json mod.json mod.conf mod.txt mod.info mod.to
 
 /// The paths of the layers that are not mods. Letter case is ignored throughout.
 #[derive(Default)]
-pub struct Game {
+pub struct GamePaths {
     files: HashSet<Vec<u8>>,
     /// Each folder's own spelling, by its key.
     folders: HashMap<Vec<u8>, Vec<u8>>,
@@ -74,7 +74,7 @@ pub fn may_hold_all_data(folder: &[u8]) -> bool {
     !is_in_a_plugin(folder) && (!folder.contains(&b'/') || has_data_name(folder))
 }
 
-impl Game {
+impl GamePaths {
     /// The game that these layers make. `all` are the stack's layers, since mods may lie inside it.
     pub fn of<'a>(layers: impl Iterator<Item = &'a Layer>, all: &[Layer]) -> Self {
         let mut game = Self::default();

@@ -16,5 +16,5 @@ mod placing;
 mod tests;
 
 pub use download::assets_of;
-pub use game::Game;
+pub use game::GamePaths;
 pub use placing::{place, suggest};

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::choices::{Choice, Fit};
 use super::download::Download;
-use super::game::Game;
+use super::game::GamePaths;
 use super::{automatic, directed};
 use crate::error::Error;
 use crate::layer::{Basis, Context, Layer, LayerId, Place, Target};
@@ -28,7 +28,7 @@ pub fn place(
         return failures;
     }
     let own = layers.iter().filter(|layer| !layer.is_mod() && Some(layer.id()) != write_folder);
-    let game = Game::of(own, layers);
+    let game = GamePaths::of(own, layers);
     for layer in layers {
         let Some(target) = targets.get(&layer.id()) else { continue };
         let placed = decide(context, layer, &game, target).and_then(|found| {
@@ -40,7 +40,12 @@ pub fn place(
     failures
 }
 
-fn decide(context: &Context, layer: &Layer, game: &Game, target: &Target) -> Result<Place, Error> {
+fn decide(
+    context: &Context,
+    layer: &Layer,
+    game: &GamePaths,
+    target: &Target,
+) -> Result<Place, Error> {
     let source = escaped(layer.path());
     if layer.has_the_games_paths(&context.disk) {
         log::debug!("{source}: it is known to have the game's own paths, so it stays as it is");
@@ -87,7 +92,7 @@ fn decide(context: &Context, layer: &Layer, game: &Game, target: &Target) -> Res
 }
 
 /// What to type for a mod that matches nothing.
-fn advice(layer: &Layer, download: &Download, game: &Game) -> String {
+fn advice(layer: &Layer, download: &Download, game: &GamePaths) -> String {
     let is_download =
         |path: &&[u8]| ["zip", "7z", "rar"].iter().any(|end| path::has_extension(path, end));
     let top = download.top();
@@ -120,7 +125,12 @@ fn refusal(layer: &Layer, choices: Vec<Choice>) -> Error {
 
 /// What a FOMOD installer in the download comes to, if it has one that offers a choice.
 #[cfg(feature = "zip")]
-fn installer_fit(layer: &Layer, download: &Download, game: &Game, target: &Target) -> Option<Fit> {
+fn installer_fit(
+    layer: &Layer,
+    download: &Download,
+    game: &GamePaths,
+    target: &Target,
+) -> Option<Fit> {
     use super::fomod::{self, CONFIG, REQUIRED};
     use super::game::CASE;
 
@@ -178,13 +188,13 @@ fn installer_fit(layer: &Layer, download: &Download, game: &Game, target: &Targe
 }
 
 #[cfg(not(feature = "zip"))]
-fn installer_fit(_: &Layer, _: &Download, _: &Game, _: &Target) -> Option<Fit> {
+fn installer_fit(_: &Layer, _: &Download, _: &GamePaths, _: &Target) -> Option<Fit> {
     None
 }
 
 /// Where a plain layer that replaces nothing was probably meant to go. It is empty if it seems right
 /// as it is, and `None` if the layer matches nothing.
-pub fn suggest(layer: &Layer, game: &Game) -> Option<Vec<Place>> {
+pub fn suggest(layer: &Layer, game: &GamePaths) -> Option<Vec<Place>> {
     let download = Download::of(layer);
     let replaces_something = |place: &Place| {
         let view =

@@ -2,7 +2,7 @@
 
 use super::choices::Fit;
 use super::download::Download;
-use super::game::Game;
+use super::game::GamePaths;
 use super::{automatic, directed};
 use crate::layer::Place;
 use crate::path;
@@ -13,8 +13,8 @@ const DATA: &str = "game.exe Data/Base.esm Data/Textures/rock.dds Data/Meshes/ro
 const PLUGGED: &str = "bin/game textures/base/a.png mods/ games/g/mods/core/init.lua games/g/mods/core/nodes.lua \
     games/g/mods/core/textures/stone.png games/g/mods/beds/init.lua";
 
-fn game(paths: &str) -> Game {
-    let mut game = Game::default();
+fn game(paths: &str) -> GamePaths {
+    let mut game = GamePaths::default();
     for path in paths.split(' ') {
         match path.strip_suffix('/') {
             Some(folder) => game.add_folder(folder.as_bytes()),
@@ -26,7 +26,7 @@ fn game(paths: &str) -> Game {
 }
 
 /// The download is called `Own`. A place is written `FROM>TO`.
-fn check(game_paths: &str, rule: impl Fn(&Download, &Game) -> Fit, cases: &[(&str, &str)]) {
+fn check(game_paths: &str, rule: impl Fn(&Download, &GamePaths) -> Fit, cases: &[(&str, &str)]) {
     let spell = |place: &Place| format!("{}>{}", path::text(&place.from), path::text(&place.to));
     for (paths, expected) in cases {
         let paths_in_it = paths.split(' ').map(Into::into).collect();

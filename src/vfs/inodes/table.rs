@@ -10,8 +10,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::layer::File;
 use crate::path::{self, Case};
 use crate::tree::{Folder, Node};
+use crate::vfs::ahead::seeks::Seeks;
 use crate::vfs::offsets::ListingOffsets;
-use crate::vfs::seeks::Seeks;
 use crate::vfs::{Ino, ROOT};
 
 /// The empty file `.ciopfs`.

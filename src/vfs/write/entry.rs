@@ -12,11 +12,11 @@ use crate::layer::File;
 use crate::path;
 use crate::tree::{Folder, Node};
 use crate::vfs::Kind;
-use crate::vfs::published::Published;
+use crate::vfs::follow::published::Published;
 
 /// One folder of the tree, with what each source brings to it.
 #[derive(Clone)]
-pub struct Place {
+pub struct Site {
     /// Its path, as it is listed.
     pub path: Vec<u8>,
     /// `None` for the root.
@@ -63,9 +63,9 @@ pub enum Meaning {
     Folder,
 }
 
-/// One name in a [`Place`]: what each source has under it, and which of them is served.
+/// One name in a [`Site`]: what each source has under it, and which of them is served.
 pub struct Entry {
-    pub folder: Arc<Place>,
+    pub folder: Arc<Site>,
     /// The name as the program spelled it.
     pub asked: Vec<u8>,
     /// The name as it is listed.
@@ -80,7 +80,7 @@ pub struct Entry {
     pub beneath: Served,
     pub served: Served,
     /// If the program asked for a path with `\` in it as one name: that name, and its folder.
-    pub literal: Option<(Arc<Place>, Vec<u8>)>,
+    pub literal: Option<(Arc<Site>, Vec<u8>)>,
 }
 
 impl Served {
@@ -153,7 +153,7 @@ impl Real {
     }
 }
 
-impl Place {
+impl Site {
     pub fn directory(&self, home: Home) -> Option<&Directory> {
         match home {
             Home::Write => self.write.as_ref(),

@@ -12,14 +12,14 @@ use std::time::Instant;
 use rustix::fs::{FallocateFlags, SeekFrom, StatVfs};
 use rustix::io::{Errno, ReadWriteFlags};
 
-use super::changes::Purpose;
+use super::changes::CopyPurpose;
 use super::entry::{Meaning, Served};
 use super::handles::{Access, Handle};
 use super::home::{Home, stale};
 use super::real::{Status, descriptor_path, drop_privileges, reopen};
 use super::tasks::Task;
 use super::tree::WritableTree;
-use crate::inspect::trace::Event;
+use crate::trace::Event;
 use crate::vfs::{Ino, WorkerBuffers};
 
 /// How a write is to be made.
@@ -226,7 +226,7 @@ impl WritableTree {
                 self.open_on_disk(ino, access, true).map(Arc::new)
             }
             _ => {
-                let copied = self.copy_inode(ino, Purpose::Content { needed });
+                let copied = self.copy_inode(ino, CopyPurpose::Content { needed });
                 if copied.is_err() {
                     // A write through `mmap` is in the client's cache already.
                     self.tasks.add(Task::Refresh(ino));

@@ -13,16 +13,16 @@ use super::entry::{Entry, Meaning, Served};
 use super::real::Status;
 use super::tasks::Task;
 use super::tree::WritableTree;
-use crate::layer::{Change, Changes};
+use crate::disk::changes::{Change, DiskChanges};
 use crate::path;
-use crate::vfs::live::Follower;
+use crate::vfs::follow::live::Follower;
 use crate::vfs::{Client, Ino, ROOT, catch_panic};
 
 /// For this long after our own write to a file, its events are taken to be ours.
 const OWN_EVENTS: Duration = Duration::from_secs(1);
 
 impl Follower for WritableTree {
-    fn disk_changed(&self, changes: &Changes) {
+    fn disk_changed(&self, changes: &DiskChanges) {
         let mut marked = Vec::new();
         for folder in [&self.write, &self.game].into_iter().flatten() {
             let real = folder.root.real();

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::entry::{Entry, Place};
+use super::entry::{Entry, Site};
 use super::home::{is_stale, stale};
 use super::tree::WritableTree;
-use crate::vfs::{Attributes, Ino, Listed};
+use crate::vfs::{Attributes, Ino, ListingLine};
 
 const DOTS: [&[u8]; 2] = [b".", b".."];
 
@@ -23,7 +23,7 @@ impl WritableTree {
     }
 
     /// Every name that some source has in a folder. Not all of them are listed.
-    pub(super) fn candidates(&self, place: &Place) -> io::Result<Vec<Vec<u8>>> {
+    pub(super) fn candidates(&self, place: &Site) -> io::Result<Vec<Vec<u8>>> {
         let mut names = Vec::new();
         for directory in [&place.write, &place.game].into_iter().flatten() {
             names.extend(directory.names()?);
@@ -37,7 +37,7 @@ impl WritableTree {
     }
 
     /// The entries that a listing of the folder shows.
-    pub(super) fn children(&self, place: &Arc<Place>) -> io::Result<Vec<Entry>> {
+    pub(super) fn children(&self, place: &Arc<Site>) -> io::Result<Vec<Entry>> {
         let mut children = Vec::new();
         for name in self.candidates(place)? {
             let entry = self.entry(place, &name)?;
@@ -56,7 +56,7 @@ impl WritableTree {
         handle: u64,
         offset: u64,
         keeps: bool,
-        mut add: impl FnMut(Listed) -> bool,
+        mut add: impl FnMut(ListingLine) -> bool,
     ) -> io::Result<()> {
         if offset == 0 && !self.vfs.settings.caches() {
             self.vfs.live.catch_up();
@@ -80,7 +80,7 @@ impl WritableTree {
             let Some(name) = position.checked_sub(DOTS.len()).map(|at| &names[at]) else {
                 let attributes = Attributes::of_removed_folder(numbers[position]);
                 let name = DOTS[position];
-                if add(Listed { name, next_offset, attributes, lifetime: Duration::ZERO }) {
+                if add(ListingLine { name, next_offset, attributes, lifetime: Duration::ZERO }) {
                     break;
                 }
                 continue;
@@ -96,7 +96,7 @@ impl WritableTree {
                 // The folder may be listed but not entered. The client takes number 0 for a bare name.
                 Err(_) => (Attributes::of_empty_file(0, Duration::ZERO), Duration::ZERO),
             };
-            let is_full = add(Listed { name, next_offset, attributes, lifetime });
+            let is_full = add(ListingLine { name, next_offset, attributes, lifetime });
             if is_full || !keeps {
                 self.forget(attributes.ino, 1);
             }

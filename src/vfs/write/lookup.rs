@@ -8,16 +8,16 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 
 use super::answers::Answer;
-use super::entry::{Entry, Place, Real, Served};
+use super::entry::{Entry, Real, Served, Site};
 use super::home::{Home, is_stale, stale};
 use super::nodes::Name;
 use super::real::Status;
 use super::tasks::Task;
 use super::tree::WritableTree;
 use crate::error::ErrorKind;
-use crate::inspect::trace::Event;
 use crate::layer::{File, Opening};
 use crate::path::{self, Case};
+use crate::trace::Event;
 use crate::tree::Node;
 use crate::vfs::inodes::MARKER;
 use crate::vfs::lookup::{MARKER_NAME, MOST_RECHECKS};
@@ -222,7 +222,7 @@ impl WritableTree {
     }
 
     /// Whether an event will tell of each change to the real entries of this folder.
-    pub(super) fn hears(&self, place: &Place) -> bool {
+    pub(super) fn hears(&self, place: &Site) -> bool {
         let mut directories = [&place.write, &place.game].into_iter().flatten();
         directories.all(|directory| {
             !directory.is_behind_link() && self.vfs.live.watcher().hears(directory.real())
@@ -258,7 +258,7 @@ impl WritableTree {
     }
 
     /// The attributes of a folder, but for its number and their lifetime.
-    pub(super) fn folder_attributes(&self, place: &Place) -> io::Result<Attributes> {
+    pub(super) fn folder_attributes(&self, place: &Site) -> io::Result<Attributes> {
         let lower = place.layered();
         let own = match (&place.write, &place.game) {
             (Some(directory), _) => Some((Home::Write, directory)),

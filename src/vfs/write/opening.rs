@@ -10,7 +10,8 @@ use super::real::{Root, Spellings};
 use super::store::{self, Shelf};
 use super::tree::{RealFolder, WritableTree};
 use crate::error::{At, Result};
-use crate::layer::{LayerId, written};
+use crate::layer::LayerId;
+use crate::layer::loose::written;
 use crate::path;
 use crate::vfs::{Client, Vfs, spawn};
 
@@ -32,7 +33,7 @@ impl WritableTree {
         let Some(top) = write.as_ref().or(game.as_ref()) else { return Ok(None) };
         top.root.make(0o755).at(top.root.real())?;
         if let Some(layer) = roles.write_folder.and_then(|id| stack.layer(id)?.loose())
-            && let Err(error) = written::mark(&disk.reach(layer.real()))
+            && let Err(error) = written::mark(&disk.direct_path(layer.real()))
         {
             log::debug!(
                 "{}: it cannot be marked as a write folder: {error}",

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use parking_lot::{Condvar, Mutex};
 
 use super::answers::Answer;
-use crate::layer::Change;
+use crate::disk::changes::Change;
 use crate::vfs::Ino;
 
 /// Work for the thread that may wait for the client.

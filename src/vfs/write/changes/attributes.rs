@@ -13,7 +13,7 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::copy::Purpose;
+use super::copy::CopyPurpose;
 use crate::vfs::write::home::stale;
 use crate::vfs::write::real::{
     LONGEST_ATTRIBUTE, Status, USER_PREFIX, descriptor_path, drop_privileges, user_attribute_names,
@@ -113,7 +113,7 @@ impl WritableTree {
     ) -> io::Result<()> {
         let file = match self.own_descriptor(ino)? {
             Some(file) => file,
-            None => self.copy_inode(ino, Purpose::Attributes)?,
+            None => self.copy_inode(ino, CopyPurpose::Attributes)?,
         };
         let before = Status::of(&*file)?;
         change(&file)?;

@@ -23,14 +23,14 @@ use crate::vfs::{Ino, Kind};
 
 /// Why a file is copied.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum CopyPurpose {
     /// Its content is about to change, and only so many of its bytes will be kept.
     Content { needed: u64 },
     /// Only its mode, owner, times or extended attributes are.
     Attributes,
 }
 
-impl Purpose {
+impl CopyPurpose {
     pub const WHOLE: Self = Self::Content { needed: u64::MAX };
 
     fn needed(self) -> u64 {
@@ -43,7 +43,7 @@ impl Purpose {
 
 impl WritableTree {
     /// Copies what `ino` stands for, so that it can be changed. Returns a descriptor of the copy.
-    pub(crate) fn copy_inode(&self, ino: Ino, purpose: Purpose) -> io::Result<Arc<fs::File>> {
+    pub(crate) fn copy_inode(&self, ino: Ino, purpose: CopyPurpose) -> io::Result<Arc<fs::File>> {
         self.vfs.stop_sending_ahead(ino);
         let mut made = None;
         loop {
@@ -73,17 +73,19 @@ impl WritableTree {
                 // It was deleted or replaced while a program had it open.
                 return self.adopt_unnamed(ino, copy, None);
             };
-            if purpose != Purpose::Attributes && self.needs_write_back(&entry, at.home) {
+            if purpose != CopyPurpose::Attributes && self.needs_write_back(&entry, at.home) {
                 return self.adopt_unnamed(ino, copy, Some(entry.path()));
             }
             return self.put_copy(&entry, copy, &at, purpose, Some(ino));
         }
     }
 
-    fn home_of_copy(&self, entry: &Entry, purpose: Purpose) -> Home {
+    fn home_of_copy(&self, entry: &Entry, purpose: CopyPurpose) -> Home {
         match (self.home_for(entry), entry.lower_file()) {
             // Touching an archive's file leaves nothing in the game's folder.
-            (Home::Game, Some(file)) if purpose == Purpose::Attributes => Home::Kept(file.layer()),
+            (Home::Game, Some(file)) if purpose == CopyPurpose::Attributes => {
+                Home::Kept(file.layer())
+            }
             (home, _) => home,
         }
     }
@@ -115,7 +117,7 @@ impl WritableTree {
             let at = self.destination(&entry, self.top().1)?;
             if let Some(copy) = made.take_if(|copy| copy.of == entry.served.meaning()) {
                 let ino = self.inode_of(copy.of);
-                return self.put_copy(&entry, copy, &at, Purpose::WHOLE, ino).map(drop);
+                return self.put_copy(&entry, copy, &at, CopyPurpose::WHOLE, ino).map(drop);
             }
             let source = self.source_of(&entry)?;
             drop(changing);
@@ -145,11 +147,11 @@ impl WritableTree {
         entry: &Entry,
         copy: Copy,
         at: &Destination,
-        purpose: Purpose,
+        purpose: CopyPurpose,
         ino: Option<Ino>,
     ) -> io::Result<Arc<fs::File>> {
         let path = entry.path();
-        let only_attributes = purpose == Purpose::Attributes;
+        let only_attributes = purpose == CopyPurpose::Attributes;
         if purpose.needed() != 0 && at.home == Home::Game {
             self.back_up_loose_copy(entry)?;
         }
@@ -194,8 +196,8 @@ impl WritableTree {
         {
             return Ok(());
         }
-        let (real, reach) = self.shelf_for(Home::Game)?.make_backup_folder()?;
-        fs::copy(loose.directory.path_to(&loose.name), reach.join(path::to_os(&loose.name)))?;
+        let (real, direct_path) = self.shelf_for(Home::Game)?.make_backup_folder()?;
+        fs::copy(loose.directory.path_to(&loose.name), direct_path.join(path::to_os(&loose.name)))?;
         let (path, folder) = (entry.path(), path::escaped(&real));
         log::warn!("{}: the loose file that the archive hid is now in {folder}", Escaped(&path));
         Ok(())

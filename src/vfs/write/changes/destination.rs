@@ -9,7 +9,7 @@ use crate::layer::File;
 use crate::path::{self, Escaped, NAME_MAX, OPAQUE, WHITEOUT};
 use crate::tree::Part;
 use crate::vfs::Kind;
-use crate::vfs::write::entry::{Entry, Place, Real, Served};
+use crate::vfs::write::entry::{Entry, Real, Served, Site};
 use crate::vfs::write::home::{Home, stale};
 use crate::vfs::write::real::{Directory, Status};
 use crate::vfs::write::resolve::MERGED_PREFIX;
@@ -70,7 +70,7 @@ impl WritableTree {
     }
 
     /// The real folder for a folder of the tree. It is made if it is missing.
-    pub(super) fn make_directory(&self, place: &Place, home: Home) -> io::Result<Directory> {
+    pub(super) fn make_directory(&self, place: &Site, home: Home) -> io::Result<Directory> {
         if let Some(directory) = place.directory(home) {
             return Ok(directory.clone());
         }
@@ -87,7 +87,7 @@ impl WritableTree {
 
     /// Removes the folders that we made in the game's folder only to hold something that has now gone.
     /// A game may take an empty folder for a broken mod.
-    pub(super) fn prune_made_folders(&self, mut place: &Place) {
+    pub(super) fn prune_made_folders(&self, mut place: &Site) {
         while let (Some(entry), Some(directory)) = (&place.entry, &place.game)
             && let (Some(real), Ok(status)) = (&entry.game, Status::of(directory))
             && place.layered().is_some()

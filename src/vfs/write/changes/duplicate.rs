@@ -11,8 +11,8 @@ use rustix::io::Errno;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::destination::Destination;
+use crate::disk::unnamed::UnnamedFile;
 use crate::layer::File;
-use crate::unnamed::UnnamedFile;
 use crate::vfs::Kind;
 use crate::vfs::write::entry::{Entry, Meaning, Served};
 use crate::vfs::write::home::stale;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, linkat, mkdirat, mknodat, symlinkat};
 use rustix::io::Errno;
 
-use super::copy::Purpose;
+use super::copy::CopyPurpose;
 use super::destination::Destination;
 use crate::vfs::write::entry::{Entry, Served};
 use crate::vfs::write::handles::{Access, Handle};
@@ -203,7 +203,7 @@ impl WritableTree {
     pub fn link(&self, ino: Ino, (folder, name): (Ino, &[u8])) -> io::Result<Found> {
         let home = self.nodes.lock().get(ino).map(|node| node.home);
         if !home.is_some_and(|home| self.takes_content(home)) {
-            self.copy_inode(ino, Purpose::WHOLE)?;
+            self.copy_inode(ino, CopyPurpose::WHOLE)?;
         }
         let _changing = self.namespace.write();
         let file = self.descriptor_of(ino)?;

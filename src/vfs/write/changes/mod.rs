@@ -14,7 +14,7 @@ mod review;
 mod write_back;
 
 pub use attributes::{NewAttributes, NewTime};
-pub use copy::Purpose;
+pub use copy::CopyPurpose;
 pub use make::{Creator, NewNode};
 pub use rename::Rename;
 pub use revert::Unrevertable;

@@ -7,7 +7,7 @@ use std::io;
 use std::sync::Arc;
 
 use crate::path;
-use crate::vfs::write::entry::{Entry, Place, Served};
+use crate::vfs::write::entry::{Entry, Served, Site};
 use crate::vfs::write::home::Home;
 use crate::vfs::write::store::{MovedAway, Note};
 use crate::vfs::write::tree::WritableTree;
@@ -16,7 +16,7 @@ impl WritableTree {
     /// Gathers the entries in a folder, at any depth, for which the lower tree has something.
     pub(super) fn gather_lower(
         &self,
-        place: &Arc<Place>,
+        place: &Arc<Site>,
         found: &mut Vec<Arc<Entry>>,
     ) -> io::Result<()> {
         let Some(lower) = place.layered() else { return Ok(()) };

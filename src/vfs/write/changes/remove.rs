@@ -8,7 +8,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use crate::path::WHITEOUT;
-use crate::vfs::write::entry::{Entry, Place, Real, Served};
+use crate::vfs::write::entry::{Entry, Real, Served, Site};
 use crate::vfs::write::home::Home;
 use crate::vfs::write::real::Directory;
 use crate::vfs::write::store::Note;
@@ -179,7 +179,7 @@ impl WritableTree {
     }
 
     /// Fails if the folder does not look empty.
-    pub(super) fn ensure_empty(&self, place: &Arc<Place>) -> io::Result<()> {
+    pub(super) fn ensure_empty(&self, place: &Arc<Site>) -> io::Result<()> {
         match self.children(place) {
             Ok(children) if children.is_empty() => Ok(()),
             Ok(_) => Err(Errno::NOTEMPTY.into()),
@@ -194,7 +194,7 @@ impl WritableTree {
     }
 
     /// Removes the whiteouts that are all that an empty folder still holds.
-    pub(super) fn clear_folder(&self, place: &Place) -> io::Result<()> {
+    pub(super) fn clear_folder(&self, place: &Site) -> io::Result<()> {
         let (Some(directory), Some(entry)) = (&place.write, &place.entry) else { return Ok(()) };
         let whiteouts = whiteouts_in(directory).unwrap_or_default();
         if !whiteouts.is_empty() && entry.beneath.exists() {

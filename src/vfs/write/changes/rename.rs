@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use rustix::fs::{AtFlags, RenameFlags, linkat, renameat, renameat_with};
 use rustix::io::Errno;
 
-use super::copy::Purpose;
+use super::copy::CopyPurpose;
 use super::destination::Destination;
 use super::duplicate::Copy;
 use crate::path;
@@ -233,7 +233,7 @@ impl WritableTree {
             return Ok(());
         }
         let ino = self.inode_of(entry.served.meaning()).ok_or_else(stale)?;
-        self.copy_inode(ino, Purpose::WHOLE).map(drop)
+        self.copy_inode(ino, CopyPurpose::WHOLE).map(drop)
     }
 
     fn make_folder_real(&self, path: &[u8], copied: &mut Paths) -> io::Result<()> {

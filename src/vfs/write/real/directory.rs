@@ -42,7 +42,7 @@ impl AsFd for Directory {
 impl Directory {
     /// Opens the folder that a link has been resolved to.
     pub fn behind_link(disk: &Disk, real: PathBuf) -> io::Result<Self> {
-        let descriptor = openat(CWD, &*disk.reach(&real), AS_FOLDER, Mode::empty())?;
+        let descriptor = openat(CWD, &*disk.direct_path(&real), AS_FOLDER, Mode::empty())?;
         Ok(Self(Arc::new(Opened { descriptor, real, is_behind_link: true })))
     }
 
@@ -117,14 +117,18 @@ impl Directory {
 pub struct Root {
     real: PathBuf,
     /// The way to it that avoids the mount.
-    reach: PathBuf,
+    direct_path: PathBuf,
     /// `None` if the folder has not been made yet.
     opened: Mutex<Option<Directory>>,
 }
 
 impl Root {
     pub fn new(disk: &Disk, real: PathBuf) -> Self {
-        let root = Self { reach: disk.reach(&real).into_owned(), real, opened: Mutex::new(None) };
+        let root = Self {
+            direct_path: disk.direct_path(&real).into_owned(),
+            real,
+            opened: Mutex::new(None),
+        };
         _ = root.reopen();
         root
     }
@@ -147,12 +151,12 @@ impl Root {
         if let Some(directory) = self.get() {
             return Ok(directory);
         }
-        fs::DirBuilder::new().recursive(true).mode(mode).create(&self.reach)?;
+        fs::DirBuilder::new().recursive(true).mode(mode).create(&self.direct_path)?;
         self.reopen()
     }
 
     fn reopen(&self) -> io::Result<Directory> {
-        let descriptor = openat(CWD, &self.reach, AS_FOLDER, Mode::empty())?;
+        let descriptor = openat(CWD, &self.direct_path, AS_FOLDER, Mode::empty())?;
         let opened = Opened { descriptor, real: self.real.clone(), is_behind_link: false };
         Ok(self.opened.lock().insert(Directory(Arc::new(opened))).clone())
     }

@@ -3,11 +3,12 @@
 use std::io;
 
 use crate::disk::VisitedPaths;
-use crate::layer::{IGNORE_FILE, written};
+use crate::disk::unnamed::HIDDEN_PREFIX;
+use crate::layer::IGNORE_FILE;
+use crate::layer::loose::written;
 use crate::path::{self, WHITEOUT};
-use crate::unnamed::HIDDEN_PREFIX;
 use crate::vfs::Kind;
-use crate::vfs::write::entry::{Entry, Place, Real};
+use crate::vfs::write::entry::{Entry, Real, Site};
 use crate::vfs::write::home::Home;
 use crate::vfs::write::real::{Directory, Status};
 use crate::vfs::write::tree::WritableTree;
@@ -100,7 +101,7 @@ impl WritableTree {
     }
 
     /// Whether the mount hides whatever a real folder has under this name.
-    fn hides_name(&self, place: &Place, home: Home, directory: &Directory, name: &[u8]) -> bool {
+    fn hides_name(&self, place: &Site, home: Home, directory: &Directory, name: &[u8]) -> bool {
         let rules = &place.published.rules;
         Self::is_reserved(place, name)
             || (home == Home::Write && name.starts_with(WHITEOUT))
@@ -109,7 +110,7 @@ impl WritableTree {
     }
 
     /// Whether arcfs gives this name a meaning of its own in every real folder.
-    pub(crate) fn is_reserved(place: &Place, name: &[u8]) -> bool {
+    pub(crate) fn is_reserved(place: &Site, name: &[u8]) -> bool {
         name.starts_with(HIDDEN_PREFIX.as_bytes())
             || name == written::FILE_NAME.as_bytes()
             || (place.path.is_empty() && name == IGNORE_FILE)
@@ -117,7 +118,7 @@ impl WritableTree {
 
     fn hides_entry(
         &self,
-        place: &Place,
+        place: &Site,
         home: Home,
         directory: &Directory,
         name: &[u8],
@@ -133,7 +134,7 @@ impl WritableTree {
     /// Whether the `.arcfsignore` of a real folder hides this path.
     pub(crate) fn is_ignored(
         &self,
-        place: &Place,
+        place: &Site,
         home: Home,
         path: &[u8],
         is_folder: bool,

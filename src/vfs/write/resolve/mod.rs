@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use super::entry::{Entry, Place, Real, Served};
-
 use self::matching::{Counterpart, Match};
+use super::entry::{Entry, Real, Served, Site};
 use super::home::{Home, stale};
 use super::real::{Directory, Status, descriptor_path};
 use super::store::Note;
 use super::tree::WritableTree;
-use crate::layer::{File, overlayfs};
+use crate::layer::File;
+use crate::layer::loose::overlayfs;
 use crate::path::{self, Case, OPAQUE, WHITEOUT};
 use crate::tree::{Folder, Node};
 use crate::vfs::{Ino, Kind};
@@ -24,9 +24,9 @@ use crate::vfs::{Ino, Kind};
 pub const MERGED_PREFIX: &[u8] = b".arcfs-merged-";
 
 impl WritableTree {
-    pub(super) fn root_place(&self) -> Arc<Place> {
+    pub(super) fn root_place(&self) -> Arc<Site> {
         let published = self.vfs.live.published();
-        Arc::new(Place {
+        Arc::new(Site {
             path: Vec::new(),
             entry: None,
             lower: Some(published.root.clone()),
@@ -38,7 +38,7 @@ impl WritableTree {
     }
 
     /// The folder at a path. It is stale if there is none.
-    pub(super) fn place_at(&self, path: &[u8]) -> io::Result<Arc<Place>> {
+    pub(super) fn place_at(&self, path: &[u8]) -> io::Result<Arc<Site>> {
         let mut place = self.root_place();
         for name in path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
             place = self.enter(Arc::new(self.followed_entry(&place, name)?))?;
@@ -46,7 +46,7 @@ impl WritableTree {
         Ok(place)
     }
 
-    pub(super) fn place_of(&self, folder: Ino) -> io::Result<Arc<Place>> {
+    pub(super) fn place_of(&self, folder: Ino) -> io::Result<Arc<Site>> {
         let path = self.vfs.live.inodes.lock().folder_path(folder);
         self.place_at(&path.ok_or_else(stale)?)
     }
@@ -61,7 +61,7 @@ impl WritableTree {
     }
 
     /// The folder that an entry stands for.
-    pub(super) fn enter(&self, entry: Arc<Entry>) -> io::Result<Arc<Place>> {
+    pub(super) fn enter(&self, entry: Arc<Entry>) -> io::Result<Arc<Site>> {
         if !entry.served.is_folder() {
             return Err(stale());
         }
@@ -87,7 +87,7 @@ impl WritableTree {
             || (entry.lower.is_some() && self.vfs.case == Case::Insensitive);
         let published = entry.folder.published.clone();
         let path = entry.path();
-        Ok(Arc::new(Place {
+        Ok(Arc::new(Site {
             path,
             lower,
             game,
@@ -99,7 +99,7 @@ impl WritableTree {
     }
 
     /// What a name in a folder stands for.
-    pub(super) fn entry(&self, folder: &Arc<Place>, name: &[u8]) -> io::Result<Entry> {
+    pub(super) fn entry(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Entry> {
         let mut entry = self.followed_entry(folder, name)?;
         let top = [&mut entry.write, &mut entry.game].into_iter().flatten().next();
         if entry.served.is_folder()
@@ -117,7 +117,7 @@ impl WritableTree {
     }
 
     /// As [`Self::entry`], but a link that is merged with a lower folder stands for that folder.
-    fn followed_entry(&self, folder: &Arc<Place>, name: &[u8]) -> io::Result<Entry> {
+    fn followed_entry(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Entry> {
         if let Some(link_name) =
             name.strip_prefix(MERGED_PREFIX).filter(|rest| !matches!(*rest, b"" | b"." | b".."))
         {
@@ -139,7 +139,7 @@ impl WritableTree {
 
     /// A game may ask its archive for `a\b`. It cannot ask its disk for that, so only the lower tree
     /// answers to such a name.
-    fn entry_by_backslashes(&self, folder: &Arc<Place>, name: &[u8]) -> io::Result<Option<Entry>> {
+    fn entry_by_backslashes(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Option<Entry>> {
         let lower = folder.lower.as_ref().and_then(|lower| lower.find_with_backslashes(name));
         let mut parts = path::parts(name);
         let (Some((_, node)), Some(last)) = (lower, parts.next_back()) else { return Ok(None) };
@@ -152,14 +152,14 @@ impl WritableTree {
             place = self.enter(Arc::new(entry))?;
         }
         if node.file().is_some() {
-            place = Arc::new(Place { game: None, ..Place::clone(&place) });
+            place = Arc::new(Site { game: None, ..Site::clone(&place) });
         }
         let mut entry = self.plain_entry(&place, last)?;
         entry.literal = Some((folder.clone(), name.into()));
         Ok(entry.served.exists().then_some(entry))
     }
 
-    fn plain_entry(&self, folder: &Arc<Place>, name: &[u8]) -> io::Result<Entry> {
+    fn plain_entry(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Entry> {
         let lower = folder.lower.as_ref().and_then(|lower| lower.find(name));
         let mut entry = Entry {
             folder: folder.clone(),

@@ -37,7 +37,7 @@ impl Owner {
             let path = format!("{}/{}", Self::of(disk, parent).path, path::text(path::bytes(name)));
             return Self { path, inode: None };
         };
-        let status = Status::at(CWD, path::bytes(&*disk.reach(&real))).ok();
+        let status = Status::at(CWD, path::bytes(&*disk.direct_path(&real))).ok();
         let id = status.map(|status| status.id).filter(|id| id.born != 0);
         Self { path: path::text(path::bytes(&real)), inode: id.map(|id| (id.inode, id.born)) }
     }
@@ -66,7 +66,7 @@ impl Owner {
 pub struct Shelf {
     real: PathBuf,
     /// The way to it that avoids the mount.
-    reach: PathBuf,
+    direct_path: PathBuf,
     owner: Owner,
     notes: Mutex<Notes>,
     files: Root,
@@ -77,22 +77,22 @@ impl Shelf {
     pub fn open(disk: &Disk, shelves: &Path, owner: &Path, case: Case) -> Self {
         let owner = Owner::of(disk, owner);
         let real = shelves.join(owner.shelf_name());
-        let reach = disk.reach(&real).into_owned();
-        if !reach.exists()
-            && let Some(former) = find_by_inode(&disk.reach(shelves), &owner)
-            && let Err(error) = fs::rename(&former, &reach)
+        let direct_path = disk.direct_path(&real).into_owned();
+        if !direct_path.exists()
+            && let Some(former) = find_by_inode(&disk.direct_path(shelves), &owner)
+            && let Err(error) = fs::rename(&former, &direct_path)
         {
             log::warn!("{}: cannot follow its owner's rename: {error}", path::escaped(&former));
         }
-        if reach.exists() && Owner::read(&reach).as_ref() != Some(&owner) {
+        if direct_path.exists() && Owner::read(&direct_path).as_ref() != Some(&owner) {
             // Failing here only means that a later rename is not followed.
-            _ = owner.write(&reach);
+            _ = owner.write(&direct_path);
         }
         Self {
-            notes: Mutex::new(Notes::read(reach.join("notes.jsonl"), case)),
+            notes: Mutex::new(Notes::read(direct_path.join("notes.jsonl"), case)),
             files: Root::new(disk, real.join("files")),
             real,
-            reach,
+            direct_path,
             owner,
         }
     }
@@ -104,11 +104,11 @@ impl Shelf {
 
     /// Makes the shelf on disk, if it is not there yet.
     pub fn make(&self) -> io::Result<()> {
-        if self.reach.join(OWNER_FILE).exists() {
+        if self.direct_path.join(OWNER_FILE).exists() {
             return Ok(());
         }
-        fs::DirBuilder::new().recursive(true).mode(PRIVATE).create(&self.reach)?;
-        self.owner.write(&self.reach)
+        fs::DirBuilder::new().recursive(true).mode(PRIVATE).create(&self.direct_path)?;
+        self.owner.write(&self.direct_path)
     }
 
     pub fn files(&self) -> &Root {
@@ -124,8 +124,9 @@ impl Shelf {
     /// path and the way to it.
     pub fn make_backup_folder(&self) -> io::Result<(PathBuf, PathBuf)> {
         self.make()?;
-        let reach = tempfile::Builder::new().prefix("replaced-").tempdir_in(&self.reach)?.keep();
-        Ok((self.real.join(reach.file_name().unwrap_or_default()), reach))
+        let direct_path =
+            tempfile::Builder::new().prefix("replaced-").tempdir_in(&self.direct_path)?.keep();
+        Ok((self.real.join(direct_path.file_name().unwrap_or_default()), direct_path))
     }
 
     pub fn note(&self, path: &[u8]) -> Option<Note> {

@@ -1,0 +1,286 @@
+//! The way from a path to the disk.
+//!
+//! A mount may cover its own sources, and must follow changes to every link and folder that leads
+//! to them. So links are resolved here, one part at a time, and never by the kernel. A *real* path
+//! is absolute and has no link in it.
+
+use std::borrow::Cow;
+use std::fs::{self, File, Metadata, OpenOptions, ReadDir};
+use std::io;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use super::history::History;
+use super::source::Source;
+use crate::error::{At, Result};
+
+/// As many links as Linux follows in one path.
+const MOST_LINKS: usize = 40;
+
+/// Tells whether a real path is the mount point of an arcfs server that is paused. Whoever touches
+/// that hangs until the server goes on. The program sets this where there can be such mounts.
+pub static IS_PAUSED_MOUNT: OnceLock<fn(&Path) -> bool> = OnceLock::new();
+
+fn refuse_paused_mount(real: &Path) -> io::Result<()> {
+    match IS_PAUSED_MOUNT.get().is_some_and(|is_paused| is_paused(real)) {
+        true => Err(io::Error::other(
+            "an arcfs mount whose server is paused; continue it, or `arcfs unmount` it",
+        )),
+        false => Ok(()),
+    }
+}
+
+/// Which events in a folder matter.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Interest {
+    /// Names coming and going: the folder only leads to something.
+    Names,
+    /// Writes to its files as well.
+    Contents,
+}
+
+/// Is told of each folder before anything in it is looked at, so that no change slips between.
+pub trait Observer: Send + Sync {
+    /// `direct_path` is the way to the folder `real` that avoids the mount.
+    fn watch(&self, real: &Path, direct_path: &Path, interest: Interest);
+
+    /// Looking at `real` failed for a reason that may pass with no event.
+    fn retry(&self, real: &Path);
+
+    /// Whether another server is mounted here. Two that each showed the other would never end.
+    fn is_another_mount(&self, real: &Path) -> bool;
+
+    /// Makes the next `stat` of this path ask its file system, and not the kernel's cache. A FUSE
+    /// disk that ignores case caches each spelling of a name apart.
+    fn revalidate(&self, _direct_path: &Path) {}
+
+    /// The history of the file at `real`, if its folder is watched and sends all events.
+    fn history(self: Arc<Self>, real: &Path) -> Option<History>;
+}
+
+/// A mount point, and a way to what lies beneath the mount.
+pub struct CoveredFolder {
+    pub real: PathBuf,
+    /// Opened before mounting.
+    pub beneath: File,
+}
+
+/// How sources are reached. Under a mount, that is beneath it, and with each folder watched.
+#[derive(Clone, Default)]
+pub struct Disk {
+    pub cover: Option<Arc<CoveredFolder>>,
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+/// The real paths on which the meaning of a path depends: each link met, and where it ended.
+pub type VisitedPaths = Vec<PathBuf>;
+
+impl Disk {
+    pub fn is_covered(&self, real: &Path) -> bool {
+        self.cover.as_ref().is_some_and(|cover| real.starts_with(&cover.real))
+    }
+
+    pub fn is_cover(&self, real: &Path) -> bool {
+        self.cover.as_ref().is_some_and(|cover| real.as_os_str() == cover.real.as_os_str())
+    }
+
+    /// The way to `real` that avoids the mount.
+    pub fn direct_path<'a>(&self, real: &'a Path) -> Cow<'a, Path> {
+        #[cfg(target_os = "linux")]
+        if let Some(cover) = &self.cover
+            && let Ok(rest) = real.strip_prefix(&cover.real)
+        {
+            let descriptor = std::os::fd::AsRawFd::as_raw_fd(&cover.beneath);
+            return Path::new(&format!("/proc/self/fd/{descriptor}/.")).join(rest).into();
+        }
+        real.into()
+    }
+
+    pub fn watch(&self, real: &Path, interest: Interest) {
+        if let Some(observer) = &self.observer {
+            observer.watch(real, &self.direct_path(real), interest);
+        }
+    }
+
+    pub fn revalidate(&self, real: &Path) {
+        self.observer.iter().for_each(|observer| observer.revalidate(&self.direct_path(real)));
+    }
+
+    /// Whether this folder is where another server is mounted, as far as that matters to a mount.
+    /// The folder itself is not touched.
+    pub fn is_another_mount(&self, real: &Path) -> bool {
+        !self.is_covered(real) && self.observer.as_ref().is_some_and(|it| it.is_another_mount(real))
+    }
+
+    /// Does not follow a link.
+    pub fn metadata(&self, real: &Path) -> io::Result<Metadata> {
+        if !self.is_cover(real) {
+            refuse_paused_mount(real)?;
+        }
+        fs::symlink_metadata(self.direct_path(real))
+    }
+
+    pub fn list(&self, real: &Path) -> io::Result<ReadDir> {
+        self.watch(real, Interest::Contents);
+        fs::read_dir(self.direct_path(real))
+    }
+
+    /// The real path of `path`. The visited grows even on failure, so that a dangling link is
+    /// noticed when its target appears.
+    pub fn resolve(
+        &self,
+        path: &Path,
+        visited: &mut VisitedPaths,
+    ) -> io::Result<(PathBuf, Metadata)> {
+        let absolute = std::path::absolute(path)?;
+        let mut real = PathBuf::new();
+        let mut rest = &*absolute;
+        // The covered folder is held open, so it stays in reach if a folder above it is renamed.
+        if let Some(cover) = &self.cover
+            && let Ok(within) = absolute.strip_prefix(&cover.real)
+        {
+            real.clone_from(&cover.real);
+            rest = within;
+        }
+        let walked = self.walk(&mut real, rest, visited, &mut 0);
+        visited.push(real.clone());
+        let mut metadata = walked.and_then(|()| self.metadata(&real))?;
+        if let Some(parent) = real.parent().filter(|_| metadata.is_file()) {
+            self.watch(parent, Interest::Contents);
+            metadata = self.metadata(&real)?;
+        }
+        Ok((real, metadata))
+    }
+
+    fn walk(
+        &self,
+        real: &mut PathBuf,
+        rest: &Path,
+        visited: &mut VisitedPaths,
+        links: &mut usize,
+    ) -> io::Result<()> {
+        for part in rest.components() {
+            match part {
+                Component::Prefix(_) => real.push(part),
+                Component::RootDir => {
+                    real.push(part);
+                    respell(real);
+                }
+                Component::CurDir => {}
+                Component::ParentDir => _ = real.pop(),
+                Component::Normal(name) => {
+                    self.watch(real, Interest::Names);
+                    real.push(name);
+                    if self.metadata(real)?.is_symlink() {
+                        *links += 1;
+                        if *links > MOST_LINKS {
+                            return Err(io::Error::other("a loop of symbolic links"));
+                        }
+                        let target = fs::read_link(self.direct_path(real))?;
+                        visited.push(real.clone());
+                        real.pop();
+                        self.walk(real, &target, visited, links)?;
+                    } else {
+                        respell(real);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens the regular file that `path` leads to.
+    pub fn open(&self, path: &Path, visited: &mut VisitedPaths) -> Result<Source> {
+        let (real, metadata) = self.resolve(path, visited).at(path)?;
+        if !metadata.is_file() {
+            return Err(crate::Error::unsupported("not a regular file").at(path));
+        }
+        self.open_source(&real, path)
+    }
+
+    /// Opens the regular file at `real`, which errors call `path`.
+    pub fn open_source(&self, real: &Path, path: &Path) -> Result<Source> {
+        let history = self.observer.clone().and_then(|observer| observer.history(real));
+        let history = history.map(|history| (history.clone(), history.known()));
+        Source::new(
+            self.open_real(real).at(path)?,
+            path,
+            self.direct_path(real).into_owned(),
+            history,
+        )
+    }
+
+    /// Never waits on a pipe that has taken the file's place. Under a mount it also refuses a link
+    /// that has taken the place of a folder on the way.
+    fn open_real(&self, real: &Path) -> io::Result<File> {
+        #[cfg(target_os = "linux")]
+        if let Some(cover) = &self.cover {
+            use nix::errno::Errno;
+            use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+            let how = OpenHow::new()
+                .flags(OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC)
+                .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+            match openat2(&cover.beneath, real.strip_prefix(&cover.real).unwrap_or(real), how) {
+                // A kernel before 5.6, or a sandbox that does not know the call.
+                Err(Errno::ENOSYS | Errno::EPERM) => {}
+                opened => return Ok(opened?.into()),
+            }
+        }
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, nix::libc::O_NONBLOCK);
+        options.read(true).open(self.direct_path(real))
+    }
+}
+
+/// Gives a path that exists the one spelling that its system has for it. Windows and macOS take any
+/// letter case, and Windows also short names, and paths with `\\?\` or without.
+fn respell(real: &mut PathBuf) {
+    if !cfg!(target_os = "linux")
+        && let Ok(own) = real.canonicalize()
+    {
+        *real = own;
+    }
+}
+
+/// Opens a regular file that lies under no mount of ours, and needs no watching.
+pub fn open(path: &Path) -> Result<Source> {
+    Disk::default().open(path, &mut VisitedPaths::new())
+}
+
+/// The real path of something that need not exist yet. A dead or paused mount on it is not touched.
+pub fn real_path(given: &Path) -> Result<PathBuf> {
+    let absolute = std::path::absolute(given).at(given)?;
+    let (Some(parent), Some(name)) = (absolute.parent(), absolute.file_name()) else {
+        return absolute.canonicalize().at(given);
+    };
+    let parent = real_path(parent)?;
+    refuse_paused_mount(&parent).at(&parent)?;
+    let mut path = parent.join(name);
+    respell(&mut path);
+    if refuse_paused_mount(&path).is_err() {
+        return Ok(path);
+    }
+    if fs::read_link(&path).is_ok() { path.canonicalize().at(given) } else { Ok(path) }
+}
+
+/// Fails if using this path would hang on a paused mount.
+pub fn ensure_responsive(path: &Path) -> Result<()> {
+    match Disk::default().resolve(path, &mut VisitedPaths::new()) {
+        Err(error) if error.to_string().contains("server is paused") => Err(error).at(path),
+        _ => Ok(()),
+    }
+}
+
+/// The permission bits of a file or folder.
+pub fn mode(metadata: &Metadata) -> u16 {
+    #[cfg(unix)]
+    return (std::os::unix::fs::MetadataExt::mode(metadata) & 0o777) as u16;
+    #[cfg(not(unix))]
+    return if metadata.is_dir() { 0o755 } else { 0o644 };
+}
+
+/// Whether the failure means that nothing is at the path.
+pub fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}

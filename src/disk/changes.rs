@@ -1,0 +1,116 @@
+//! The real paths at which something may have changed. They are hints: what is there now is
+//! always learnt from the disk.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::time::Instant;
+
+use foldhash::HashMap;
+
+use crate::path::{self, Case};
+
+/// What is known to have happened at a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    /// Look again at this path and all below it.
+    Unknown,
+    /// The file was written to, and its writer has not closed it.
+    Writing,
+    /// A writer closed the file.
+    Written,
+}
+
+/// A set of changed paths, as a tree of their parts. Case is ignored, because a disk that ignores
+/// it reports each name as the writer spelled it. On other disks that costs a needless look.
+#[derive(Default)]
+pub struct DiskChanges {
+    here: Option<Change>,
+    /// The spellings in which this part was reported.
+    spellings: Vec<Vec<u8>>,
+    /// When a whole file was reported here, each time.
+    arrivals: Vec<Instant>,
+    below: HashMap<Vec<u8>, DiskChanges>,
+}
+
+fn key(part: &OsStr) -> Vec<u8> {
+    Case::Insensitive.key(path::bytes(part)).into_owned()
+}
+
+impl DiskChanges {
+    pub fn add(&mut self, real: &Path, change: Change) {
+        self.mark(real, change);
+    }
+
+    /// For a file that its writer has closed, or that was renamed into place.
+    pub fn add_arrival(&mut self, real: &Path, change: Change) {
+        self.mark(real, change).arrivals.push(Instant::now());
+    }
+
+    fn mark(&mut self, real: &Path, change: Change) -> &mut Self {
+        let node = real.iter().fold(self, |node, part| {
+            let child = node.below.entry(key(part)).or_default();
+            if !child.spellings.iter().any(|known| known == path::bytes(part)) {
+                child.spellings.push(path::bytes(part).into());
+            }
+            child
+        });
+        if change != Change::Unknown || node.here.is_none() {
+            node.here = Some(change);
+        }
+        node
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.here.is_none() && self.below.is_empty()
+    }
+
+    /// The changes at and below `real`.
+    pub fn at(&self, real: &Path) -> Option<&Self> {
+        real.iter().try_fold(self, |node, part| node.below.get(&key(part)))
+    }
+
+    /// Whether `real`, or a folder above it, is marked.
+    pub fn touch(&self, real: &Path) -> bool {
+        let mut parts = real.iter();
+        std::iter::successors(Some(self), |node| node.below.get(&key(parts.next()?)))
+            .any(|node| node.here.is_some())
+    }
+
+    /// The last that was seen of a writer of this file.
+    pub fn write(&self, real: &Path) -> Option<Change> {
+        self.at(real)?.here.filter(|&change| change != Change::Unknown)
+    }
+
+    /// These files in the order in which they arrived, each as often as it did.
+    pub fn arrivals<'a>(&self, files: impl IntoIterator<Item = &'a Path>) -> Vec<&'a Path> {
+        let mut all = Vec::new();
+        for real in files {
+            all.extend(self.at(real).iter().flat_map(|it| &it.arrivals).map(|&time| (time, real)));
+        }
+        all.sort_unstable();
+        all.into_iter().map(|(_, real)| real).collect()
+    }
+
+    /// Each spelling of each name directly below, and whether that name is marked itself.
+    pub fn names(&self) -> impl Iterator<Item = (&[u8], bool)> {
+        let nodes = self.below.values();
+        nodes.flat_map(|node| node.spellings.iter().map(|name| (&name[..], node.here.is_some())))
+    }
+
+    /// The paths, relative to this one, at and below which anything may have changed.
+    pub fn marked_paths(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8], Change)) {
+        if let Some(change) = self.here {
+            return visitor(prefix, change);
+        }
+        for node in self.below.values() {
+            node.spellings
+                .iter()
+                .for_each(|name| node.marked_paths(&path::join(prefix, name), visitor));
+        }
+    }
+
+    /// Whether a name directly below is marked, in any spelling.
+    pub fn marks(&self, name: &[u8]) -> bool {
+        self.below.get(&*Case::Insensitive.key(name)).is_some_and(|node| node.here.is_some())
+    }
+}

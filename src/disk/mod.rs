@@ -1,0 +1,19 @@
+//! Everything that touches the disk directly: resolving paths, reading files that may change, hearing
+//! of changes, and writing output safely.
+
+mod access;
+pub mod changes;
+pub mod history;
+pub mod output;
+pub mod source;
+pub mod stamp;
+pub mod text;
+pub mod unnamed;
+pub mod watcher;
+#[cfg(windows)]
+pub mod windows;
+
+pub use access::{
+    CoveredFolder, Disk, IS_PAUSED_MOUNT, Interest, Observer, VisitedPaths, ensure_responsive,
+    is_absence, mode, open, real_path,
+};

@@ -1,0 +1,174 @@
+//! An open file that yields only the bytes it had when it was opened.
+//!
+//! Files are read with `pread` and never mapped: a mapped file that someone truncates kills the
+//! reader or feeds it zeros. Each read is followed by a look at the file's [`Baseline`].
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use memmap2::MmapMut;
+
+use super::history::{Events, History};
+use super::stamp::{Baseline, Stamp, wait_for_writes};
+use crate::error::{At, Error, Result, ensure};
+
+/// One state of a file: its stamp, and how many writes to it have been heard of.
+pub type FileState = (Stamp, u64);
+
+/// Bytes that can be read at any position, from any thread.
+pub trait ReadAt: Send + Sync {
+    /// Fills all of `buffer`, or fails.
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()>;
+
+    /// The file to name in an error.
+    fn path(&self) -> &Path;
+
+    /// The same place on disk as it is now, though it may have changed. Only a checksum can then
+    /// tell whether the bytes are still the same.
+    fn as_it_is_now(&self) -> Result<(Arc<dyn ReadAt>, FileState)> {
+        Err(Error::changed().at(self.path()))
+    }
+}
+
+impl ReadAt for Vec<u8> {
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        buffer.copy_from_slice(&self[position as usize..][..buffer.len()]);
+        Ok(())
+    }
+
+    fn path(&self) -> &Path {
+        Path::new("memory")
+    }
+}
+
+/// An open file, which gives the bytes that it had when it was opened or else an error. Any thread
+/// may read it.
+pub struct Source {
+    file: Arc<File>,
+    /// As the user knows it.
+    path: PathBuf,
+    /// As it was when the file was opened.
+    stamp: Stamp,
+    baseline: Arc<Baseline>,
+}
+
+impl Source {
+    /// `direct_path` leads to the file. `history` was taken before it was opened.
+    pub fn new(
+        file: File,
+        path: &Path,
+        direct_path: PathBuf,
+        history: Option<(History, Events)>,
+    ) -> Result<Self> {
+        let metadata = file.metadata().at(path)?;
+        if !metadata.is_file() {
+            return Err(Error::unsupported("not a regular file").at(path));
+        }
+        let (baseline, stamp) = Baseline::new(&file, &metadata, history, direct_path);
+        Ok(Self { file: Arc::new(file), path: path.into(), stamp, baseline: Arc::new(baseline) })
+    }
+
+    /// The same file as one that was opened earlier, and had this stamp and baseline.
+    pub fn continuing(self, stamp: Stamp, baseline: Arc<Baseline>) -> Self {
+        Self { stamp, baseline, ..self }
+    }
+
+    pub fn baseline(&self) -> &Arc<Baseline> {
+        &self.baseline
+    }
+
+    pub fn metadata(&self) -> io::Result<std::fs::Metadata> {
+        self.file.metadata()
+    }
+
+    pub fn stamp_now(&self) -> Result<Stamp> {
+        Ok(Stamp::of_file(&self.file, &self.file.metadata().at(&self.path)?))
+    }
+
+    /// Whether the file is now longer than `size`. An append sets the time before the size, and
+    /// looks like an edit in between, so one that is under way is waited for.
+    pub fn has_grown_past(&self, size: u64) -> bool {
+        wait_for_writes(&self.file);
+        self.stamp_now().is_ok_and(|now| now.size > size)
+    }
+
+    /// Fails unless all that has been read so far is known to be the old bytes.
+    pub fn ensure_intact(&self) -> Result<()> {
+        let is_intact = self.baseline.holds_for(&self.file).at(&self.path)?;
+        if is_intact { Ok(()) } else { Err(Error::changed().at(&self.path)) }
+    }
+
+    pub fn stamp(&self) -> &Stamp {
+        &self.stamp
+    }
+
+    pub fn size(&self) -> u64 {
+        self.stamp.size
+    }
+
+    /// The first `length` bytes, or all of a shorter file.
+    pub fn head(&self, length: usize) -> Result<Vec<u8>> {
+        let mut head = vec![0; self.size().min(length as u64) as usize];
+        self.read_at(0, &mut head)?;
+        Ok(head)
+    }
+
+    /// Reads an index into memory of its own.
+    pub fn read_index(&self, position: u64, length: u64) -> Result<MmapMut> {
+        ensure!(self.holds(position, length), corrupt, "cut off: its index lies past the end");
+        let mut index = index_memory(length)?;
+        // One call is cheaper than a fault for each page. If it fails, the faults do the work.
+        #[cfg(target_os = "linux")]
+        let _ = index.advise(memmap2::Advice::PopulateWrite);
+        self.read_at(position, &mut index)?;
+        Ok(index)
+    }
+
+    pub fn holds(&self, position: u64, length: u64) -> bool {
+        position.checked_add(length).is_some_and(|end| end <= self.size())
+    }
+
+    /// Reads whatever is on disk now. The caller must prove that it is the old bytes.
+    #[cfg(unix)]
+    pub fn read_raw(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+        std::os::unix::fs::FileExt::read_exact_at(&*self.file, buffer, position)
+    }
+
+    #[cfg(windows)]
+    pub fn read_raw(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let count = std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, position)?;
+        if count == buffer.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    }
+}
+
+impl ReadAt for Source {
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        let outcome = self.read_raw(position, buffer);
+        self.ensure_intact()?;
+        outcome.at(&self.path)
+    }
+
+    fn as_it_is_now(&self) -> Result<(Arc<dyn ReadAt>, FileState)> {
+        let (baseline, stamp, writes) = self.baseline.renewed(&self.file).at(&self.path)?;
+        let (file, path) = (self.file.clone(), self.path.clone());
+        Ok((Arc::new(Self { file, path, stamp, baseline: Arc::new(baseline) }), (stamp, writes)))
+    }
+
+    fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+/// Zeroed memory for an index. Unlike a `Vec`, it costs nothing until it is touched, a shortage is
+/// an error, and it all goes back to the system when a mount replaces the archive.
+pub fn index_memory(length: u64) -> Result<MmapMut> {
+    let mapped = usize::try_from(length).map_err(io::Error::other).and_then(MmapMut::map_anon);
+    // A large index is read at random, which huge pages make cheaper where there are any.
+    #[cfg(target_os = "linux")]
+    if let Some(large) = mapped.as_ref().ok().filter(|_| length >= 16 << 20) {
+        _ = large.advise(memmap2::Advice::HugePage);
+    }
+    mapped.map_err(|error| Error::from(error).hint(format!("its index takes {length} bytes")))
+}

@@ -1,0 +1,4 @@
+//! A layer that is an archive.
+
+pub mod layer;
+pub mod version;

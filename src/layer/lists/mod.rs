@@ -1,0 +1,5 @@
+//! Lists of mods, which give the load order.
+
+pub mod mod_list;
+pub mod redirect;
+mod text;

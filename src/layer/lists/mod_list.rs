@@ -1,0 +1,202 @@
+//! A load order: a text file with one source a line, or a folder whose children are the mods.
+
+use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
+
+use super::text;
+use crate::disk::text::read_text;
+use crate::disk::{Disk, VisitedPaths};
+use crate::error::{At, Error, Result};
+use crate::layer::{Kind, Redirect, Spec, Target, formats};
+use crate::{litter, path};
+
+/// What browsers and download managers call a file until it is whole.
+const PARTIAL: &str = "part partial crdownload download opdownload tmp !qb aria2";
+/// What is for people, and lies among downloads without being a mod.
+const DOCUMENTS: &str = "docx odt xlsx ods pptx epub kra ora doc txt md pdf rtf htm html url nfo jpg jpeg png gif webp meta log torrent sha256 md5 sig asc";
+
+/// A list of mods, as it was read at one moment.
+#[derive(Clone, Default)]
+pub struct ModList {
+    /// From the bottom up.
+    pub mods: Vec<ListedMod>,
+    /// What is wrong with some lines, each with its number.
+    pub bad_lines: Vec<(usize, String)>,
+    /// The children of a folder that are no mods, each with the reason.
+    pub skipped: Vec<String>,
+    /// The real paths of the folders whose children are the mods.
+    pub folders: Vec<PathBuf>,
+}
+
+/// One mod of a list.
+#[derive(Clone)]
+pub struct ListedMod {
+    pub spec: Spec,
+    /// `None` in a folder.
+    pub line: Option<usize>,
+}
+
+impl ListedMod {
+    /// Makes an error about the mod say where it is listed.
+    pub fn locate(&self, list: &Path, error: Error) -> Error {
+        let Some(line) = self.line else { return error };
+        error.within(list, &format!("line {line}"))
+    }
+}
+
+impl ModList {
+    /// The mods that `is_known` are not examined. `visited` gets what a change to it would touch.
+    pub fn read(
+        disk: &Disk,
+        list: &Path,
+        target: &Target,
+        redirect: Option<&Redirect>,
+        visited: &mut VisitedPaths,
+        is_known: impl Fn(&Spec) -> bool,
+    ) -> Result<Self> {
+        let source = Self::locate(disk, list, redirect, visited);
+        let (real, metadata) = disk.resolve(&source, visited).at(list)?;
+        if metadata.is_dir() {
+            let landing = redirect.and_then(|redirect| redirect.landing(disk, list));
+            return Self::read_folder(disk, &source, real, landing, target, is_known);
+        }
+        if formats::by_magic(&disk.open_source(&real, list)?)?.is_some() {
+            let error = Error::refused("an archive, not a list of mods");
+            return Err(error.hint("give it as a layer, or with --overlay").at(list));
+        }
+        let mut read = Self::default();
+        for line in text::parse(disk, list, &read_text(disk, &source)?, target) {
+            match line.spec {
+                Ok(mut spec) => {
+                    if let Some(landed) =
+                        redirect.and_then(|redirect| redirect.landed(disk, &spec.path))
+                    {
+                        spec.path = landed;
+                    }
+                    read.mods.push(ListedMod { spec, line: Some(line.number) });
+                }
+                Err(error) => read.bad_lines.push((line.number, error.to_string())),
+            }
+        }
+        // A mod that is named twice has the later of its two positions.
+        let mut seen = HashSet::default();
+        read.mods.reverse();
+        read.mods.retain(|listed| seen.insert(listed.spec.clone()));
+        read.mods.reverse();
+        Ok(read)
+    }
+
+    /// The path at which the list is read. `visited` gets the other place that could come to hold it.
+    pub fn locate(
+        disk: &Disk,
+        list: &Path,
+        redirect: Option<&Redirect>,
+        visited: &mut VisitedPaths,
+    ) -> PathBuf {
+        let Some(redirect) = redirect else { return list.into() };
+        let landed = redirect.landed(disk, list);
+        let other = if landed.is_some() { Some(list.into()) } else { redirect.landing(disk, list) };
+        if let Some(other) = other {
+            _ = disk.resolve(&other, visited);
+        }
+        landed.unwrap_or_else(|| list.into())
+    }
+
+    /// `landing` is the folder in which changes to this one land, if that is another.
+    fn read_folder(
+        disk: &Disk,
+        list: &Path,
+        real: PathBuf,
+        landing: Option<PathBuf>,
+        target: &Target,
+        is_known: impl Fn(&Spec) -> bool,
+    ) -> Result<Self> {
+        let mut paths = HashMap::default();
+        for entry in disk.list(&real).at(list)? {
+            let name = entry.at(list)?.file_name();
+            paths.insert(name.clone(), list.join(name));
+        }
+        if let Some(landing) = &landing {
+            let mut landed: Vec<_> = disk
+                .list(landing)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name())
+                .collect();
+            landed.sort_by_key(|name| !path::bytes(name).starts_with(path::WHITEOUT));
+            for name in landed {
+                if let Some(deleted) = path::bytes(&name).strip_prefix(path::WHITEOUT) {
+                    paths.remove(&*path::to_os(deleted));
+                } else if !paths.contains_key(&name)
+                    || disk.metadata(&landing.join(&name)).is_ok_and(|found| !found.is_dir())
+                {
+                    paths.insert(name.clone(), landing.join(name));
+                }
+            }
+        }
+        let mut names: Vec<_> = paths.keys().cloned().collect();
+        names.retain(|name| {
+            !path::bytes(name).starts_with(b".") && !litter::is_litter(path::bytes(name))
+        });
+        // `Red` comes before `Red 2`, whatever their extensions.
+        let stem = |name: &std::ffi::OsString| {
+            let name = name.to_string_lossy().to_lowercase();
+            let mut stem = Path::new(&name);
+            while formats::is_named_as_download(stem) {
+                stem = Path::new(stem.file_stem().unwrap_or_default());
+            }
+            stem.to_string_lossy().into_owned()
+        };
+        names.sort_by(|a, b| natord::compare(&stem(a), &stem(b)).then_with(|| a.cmp(b)));
+
+        let mut read =
+            Self { folders: std::iter::once(real).chain(landing).collect(), ..Self::default() };
+        for name in names {
+            let spec = Spec {
+                target: target.clone(),
+                ..Spec::new(Kind::Source, paths[&name].clone()).into_mod()
+            };
+            match if is_known(&spec) { None } else { why_no_mod(disk, &spec.path) } {
+                Some(why) => {
+                    read.skipped.push(format!("{}: skipped: {why}", path::escaped(&spec.path)))
+                }
+                None => read.mods.push(ListedMod { spec, line: None }),
+            }
+        }
+        Ok(read)
+    }
+}
+
+/// An archive that arcfs cannot read is still meant as a mod, so opening it will say why.
+fn why_no_mod(disk: &Disk, child: &Path) -> Option<&'static str> {
+    if formats::has_one_of(child, PARTIAL) {
+        return Some("a partial download");
+    }
+    let Ok((real, metadata)) = disk.resolve(child, &mut VisitedPaths::new()) else {
+        return Some("a dangling link");
+    };
+    if metadata.is_dir() {
+        // It can be placed only once it has something in it.
+        return disk.list(&real).ok()?.next().is_none().then_some("an empty folder");
+    }
+    let name = path::bytes(child.file_name().unwrap_or_default());
+    if !metadata.is_file()
+        || formats::has_one_of(child, DOCUMENTS)
+        || litter::is_paperwork(name)
+        || litter::is_editors(name)
+    {
+        return Some("not an archive or a folder");
+    }
+    let source = disk.open_source(&real, child).ok()?;
+    let is_partial = match formats::recognise(&source).ok()? {
+        // Only decoding all of it would tell.
+        Some(format) if format.name == "tar" => false,
+        Some(format) => {
+            (format.open)(source, &Default::default()).is_err_and(|error| error.is_cut_off())
+        }
+        None => source.size() == 0,
+    };
+    is_partial.then_some("a partial download")
+}

@@ -1,0 +1,204 @@
+//! A layer that is a folder of loose files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::folder::name_folders_above;
+use super::scan::Scan;
+use crate::disk::VisitedPaths;
+use crate::disk::changes::{Change, DiskChanges};
+use crate::disk::text::read_text;
+use crate::error::{At, Error, Result};
+use crate::layer::{Context, Filter, IGNORE_FILE, LayerId, LooseFolder, Place};
+use crate::path::{self, Case, Escaped};
+
+/// A loose folder as a layer: the way to it, and the latest snapshot of it.
+#[derive(Clone)]
+pub struct LooseLayer {
+    path: PathBuf,
+    id: LayerId,
+    visited: VisitedPaths,
+    place: Place,
+    filter: Arc<Filter>,
+    /// The whole folder, and what it brings to the root of the tree.
+    scanned: Arc<LooseFolder>,
+    root: Arc<LooseFolder>,
+    /// Counts the refreshes that added, removed or renamed something, at any depth.
+    renamings: u64,
+    /// Why the layer is empty for now.
+    trouble: Option<String>,
+    /// A mount shows it as it is on disk, so the snapshot only informs derived files and reports.
+    is_real: bool,
+}
+
+impl LooseLayer {
+    /// An empty layer, which [`Self::load`] fills.
+    pub fn new(path: &Path) -> Self {
+        let root = Arc::new(LooseFolder::empty());
+        let (visited, place, filter) = Default::default();
+        let (id, scanned) = (LayerId::unused(), root.clone());
+        Self {
+            path: path.into(),
+            id,
+            visited,
+            place,
+            filter,
+            scanned,
+            root,
+            renamings: 0,
+            trouble: None,
+            is_real: false,
+        }
+    }
+
+    /// Must come before [`Self::load`].
+    pub fn make_mod(&mut self) {
+        self.filter = Arc::new(Filter::new(true));
+    }
+
+    /// Must come before [`Self::load`].
+    pub fn make_real(&mut self) {
+        self.is_real = true;
+    }
+
+    pub fn is_mod(&self) -> bool {
+        self.filter.hides_litter
+    }
+
+    pub fn load(&mut self, context: &Arc<Context>) -> Result<()> {
+        self.scanned = self.scan(context, &DiskChanges::default()).at(&self.path)?;
+        self.root = self.placed().at(&self.path)?;
+        Ok(())
+    }
+
+    pub fn set_place(&mut self, context: &Arc<Context>, place: Place) -> Result<()> {
+        (self.place, self.root) = (place, Arc::new(LooseFolder::empty()));
+        if self.scanned.real.as_os_str().is_empty() { Ok(()) } else { self.load(context) }
+    }
+
+    /// Looks at all of it again, for changes that it was not told of.
+    pub fn rescan(&mut self, context: &Arc<Context>) {
+        let mut changes = DiskChanges::default();
+        self.visited.iter().for_each(|real| changes.add(real, Change::Unknown));
+        self.refresh(context, &changes);
+    }
+
+    /// Takes in the changes, and returns whether there were any. A layer that is gone or cannot be
+    /// read is empty until it is back.
+    pub fn refresh(&mut self, context: &Arc<Context>, changes: &DiskChanges) -> bool {
+        let scanned = if self.visited.iter().any(|real| changes.touch(real)) {
+            self.scan(context, changes)
+        } else if self.scanned.real.as_os_str().is_empty() {
+            return false;
+        } else {
+            let (real, is_plain) = (&self.scanned.real, self.place.is_plain());
+            let mut scan = Scan::new(context, self.id, real, changes, &self.filter, is_plain);
+            scan.is_real = self.is_real;
+            let scanned = scan.update(&self.scanned);
+            self.renamings += u64::from(scan.has_new_names);
+            Ok(scanned)
+        };
+        if scanned.as_ref().is_ok_and(|it| Arc::ptr_eq(it, &self.scanned)) {
+            return false;
+        }
+        let empty = || Arc::new(LooseFolder::empty());
+        self.scanned = scanned.as_ref().map_or_else(|_| empty(), Arc::clone);
+        let root = scanned.and_then(|_| self.placed());
+        let trouble = root.as_ref().err().map(|error| error.cause().to_owned());
+        if let Some(cause) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+            log::warn!("{}: {cause}; the layer is empty for now", path::escaped(&self.path));
+        }
+        self.renamings += u64::from(trouble != self.trouble);
+        (self.trouble, self.root) = (trouble, root.unwrap_or_else(|_| empty()));
+        true
+    }
+
+    fn scan(&mut self, context: &Arc<Context>, changes: &DiskChanges) -> Result<Arc<LooseFolder>> {
+        self.visited.clear();
+        let (real, metadata) = context.disk.resolve(&self.path, &mut self.visited)?;
+        if !metadata.is_dir() {
+            return Err(Error::unsupported("not a folder"));
+        }
+        let mut filter = Filter::new(self.is_mod());
+        for top in Filter::tops(&self.place) {
+            // A change to it, or its coming, then has all of the layer scanned again.
+            let file = real.join(path::to_os(&path::join(top, IGNORE_FILE)));
+            if context.disk.resolve(&file, &mut self.visited).is_ok_and(|it| it.1.is_file()) {
+                filter.add(context, top, &file, &read_text(&context.disk, &file)?);
+            }
+        }
+        self.filter = Arc::new(filter);
+        let mut scan =
+            Scan::new(context, self.id, &real, changes, &self.filter, self.place.is_plain());
+        scan.is_real = self.is_real;
+        let root = scan.folder(real.clone(), &metadata, Some(&self.scanned)).map_err(Error::from);
+        self.renamings += u64::from(scan.has_new_names);
+        root.inspect_err(|error| scan.retry_after(error, &real))
+    }
+
+    /// The whole folder, scanned anew with nothing left out.
+    pub fn unfiltered(&self, context: &Arc<Context>) -> Result<Arc<LooseFolder>> {
+        let (real, changes, filter) = (self.real(), DiskChanges::default(), Filter::default());
+        let metadata = context.disk.metadata(real).at(&self.path)?;
+        let mut scan = Scan::new(context, self.id, real, &changes, &filter, self.place.is_plain());
+        scan.folder(real.into(), &metadata, None).at(&self.path)
+    }
+
+    /// The folder that is used, within the folders that lead to its place.
+    fn placed(&self) -> Result<Arc<LooseFolder>> {
+        fn wrap(
+            to: &[&[u8]],
+            inner: Arc<LooseFolder>,
+            old: Option<&Arc<LooseFolder>>,
+        ) -> Arc<LooseFolder> {
+            let Some((name, rest)) = to.split_first() else { return inner };
+            let old_inner = old.and_then(|old| old.folder(Case::Sensitive, name));
+            Arc::new(LooseFolder::around(name, wrap(rest, inner, old_inner), old_inner.and(old)))
+        }
+        let Place { from, to, .. } = &self.place;
+        let inner = path::parts(from)
+            .try_fold(&self.scanned, |it, name| it.folder(Case::Insensitive, name));
+        let inner =
+            inner.ok_or_else(|| Error::refused(format!("it has no folder {}", Escaped(from))))?;
+        Ok(wrap(&path::parts(to).collect::<Vec<_>>(), inner.clone(), Some(&self.root)))
+    }
+
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    pub fn filter(&self) -> &Arc<Filter> {
+        &self.filter
+    }
+
+    /// Its real path. Empty while it is missing.
+    pub fn real(&self) -> &Path {
+        &self.scanned.real
+    }
+
+    pub fn id(&self) -> LayerId {
+        self.id
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn root(&self) -> &Arc<LooseFolder> {
+        &self.root
+    }
+
+    pub fn renamings(&self) -> u64 {
+        self.renamings
+    }
+
+    pub fn trouble(&self) -> Option<&str> {
+        self.trouble.as_deref()
+    }
+
+    /// Names the folders that must be watched to notice any change to the layer.
+    pub fn folders(&self, name: &mut dyn FnMut(&Path)) {
+        name_folders_above(&self.visited, name);
+        self.scanned.folders(name);
+    }
+}

@@ -1,0 +1,10 @@
+//! A layer that is a folder of loose files.
+
+mod block_hashes;
+pub mod descriptors;
+pub mod file;
+pub mod folder;
+pub mod layer;
+pub mod overlayfs;
+mod scan;
+pub mod written;

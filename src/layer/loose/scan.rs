@@ -1,0 +1,381 @@
+//! Reads loose folders from the disk: whole, or only where they are said to have changed.
+
+use std::collections::BTreeMap;
+use std::fs::{DirEntry, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::folder::{Entry, Item, LooseFolder, Skipped};
+use super::overlayfs;
+use crate::chunked::ChunkedVec;
+use crate::disk::changes::DiskChanges;
+use crate::disk::stamp::Stamp;
+use crate::disk::{self, VisitedPaths};
+use crate::error::Error;
+use crate::layer::{Context, File, Filter, LayerId, LooseFile};
+use crate::limits;
+use crate::path::{self, Case};
+
+/// One pass over one layer.
+pub struct Scan<'a> {
+    context: &'a Arc<Context>,
+    layer: LayerId,
+    root: &'a Path,
+    changes: &'a DiskChanges,
+    filter: &'a Filter,
+    /// The layer is used whole and at the root, so its paths are those of the tree.
+    is_plain: bool,
+    /// The real paths of the folders from the root down to the one being read.
+    above: Vec<PathBuf>,
+    /// The names that lead from the root to the entry being read.
+    names: Vec<Arc<[u8]>>,
+    folders_read: usize,
+    /// Something was added, removed or renamed.
+    pub has_new_names: bool,
+    /// A mount shows the folder as it is on disk, so what the scan leaves out is no loss to report.
+    pub is_real: bool,
+}
+
+/// What to put in place of a folder's entries, by name. `None` removes one.
+type Updates = BTreeMap<Arc<[u8]>, Option<Entry>>;
+
+impl<'a> Scan<'a> {
+    pub fn new(
+        context: &'a Arc<Context>,
+        layer: LayerId,
+        root: &'a Path,
+        changes: &'a DiskChanges,
+        filter: &'a Filter,
+        is_plain: bool,
+    ) -> Self {
+        let (above, names) = Default::default();
+        Self {
+            context,
+            layer,
+            root,
+            changes,
+            filter,
+            is_plain,
+            above,
+            names,
+            folders_read: 0,
+            has_new_names: false,
+            is_real: false,
+        }
+    }
+
+    /// Reads a folder and all below it.
+    pub fn folder(
+        &mut self,
+        real: PathBuf,
+        metadata: &Metadata,
+        old: Option<&Arc<LooseFolder>>,
+    ) -> io::Result<Arc<LooseFolder>> {
+        self.folders_read += 1;
+        if self.above.len() >= limits::DEPTH || self.folders_read > limits::FOLDERS {
+            return Err(io::Error::other("over the limit on the depth or the number of folders"));
+        }
+        // The listing is closed before the descent, so that depth costs no descriptors.
+        let mut found = Vec::new();
+        for entry in self.context.disk.list(&real)? {
+            let entry = entry?;
+            // A folder may be a mount point, which must be examined with care.
+            let is_plain = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| !kind.is_dir());
+            let name: Arc<[u8]> = path::bytes(&entry.file_name()).into();
+            found.push((name, is_plain(&entry).then(|| entry.metadata())));
+        }
+        found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+
+        self.above.push(real.clone());
+        let examine = |(name, metadata): (Arc<[u8]>, _)| {
+            let old = old.and_then(|old| old.find(&name));
+            self.entry(&real, name, metadata, old)
+        };
+        let entries: Vec<_> = found.into_iter().filter_map(examine).collect();
+        self.above.pop();
+        Ok(self.assemble(real, Some(metadata), entries.into(), old))
+    }
+
+    /// Reads only what the changes point at.
+    pub fn update(&mut self, old: &Arc<LooseFolder>) -> Arc<LooseFolder> {
+        let here = self.changes.at(&old.real);
+        if here.is_none() && !old.has_links {
+            return old.clone();
+        }
+        self.above.push(old.real.clone());
+        let updates = self.find_updates(old, here);
+        self.above.pop();
+        let is_marked = here.is_some_and(|here| here.names().any(|(_, is_marked)| is_marked));
+        let metadata = is_marked.then(|| self.context.disk.metadata(&old.real).ok()).flatten();
+        self.assemble(old.real.clone(), metadata.as_ref(), apply(old, updates), Some(old))
+    }
+
+    fn find_updates(&mut self, old: &LooseFolder, here: Option<&DiskChanges>) -> Updates {
+        let changes = self.changes;
+        let mut concerned: BTreeMap<Arc<[u8]>, bool> = here
+            .into_iter()
+            .flat_map(DiskChanges::names)
+            .map(|(name, marked)| (name.into(), marked))
+            .collect();
+        let on_disk = here.and_then(|here| self.add_other_spellings(old, here, &mut concerned));
+        for entry in old.entries.iter().take_while(|_| old.has_links).filter(|it| it.has_links()) {
+            let visited = entry.visited.iter().flat_map(|visited| visited.iter());
+            *concerned.entry(entry.name.clone()).or_default() |=
+                visited.into_iter().any(|it| changes.touch(it));
+        }
+
+        let mut updates = Updates::new();
+        for (name, is_marked) in concerned {
+            let entry = match old.find(&name) {
+                _ if on_disk.as_ref().is_some_and(|names| !names.contains(&*name)) => None,
+                entry if is_marked => self.entry(&old.real, name.clone(), None, entry),
+                Some(entry @ Entry { item: Item::Folder(folder), .. }) => {
+                    self.names.push(name.clone());
+                    let item = Item::Folder(self.update(folder));
+                    self.names.pop();
+                    Some(Entry { item, ..entry.clone() })
+                }
+                _ => continue,
+            };
+            updates.insert(name, entry);
+        }
+        updates
+    }
+
+    /// On a disk that ignores case, an event can spell a name otherwise than the listing does, and
+    /// `stat` finds the file by either. If that may be so, this adds the spellings of the listing,
+    /// and returns the names that are really there.
+    fn add_other_spellings(
+        &self,
+        old: &LooseFolder,
+        here: &DiskChanges,
+        concerned: &mut BTreeMap<Arc<[u8]>, bool>,
+    ) -> Option<HashSet<Vec<u8>>> {
+        let is_known = |name: &[u8]| old.find(name).is_some();
+        let disk = &self.context.disk;
+        let ignores_case = |name: &[u8]| {
+            let swap = |byte: &u8| if byte.is_ascii_alphabetic() { byte ^ 0x20 } else { *byte };
+            let other: Vec<u8> = name.iter().map(swap).collect();
+            let exists = |name: &[u8]| disk.metadata(&old.real.join(path::to_os(name))).is_ok();
+            match exists(name) {
+                true => !name.is_ascii() || (other != name && exists(&other)),
+                false => old.entries.iter().any(|it| {
+                    it.name.len() == name.len() && Case::Insensitive.same(&it.name, name)
+                }),
+            }
+        };
+        // Past a few, one listing is cheaper than asking about each.
+        let mut unknown = concerned.iter().filter(|(name, marked)| **marked && !is_known(name));
+        let is_in_doubt = unknown.by_ref().take(32).any(|(name, _)| ignores_case(name))
+            || unknown.next().is_some();
+        if !is_in_doubt {
+            return None;
+        }
+        let listing =
+            disk.list(&old.real).ok()?.map(|entry| Ok(path::bytes(&entry?.file_name()).to_vec()));
+        let on_disk: HashSet<Vec<u8>> = listing.collect::<io::Result<_>>().ok()?;
+        let names =
+            old.entries.iter().map(|entry| &*entry.name).chain(on_disk.iter().map(Vec::as_slice));
+        for name in names.filter(|name| here.marks(name)) {
+            if concerned.insert(name.into(), true).is_none() {
+                disk.revalidate(&old.real.join(path::to_os(name)));
+            }
+        }
+        Some(on_disk)
+    }
+
+    /// Makes a folder, or returns `old` if nothing differs. With no `metadata`, the folder keeps the
+    /// time and mode of `old`.
+    fn assemble(
+        &mut self,
+        real: PathBuf,
+        metadata: Option<&Metadata>,
+        entries: ChunkedVec<Entry>,
+        old: Option<&Arc<LooseFolder>>,
+    ) -> Arc<LooseFolder> {
+        let now = metadata.map(|metadata| (Stamp::of(metadata).modified, disk::mode(metadata)));
+        let (modified, mode) = now
+            .or(old.map(|old| (old.modified, old.mode)))
+            .unwrap_or((std::time::UNIX_EPOCH, 0o755));
+        let is_opaque = match old.filter(|_| metadata.is_none()) {
+            Some(old) => old.is_opaque,
+            None => {
+                let at = entries.partition_point(|entry| *entry.name < *path::OPAQUE);
+                (at < entries.len() && *entries[at].name == *path::OPAQUE)
+                    || overlayfs::is_opaque(&self.context.disk.direct_path(&real))
+            }
+        };
+        let all = |old: &LooseFolder, holds: fn(&Entry, &Entry) -> bool| {
+            entries.unshared(&old.entries).all(|at| holds(&entries[at], &old.entries[at]))
+        };
+        let alike = old.filter(|old| {
+            (&old.real, old.is_opaque) == (&real, is_opaque)
+                && old.entries.len() == entries.len()
+                && all(old, Entry::is_a_version_of)
+        });
+        let (listing_id, has_links) = match alike {
+            Some(old)
+                if (old.modified, old.mode) == (modified, mode) && all(old, Entry::is_same) =>
+            {
+                return old.clone();
+            }
+            Some(old) => (old.listing_id, old.has_links || !all(old, |new, _| !new.has_links())),
+            None => {
+                self.has_new_names = true;
+                (crate::layer::ids::reserve_serials(1), entries.iter().any(Entry::has_links))
+            }
+        };
+        Arc::new(LooseFolder { real, modified, mode, entries, listing_id, is_opaque, has_links })
+    }
+
+    /// `None` if nothing is there any more, or it is an unfinished copy, or is hidden.
+    fn entry(
+        &mut self,
+        folder: &Path,
+        name: Arc<[u8]>,
+        metadata: Option<io::Result<Metadata>>,
+        old: Option<&Entry>,
+    ) -> Option<Entry> {
+        let (disk, path) = (&self.context.disk, folder.join(path::to_os(&name)));
+        if name.starts_with(crate::disk::unnamed::HIDDEN_PREFIX.as_bytes())
+            || *name == *crate::layer::loose::written::FILE_NAME.as_bytes()
+        {
+            return None;
+        }
+        let (old, mut visited) = (old.map(|old| &old.item), None);
+        if metadata.is_none() && disk.is_another_mount(&path) {
+            return Some(Entry {
+                name,
+                item: self.skip(path, ANOTHER_MOUNT.into(), false, old),
+                visited: None,
+            });
+        }
+        self.names.push(name.clone());
+        let item = match metadata.unwrap_or_else(|| disk.metadata(&path)) {
+            Ok(it)
+                if !self.filter.is_empty()
+                    && self.filter.hides(&self.names.join(&b'/'), it.is_dir()) =>
+            {
+                None
+            }
+            Ok(metadata) if overlayfs::is_whiteout(&metadata) => Some(Item::Whiteout),
+            Ok(link) if link.is_symlink() => {
+                match self.follow(&path, visited.insert(VisitedPaths::new())) {
+                    Ok((real, metadata)) => self.item(real, &metadata, old),
+                    Err(cause) => Some(self.skip(path, cause, false, old)),
+                }
+            }
+            Ok(metadata) => self.item(path, &metadata, old),
+            Err(error) => self.unreadable(path, error, old),
+        };
+        self.names.pop();
+        Some(Entry { name, item: item?, visited: visited.map(Arc::new) })
+    }
+
+    /// Where a link leads, or why it is not followed.
+    fn follow(
+        &self,
+        link: &Path,
+        visited: &mut VisitedPaths,
+    ) -> Result<(PathBuf, Metadata), String> {
+        let disk = &self.context.disk;
+        let resolved = disk.resolve(link, visited);
+        if visited.last().is_some_and(|end| disk.is_covered(end)) && !disk.is_covered(link) {
+            return Err("a link into the mount".into());
+        }
+        let (real, metadata) = resolved.map_err(|error| match error {
+            error if disk::is_absence(&error) => "a dangling link".to_owned(),
+            error => Error::from(error).cause().to_owned(),
+        })?;
+        if metadata.is_dir() && self.above.iter().any(|folder| folder.starts_with(&real)) {
+            Err("a link that loops back to a folder above it".into())
+        } else if self.context.confine && !real.starts_with(self.root) {
+            Err("a link that leaves its layer, which allow_other and serve forbid".into())
+        } else if self.is_real && metadata.is_dir() && self.names.len() > 1 {
+            // A Wine prefix, for one, has links to the user's whole home folder.
+            Err("a link to a folder, which programs follow by themselves".into())
+        } else if disk.is_another_mount(&real) {
+            Err(ANOTHER_MOUNT.into())
+        } else {
+            Ok((real, metadata))
+        }
+    }
+
+    fn item(&mut self, real: PathBuf, metadata: &Metadata, old: Option<&Item>) -> Option<Item> {
+        if metadata.is_file() {
+            return Some(Item::File(self.file(real, metadata, old)));
+        }
+        if !metadata.is_dir() {
+            return Some(self.skip(real, "a device, a pipe or a socket".into(), false, old));
+        }
+        let names: Vec<&[u8]> = self.names.iter().map(|name| &**name).collect();
+        if self.is_plain
+            && self.context.exclusions.get().is_some_and(|exclusions| exclusions.cover(&names))
+        {
+            return None;
+        }
+        let old_folder = if let Some(Item::Folder(folder)) = old { Some(folder) } else { None };
+        match self.folder(real.clone(), metadata, old_folder) {
+            Ok(folder) => Some(Item::Folder(folder)),
+            Err(error) => self.unreadable(real, error, old),
+        }
+    }
+
+    fn file(&self, real: PathBuf, metadata: &Metadata, old: Option<&Item>) -> File {
+        // A write sets the times before it copies the bytes, so after one equal stamps prove nothing.
+        if let Some(Item::File(file @ File::Loose(old))) = old
+            && (old.stamp, &old.real) == (Stamp::of_path(&real, metadata), &real)
+            && self.changes.write(&real).is_none()
+        {
+            return file.clone();
+        }
+        File::Loose(Arc::new(LooseFile::new(self.context, self.layer, real, metadata)))
+    }
+
+    fn unreadable(&self, real: PathBuf, error: io::Error, old: Option<&Item>) -> Option<Item> {
+        let error = Error::from(error);
+        self.retry_after(&error, &real);
+        (!error.is_absence()).then(|| self.skip(real, error.cause().into(), true, old))
+    }
+
+    /// Keeps the old item if the cause is the same, so that it is reported once.
+    fn skip(&self, path: PathBuf, cause: String, is_unread: bool, old: Option<&Item>) -> Item {
+        match old {
+            Some(item @ Item::Skipped(old)) if old.cause == cause => item.clone(),
+            _ => {
+                let was_reported = self.is_real.into();
+                Item::Skipped(Arc::new(Skipped { path, cause, is_unread, was_reported }))
+            }
+        }
+    }
+
+    pub fn retry_after(&self, error: &Error, real: &Path) {
+        if let Some(observer) = self.context.disk.observer.as_ref().filter(|_| error.is_shortage())
+        {
+            self.context.descriptors.close_all();
+            observer.retry(real);
+        }
+    }
+}
+
+const ANOTHER_MOUNT: &str = "another arcfs mount";
+
+/// The entries of `old` with the updates. If no name comes or goes, most are shared and not copied.
+fn apply(old: &LooseFolder, mut updates: Updates) -> ChunkedVec<Entry> {
+    updates.retain(|name, entry| entry.is_some() || old.find(name).is_some());
+    let replaced =
+        |(name, entry): (&Arc<[u8]>, &Option<Entry>)| Some((old.position(name)?, entry.clone()?));
+    if let Some(replacements) = updates.iter().map(replaced).collect::<Option<Vec<_>>>() {
+        let mut entries = old.entries.clone();
+        replacements.into_iter().for_each(|(at, entry)| entries.set(at, entry));
+        return entries;
+    }
+    let kept = old.entries.iter().filter(|entry| !updates.contains_key(&entry.name));
+    let mut entries: Vec<_> = kept.cloned().collect();
+    entries.extend(updates.into_values().flatten());
+    entries.sort_by(|a, b| a.name.cmp(&b.name));
+    entries.into()
+}

@@ -1,0 +1,115 @@
+//! Follows each open file through inotify's events, which name files and never identify them.
+
+use std::sync::{Arc, Weak};
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+use nix::sys::inotify::{AddWatchFlags as Mask, InotifyEvent, WatchDescriptor};
+use parking_lot::Mutex;
+
+use crate::disk::history::{Coverage, Events};
+use crate::path::{self, Case};
+
+/// The files in one folder that have one name but for case, each with its own spelling.
+type Namesakes = Vec<(Vec<u8>, Weak<Mutex<Events>>)>;
+
+/// The events of the files that have been opened, by folder and name. The watcher's lock guards it.
+#[derive(Default)]
+pub struct Histories {
+    folders: HashMap<WatchDescriptor, HashMap<Vec<u8>, Namesakes>>,
+    /// The file that the last event moved away, with the cookie of that rename.
+    moving: Option<(u32, Arc<Mutex<Events>>)>,
+    added: usize,
+    /// How many there were after unused ones were last dropped.
+    kept: usize,
+}
+
+fn key(name: &[u8]) -> Vec<u8> {
+    Case::Insensitive.key(name).into_owned()
+}
+
+impl Histories {
+    /// The events of the file that has this name now.
+    pub fn of(&mut self, folder: WatchDescriptor, name: &[u8]) -> Arc<Mutex<Events>> {
+        let namesakes = self.folders.get(&folder).and_then(|names| names.get(&key(name)));
+        let known = namesakes.into_iter().flatten().filter(|(spelling, _)| spelling == name);
+        known.into_iter().find_map(|(_, events)| events.upgrade()).unwrap_or_else(|| {
+            let events = Arc::default();
+            self.insert(folder, name, &events);
+            events
+        })
+    }
+
+    fn insert(&mut self, folder: WatchDescriptor, name: &[u8], events: &Arc<Mutex<Events>>) {
+        self.added += 1;
+        if self.added > 1024 + self.kept {
+            for names in self.folders.values_mut() {
+                names.retain(|_, all| all.iter().any(|(_, events)| events.strong_count() != 0));
+            }
+            (self.added, self.kept) = (0, self.folders.values().map(HashMap::len).sum());
+        }
+        let namesakes = self.folders.entry(folder).or_default().entry(key(name)).or_default();
+        namesakes.retain(|(_, events)| events.strong_count() != 0);
+        namesakes.push((name.into(), Arc::downgrade(events)));
+    }
+
+    /// `sees_writes` says whether the event's folder sends events for all writes to its files.
+    pub fn note(&mut self, event: &InotifyEvent, sees_writes: bool) {
+        let Some(name) = event.name.as_ref().map(path::bytes) else { return };
+        let namesakes = self.folders.get_mut(&event.wd).and_then(|names| names.get_mut(&key(name)));
+        if let Some(namesakes) = namesakes {
+            // A disk that ignores case reports the writer's spelling. With no exact match, the event
+            // may concern any of them, so it counts only against them.
+            let is_exact = namesakes.iter().any(|(spelling, _)| spelling == name);
+            namesakes.retain(|(spelling, events)| {
+                let Some(events) = events.upgrade() else { return false };
+                if is_exact && spelling != name {
+                    return true;
+                }
+                if event.mask.contains(Mask::IN_MOVED_FROM) && is_exact {
+                    self.moving = Some((event.cookie, events.clone()));
+                }
+                apply(event.mask, &mut events.lock())
+            });
+        }
+        if event.mask.contains(Mask::IN_MOVED_TO)
+            && let Some((_, events)) = self.moving.take_if(|it| it.0 == event.cookie && sees_writes)
+        {
+            events.lock().coverage = Coverage::Watched;
+            self.insert(event.wd, name, &events);
+        }
+    }
+
+    /// For a folder that is no longer watched.
+    pub fn lose_folder(&mut self, folder: WatchDescriptor) {
+        let names = self.folders.remove(&folder).into_iter().flat_map(HashMap::into_values);
+        names
+            .flatten()
+            .filter_map(|(_, it)| it.upgrade())
+            .for_each(|it| it.lock().coverage = Coverage::Lost);
+    }
+
+    /// For when events have been dropped.
+    pub fn lose_all(&mut self) {
+        self.moving = None;
+        Vec::from_iter(self.folders.keys().copied())
+            .into_iter()
+            .for_each(|it| self.lose_folder(it));
+    }
+}
+
+/// Returns whether the file still has its name.
+fn apply(mask: Mask, events: &mut Events) -> bool {
+    if mask.contains(Mask::IN_MODIFY) {
+        events.writes += 1;
+    } else if mask.contains(Mask::IN_ATTRIB) {
+        events.attributes_set = Some(SystemTime::now());
+    } else if mask.contains(Mask::IN_CLOSE_WRITE) {
+        events.note_close(SystemTime::now());
+    } else if mask.contains(Mask::IN_MOVED_FROM) {
+        events.coverage = Coverage::Lost;
+    } else if mask.intersects(Mask::IN_DELETE | Mask::IN_MOVED_TO) {
+        events.coverage = Coverage::UntilRemoved;
+    }
+    events.coverage == Coverage::Watched
+}

@@ -1,0 +1,7 @@
+//! What a server needs from Linux besides FUSE: events, the mount table, and `/proc`.
+
+mod histories;
+pub mod inotify;
+pub mod mounts;
+pub mod namespace;
+pub mod processes;

@@ -1,7 +1,0 @@
-//! What a mount needs from Linux besides FUSE: events, the mount table, and `/proc`.
-
-mod histories;
-pub mod inotify;
-pub mod mounts;
-pub mod namespace;
-pub mod processes;

@@ -1,0 +1,229 @@
+//! Decides when a changed archive is whole, and can take the place of the one being served.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+
+use crate::disk::changes::{Change, DiskChanges};
+use crate::error::{Error, ErrorKind, Result};
+use crate::layer::{Archive, ArchiveLayer, ArchiveStamps, Context};
+
+/// How long an archive must lie still: after a rename, after its writer has closed it, and while a
+/// writer still has it open.
+pub const AFTER_RENAME: Duration = Duration::from_millis(15);
+pub const AFTER_CLOSE: Duration = Duration::from_millis(150);
+pub const WHILE_OPEN: Duration = Duration::from_millis(700);
+/// How long one that opens, but may be half old and half new, must lie still.
+const IN_DOUBT: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_millis(500);
+
+/// Where one archive layer stands between a change on disk and its reload. The lock on the stack
+/// guards it.
+pub struct ReloadState {
+    /// The latest look at its files.
+    pub seen: ArchiveStamps,
+    pub reloads: u64,
+    /// Why what is on disk is not what is served.
+    pub trouble: Option<String>,
+    /// An [`Attempt`] is under way.
+    pub is_loading: bool,
+    /// When to try loading it.
+    due: Option<Instant>,
+    last_change: Instant,
+    was_written: bool,
+    /// The files that a writer has open.
+    writers: HashSet<PathBuf>,
+    latest_copy: LatestCopy,
+    /// A change must show at once.
+    is_eager: bool,
+}
+
+/// The files that have arrived since the last reload. One that arrives again starts another copy.
+/// Until that has replaced every file, the rest belong to a version that was never loaded.
+#[derive(Default)]
+struct LatestCopy {
+    files: HashSet<PathBuf>,
+    follows_another: bool,
+}
+
+impl LatestCopy {
+    fn add(&mut self, real: &Path) {
+        if self.files.contains(real) {
+            self.files.clear();
+            self.follows_another = true;
+        }
+        self.files.insert(real.into());
+    }
+
+    fn is_mixed_with_another(&self, stamps: &ArchiveStamps) -> bool {
+        self.follows_another && stamps.real_paths().any(|real| !self.files.contains(real))
+    }
+}
+
+/// One try at loading a new version. It can be slow, so it holds all that it needs, and no lock.
+pub struct Attempt {
+    pub layer: ArchiveLayer,
+    stamps: ArchiveStamps,
+    was_written: bool,
+    has_writer: bool,
+    /// Its files are those of two copies, neither of which is the one being served.
+    is_of_two_copies: bool,
+    /// The archive has not lain still for long enough to be taken whatever it looks like.
+    is_in_doubt: bool,
+}
+
+impl ReloadState {
+    pub fn new(layer: &ArchiveLayer, is_eager: bool) -> Self {
+        Self {
+            seen: layer.stamps().clone(),
+            reloads: 0,
+            trouble: None,
+            is_loading: false,
+            due: None,
+            last_change: Instant::now(),
+            was_written: false,
+            writers: HashSet::default(),
+            latest_copy: LatestCopy::default(),
+            is_eager,
+        }
+    }
+
+    /// For an archive that was opened a while ago, and has not been followed since.
+    pub fn looking_again(layer: &ArchiveLayer, context: &Context, is_eager: bool) -> Self {
+        let (mut state, stamps) = (Self::new(layer, is_eager), layer.stamps_now(context));
+        if stamps != state.seen {
+            state.start_waiting(layer, stamps, Instant::now());
+        }
+        state
+    }
+
+    pub fn due(&self) -> Option<Instant> {
+        self.due.filter(|_| !self.is_loading)
+    }
+
+    pub fn notice(
+        &mut self,
+        layer: &ArchiveLayer,
+        context: &Context,
+        changes: &DiskChanges,
+        now: Instant,
+    ) {
+        if !self.seen.is_touched_by(changes) {
+            return;
+        }
+        let stamps = layer.stamps_now(context);
+        let mut is_news = stamps != self.seen;
+        for (real, change) in stamps.writes(changes) {
+            (is_news, self.was_written) = (true, true);
+            match change {
+                Change::Writing => self.writers.insert(real.into()),
+                _ => self.writers.remove(real),
+            };
+        }
+        if stamps != *layer.stamps() {
+            // While the first segment is away, only the old stamps know the others.
+            let files: HashSet<_> =
+                stamps.real_paths().chain(layer.stamps().real_paths()).collect();
+            let was_mixed = self.latest_copy.is_mixed_with_another(&stamps);
+            changes.arrivals(files).into_iter().for_each(|real| self.latest_copy.add(real));
+            // The event that completes a copy can come after its stamps were seen.
+            is_news |= was_mixed && !self.latest_copy.is_mixed_with_another(&stamps);
+        }
+        if is_news {
+            self.start_waiting(layer, stamps, now);
+        }
+    }
+
+    fn start_waiting(&mut self, layer: &ArchiveLayer, stamps: ArchiveStamps, now: Instant) {
+        self.writers.retain(|writer| stamps.real_paths().any(|real| real == writer));
+        let wait = if !self.writers.is_empty() {
+            WHILE_OPEN
+        } else if self.is_eager {
+            Duration::ZERO
+        } else if layer.is_rewritten_in(&stamps) {
+            AFTER_CLOSE
+        } else {
+            AFTER_RENAME
+        };
+        (self.seen, self.last_change, self.due) = (stamps, now, Some(now + wait));
+    }
+
+    /// Starts an attempt, if one is due and the archive has lain still. One of the `note_` methods
+    /// must then end it.
+    pub fn start(
+        &mut self,
+        layer: &ArchiveLayer,
+        context: &Context,
+        now: Instant,
+    ) -> Option<Attempt> {
+        self.due().filter(|due| *due <= now)?;
+        let stamps = layer.stamps_now(context);
+        if stamps != self.seen {
+            self.start_waiting(layer, stamps, now);
+            return None;
+        }
+        (self.due, self.is_loading) = (None, true);
+        Some(Attempt {
+            layer: layer.clone(),
+            is_of_two_copies: self.latest_copy.is_mixed_with_another(&stamps),
+            stamps,
+            was_written: self.was_written,
+            has_writer: !self.writers.is_empty(),
+            is_in_doubt: now < self.last_change + IN_DOUBT,
+        })
+    }
+
+    pub fn note_success(&mut self) {
+        (self.reloads, self.trouble, self.is_loading) = (self.reloads + 1, None, false);
+        // Otherwise they concern a change that came during the attempt.
+        if self.due.is_none() {
+            self.was_written = false;
+            self.writers.clear();
+            self.latest_copy = LatestCopy::default();
+        }
+    }
+
+    pub fn note_doubt(&mut self) {
+        (self.due, self.is_loading) = (self.due.or(Some(self.last_change + IN_DOUBT)), false);
+    }
+
+    pub fn note_failure(&mut self, error: &Error, now: Instant) {
+        // A lack of descriptors, say, passes with no event.
+        if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unsupported)
+            && !error.is_absence()
+        {
+            self.due = self.due.or(Some(now + RETRY));
+        }
+        let trouble = Some(error.to_string());
+        if self.trouble != trouble {
+            log::warn!("{error}; keeping what can still be served of the old version");
+        }
+        (self.trouble, self.is_loading) = (trouble, false);
+    }
+}
+
+impl Attempt {
+    /// The new version, or `None` if that may still be being written.
+    pub fn load(&self, context: &Context) -> Result<Option<ArchiveLayer>> {
+        let next = self.layer.reopen(context, self.stamps.clone(), self.was_written);
+        if next.as_ref().is_err_and(Error::is_shortage) {
+            context.descriptors.close_all();
+        }
+        let next = next?;
+        // Segments are opened one by one, and a copy may have started since they lay still.
+        if next.archive().volume().is_some() && next.stamps_now(context) != self.stamps {
+            return Ok(None);
+        }
+        Ok(Some(next).filter(|next| !self.is_in_doubt || !self.may_be_unfinished(next.archive())))
+    }
+
+    fn may_be_unfinished(&self, next: &Archive) -> bool {
+        if let (Some(next), Some(old)) = (next.volume(), self.layer.archive().volume()) {
+            let is_under_way = self.has_writer || self.is_of_two_copies;
+            return next.may_be_mixed_with(old) || (is_under_way && !next.is_an_edit_of(old));
+        }
+        let is_damaged = |entry| next.open(entry).and_then(|it| it.verify()).is_err();
+        self.has_writer && (0..next.len()).any(is_damaged)
+    }
+}
