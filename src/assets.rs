@@ -10,9 +10,10 @@ use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::disk::Disk;
+use crate::engine;
 use crate::error::{At, Error, Result};
 use crate::format::Payload;
-use crate::layer::{File, Kind, Spec};
+use crate::layer::{File, Kind, Purpose, Spec};
 use crate::pak::Pepper;
 use crate::path::{self, Case};
 use crate::tree::{Options, Stack};
@@ -54,27 +55,26 @@ impl Builder {
     /// Adds a source of names for volumes: a list, a `.namesym`, or an asset source folder. Only
     /// [`Assets::list`] needs names; an entry can always be read by its true path.
     pub fn names(mut self, source: impl AsRef<Path>) -> Self {
-        self.0.names.push(source.as_ref().into());
+        self.0.reading.names.push(source.as_ref().into());
         self
     }
 
     /// Sets the two constants of a studio's own Polyphase build.
     pub fn pepper(mut self, a: u32, b: u32) -> Self {
-        self.0.pepper = Pepper(a, b);
+        self.0.reading.pepper = Pepper(a, b);
         self
     }
 
     /// Chooses among several volumes in one folder. The default is `graphics`.
     pub fn volume(mut self, name: &str) -> Self {
-        self.0.volume = Some(name.into());
+        self.0.reading.volume = Some(name.into());
         self
     }
 
     /// Opens the layers. Warnings, such as those about odd names, go to the `log` crate.
     pub fn build(&self) -> Result<Assets> {
-        let stack =
-            Stack::open(&Options { is_long_lived: true, ..self.0.clone() }, Disk::default())?;
-        stack.check_volume_name()?;
+        let options = Options { purpose: Purpose::Serve, ..self.0.clone() };
+        let stack = engine::open(&options, Disk::default())?.stack;
         stack.report_warnings(false)?;
         Ok(Assets { stack, extracted: Mutex::default() })
     }

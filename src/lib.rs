@@ -43,8 +43,7 @@ mod layer;
 
 mod tree;
 
-#[cfg(feature = "cli")]
-mod derive;
+mod engine;
 
 mod assets;
 #[cfg(feature = "cli")]

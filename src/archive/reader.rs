@@ -21,6 +21,8 @@ pub static FORMAT: Format = Format {
     name: "cecal",
     version: VERSION,
     magic: MAGIC,
+    is_at_end_of: |_| false,
+    locate: None,
     open: |source, _| Ok(Box::new(Cecal::open(source)?)),
     case: Case::Insensitive,
     has_chosen_order: true,

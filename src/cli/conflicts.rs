@@ -6,8 +6,8 @@ use super::sources::{SourceArgs, Stacking};
 use crate::error::Result;
 use crate::inspect::conflicts::{self, Clash, Conflicts, LayerReport, Relation};
 use crate::inspect::misses;
-use crate::layer::Kind;
-use crate::tree::Stack;
+use crate::layer::{Kind, Purpose};
+use crate::tree::{Options, Stack};
 
 /// Show what each layer adds, overrides, repeats unchanged, hides or loses
 ///
@@ -40,7 +40,8 @@ impl Args {
                 for spec in &mut layers[first..] {
                     spec.is_mod = true;
                 }
-                self.reading.open_as_played(self.reading.options(layers))?.0
+                let options = Options { purpose: Purpose::Play, ..self.reading.options(layers) };
+                self.reading.open_with(&options)?.stack
             }
             None => self.reading.open(layers)?,
         };

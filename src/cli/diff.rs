@@ -8,12 +8,14 @@ use super::print::{self, Style, count, name, size};
 use super::sources::{CaseRule, Modding, SourceArgs};
 use crate::cook;
 use crate::disk::real_path;
+use crate::engine::nwblot::check_volume_name;
 use crate::error::{Error, Result};
 use crate::glob::Globs;
 use crate::inspect::diff::{self, Diff};
 use crate::inspect::growth::{Change, FileChange, Growth, Move, difference};
 use crate::inspect::page::Page;
 use crate::inspect::unified::{self, Lines};
+use crate::layer::Purpose;
 use crate::layer::Spec;
 use crate::path::Escaped;
 use crate::tree::Stack;
@@ -138,14 +140,14 @@ impl Args {
             let (other, mut errors) = (real_path(&Spec::parse(other).path)?, Vec::new());
             options.hidden = vec![cook::manifest_path(&other), other];
             options.hidden.extend(self.html.as_deref().map(real_path).transpose()?);
-            options.pepper_is_optional = true;
+            options.purpose = Purpose::Combine;
             self.reading.open_whole(&options, &mut errors).map(|stack| (stack, errors))
         };
         let (a, a_errors) = open(&self.a, Vec::new(), &self.b)?;
         let (b, b_errors) = open(&self.b, self.modding.layers().collect(), &self.a)?;
         let volumes =
             [&a, &b].into_iter().filter(|stack| stack.naming(&stack.layers()[0]).is_some());
-        volumes.map(|stack| stack.check_volume_name()).reduce(Result::or).transpose()?;
+        volumes.map(check_volume_name).reduce(Result::or).transpose()?;
 
         let format = a.layers()[0].format().or(b.layers()[0].format()).filter(|_| self.packable);
         if self.packable && format.is_none() {

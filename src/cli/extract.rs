@@ -51,7 +51,6 @@ impl Args {
             (Path::new(folder), self.reading.options(layers), Vec::new());
         options.hidden.push(crate::disk::real_path(folder)?);
         let stack = self.reading.open_whole(&options, &mut errors)?;
-        stack.check_volume_name()?;
 
         let report = super::interrupt::deferring_signals(|is_interrupted| {
             extract(

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::print::{self, Style};
 use super::sources::{SourceArgs, Stacking};
-use crate::derive::registry::AssetTypes;
+use crate::engine::polyphase::registry::AssetTypes;
 use crate::error::{Error, Result};
 use crate::layer::{File, Warning};
 use crate::path::{self, Escaped};

@@ -2,15 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 
-use crate::derive::game::Engine;
-use crate::derive::previews::Previews;
 use crate::disk::Disk;
+use crate::engine::{self, Opened};
 use crate::error::{Error, Result};
-use crate::layer::{Kind, Spec, Target};
+use crate::layer::{Kind, ReadOptions, Spec, Target};
 use crate::pak::Pepper;
 use crate::path::{self, Case};
 use crate::tree::{Options, Stack};
@@ -93,36 +91,35 @@ impl SourceArgs {
             },
             subdir: self.subdir.as_ref().map(path::bytes).unwrap_or_default().into(),
             exclude: self.exclude.clone(),
-            names: self.names.clone(),
-            pepper: self.pepper.unwrap_or_default(),
-            volume: self.volume.clone(),
-            encoding: self.encoding.clone(),
-            raw: self.raw,
+            reading: ReadOptions {
+                names: self.names.clone(),
+                pepper: self.pepper.unwrap_or_default(),
+                volume: self.volume.clone(),
+                encoding: self.encoding.clone(),
+                raw: self.raw,
+                confine: false,
+            },
             previews: self.previews,
             ..Options::default()
         }
     }
 
+    /// Opens layers to inspect them, and reports the warnings.
     pub fn open(&self, layers: Vec<Spec>) -> Result<Stack> {
-        let stack = open(&self.options(layers))?;
-        stack.check_volume_name()?;
-        stack.report_warnings(self.strict)?;
-        Ok(stack)
+        Ok(self.open_with(&self.options(layers))?.stack)
     }
 
-    /// Opens a game and its mods as `play` shows them.
-    pub fn open_as_played(&self, options: Options) -> Result<(Stack, Option<Arc<Engine>>)> {
-        let options = Options { plays: true, raw: true, ..options };
-        let mut stack = Stack::open(&options, Disk::default())?;
-        let engine = Engine::prepare(&mut stack, &options)?;
-        stack.report_warnings(self.strict)?;
-        Ok((stack, engine))
+    /// Opens a stack for any purpose, and reports the warnings.
+    pub fn open_with(&self, options: &Options) -> Result<Opened> {
+        let opened = engine::open(options, Disk::default())?;
+        opened.stack.report_warnings(self.strict)?;
+        Ok(opened)
     }
 
     /// For a command whose answer would be wrong if a folder were missing from the tree. The
     /// folders that could not be read are added to `errors`.
     pub fn open_whole(&self, options: &Options, errors: &mut Vec<String>) -> Result<Stack> {
-        let stack = open(options)?;
+        let stack = engine::open(options, Disk::default())?.stack;
         for warning in stack.take_warnings() {
             match warning.unread {
                 Some(_) => errors.push(warning.error.to_string()),
@@ -131,14 +128,6 @@ impl SourceArgs {
         }
         Ok(stack)
     }
-}
-
-fn open(options: &Options) -> Result<Stack> {
-    let mut stack = Stack::open(options, Disk::default())?;
-    if options.previews {
-        Previews::add_to(&mut stack, true)?;
-    }
-    Ok(stack)
 }
 
 /// The files that these arguments stand for. Windows' shells leave `*` and `?` to the program, and no

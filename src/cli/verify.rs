@@ -7,10 +7,11 @@ use super::print::{self, Style, count, name};
 use super::sources::{SourceArgs, expand};
 use crate::disk::Disk;
 use crate::disk::source::ReadAt;
+use crate::engine::{self, nwblot};
 use crate::error::Result;
 use crate::inspect::archives::{self, Found};
 use crate::inspect::verify::{self, Report};
-use crate::layer::{Kind, Spec, game};
+use crate::layer::{Context, Kind, Purpose, Spec};
 use crate::path;
 use crate::tree::{Options, Stack};
 
@@ -78,10 +79,11 @@ impl Args {
                 archives::find(&stack, &root)
             }
             None => archives::find(&stack, source),
-            Some(_) if stack.context().volume.is_some() => Vec::new(),
+            Some(_) if stack.context().options.volume.is_some() => Vec::new(),
             Some(volume) => {
                 let options = self.inner_options(Spec::new(Kind::Loose, source.into()));
-                let mut found = archives::find(&Stack::open(&options, Disk::default())?, source);
+                let mut found =
+                    archives::find(&engine::open(&options, Disk::default())?.stack, source);
                 let checked = volume.archive().sources()[0].path();
                 found.retain(|it| it.source.as_deref().ok().is_none_or(|it| it != checked));
                 found
@@ -95,10 +97,9 @@ impl Args {
         crate::linux::mounts::ensure_not_under_play(folder)?;
         let (_, report) =
             self.check_alone(&self.reading.options(vec![Spec::new(Kind::Loose, folder.into())]))?;
-        let found = game::tried_archives(
-            &self.inner_options(Spec::new(Kind::Game, folder.into())).context(Disk::default())?,
-            folder,
-        )?;
+        let options = self.inner_options(Spec::new(Kind::Game, folder.into()));
+        let context = Context::new(Disk::default(), options.purpose, options.reading)?;
+        let found = engine::tried_archives(&context, folder)?;
         let below = |source: PathBuf| Found {
             path: path::bytes(source.strip_prefix(folder).unwrap_or(&source)).into(),
             source: Ok(source),
@@ -125,9 +126,15 @@ impl Args {
 
     /// For what lies in a folder. The options that choose a part of the folder do not apply to it.
     fn inner_options(&self, layer: Spec) -> Options {
-        let volume = self.reading.options(vec![]).volume.filter(|_| self.game.is_some());
-        let options = self.reading.options(vec![layer]);
-        Options { subdir: vec![], exclude: vec![], pepper_is_optional: true, volume, ..options }
+        let mut options = self.reading.options(vec![layer]);
+        options.purpose = Purpose::Combine;
+        options.subdir.clear();
+        options.exclude.clear();
+        options.previews = false;
+        if self.game.is_none() {
+            options.reading.volume = None;
+        }
+        options
     }
 
     fn check_alone(&self, options: &Options) -> Result<(Stack, Report)> {
@@ -135,7 +142,7 @@ impl Args {
         // A preview has no checksum but its asset's.
         let options = Options { previews: false, ..options.clone() };
         let stack = self.reading.open_whole(&options, &mut unread)?;
-        stack.check_volume_name()?;
+        nwblot::check_volume_name(&stack)?;
         let mut report = verify::source(&stack, &print::progress("verifying"));
         report.errors.extend(unread);
         Ok((stack, report))

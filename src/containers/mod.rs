@@ -14,14 +14,8 @@ use crate::disk::source::{ReadAt, Source};
 use crate::format::Format;
 use crate::path;
 
-/// The format of a file that starts with no format's magic: a tar, or an archive behind a program.
-pub fn recognise(source: &Source) -> Option<&'static Format> {
-    if tar::is_one(source) {
-        return Some(&tar::FORMAT);
-    }
-    if zip::ends_the_file(source) {
-        return Some(&zip::FORMAT);
-    }
+/// The format of an archive that lies somewhere behind a program, as in a self-extractor.
+pub fn find_behind_program(source: &Source) -> Option<&'static Format> {
     // Any other file that has an archive somewhere in it merely holds that.
     let head = source.head(4).ok()?;
     let is_program = head.starts_with(b"MZ") || head.starts_with(b"#!") || head == b"\x7fELF";

@@ -25,12 +25,14 @@ use select::{Item, Selection};
 use write::manifest::Manifest;
 use write::{artifacts, single, statics, volumes, zip};
 
-use crate::derive::previews;
-use crate::derive::registry::CompleteRegistry;
 use crate::disk::output::MadeFolders;
 use crate::disk::{Disk, real_path};
+use crate::engine;
+use crate::engine::polyphase::previews;
+use crate::engine::polyphase::registry::CompleteRegistry;
 use crate::error::{At, Result, ensure};
 use crate::inspect::misses;
+use crate::layer::Purpose;
 use crate::path;
 use crate::tree::{Options, Stack};
 
@@ -136,7 +138,8 @@ fn prepare(request: &Request, folder: &Path, output: &Path) -> Result<impl Sized
 
 /// The source, less the output wherever that lies within it, and the base.
 fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>)> {
-    let mut options = Options { pepper_is_optional: true, ..request.source.clone() };
+    let mut options =
+        Options { purpose: Purpose::Combine, previews: false, ..request.source.clone() };
     options.hidden.push(output.into());
     match request.target {
         Target::Cecal | Target::Pak => options.hidden.push(manifest_path(output)),
@@ -157,9 +160,10 @@ fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>
         ensure!(!leads_to(&base.path, output), refused, "the output would replace the base");
         options.layers.insert(0, base.clone());
     }
-    let mut stack = Stack::open(&options, Disk::default())?;
+    let mut stack = engine::open(&options, Disk::default())?.stack;
+    stack.set_imports(request.source.previews);
     misses::report(&stack);
-    let baked = options.previews.then(|| previews::baked(&stack)).transpose()?;
+    let baked = request.source.previews.then(|| previews::baked(&stack)).transpose()?;
     let mut base = request.base.as_ref().map(|_| stack.clone());
     if let Some(base) = &mut base {
         ensure!(stack.layers().len() > 1, refused, "there is no layer to pack");
@@ -172,9 +176,9 @@ fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>
     if matches!(request.target, Target::Pak | Target::Static) && stack.layers().len() > 1 {
         stack.derive_with(vec![Arc::new(CompleteRegistry::default())], Vec::new())?;
     }
-    match stack.check_volume_name() {
+    match engine::nwblot::check_volume_name(&stack) {
         Err(error) if request.target == Target::Volume => {
-            let read = stack.layers().iter().find_map(|layer| layer.archive()?.volume_name());
+            let read = stack.layers().iter().find_map(|layer| layer.archive()?.own_name());
             log::info!("{error}; packing {} under the new name", read.unwrap_or("that one"));
         }
         outcome => outcome?,

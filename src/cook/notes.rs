@@ -3,8 +3,10 @@
 use super::request::{Job, Request, Skip};
 use super::select::Item;
 use crate::disk::{self, Disk};
+use crate::engine;
 use crate::error::Result;
 use crate::glob::Globs;
+use crate::layer::Purpose;
 use crate::layer::formats;
 use crate::path::{self, Escaped, escaped};
 use crate::tree::{Options, Stack};
@@ -55,9 +57,13 @@ pub fn excluded(request: &Request, stack: &Stack) -> Result<Vec<Skip>> {
     }
     let compile = |it: &String| Ok((it.clone(), Globs::new(std::slice::from_ref(it), case)?));
     let globs = patterns.iter().map(compile).collect::<Result<Vec<_>>>()?;
-    let options =
-        Options { exclude: Vec::new(), pepper_is_optional: true, ..request.source.clone() };
-    let files = Stack::open(&options, Disk::default())?.root().files(b"");
+    let options = Options {
+        exclude: Vec::new(),
+        purpose: Purpose::Combine,
+        previews: false,
+        ..request.source.clone()
+    };
+    let files = engine::open(&options, Disk::default())?.stack.root().files(b"");
     let skip = |path: &[u8]| {
         let (pattern, _) = globs.iter().find(|(_, glob)| glob.covers(path))?;
         Some(Skip { path: path::text(path), rule: format!("--exclude {pattern}").into() })

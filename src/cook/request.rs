@@ -134,7 +134,7 @@ pub struct Done {
 
 impl Request {
     pub fn volume_name(&self) -> String {
-        self.source.volume.as_deref().unwrap_or(segments::DEFAULT_NAME).to_ascii_lowercase()
+        self.source.reading.volume.as_deref().unwrap_or(segments::DEFAULT_NAME).to_ascii_lowercase()
     }
 
     pub fn check(&self) -> Result<()> {

@@ -6,10 +6,11 @@ mod checksum;
 pub mod decoded;
 #[cfg(feature = "zip")]
 mod decoded_cache;
+pub mod hashed;
 mod payload;
 pub mod single;
 mod traits;
 
 pub use checksum::{Checksum, Digest};
 pub use payload::{Check, Payload};
-pub use traits::{Fault, Format, OpenOptions, Reader};
+pub use traits::{Fault, FileSet, Format, Members, OpenOptions, Reader};

@@ -2,16 +2,23 @@
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::hashed::HashedIndex;
 use super::payload::Payload;
 use crate::disk::source::Source;
+use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, Result};
 use crate::litter;
 use crate::path::{self, Case};
 
 /// Opens an archive of one format.
 type Open = fn(Source, &OpenOptions) -> Result<Box<dyn Reader>>;
+
+/// Finds the archive of several files that a path stands for, if it stands for one.
+type Locate = fn(&Disk, &Path, &OpenOptions) -> Result<Option<Arc<dyn FileSet>>>;
 
 /// The facts about a format that hold for all its archives. Each format has one, as a `static`.
 pub struct Format {
@@ -20,8 +27,12 @@ pub struct Format {
     pub version: u32,
     /// The first bytes of each of its archives. It is empty if they have none in common.
     pub magic: &'static [u8],
-    /// Opens a file that starts with the magic.
+    /// Whether a file that starts with no format's magic ends in an archive of this one.
+    pub is_at_end_of: fn(&Source) -> bool,
+    /// Opens a file that was recognised by its start or by its end.
     pub open: Open,
+    /// Set if an archive of this format can consist of several files.
+    pub locate: Option<Locate>,
     /// How its engine compares names.
     pub case: Case,
     /// Whether someone chose the order of its records, so that the first of two spellings wins.
@@ -42,7 +53,9 @@ impl Format {
             name,
             version: 1,
             magic,
+            is_at_end_of: |_| false,
             open,
+            locate: None,
             case: Case::Sensitive,
             has_chosen_order: true,
             is_general: true,
@@ -69,6 +82,33 @@ pub struct OpenOptions {
     pub peppers: Vec<[u32; 2]>,
     /// The label of the encoding of names that are not UTF-8.
     pub encoding: Option<String>,
+    /// Which archive to take from a folder that holds several.
+    pub volume: Option<String>,
+}
+
+/// An archive that consists of several files on disk, such as an index and its numbered parts.
+pub trait FileSet: Send + Sync {
+    /// Lists the files that it has now. `visited` gets the paths on which that list depends.
+    fn members(&self, disk: &Disk, visited: &mut VisitedPaths) -> Members;
+
+    /// Opens the archive. Errors call it `path`.
+    fn open(&self, disk: &Disk, path: &Path, options: &OpenOptions) -> Result<Box<dyn Reader>>;
+
+    /// The archive's own name, if it has one and that can be told.
+    fn name(&self, _disk: &Disk, _options: &OpenOptions) -> Option<String> {
+        None
+    }
+}
+
+/// The files on disk that belong to one archive.
+#[derive(Default)]
+pub struct Members {
+    /// The files that hold its index and its content, in order.
+    pub files: Vec<PathBuf>,
+    /// Files beside it that list the names of its entries.
+    pub name_files: Vec<PathBuf>,
+    /// The real paths of the folders in which a new file could belong to it.
+    pub folders: Vec<PathBuf>,
 }
 
 /// Something in an archive that its engine would not load, or would not find.
@@ -145,6 +185,16 @@ pub trait Reader: Any + Send + Sync {
 
     /// Bytes taken by the header and the index, or reserved for them.
     fn index_size(&self) -> u64;
+
+    /// Set if the archive stores hashes in place of paths.
+    fn hashed(&self) -> Option<&dyn HashedIndex> {
+        None
+    }
+
+    /// Whether this could be a mixture of the version `old` and a newer one, as during a copy.
+    fn may_mix_versions(&self, _old: &dyn Reader, _is_being_written: bool) -> bool {
+        false
+    }
 
     /// Checks the rules that the engine's loader relies on.
     fn faults(&self) -> Vec<Fault> {

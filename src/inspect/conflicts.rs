@@ -281,7 +281,7 @@ impl Collector<'_> {
     }
 
     fn served(&mut self, path: Vec<u8>, file: &File, namesakes: &[Candidate]) {
-        if self.stack.context().imports && self.imported(&path, file) {
+        if self.stack.imports() && self.imported(&path, file) {
             return;
         }
         // The candidate that would be served in its place: the first of the highest layer that it beat.

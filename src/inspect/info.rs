@@ -4,15 +4,14 @@ use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::derive::previews::is_preview;
-use crate::derive::registry::AssetTypes;
 use crate::disk::source::Source;
+use crate::engine::polyphase::registry::AssetTypes;
 use crate::error::Result;
 use crate::layer::{Archive, File};
 use crate::limits::total;
 use crate::path::{self, escaped};
 use crate::tree::Stack;
-use crate::volume::kind;
+use crate::volume::{as_volume, kind};
 
 pub const HOW_TO_NAME: &str =
     "for more, give --names a list of paths, a .namesym file or the asset source folder";
@@ -93,7 +92,7 @@ pub struct SizedFile {
 /// Names a file's type: by its content in a volume, and for an asset with previews. Else it is the extension.
 pub fn kinds(stack: &Stack) -> impl Fn(&[u8], &File) -> Result<String> + Sync {
     let is_volume = stack.naming(stack.base()).is_some();
-    let types = stack.context().imports.then(|| AssetTypes::new(stack));
+    let types = stack.imports().then(|| AssetTypes::new(stack));
     move |path, file| {
         if is_volume {
             return Ok(kind::of(&file.open()?.head(kind::TAG_SIZE)?).into());
@@ -111,12 +110,11 @@ pub fn describe(stack: &Stack) -> Result<Info> {
         Ok(SizedFile { size: file.size()?, kind: kind_of(&path, &file)?, path, file })
     };
     // A preview takes no room.
-    let stored =
-        stack.root().files(b"").into_par_iter().filter(|(path, file)| !is_preview(path, file));
+    let stored = stack.root().files(b"").into_par_iter().filter(|(_, file)| !file.is_preview());
     let files: Vec<SizedFile> = stored.map(sized).collect::<Result<_>>()?;
     let layer = stack.base();
     let archive = layer.archive().map(|layer| &**layer.archive());
-    let volume = archive.and_then(Archive::volume);
+    let volume = archive.and_then(|archive| as_volume(&*archive.reader));
     let stored_size = match archive {
         Some(archive) => total(archive.sources().iter().map(Source::size)),
         None => total(files.iter().map(|it| it.file.rough_size())),
@@ -155,7 +153,7 @@ pub fn describe(stack: &Stack) -> Result<Info> {
             .map_or(0, |archive| dead_space(archive, stored_size)),
         segments: volume.and(archive).map(|volume| volume.sources().len()),
         segment_size: volume.map(|volume| volume.segment_size()),
-        volume: layer.archive().and_then(|layer| layer.volume_name()).map(Into::into),
+        volume: layer.archive().and_then(|layer| layer.own_name()).map(Into::into),
         by_type: shares(&files, |it| it.kind.clone()),
         by_folder: shares(&files, folder_of),
         largest: largest.map(|it| Largest { path: path::text(&it.path), size: it.size }).collect(),

@@ -75,10 +75,11 @@ pub fn find(stack: &Stack) -> Vec<Miss> {
                 GamePaths::of(
                     stack.layers().iter().filter(own).filter(|other| !other.is_mod()),
                     stack.layers(),
+                    stack.engines(),
                 )
             });
-            let whole =
-                why_idle(layer, game).filter(|(_, is_doubtful)| notes.is_empty() || !is_doubtful);
+            let whole = why_idle(stack, layer, game)
+                .filter(|(_, is_doubtful)| notes.is_empty() || !is_doubtful);
             misses.extend(whole.map(|(note, is_doubtful)| Miss {
                 layer: layer.id(),
                 note,
@@ -99,8 +100,8 @@ fn has_one_of(path: &[u8], extensions: &str) -> bool {
 }
 
 /// For a layer that replaces nothing: a note, and whether it is doubtful.
-fn why_idle(layer: &Layer, game: &GamePaths) -> Option<(String, bool)> {
-    let paths = placement::assets_of(layer);
+fn why_idle(stack: &Stack, layer: &Layer, game: &GamePaths) -> Option<(String, bool)> {
+    let paths = placement::assets_of(layer, stack.engines());
     let has_without_extension = |path: &&Vec<u8>| {
         let end = path::extension(path).map_or(0, |extension| extension.len() + 1);
         game.has_hashed(&path[..path.len() - end])
@@ -117,7 +118,7 @@ fn why_idle(layer: &Layer, game: &GamePaths) -> Option<(String, bool)> {
     if layer.is_mod() || paths.iter().all(|path| has_one_of(path, "nwba list")) {
         return None;
     }
-    let suggestions = placement::suggest(layer, game);
+    let suggestions = placement::suggest(layer, game, stack.engines());
     if let Some(archive) =
         paths.iter().find(|path| has_one_of(path, ARCHIVES)).filter(|_| suggestions.is_none())
     {
@@ -190,7 +191,7 @@ impl Walk<'_> {
             let is_its_asset = |theirs: &[u8]| {
                 asset_of(ours.name).is_some_and(|it| self.stack.rules().case.same(it, theirs))
             };
-            if self.stack.context().imports && asset_of(ours.name).is_some() {
+            if self.stack.imports() && asset_of(ours.name).is_some() {
                 // If it has no asset, that is a warning already.
                 self.replacing.extend(
                     by_stem[&stem(ours.name)]

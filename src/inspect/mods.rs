@@ -2,12 +2,12 @@
 
 use foldhash::HashMap;
 
-use crate::derive::game::Engine;
-use crate::layer::{File, Layer, LayerId, build_folder};
-use crate::pak::media::asset_of;
+use crate::engine::nwblot::build_folder;
+use crate::engine::{self, Game};
+use crate::inspect::{info, misses};
+use crate::layer::{Layer, LayerId};
 use crate::path::{self, Case, Escaped, escaped};
 use crate::tree::Stack;
-use crate::volume::hashed;
 
 #[derive(Default)]
 struct Effect {
@@ -17,8 +17,17 @@ struct Effect {
     unread: usize,
 }
 
+/// Says what a user should know of a tree that is about to be served.
+pub fn introduce_served(stack: &Stack, game: Option<&Game>, ignores_real_case: bool) {
+    match game {
+        Some(game) => introduce(game, stack, ignores_real_case),
+        None => info::log_naming(stack),
+    }
+    misses::report(stack);
+}
+
 /// Says which engine was found, and what each mod changes.
-pub fn introduce(engine: &Engine, stack: &Stack, ignores_real_case: bool) {
+pub fn introduce(game: &Game, stack: &Stack, ignores_real_case: bool) {
     let path = |id: Option<_>| id.and_then(|id| stack.layer(id)).map(Layer::path).map(escaped);
     let roles = stack.roles();
     let case = match stack.rules().case {
@@ -26,16 +35,18 @@ pub fn introduce(engine: &Engine, stack: &Stack, ignores_real_case: bool) {
         Case::Sensitive => "; letter case matters",
         Case::Insensitive => "",
     };
-    path(roles.game_folder).inspect(|folder| log::info!("{folder}: {}{case}", engine.name()));
-    if let (Engine::Other, Some(stray)) = (engine, stray_archive(stack)) {
+    path(roles.game_folder).inspect(|folder| log::info!("{folder}: {}{case}", game.name));
+    if game.archives.is_empty()
+        && let Some(stray) = stray_archive(stack)
+    {
         let cause = "is not where its engine would look, and is not opened";
         log::info!(
             "note: {} {cause}; is GAME the folder that has the game's program?",
             Escaped(&stray)
         );
     }
-    describe(stack).iter().for_each(|line| log::info!("{line}"));
-    for note in engine.notes(stack) {
+    describe(game, stack).iter().for_each(|line| log::info!("{line}"));
+    for note in (game.notes)(stack) {
         log::info!("note: {note}");
     }
     path(roles.write_folder).inspect(|folder| {
@@ -44,20 +55,19 @@ pub fn introduce(engine: &Engine, stack: &Stack, ignores_real_case: bool) {
 }
 
 /// One line for each mod.
-fn describe(stack: &Stack) -> Vec<String> {
+fn describe(played: &Game, stack: &Stack) -> Vec<String> {
     let roles = stack.roles();
     let game = stack.tree_of(|layer| roles.is_the_games(layer));
     let mut effects = HashMap::<LayerId, Effect>::default();
     let mut hidden = Vec::new();
-    let reads_a_volume = stack.naming(stack.base()).is_some();
     let mods = || stack.layers().iter().filter(|layer| !roles.is_the_games(layer.id()));
     game.changes(&stack.tree_of(|_| true), b"", &mut |path| {
-        let target = asset_of(path).unwrap_or(path::without_self(path));
+        let target = stack.engines().asset_of(path).unwrap_or(path::without_self(path));
         let before = game.descend(path::parts(target)).is_some_and(|it| it.1.own_file().is_some());
         match stack.find_file(path) {
             Some(_) if stack.unused().iter().any(|it| it.path == path) => {}
             Some(file) if before => effects.entry(file.layer()).or_default().replaces += 1,
-            Some(file) if reads_a_volume && !is_in_a_volume(stack, path, &file) => {
+            Some(file) if !(played.can_load)(stack, path, &file) => {
                 effects.entry(file.layer()).or_default().unread += 1
             }
             Some(file) => effects.entry(file.layer()).or_default().adds += 1,
@@ -119,21 +129,11 @@ fn describe_hidden(stack: &Stack, hidden: &[Vec<u8>]) -> Vec<String> {
     lines
 }
 
-fn is_in_a_volume(stack: &Stack, path: &[u8], file: &File) -> bool {
-    let top = path::parts(path).next().unwrap_or_default();
-    hashed::TOP_FOLDERS.iter().any(|it| it.eq_ignore_ascii_case(top))
-        || stack.layer(file.layer()).and_then(|it| stack.naming(it)).is_some()
-        || path == crate::volume::shaders::INDEX_PATH
-}
-
 /// A file that is named like an engine's archive, for a game in which none was found.
 fn stray_archive(stack: &Stack) -> Option<Vec<u8>> {
     let mut found = None;
     stack.root().walk(b"", &mut |path, _| {
-        let name = path::split(path).1;
-        let is_one =
-            path::has_extension(name, "cecal") || crate::volume::segments::stem(name).is_some();
-        if found.is_none() && (is_one || name == crate::pak::rules::FILE_NAME.as_bytes()) {
+        if found.is_none() && engine::is_named_as_archive(path::split(path).1) {
             found = Some(path.to_vec());
         }
     });

@@ -8,10 +8,10 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::derive::registry;
 use crate::disk::source::Source;
 use crate::disk::text::read_text;
 use crate::disk::{self, Disk, VisitedPaths};
+use crate::engine::polyphase::registry;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{Fault, Reader};
 use crate::layer::{Archive, File, LooseFile};
@@ -19,7 +19,7 @@ use crate::limits::total;
 use crate::path;
 use crate::tree::Stack;
 use crate::volume::segments::SegmentFolder;
-use crate::volume::{Volume, artifact, shaders};
+use crate::volume::{Volume, artifact, as_volume, shaders};
 
 /// What checking one source has shown.
 #[derive(Serialize)]
@@ -122,7 +122,7 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
         Some(archive) => {
             report.notes.extend(other_volumes(stack));
             check_rules(archive, &files, &mut report);
-            files.retain(|_| archive.volume().is_none());
+            files.retain(|_| archive.hashed().is_none());
             files.sort_by_key(|(_, file)| file.entry().map(|entry| archive.span(entry)));
             check_entries(&files, progress)
         }
@@ -155,11 +155,14 @@ fn unlisted_assets(stack: &Stack) -> Option<String> {
 /// A note, if the volume's folder has segments that are not its own.
 fn other_volumes(stack: &Stack) -> Option<String> {
     let layer = stack.sole_archive()?;
-    let listing =
-        SegmentFolder::read(&Disk::default(), layer.segment_folder()?, &mut VisitedPaths::new())
-            .ok()?;
+    let listing = SegmentFolder::read(
+        &Disk::default(),
+        as_volume(&*layer.archive().reader)?.location()?.0,
+        &mut VisitedPaths::new(),
+    )
+    .ok()?;
     let others = listing.segment_count().saturating_sub(layer.archive().sources().len());
-    let name = layer.volume_name().unwrap_or("one volume");
+    let name = layer.own_name().unwrap_or("one volume");
     (others != 0).then(|| {
         format!(
             "only {name} was checked for this report; its folder has {others} other segment files"
@@ -183,7 +186,9 @@ fn check_entries<'a>(
 
 fn check_rules(archive: &Archive, files: &[(Vec<u8>, File)], report: &mut Report) {
     let mut faults = archive.faults();
-    faults.extend(archive.volume().map(|volume| check_volume(volume, report)).unwrap_or_default());
+    faults.extend(
+        as_volume(&*archive.reader).map(|volume| check_volume(volume, report)).unwrap_or_default(),
+    );
     if !faults.is_empty() {
         let paths: HashMap<_, _> = files.iter().map(|(path, file)| (file.entry(), path)).collect();
         for Fault { entry, cause } in faults {

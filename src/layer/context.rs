@@ -1,65 +1,103 @@
 //! What all layers of one stack share.
 
-use std::fs;
-use std::io::Read;
-use std::path::{Path, PathBuf};
-
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use super::loose::descriptors::Descriptors;
 use crate::disk::Disk;
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::format::OpenOptions;
+use crate::format::hashed::NameSource;
 use crate::glob::Globs;
-use crate::limits;
 use crate::pak::Pepper;
 use crate::path::{self, Case};
 
-/// The options, the way to the disk and the open files that all layers of one stack share.
+/// What the user said about how to read the sources.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// The constants with which scrambled files are decoded.
+    pub pepper: Pepper,
+    /// If set, scrambled loose files are left as they are.
+    pub raw: bool,
+    /// Which volume to take from a folder that holds several.
+    pub volume: Option<String>,
+    /// The sources of names for archives that store only hashes.
+    pub names: Vec<PathBuf>,
+    /// The label of the encoding of names that are not UTF-8.
+    pub encoding: Option<String>,
+    /// If set, a link that leads out of its layer is skipped.
+    pub confine: bool,
+}
+
+/// Why a stack is opened. Each purpose implies a few rules for reading it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    /// One command reads it once.
+    #[default]
+    Inspect,
+    /// It is one of several sources, or goes into an output, so `--pepper` and `--volume` may be meant
+    /// for another.
+    Combine,
+    /// It is read for a long time, while its files may change on disk.
+    Serve,
+    /// It is served to a running game, in place of the game's folder.
+    Play,
+}
+
+/// The options, the access to the disk and the open files that all layers of one stack share.
 #[derive(Default)]
 pub struct Context {
     pub disk: Disk,
-    pub pepper: Pepper,
-    /// A pak that has the engine's own peppers opens too.
-    pub pepper_is_optional: bool,
-    /// Leaves loose containers undecoded.
-    pub raw: bool,
-    /// A file such as `T_Rock.oct.png` replaces the content of its asset.
-    pub imports: bool,
-    /// Keeps what a long-lived reader needs to go on after a loose file has changed.
-    pub hashes_loose_files: bool,
-    /// Set once the case rule is known, before any loose folder is scanned.
+    pub purpose: Purpose,
+    pub options: ReadOptions,
+    /// This is set once the case rule is known, before any loose folder is scanned.
     pub exclusions: OnceLock<Exclusions>,
-    /// Skips links that lead out of their layer.
-    pub confine: bool,
-    /// Which volume to take from a folder that holds several.
-    pub volume: Option<String>,
-    pub names: Vec<NameSource>,
-    /// The label of the encoding of zips' names that are not UTF-8.
-    pub encoding: Option<String>,
+    pub name_sources: Vec<NameSource>,
     pub descriptors: Descriptors,
-    /// Those that have not been reported yet.
-    pub warnings: Mutex<Vec<Warning>>,
+    /// The warnings that have not been reported yet.
+    warnings: Mutex<Vec<Warning>>,
 }
 
 impl Context {
-    pub fn warn(&self, error: Error) {
-        self.warnings.lock().push(error.into());
+    pub fn new(disk: Disk, purpose: Purpose, mut options: ReadOptions) -> Result<Self> {
+        // A game unscrambles its loose files itself.
+        options.raw |= purpose == Purpose::Play;
+        let name_sources =
+            options.names.iter().map(|path| NameSource::new(path)).collect::<Result<_>>()?;
+        Ok(Self { disk, purpose, options, name_sources, ..Self::default() })
     }
 
-    /// The tree's case rule, once that is known.
+    /// Whether loose files are hashed as they are read, so that a reader can go on after they change.
+    pub fn hashes_loose_files(&self) -> bool {
+        matches!(self.purpose, Purpose::Serve | Purpose::Play)
+    }
+
+    pub fn warn(&self, warning: impl Into<Warning>) {
+        self.warnings.lock().push(warning.into());
+    }
+
+    /// Removes and returns the warnings that have not been reported yet.
+    pub fn take_warnings(&self) -> Vec<Warning> {
+        std::mem::take(&mut self.warnings.lock())
+    }
+
+    /// The tree's case rule. Until that is known, case is ignored.
     pub fn case(&self) -> Case {
-        self.exclusions.get().map_or(Case::Insensitive, |it| it.case)
+        self.exclusions.get().map_or(Case::Insensitive, |exclusions| exclusions.case)
     }
 
+    /// The options to give to a format.
     pub fn open_options(&self) -> OpenOptions {
-        let peppers =
-            [self.pepper].into_iter().chain(self.pepper_is_optional.then(Pepper::default));
+        let mut peppers = vec![self.options.pepper];
+        if self.purpose == Purpose::Combine {
+            peppers.push(Pepper::default());
+        }
         OpenOptions {
-            peppers: peppers.map(|Pepper(a, b)| [a, b]).collect(),
-            encoding: self.encoding.clone(),
+            peppers: peppers.into_iter().map(|Pepper(first, second)| [first, second]).collect(),
+            encoding: self.options.encoding.clone(),
+            volume: self.options.volume.clone(),
         }
     }
 }
@@ -80,26 +118,6 @@ impl Exclusions {
             && names.len() > depth
             && subdir.zip(names).all(|(a, b)| self.case.same(a, b))
             && self.globs.matches(&names[depth..].join(&b'/'))
-    }
-}
-
-/// What `--names` was given. It is read anew for each version of a volume.
-pub struct NameSource {
-    pub(super) path: PathBuf,
-    /// The content of a pipe, which can be read only once.
-    pub(super) piped: Option<Vec<u8>>,
-}
-
-impl NameSource {
-    pub fn new(path: &Path) -> Result<Self> {
-        let metadata = fs::metadata(path).at(path)?;
-        let is_pipe = !metadata.is_file() && !metadata.is_dir();
-        let mut piped = Vec::new();
-        if is_pipe {
-            let mut pipe = fs::File::open(path).at(path)?.take(limits::NAME_BYTES);
-            pipe.read_to_end(&mut piped).at(path)?;
-        }
-        Ok(Self { path: path.into(), piped: is_pipe.then_some(piped) })
     }
 }
 

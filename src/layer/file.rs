@@ -20,7 +20,17 @@ pub enum File {
     Derived(Arc<DerivedFile>),
 }
 
+impl From<DerivedFile> for File {
+    fn from(file: DerivedFile) -> Self {
+        Self::Derived(Arc::new(file))
+    }
+}
+
 impl File {
+    pub fn is_preview(&self) -> bool {
+        matches!(self, Self::Derived(file) if file.is_preview)
+    }
+
     /// Tells this version of this file from every other.
     pub fn serial(&self) -> u64 {
         match self {
@@ -34,7 +44,7 @@ impl File {
         match self {
             Self::Packed(archive, _) => archive.layer,
             Self::Loose(file) => file.layer,
-            Self::Derived(file) => file.layer,
+            Self::Derived(file) => file.inputs()[0].layer,
         }
     }
 
@@ -67,7 +77,8 @@ impl File {
         match self {
             Self::Loose(file) => file.mode,
             Self::Packed(archive, entry) if archive.is_executable(*entry as usize) => 0o755,
-            _ => 0o644,
+            Self::Packed(..) => 0o644,
+            Self::Derived(file) => file.mode,
         }
     }
 
@@ -114,8 +125,17 @@ impl File {
         compare().map_err(|error| error.about(path))
     }
 
-    /// The lock is held while the whole file is being checked.
-    pub fn health(&self) -> &Mutex<Health> {
+    /// The result of the file's check. If another thread is checking it, this waits for that.
+    pub fn health(&self) -> Health {
+        *self.health_lock().lock()
+    }
+
+    pub fn set_health(&self, health: Health) {
+        *self.health_lock().lock() = health;
+    }
+
+    /// This lock is held while the whole file is being checked.
+    fn health_lock(&self) -> &Mutex<Health> {
         match self {
             Self::Packed(archive, entry) => &archive.health[*entry as usize],
             Self::Loose(file) => &file.health,
@@ -125,14 +145,14 @@ impl File {
 
     /// Whether `read_checked` would first have to check the file, or wait for that.
     pub fn is_unchecked(&self) -> bool {
-        self.health().try_lock().is_none_or(|health| matches!(*health, Health::Unknown))
+        self.health_lock().try_lock().is_none_or(|health| matches!(*health, Health::Unknown))
     }
 
     /// Fills `buffer` from this file's `payload`, once all of it has passed its checksum. That is
     /// tried once: other readers of this file wait for the result, and nobody else does.
     pub fn read_checked(&self, payload: &Payload, offset: u64, buffer: &mut [u8]) -> Result<()> {
         if payload.has_checksum() {
-            let mut health = self.health().lock();
+            let mut health = self.health_lock().lock();
             match *health {
                 Health::Sound => {}
                 Health::Damaged => return Err(payload.damage()),

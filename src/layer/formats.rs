@@ -2,10 +2,12 @@
 //! mistake.
 
 use std::path::Path;
+use std::sync::Arc;
 
+use crate::disk::Disk;
 use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, Result};
-use crate::format::Format;
+use crate::format::{FileSet, Format, OpenOptions};
 use crate::path;
 
 const FORMATS: &[&Format] = &[
@@ -28,12 +30,31 @@ pub fn by_magic(source: &Source) -> Result<Option<&'static Format>> {
 
 /// The format of a file that is meant to be an archive.
 pub fn recognise(source: &Source) -> Result<Option<&'static Format>> {
-    let found = by_magic(source)?;
-    #[cfg(feature = "zip")]
-    if found.is_none() && !is_foreign(source)? {
-        return Ok(crate::containers::recognise(source));
+    if let Some(format) = by_magic(source)? {
+        return Ok(Some(format));
     }
+    if is_foreign(source)? {
+        return Ok(None);
+    }
+    // A tar comes first, since the last file in it may be another archive.
+    #[cfg(feature = "zip")]
+    if crate::containers::tar::is_one(source) {
+        return Ok(Some(&crate::containers::tar::FORMAT));
+    }
+    let found = FORMATS.iter().copied().find(|format| (format.is_at_end_of)(source));
+    #[cfg(feature = "zip")]
+    let found = found.or_else(|| crate::containers::find_behind_program(source));
     Ok(found)
+}
+
+/// The archive of several files that `path` stands for, if any. `path` is one of them, or their folder.
+pub fn locate(disk: &Disk, path: &Path, options: &OpenOptions) -> Result<Option<Arc<dyn FileSet>>> {
+    for locate in FORMATS.iter().filter_map(|format| format.locate) {
+        if let Some(set) = locate(disk, path, options)? {
+            return Ok(Some(set));
+        }
+    }
+    Ok(None)
 }
 
 /// Whether the file is known to be something else, whatever it holds.
@@ -99,6 +120,12 @@ pub fn explain(source: &Source) -> Result<Error> {
     #[cfg(feature = "zip")]
     if crate::format::decoded::is_named_like_a_part(source.path()) {
         return Ok(Error::unsupported(crate::format::decoded::SPLIT));
+    }
+    let name = source.path().file_name().map(path::bytes).unwrap_or_default();
+    if crate::volume::segments::stem(name).is_some() {
+        return Ok(Error::corrupt(
+            "a segment of a volume whose first segment is missing or damaged",
+        ));
     }
     let cause = if head.is_empty() {
         "the file is empty"

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::archive::layer::Storage;
 use super::loose::written;
 use super::{
     ArchiveLayer, Basis, Context, Item, Kind, LayerId, LooseFolder, LooseLayer, Place, Spec,
@@ -12,7 +13,6 @@ use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Format;
 use crate::path::{self, Case, Escaped};
-use crate::volume::segments::SegmentFolder;
 
 const LARGEST_SMALL_FILE: u64 = 16 << 20;
 
@@ -29,7 +29,7 @@ impl Layer {
         let mut layer = match spec.kind {
             Kind::Source => Self::recognise(context, spec)?,
             Kind::Loose if is_a_file(context, &spec.path) => {
-                Self::Archive(ArchiveLayer::open_whole(context, &spec.path)?)
+                Self::Archive(ArchiveLayer::open_as(context, &spec.path, Storage::Unopened, None)?)
             }
             _ => Self::Loose(LooseLayer::new(&spec.path)),
         };
@@ -55,9 +55,8 @@ impl Layer {
                 found.filter(|it| it.1.is_file()).ok_or_else(|| Error::from(error).at(path))?
             }
         };
-        if metadata.is_dir()
-            && !SegmentFolder::read(&context.disk, path, &mut VisitedPaths::new())?.has_volume()
-        {
+        let storage = Storage::of(context, file)?;
+        if metadata.is_dir() && matches!(storage, Storage::File) {
             return Ok(Self::Loose(LooseLayer::new(path)));
         }
         let may_be_plain = (spec.is_mod || spec.to.is_some() || spec.target != Target::Automatic)
@@ -67,10 +66,15 @@ impl Layer {
             && !formats::is_named_as_archive(file)
             && !formats::looks_like_archive(&context.disk.open(file, &mut VisitedPaths::new())?)?
         {
-            return Ok(Self::Archive(ArchiveLayer::open_whole(context, file)?));
+            return Ok(Self::Archive(ArchiveLayer::open_as(
+                context,
+                file,
+                Storage::Unopened,
+                None,
+            )?));
         }
-        let mut layer =
-            ArchiveLayer::open_encoded(context, file, spec.encoding.clone()).map_err(|error| {
+        let mut layer = ArchiveLayer::open_as(context, file, storage, spec.encoding.clone())
+            .map_err(|error| {
                 let is_unknown = may_be_plain
                     && error.kind() == ErrorKind::Unsupported
                     && !formats::is_named_as_download(file);
@@ -194,7 +198,7 @@ impl Layer {
     pub fn has_the_games_paths(&self, disk: &Disk) -> bool {
         match self {
             Self::Archive(layer) => {
-                layer.archive().is_patch() || layer.archive().volume().is_some()
+                layer.archive().is_patch() || layer.archive().hashed().is_some()
             }
             Self::Loose(layer) => written::is_marked(&disk.direct_path(layer.real())),
         }

@@ -3,27 +3,27 @@
 //! A layer knows what it holds, but nothing of the layers around it.
 
 mod archive;
-pub mod build_folder;
 mod context;
 mod derived_file;
 mod file;
 pub mod formats;
-pub mod game;
+mod game_folder;
 mod health;
 mod ids;
 mod kinds;
 mod lists;
 pub mod loose;
-mod names;
 mod place;
 mod rechecked;
 mod spec;
 
-pub use archive::layer::{ArchiveLayer, ArchiveStamps};
+pub use archive::layer::ArchiveLayer;
+pub use archive::stamps::ArchiveStamps;
 pub use archive::version::Archive;
-pub use context::{Context, Exclusions, NameSource, Warning};
-pub use derived_file::DerivedFile;
+pub use context::{Context, Exclusions, Purpose, ReadOptions, Warning};
+pub use derived_file::{DerivedFile, Input};
 pub use file::File;
+pub use game_folder::GameFolder;
 pub use health::Health;
 pub use ids::LayerId;
 pub use kinds::Layer;

@@ -21,6 +21,8 @@ pub static FORMAT: Format = Format {
     name: "pak",
     version: VERSION,
     magic: MAGIC,
+    is_at_end_of: |_| false,
+    locate: None,
     open: |source, options| Ok(Box::new(Pak::open(source, &options.peppers)?)),
     case: Case::Sensitive,
     has_chosen_order: false,

@@ -19,6 +19,8 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 
 use crate::error::{Error, Result};
+use crate::inspect::mods::introduce_served;
+use crate::layer::Purpose;
 use crate::tree::Options;
 use crate::vfs::{Settings, Uncached, Vfs, spawn};
 use files::Files;
@@ -37,7 +39,7 @@ pub struct Server {
 
 impl Server {
     /// With port 0, it takes a free one.
-    pub fn open(layers: Options, settings: Settings, port: u16) -> Result<Self> {
+    pub fn open(mut layers: Options, settings: Settings, port: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
             Error::from(error)
                 .at(format!("127.0.0.1:{port}").as_ref())
@@ -47,8 +49,10 @@ impl Server {
         let watcher = crate::linux::inotify::InotifyWatcher::new("".as_ref(), true)?;
         #[cfg(not(target_os = "linux"))]
         let watcher = watcher::PortableWatcher::new();
-        let layers = Options { confine: true, ..layers };
+        layers.purpose = Purpose::Serve;
+        layers.reading.confine = true;
         let vfs = Arc::new(Vfs::open(layers, settings, Arc::new(watcher), None)?);
+        introduce_served(&vfs.stack(), vfs.game.as_deref(), vfs.ignores_real_case);
         vfs.start(Arc::new(Uncached))?;
 
         let secret = format!("/{:016x}{:016x}", random()?, random()?);

@@ -64,8 +64,8 @@ impl Names {
     }
 
     /// Adds a name that follows the others, both bytewise and by the case rule.
-    pub(super) fn push(&mut self, pieces: &[&[u8]]) {
-        pieces.iter().for_each(|piece| self.text.extend_from_slice(piece));
+    pub(super) fn push(&mut self, name: &[u8]) {
+        self.text.extend_from_slice(name);
         self.ends.push(self.text.len() as u32);
     }
 
@@ -179,7 +179,7 @@ impl Folder {
 
         let bytes = listed.iter().map(|&rank| name(rank).len()).sum();
         let mut names = Names::with_capacity(case, children.len(), bytes);
-        listed.iter().for_each(|&rank| names.push(&[name(rank)]));
+        listed.iter().for_each(|&rank| names.push(name(rank)));
         if listed.is_sorted() {
             let mut nodes = Vec::with_capacity(children.len());
             nodes.extend(children.into_iter().map(|(_, node)| node));

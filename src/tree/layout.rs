@@ -12,7 +12,7 @@ use crate::layer::{Archive, File, Filter, Place};
 use crate::limits;
 use crate::path::{self, Case, Escaped, NAME_MAX, SELF};
 
-use crate::volume::{Naming, Volume, hashed, kind};
+use crate::format::hashed::{EntryNames, HashedIndex};
 
 const RENAMED: &[u8] = b"@renamed";
 
@@ -70,20 +70,16 @@ impl LaidOut {
 /// `naming` is given for a volume.
 pub fn lay_out(
     archive: &Arc<Archive>,
-    naming: Option<&Naming>,
+    naming: Option<&dyn EntryNames>,
     case: Case,
     filter: &Filter,
 ) -> Result<LaidOut> {
-    let shader_paths: HashMap<usize, Vec<u8>> = naming.map(shader_paths).unwrap_or_default();
     let stored = (0..archive.len()).map(|entry| {
-        (entry, naming.map_or_else(|| archive.path(entry), |naming| naming.name(entry)))
+        (entry, naming.map_or_else(|| archive.path(entry), |naming| naming.shown_path(entry)))
     });
-    let (mut layout, mut has_whiteouts) = (Layout::new(archive, case), false);
-    let mut add = |(entry, mut path): (usize, Option<_>)| {
-        if naming.is_some() {
-            let faithful = path.filter(|name: &&[u8]| hashed::is_faithful(name));
-            path = faithful.or_else(|| shader_paths.get(&entry).map(Vec::as_slice));
-        }
+    let mut layout = Layout::new(archive, case);
+    let mut has_whiteouts = false;
+    let mut add = |(entry, path): (usize, Option<_>)| {
         has_whiteouts |= archive.format().is_general
             && path.and_then(split_stored).is_some_and(|it| it.1.starts_with(path::WHITEOUT));
         match path {
@@ -110,10 +106,10 @@ pub fn lay_out(
     let mut odd = layout.odd;
     odd.sort_unstable();
 
-    let root = match archive.volume() {
+    let root = match archive.hashed() {
         _ if odd.is_empty() => root,
-        Some(volume) => {
-            with_child(&root, hashed::UNNAMED, unnamed(archive, volume, &odd, case)?, case)
+        Some(index) => {
+            with_child(&root, index.unnamed_folder(), unnamed(archive, index, &odd, case)?, case)
         }
         None => with_child(&root, RENAMED, renamed(archive, &odd, root.get(RENAMED), case), case),
     };
@@ -137,18 +133,6 @@ pub fn describe_renamed(archive: &Archive, odd: &[u32]) -> Error {
     let mut examples: Vec<_> = odd.iter().take(5).map(describe).collect();
     examples.extend((odd.len() > 5).then(|| format!("and {} more", odd.len() - 5)));
     Error::corrupt(format!("odd names are shown under @renamed/: {}", examples.join(", ")))
-}
-
-/// Only those that lead back to their entry's hash.
-fn shader_paths(naming: &Naming) -> HashMap<usize, Vec<u8>> {
-    let mut paths = HashMap::default();
-    for (entry, shader, name) in naming.shaders() {
-        let path = hashed::shader_path(shader, name.filter(|name| hashed::is_faithful(name)));
-        if hashed::identify(&path::normalise(&path)).hash == shader.record.entry {
-            paths.insert(entry, path);
-        }
-    }
-    paths
 }
 
 /// A folder whose members are still being collected.
@@ -237,8 +221,8 @@ impl<'a> Layout<'a> {
                 self.folders.push(PendingFolder { name, ..PendingFolder::default() });
             }
             let pending = &mut self.folders[at as usize];
-            // A volume folds only ASCII, so under another spelling the entry would change its hash.
-            if self.archive.volume().is_some() && !pending.name.eq_ignore_ascii_case(name) {
+            // A hash folds only ASCII, so under another spelling the entry would change its hash.
+            if self.archive.hashed().is_some() && !pending.name.eq_ignore_ascii_case(name) {
                 return Ok(None);
             }
             pending.name = pending.name.min(name);
@@ -276,9 +260,9 @@ impl<'a> Layout<'a> {
                     Node::File(File::Packed(self.archive.clone(), entry))
                 }
                 Member::Folder(at) => {
-                    let is_volume = self.archive.volume().is_some();
+                    let is_hashed = self.archive.hashed().is_some();
                     let (own, unfaithful): (Vec<_>, Vec<_>) = others.partition(|(spelling, _)| {
-                        !is_volume || spelling.eq_ignore_ascii_case(name)
+                        !is_hashed || spelling.eq_ignore_ascii_case(name)
                     });
                     self.odd.extend(unfaithful.iter().map(|(_, entry)| entry));
                     name = own.iter().map(|(spelling, _)| *spelling).fold(name, Ord::min);
@@ -337,16 +321,15 @@ fn renamed(archive: &Arc<Archive>, odd: &[u32], own: Option<&Node>, case: Case) 
     Folder::new(case, children, archive.modified)
 }
 
-/// The entries are in hash order, which is also the order of their names.
-fn unnamed(archive: &Arc<Archive>, volume: &Volume, odd: &[u32], case: Case) -> Result<Folder> {
-    let mut names = Names::with_capacity(case, odd.len(), odd.len() * (129 + kind::LONGEST));
-    for (&entry, tag) in odd.iter().zip(volume.tags(odd)?) {
-        names.push(&[
-            &volume.records()[entry as usize].hash.digits(),
-            b".",
-            kind::of(&tag).as_bytes(),
-        ]);
-    }
+/// The folder that shows the entries whose names are not known.
+fn unnamed(
+    archive: &Arc<Archive>,
+    index: &dyn HashedIndex,
+    odd: &[u32],
+    case: Case,
+) -> Result<Folder> {
+    let mut names = Names::with_capacity(case, odd.len(), 0);
+    index.make_up_names(odd, &mut |name| names.push(name))?;
     let nodes = odd.iter().map(|&entry| Node::File(File::Packed(archive.clone(), entry))).collect();
     Ok(Folder::from_listing(names, nodes, archive.modified))
 }

@@ -117,8 +117,4 @@ impl ListUpdate {
         let open = all.filter(|(listed, id)| listed.spec.to.is_none() && new.contains(id));
         open.map(|(listed, id)| (*id, listed.spec.target.clone())).collect()
     }
-
-    pub(super) fn into_parts(self) -> (LoadOrder, Vec<Layer>) {
-        (self.listed, self.new)
-    }
 }

@@ -138,7 +138,7 @@ impl Merge<'_> {
                 {
                     let error = Error::refused(&skipped.cause).at(&skipped.path);
                     let unread = skipped.is_unread.then(|| path::join(folder, &entry.name));
-                    self.context.warnings.lock().push(Warning { error, unread, is_skip: true });
+                    self.context.warn(Warning { error, unread, is_skip: true });
                 }
             }
         }

@@ -19,6 +19,6 @@ mod stack;
 pub use derived::{Derived, FileEdit, Unused};
 pub use folder::{Folder, Names, Node, Part, Totals};
 pub use lists::LoadOrder;
-pub use options::{Options, Roles};
+pub use options::{EngineRules, Options, Roles};
 pub use precedence::{Candidate, Content, Outcome, Rules};
 pub use stack::{Deriver, Stack};

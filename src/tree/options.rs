@@ -1,48 +1,50 @@
 //! What the user chose about a stack, and opening the layers that it names.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::LoadOrder;
-use crate::disk::{Disk, VisitedPaths};
+use crate::disk::VisitedPaths;
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::Format;
 use crate::layer::{
-    Context, Kind, Layer, LayerId, LooseLayer, NameSource, Redirect, Spec, Target, game,
+    ArchiveLayer, Context, Kind, Layer, LayerId, LooseLayer, Purpose, ReadOptions, Redirect, Spec,
+    Target,
 };
-use crate::pak::Pepper;
-use crate::path::Case;
+use crate::path::{Case, escaped};
 
 /// What the user chose about a stack: its layers, and how to read them.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// From the bottom up.
+    pub purpose: Purpose,
+    /// The layers, from the bottom up.
     pub layers: Vec<Spec>,
-    /// `None` ignores case if any layer's engine does, or if there are mods and that loses no file.
+    /// With `None`, case is ignored if any layer's engine ignores it, or if there are mods and
+    /// ignoring it loses no file.
     pub case: Option<Case>,
     pub subdir: Vec<u8>,
     pub exclude: Vec<String>,
-    pub names: Vec<PathBuf>,
-    pub pepper: Pepper,
-    /// A pak that has the engine's own peppers opens too.
-    pub pepper_is_optional: bool,
-    pub volume: Option<String>,
-    /// The label of the encoding of zips' names that are not UTF-8.
-    pub encoding: Option<String>,
-    pub raw: bool,
-    /// Polyphase's textures and sounds are shown as ordinary files, and replaced by those.
+    pub reading: ReadOptions,
+    /// If set, an engine's own assets are also shown as ordinary files, and replaced by those.
     pub previews: bool,
     /// A folder that goes on top of the layers, and takes the writes.
     pub write: Option<PathBuf>,
-    /// The tree is to stand in for the game's folder, under the running game.
-    pub plays: bool,
-    /// The files will be read for a long time, through changes on disk.
-    pub is_long_lived: bool,
-    /// Links may not lead out of their layer.
-    pub confine: bool,
     /// The real paths of loose files and folders to leave out.
     pub hidden: Vec<PathBuf>,
+}
+
+/// What a stack must ask about engines. The module `engine` answers for all of them.
+pub trait EngineRules: Sync {
+    /// Opens the archive that the game in `folder` would load, if it has one.
+    fn find_archive(&self, context: &Context, folder: &Path) -> Result<Option<ArchiveLayer>>;
+
+    /// The name of a file that a game with such an archive reads loose, even if the archive has it.
+    fn loose_first(&self, format: &Format) -> Option<&'static [u8]>;
+
+    /// The path of the asset that a file stands for, if that is another than the file's own.
+    fn asset_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]>;
 }
 
 /// The layers that have a part of their own to play.
@@ -88,101 +90,109 @@ pub(super) struct Opened {
 }
 
 impl Options {
-    pub fn context(&self, disk: Disk) -> Result<Context> {
-        Ok(Context {
-            disk,
-            pepper: self.pepper,
-            pepper_is_optional: self.pepper_is_optional,
-            raw: self.raw,
-            imports: self.previews || self.plays,
-            confine: self.confine,
-            hashes_loose_files: self.is_long_lived,
-            volume: self.volume.clone(),
-            encoding: self.encoding.clone(),
-            names: self.names.iter().map(|path| NameSource::new(path)).collect::<Result<_>>()?,
-            ..Context::default()
-        })
+    pub fn plays(&self) -> bool {
+        self.purpose == Purpose::Play
     }
 
-    pub(super) fn open_layers(&self, context: &Arc<Context>) -> Result<Opened> {
-        let real = |path: &std::path::Path| {
-            context.disk.resolve(path, &mut VisitedPaths::new()).ok().map(|it| it.0)
-        };
-        let (mut opened, mut in_lists, write) =
-            (Opened::default(), 0, self.write.as_deref().and_then(real));
-        let Opened { layers, roles, lists, targets } = &mut opened;
-        roles.plays = self.plays;
-        let played = self.layers.iter().find(|spec| self.plays && spec.kind == Kind::Game);
+    /// Whether ordinary files, such as images, replace the assets that they stand for.
+    pub fn imports(&self) -> bool {
+        self.previews || self.plays()
+    }
+
+    pub(super) fn open_layers(
+        &self,
+        context: &Arc<Context>,
+        engines: &dyn EngineRules,
+    ) -> Result<Opened> {
+        let real = |path: &Path| real_path(context, path);
+        let write = self.write.as_deref().and_then(real);
+        let played = self.layers.iter().find(|spec| self.plays() && spec.kind == Kind::Game);
         let game = played.and_then(|spec| real(&spec.path));
         let redirect = game.zip(write.clone()).map(|(game, write)| Redirect { game, write });
+
+        let mut opened = Opened::default();
+        opened.roles.plays = self.plays();
+        let mut listed_count = 0;
         for spec in &self.layers {
             if spec.kind == Kind::List {
-                let unread = LoadOrder::unread(
-                    spec,
-                    layers.len() - in_lists,
-                    write.clone(),
-                    redirect.clone(),
-                );
-                let reading = unread.read(context, &mut VisitedPaths::new())?;
-                targets.extend(reading.targets());
-                let (listed, new) = reading.into_parts();
-                in_lists += new.len();
-                layers.extend(new);
-                lists.push(listed);
+                let floor = opened.layers.len() - listed_count;
+                let unread = LoadOrder::unread(spec, floor, write.clone(), redirect.clone());
+                let update = unread.read(context, &mut VisitedPaths::new())?;
+                opened.targets.extend(update.targets());
+                listed_count += update.new.len();
+                opened.layers.extend(update.new);
+                opened.lists.push(update.listed);
                 continue;
             }
             let mut layer = Layer::open(context, spec)?;
-            if !layers.is_empty() && layer.format().is_some_and(|format| format.is_general) {
+            if !opened.layers.is_empty() && layer.format().is_some_and(|format| format.is_general) {
                 layer.make_mod();
             }
-            let (id, own) =
-                (layer.id(), write.as_ref().and(layer.loose()).and_then(|it| real(it.path())));
-            if let Some((folder, own)) = self.write.as_ref().zip(own) {
-                if spec.kind == Kind::Game && write.as_ref().is_some_and(|it| own.starts_with(it)) {
-                    let error =
-                        Error::refused("--write names the game's own folder, or one above it");
-                    return Err(error
-                        .hint("`arcfs play` writes to the game if --write is left out")
-                        .at(folder));
-                } else if Some(own) == write {
-                    continue;
-                }
+            if let Some(write) = &write
+                && self.is_write_folder(context, spec, &layer, write)?
+            {
+                continue;
             }
+            let id = layer.id();
+            log::debug!("{}: opened as {}", escaped(layer.path()), layer.kind());
             if layer.is_mod() && spec.to.is_none() {
-                targets.insert(id, spec.target.clone());
+                opened.targets.insert(id, spec.target.clone());
             }
-            layers.push(layer);
+            opened.layers.push(layer);
             if spec.kind == Kind::Game {
-                let archive = self.open_game_archive(context, &spec.path)?;
-                (roles.game_folder, roles.game_archive) =
-                    (Some(id), archive.as_ref().map(Layer::id));
-                layers.extend(archive);
+                let archive = self.open_game_archive(context, engines, &spec.path)?;
+                opened.roles.game_folder = Some(id);
+                opened.roles.game_archive = archive.as_ref().map(Layer::id);
+                opened.layers.extend(archive);
             }
         }
-        let write_folder = self.write.as_deref().map(LooseLayer::new);
-        roles.write_folder = write_folder.as_ref().map(LooseLayer::id);
-        layers.extend(write_folder.map(Layer::Loose));
-        for layer in layers.iter_mut() {
+        if let Some(folder) = &self.write {
+            let layer = LooseLayer::new(folder);
+            opened.roles.write_folder = Some(layer.id());
+            opened.layers.push(Layer::Loose(layer));
+        }
+        for layer in &mut opened.layers {
             if let Layer::Loose(folder) = layer
-                && roles.is_real(folder.id())
+                && opened.roles.is_real(folder.id())
             {
                 folder.make_real();
             }
         }
-        if layers.is_empty() {
+        if opened.layers.is_empty() {
             return Err(Error::refused("no layer was given"));
         }
         Ok(opened)
     }
 
+    /// Whether `layer` is the folder of `--write` again, whose real path is `write`. That is refused
+    /// for a game's folder.
+    fn is_write_folder(
+        &self,
+        context: &Context,
+        spec: &Spec,
+        layer: &Layer,
+        write: &Path,
+    ) -> Result<bool> {
+        let Some(own) = layer.loose().and_then(|layer| real_path(context, layer.path())) else {
+            return Ok(false);
+        };
+        if spec.kind == Kind::Game && own.starts_with(write) {
+            let error = Error::refused("--write names the game's own folder, or one above it")
+                .hint("`arcfs play` writes to the game if --write is left out");
+            return Err(error.at(self.write.as_deref().unwrap_or(write)));
+        }
+        Ok(own == write)
+    }
+
     fn open_game_archive(
         &self,
         context: &Context,
-        folder: &std::path::Path,
+        engines: &dyn EngineRules,
+        folder: &Path,
     ) -> Result<Option<Layer>> {
-        match game::find_archive(context, folder) {
-            // Another engine may call its own archive `Content.pak`.
-            Err(error) if self.plays && error.kind() == ErrorKind::Unsupported => {
+        match engines.find_archive(context, folder) {
+            // A game of an unknown engine may have a file that is only named like a known archive.
+            Err(error) if self.plays() && error.kind() == ErrorKind::Unsupported => {
                 context.warn(error.hint("it is left as it is"));
                 Ok(None)
             }
@@ -191,13 +201,18 @@ impl Options {
     }
 }
 
+fn real_path(context: &Context, path: &Path) -> Option<PathBuf> {
+    let (real, _) = context.disk.resolve(path, &mut VisitedPaths::new()).ok()?;
+    Some(real)
+}
+
 /// Whether ignoring case would make two of the layer's files one.
 pub(super) fn has_case_twins(layer: &Layer) -> bool {
-    let (mut seen, mut has_twins) = (HashSet::default(), false);
     let mut spellings = HashSet::default();
+    let mut keys = HashSet::default();
     layer.visit_paths(&mut |path| {
-        has_twins |= spellings.insert(path.to_vec())
-            && !seen.insert(Case::Insensitive.key(path).into_owned());
+        spellings.insert(path.to_vec());
+        keys.insert(Case::Insensitive.key(path).into_owned());
     });
-    has_twins
+    keys.len() < spellings.len()
 }

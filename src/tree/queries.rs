@@ -6,10 +6,9 @@ use foldhash::HashSet;
 
 use super::stack::View;
 use super::{Candidate, Node, Outcome, Part, Stack};
-use crate::layer::{File, Item, Layer, LayerId, game};
-use crate::pak::media;
+use crate::format::Format;
+use crate::layer::{ArchiveLayer, File, GameFolder, Item, Layer, LayerId};
 use crate::path::{self, Case};
-use crate::volume::NameHash;
 
 /// A deletion in one folder of the tree.
 pub struct Whiteout {
@@ -24,6 +23,23 @@ impl Stack {
     /// The layers that have something at `path`: first the one that serves it, then those that it
     /// hides or, for a folder, merges with, from the top down.
     pub fn providers(&self, path: &[u8]) -> Vec<LayerId> {
+        let mut layers = Vec::new();
+        if let Some((_, Node::File(File::Derived(file)))) = self.find(path) {
+            let main = &file.inputs()[0];
+            layers.push(main.layer);
+            // An asset that was made from one layer's image hides the images of the layers below.
+            if !main.path.is_empty() {
+                layers.extend(self.layers_having(&main.path));
+            }
+        }
+        layers.extend(self.layers_having(path));
+        let mut seen = HashSet::default();
+        layers.retain(|layer| seen.insert(*layer));
+        layers
+    }
+
+    /// The layers that have something at `path`, from the top down. Derived files do not count.
+    fn layers_having(&self, path: &[u8]) -> Vec<LayerId> {
         let mut parts = self.root_parts();
         let mut layers: Vec<_> = parts.iter().rev().map(Part::layer).collect();
         // What a folder that lost holds at the same path is hidden too.
@@ -54,19 +70,6 @@ impl Stack {
                 if let Outcome::Folder(_, parts) = outcome { parts } else { Vec::new() },
             );
         }
-        if let Some((_, Node::File(file @ File::Derived(_)))) = self.find(path) {
-            // An asset may have taken one layer's image or sound, which hides those of the others.
-            let whole = path::join(self.subdir(), path);
-            let sources = media::SUFFIXES.map(|suffix| [&whole, suffix].concat());
-            let has_one = |layer: &&Layer| {
-                let is_in_it = |it: &Vec<u8>| self.file_in(layer, it).is_some();
-                path::has_extension(path, "oct") && sources.iter().any(is_in_it)
-            };
-            let others = self.layers().iter().rev().filter(has_one).map(Layer::id);
-            layers.splice(..0, std::iter::once(file.layer()).chain(others));
-        }
-        let mut seen = HashSet::default();
-        layers.retain(|layer| seen.insert(*layer));
         layers
     }
 
@@ -80,12 +83,20 @@ impl Stack {
         game.or_else(|| self.layers().iter().find(is_an_engines)).unwrap_or(&self.layers()[0])
     }
 
+    /// The game's folder and its archive, if that has this format.
+    pub fn game_with_archive(&self, format: &Format) -> Option<(&Path, &ArchiveLayer)> {
+        let folder = self.layer(self.roles().game_folder?)?;
+        let layer = self.layer(self.roles().game_archive?)?.archive()?;
+        (layer.archive().format() == format).then_some((folder.path(), layer))
+    }
+
     /// Whether the files of the real folders match in any letter case. `chosen` is the user's word.
     pub fn ignores_real_case(&self, chosen: Option<Case>) -> bool {
         let played = self.roles().played_folder().and_then(|id| self.layer(id));
         match (chosen, played) {
             (Some(case), _) => case == Case::Insensitive,
-            (None, Some(folder)) => game::is_for_windows(&self.context().disk, folder.path()),
+            (None, Some(folder)) => GameFolder::read(&self.context().disk, folder.path())
+                .is_ok_and(|top| top.is_for_windows()),
             (None, None) => false,
         }
     }
@@ -119,10 +130,9 @@ impl Stack {
         let names = [path, &tidy].map(|path| path::join(self.subdir(), path));
         let unnamed = |view: &View| {
             let (archive, odd) = (&view.archive, &view.laid_out.odd);
-            self.layer(archive.layer)
-                .filter(|it| archive.volume().is_some() && it.place().is_plain())?;
-            let entry =
-                names.iter().find_map(|name| archive.volume()?.find(&NameHash::of(name)))? as u32;
+            let index = archive.hashed()?;
+            self.layer(archive.layer).filter(|layer| layer.place().is_plain())?;
+            let entry = names.iter().find_map(|name| index.find_path(name))? as u32;
             odd.binary_search(&entry).is_ok().then(|| File::Packed(archive.clone(), entry))
         };
         self.layers().iter().rev().filter_map(|layer| self.view_of(layer)).find_map(unnamed)

@@ -20,6 +20,7 @@ impl Stack {
         let mut layers = self.layers_with(number, &reading);
         let failures = placement::place(
             self.context(),
+            self.engines(),
             &mut layers,
             &reading.targets(),
             self.roles().write_folder,

@@ -8,21 +8,19 @@ use foldhash::{HashMap, HashSet};
 
 use super::layout::{self, LaidOut};
 use super::merge::Merge;
-use super::options::{Opened, Options, Roles, has_case_twins};
+use super::options::{EngineRules, Opened, Options, Roles, has_case_twins};
 use super::precedence::LooseFirst;
 use super::{
     Candidate, Derived, FileEdit, Folder, LoadOrder, Outcome, Part, Rules, Unused, derived,
     placement,
 };
-use crate::archive;
+use crate::disk::Disk;
 use crate::disk::changes::DiskChanges;
-use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
+use crate::format::hashed::{EntryNames, Offer};
 use crate::glob::Globs;
 use crate::layer::{Archive, ArchiveLayer, Context, Exclusions, Layer, LayerId, Warning};
 use crate::path::{self, Case, Escaped};
-use crate::volume::segments::SegmentFolder;
-use crate::volume::{self, Naming};
 
 /// An archive laid out as folders.
 #[derive(Clone)]
@@ -32,7 +30,7 @@ pub(super) struct View {
     /// For a volume, the `paths_version` of each layer when the names were gathered.
     lenders: Vec<(LayerId, u64)>,
     /// With the names that other layers lend.
-    naming: Option<Arc<Naming>>,
+    naming: Option<Arc<dyn EntryNames>>,
 }
 
 /// Computes files from the other files of a tree. It is asked after every change, and gives the
@@ -40,6 +38,21 @@ pub(super) struct View {
 pub trait Deriver: Send + Sync {
     /// The tree of `stack`, with the files that this adds, replaces or hides.
     fn derive(&self, stack: &Stack) -> Derived;
+
+    /// Whether this would add a preview at `path`, if nothing else were there.
+    fn has_preview_for(&self, _stack: &Stack, _path: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether this shows the game an altered version of the game's own file at `path`.
+    fn alters(&self, _path: &[u8]) -> bool {
+        false
+    }
+
+    /// Undoes that alteration in `content`, which the game has written to the file.
+    fn unaltered(&self, _path: &[u8], content: &[u8]) -> Vec<u8> {
+        content.into()
+    }
 }
 
 /// Files that have been computed already.
@@ -54,6 +67,8 @@ impl Deriver for Vec<FileEdit> {
 #[derive(Clone)]
 pub struct Stack {
     context: Arc<Context>,
+    engines: &'static dyn EngineRules,
+    imports: bool,
     /// From the bottom up.
     layers: Vec<Layer>,
     /// One for each archive layer.
@@ -74,35 +89,27 @@ pub struct Stack {
 }
 
 impl Stack {
-    pub fn open(options: &Options, disk: Disk) -> Result<Self> {
-        let context = Arc::new(options.context(disk)?);
-        let Opened { mut layers, roles, lists, targets } = options.open_layers(&context)?;
+    /// Opens the layers and merges them. Commands go through `engine::open`, which adds what the
+    /// engines derive.
+    pub fn open(options: &Options, disk: Disk, engines: &'static dyn EngineRules) -> Result<Self> {
+        let context = Arc::new(Context::new(disk, options.purpose, options.reading.clone())?);
+        let Opened { mut layers, roles, lists, targets } =
+            options.open_layers(&context, engines)?;
         let locate = |(id, error)| lists.iter().fold(error, |error, list| list.locate(id, error));
-        let has_mods = options.plays || !lists.is_empty() || layers.iter().any(Layer::is_mod);
+        let has_mods = options.plays() || !lists.is_empty() || layers.iter().any(Layer::is_mod);
 
-        let formats = || layers.iter().filter_map(Layer::format);
-        let folds = formats().any(|format| format.case == Case::Insensitive);
-        let case = options.case.unwrap_or(if folds || has_mods {
-            Case::Insensitive
-        } else {
-            Case::Sensitive
-        });
-        let is_cecal =
-            |id| layers.iter().any(|it| it.id() == id && it.format() == Some(&archive::FORMAT));
+        let folds =
+            layers.iter().filter_map(Layer::format).any(|format| format.case == Case::Insensitive);
+        let usual_case = if folds || has_mods { Case::Insensitive } else { Case::Sensitive };
+        let case = options.case.unwrap_or(usual_case);
+        let mut archives = layers.iter().filter_map(Layer::archive);
         let rules = Rules {
             case,
-            keep_both: formats().any(|format| *format == volume::FORMAT),
+            keep_both: archives.any(|layer| layer.archive().hashed().is_some()),
             exclude: Arc::new(Globs::new(&options.exclude, case)?),
             hidden: HashSet::default(),
             with_whiteouts: HashSet::default(),
-            loose_first: roles.game_folder.zip(roles.game_archive.filter(|&id| is_cecal(id))).map(
-                |(folder, above)| LooseFirst {
-                    name: archive::rules::SETTINGS,
-                    folder,
-                    above,
-                    only_with: options.plays.then(|| roles.write_folder.unwrap_or(folder)),
-                },
-            ),
+            loose_first: loose_first(&layers, roles, engines),
         };
         let subdir = path::normalise(&options.subdir);
         context.exclusions.get_or_init(|| Exclusions {
@@ -117,21 +124,23 @@ impl Stack {
         let is_own = |layer: &&Layer| {
             !layer.is_mod()
                 && !roles.is_real(layer.id())
-                && (!options.plays || roles.is_the_games(layer.id()))
+                && (!options.plays() || roles.is_the_games(layer.id()))
         };
         if has_mods
             && options.case.is_none()
             && !folds
             && layers.iter().filter(is_own).any(has_case_twins)
         {
-            return Self::open(
-                &Options { case: Some(Case::Sensitive), ..options.clone() },
-                context.disk.clone(),
-            );
+            log::debug!("letter case matters, since two of the game's files differ only by case");
+            let options = Options { case: Some(Case::Sensitive), ..options.clone() };
+            return Self::open(&options, context.disk.clone(), engines);
         }
-        let failures = placement::place(&context, &mut layers, &targets, roles.write_folder);
+        let failures =
+            placement::place(&context, engines, &mut layers, &targets, roles.write_folder);
         Error::all(failures.into_iter().map(locate).collect())?;
         let mut stack = Self {
+            engines,
+            imports: options.imports(),
             lists,
             derivers: Vec::new(),
             unused: Vec::new(),
@@ -157,6 +166,25 @@ impl Stack {
 
     pub fn context(&self) -> &Arc<Context> {
         &self.context
+    }
+
+    pub fn engines(&self) -> &'static dyn EngineRules {
+        self.engines
+    }
+
+    /// Whether ordinary files, such as images, replace the assets that they stand for.
+    pub fn imports(&self) -> bool {
+        self.imports
+    }
+
+    /// Says that the caller imports ordinary files by itself, as `pack` does.
+    pub fn set_imports(&mut self, imports: bool) {
+        self.imports = imports;
+    }
+
+    /// Whether a preview would appear at `path`, if nothing else were there.
+    pub fn has_preview_for(&self, path: &[u8]) -> bool {
+        self.derivers.iter().any(|deriver| deriver.has_preview_for(self, path))
     }
 
     pub fn layers(&self) -> &[Layer] {
@@ -242,33 +270,17 @@ impl Stack {
     }
 
     /// The names known for a layer that is a volume.
-    pub fn naming(&self, layer: &Layer) -> Option<&Naming> {
+    pub fn naming(&self, layer: &Layer) -> Option<&dyn EntryNames> {
         self.views.get(&layer.id())?.naming.as_deref()
     }
 
     pub fn take_warnings(&self) -> Vec<Warning> {
-        std::mem::take(&mut self.context.warnings.lock())
+        self.context.take_warnings()
     }
 
     /// Logs the warnings, or if `strict`, refuses the first.
     pub fn report_warnings(&self, strict: bool) -> Result<()> {
         self.take_warnings().into_iter().try_for_each(|warning| warning.report(strict))
-    }
-
-    /// Fails if there are volumes, and none is the one that was asked for by name.
-    pub fn check_volume_name(&self) -> Result<()> {
-        let Some(wanted) = &self.context.volume else { return Ok(()) };
-        let volumes = || self.layers.iter().filter_map(Layer::archive);
-        let found = volumes()
-            .filter_map(ArchiveLayer::volume_name)
-            .any(|name| name.eq_ignore_ascii_case(wanted));
-        let Some(folder) = volumes().find_map(ArchiveLayer::segment_folder).filter(|_| !found)
-        else {
-            return Ok(());
-        };
-        let there = SegmentFolder::read(&self.context.disk, folder, &mut VisitedPaths::new())?
-            .describe(&self.context.disk)?;
-        Err(Error::refused(format!("has no volume named '{wanted}', only {there}")).at(folder))
     }
 
     /// Takes in changes to the loose layers.
@@ -377,7 +389,9 @@ impl Stack {
             return Ok(view.clone());
         }
         let naming = self.borrow_names(layer);
-        if let Some(view) = old.filter(|view| view.naming == naming) {
+        if let Some(view) =
+            old.filter(|view| have_same_names(view.naming.as_deref(), naming.as_deref()))
+        {
             return Ok(View { lenders, ..view.clone() });
         }
         let laid_out = layout::lay_out(
@@ -394,17 +408,22 @@ impl Stack {
         Ok(View { archive: archive.clone(), laid_out: Arc::new(laid_out), lenders, naming })
     }
 
-    /// A volume's own names, and those that the paths of the other layers reveal.
-    fn borrow_names(&self, layer: &ArchiveLayer) -> Option<Arc<Naming>> {
-        let (own, volume) = (layer.naming()?, layer.archive().volume()?);
-        if self.layers.len() == 1 || own.count() == volume.records().len() {
+    /// For an archive that stores hashes: its own names, plus those that the other layers' paths reveal.
+    fn borrow_names(&self, layer: &ArchiveLayer) -> Option<Arc<dyn EntryNames>> {
+        let archive = layer.archive();
+        let own = layer.naming()?;
+        if self.layers.len() == 1 || own.count() == archive.len() {
             return Some(own.clone());
         }
-        let mut naming = Naming::clone(own);
-        for other in self.layers.iter().filter(|other| other.id() != layer.archive().layer) {
-            naming.learn(volume, |offer| offer_paths(other, offer));
-        }
-        Some(if naming == **own { own.clone() } else { Arc::new(naming) })
+        let candidates = |offer: Offer| {
+            for other in self.layers.iter().filter(|other| other.id() != archive.layer) {
+                other.visit_paths(offer);
+                if let Some(names) = other.archive().and_then(ArchiveLayer::naming) {
+                    names.offer_other_names(offer);
+                }
+            }
+        };
+        archive.hashed()?.learn_names(&**own, &candidates).or_else(|| Some(own.clone()))
     }
 
     /// What the layers bring to the root of the tree. Nothing, if its folder does not exist.
@@ -429,10 +448,21 @@ impl Stack {
     }
 }
 
-/// Offers each of the layer's paths as a name for another layer's entry.
-fn offer_paths(layer: &Layer, offer: &mut dyn FnMut(&[u8])) {
-    layer.visit_paths(offer);
-    let shaders =
-        layer.archive().and_then(ArchiveLayer::naming).into_iter().flat_map(|it| it.shaders());
-    shaders.filter_map(|(.., name)| name).for_each(offer);
+fn have_same_names(old: Option<&dyn EntryNames>, new: Option<&dyn EntryNames>) -> bool {
+    match (old, new) {
+        (Some(old), Some(new)) => std::ptr::addr_eq(old, new) || old.is_same(new),
+        _ => old.is_none() && new.is_none(),
+    }
+}
+
+/// The rule for the one file, if any, that the game reads from its folder though its archive has it.
+fn loose_first(layers: &[Layer], roles: Roles, engines: &dyn EngineRules) -> Option<LooseFirst> {
+    let folder = roles.game_folder?;
+    let archive = layers.iter().find(|layer| Some(layer.id()) == roles.game_archive)?;
+    Some(LooseFirst {
+        name: engines.loose_first(archive.format()?)?,
+        folder,
+        above: archive.id(),
+        only_with: roles.written_folder().filter(|_| roles.plays),
+    })
 }

@@ -1,48 +1,43 @@
 //! What a writable tree must know of the game's engine, and of derived files.
 
 use super::Vfs;
-use crate::derive::previews;
-use crate::layer::File;
 
 impl Vfs {
     /// Whether a name may be a whole path, with `\` between its parts.
     pub(super) fn takes_backslashes(&self) -> bool {
-        self.engine.as_ref().is_some_and(|engine| engine.takes_backslashes())
+        self.game.as_ref().is_some_and(|game| game.takes_backslashes)
     }
 
     /// Whether the engine would try a file at this path as its archive.
     pub(super) fn is_hidden_archive(&self, path: &[u8]) -> bool {
-        self.engine.as_ref().is_some_and(|engine| engine.would_try(path))
+        self.game.as_ref().is_some_and(|game| game.would_try(path))
     }
 
     /// Whether the engine's packer may have swept a save at this path into the archive.
     pub(super) fn may_be_swept_save(&self, path: &[u8]) -> bool {
-        self.engine.as_ref().is_some_and(|engine| engine.may_sweep_save(path))
+        self.game.as_ref().is_some_and(|game| game.may_have_swept(path))
     }
 
     /// Whether the game is shown the file at this path with an alteration.
     pub(super) fn is_altered(&self, path: &[u8]) -> bool {
-        self.engine.as_ref().is_some_and(|engine| engine.alters(path))
+        self.game.as_ref().is_some_and(|game| game.alteration_of(path).is_some())
     }
 
     /// What the game has written to an altered file, with the alteration undone.
     pub(super) fn unaltered(&self, path: &[u8], content: &[u8]) -> Vec<u8> {
-        self.engine
-            .as_ref()
-            .map_or_else(|| content.into(), |engine| engine.unaltered(path, content))
+        match self.game.as_ref().and_then(|game| game.alteration_of(path)) {
+            Some(deriver) => deriver.unaltered(path, content),
+            None => content.into(),
+        }
     }
 
     pub(super) fn has_derived_files(&self) -> bool {
         self.live.published().has_derived_files
     }
 
-    pub(super) fn is_preview(&self, path: &[u8], file: &File) -> bool {
-        self.adds_previews && previews::is_preview(path, file)
-    }
-
     /// Whether a preview would appear at this path if nothing else were there.
     pub(super) fn may_have_preview(&self, path: &[u8]) -> bool {
-        self.adds_previews && previews::has_asset_for(&self.live.state().stack, path)
+        self.adds_previews && self.live.state().stack.has_preview_for(path)
     }
 
     /// Whether a layer beneath the folder of `--write` has a file at this path.

@@ -12,11 +12,10 @@ use super::follow::live::LiveTree;
 use super::verify::damage::DamageLog;
 use super::verify::running_checks::RunningChecks;
 use super::{Client, Ino, Settings, spawn};
-use crate::derive::game::Engine;
 use crate::disk::watcher::Watcher;
 use crate::disk::{self, CoveredFolder, Disk};
+use crate::engine::{self, Game, Opened};
 use crate::error::{Error, Result};
-use crate::inspect::{info, misses, mods};
 use crate::layer::loose::descriptors;
 use crate::layer::{File, LooseFolder};
 use crate::path::Case;
@@ -41,9 +40,9 @@ pub struct Vfs {
     /// The folder of `--write`, as it was when the tree was opened.
     pub(super) write_folder_at_start: Option<Arc<LooseFolder>>,
     /// Whether the game's own files and those of the write folder match in any letter case.
-    pub(super) ignores_real_case: bool,
+    pub ignores_real_case: bool,
     /// Set if the tree stands in for a game's folder.
-    pub(super) engine: Option<Arc<Engine>>,
+    pub game: Option<Arc<Game>>,
     pub(super) adds_previews: bool,
     warnings: Mutex<HashSet<String>>,
 }
@@ -58,21 +57,12 @@ impl Vfs {
     ) -> Result<Self> {
         // In a loose layer, the trace would otherwise record its own growth.
         options.hidden.extend(settings.trace.as_deref().map(disk::real_path).transpose()?);
-        options.is_long_lived = true;
-        let mut stack = Stack::open(
-            &options,
-            Disk { cover: cover.map(Arc::new), observer: Some(watcher.clone()) },
-        )?;
-        let engine = Engine::prepare(&mut stack, &options)?;
+        let disk = Disk { cover: cover.map(Arc::new), observer: Some(watcher.clone()) };
+        let Opened { stack, game } = engine::open(&options, disk)?;
         stack.report_warnings(settings.strict)?;
         let roles = stack.roles();
         let loose = |id: Option<_>| stack.layer(id?)?.loose();
         let ignores_real_case = stack.ignores_real_case(options.case);
-        match &engine {
-            Some(engine) => mods::introduce(engine, &stack, ignores_real_case),
-            None => info::log_naming(&stack),
-        }
-        misses::report(&stack);
 
         let case = stack.rules().case;
         let write_folder_at_start = loose(roles.write_folder).map(|layer| layer.root().clone());
@@ -92,7 +82,7 @@ impl Vfs {
             case,
             write_folder_at_start,
             ignores_real_case,
-            engine,
+            game,
             settings,
         })
     }
@@ -114,13 +104,18 @@ impl Vfs {
         })
     }
 
+    /// A copy of the stack as it is now.
+    pub fn stack(&self) -> Stack {
+        self.live.state().stack.clone()
+    }
+
     /// Whether the client must tell of each open.
     pub fn needs_opens(&self) -> bool {
         !self.settings.caches() || self.live.trace.is_some()
     }
 
     pub fn is_a_game(&self) -> bool {
-        self.engine.is_some()
+        self.game.is_some()
     }
 
     pub fn is_prefetching(&self) -> bool {

@@ -105,8 +105,12 @@ impl Scene {
             fs::write(root.join(path), content).unwrap();
         }
         let layers = layers.iter().map(|layer| Spec::new(Kind::Source, root.join(layer))).collect();
-        let vfs =
-            Vfs::open(Options { layers, ..Options::default() }, settings, watcher.clone(), None);
+        let vfs = Vfs::open(
+            Options { layers, purpose: crate::layer::Purpose::Serve, ..Options::default() },
+            settings,
+            watcher.clone(),
+            None,
+        );
         Self {
             vfs: Arc::new(vfs.unwrap()),
             watcher,

@@ -2,8 +2,6 @@
 
 /// How many bytes `of` looks at.
 pub const TAG_SIZE: usize = 4;
-/// The length of the longest type word.
-pub const LONGEST: usize = 8;
 
 /// Tags are stored reversed. Their first byte is a revision, which changes often.
 pub fn of(head: &[u8]) -> &'static str {

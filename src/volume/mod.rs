@@ -4,10 +4,12 @@
 //! path text and no checksums.
 
 pub mod artifact;
+mod file_set;
 mod hash;
 pub mod hashed;
 pub mod kind;
 mod layout;
+mod names;
 pub mod namesym;
 mod naming;
 pub mod nwb;
@@ -16,8 +18,8 @@ pub mod segments;
 pub mod shaders;
 pub mod writer;
 
+pub use file_set::{FORMAT, as_volume};
 pub use hash::{NameHash, canonical, fnv64};
 pub use layout::{HEADER_SIZE, MAGIC, MAGIC_STEM, RECORD_SIZE, Record};
-pub use naming::Naming;
-pub use reader::{FORMAT, Volume};
+pub use reader::Volume;
 pub use segments::VolumeId;

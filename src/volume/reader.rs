@@ -7,28 +7,13 @@ use memmap2::MmapMut;
 use zerocopy::FromBytes;
 
 use super::kind::TAG_SIZE;
-use super::layout::{HEADER_SIZE, Header, MAGIC, MAGIC_STEM, RECORD_SIZE, Record, VERSION};
+use super::layout::{HEADER_SIZE, Header, MAGIC, MAGIC_STEM, RECORD_SIZE, Record};
 use super::{NameHash, VolumeId};
 use crate::disk::source::{ReadAt, Source};
 use crate::error::{At, Error, Result, ensure};
-use crate::format::{Fault, Format, Payload, Reader};
+use crate::format::Payload;
 use crate::limits;
-use crate::path::{Case, Escaped, escaped};
-
-pub static FORMAT: Format = Format {
-    name: "volume",
-    version: VERSION,
-    magic: MAGIC_STEM,
-    open: |source, _| {
-        let path = source.path().to_owned();
-        Ok(Box::new(Volume::open(&path, None, vec![source])?))
-    },
-    case: Case::Insensitive,
-    has_chosen_order: false,
-    is_general: false,
-    skips: |_| None,
-    enters: |_| true,
-};
+use crate::path::{Escaped, escaped};
 
 /// A volume's segment files, read as one range of bytes.
 pub struct Segments {
@@ -42,6 +27,8 @@ pub struct Segments {
 /// An open volume, with its whole index in memory and sorted.
 pub struct Volume {
     segments: Arc<Segments>,
+    /// It is `None` for a lone file that is not named like a segment.
+    id: Option<VolumeId>,
     header: Header,
     /// The records, in hash order.
     index: MmapMut,
@@ -85,7 +72,7 @@ impl Volume {
         }
         let segments =
             Segments { path: path.into(), files: segments, size: header.segment_size.get() };
-        Ok(Self { segments: Arc::new(segments), header, index, starts })
+        Ok(Self { segments: Arc::new(segments), id, header, index, starts })
     }
 
     pub fn records(&self) -> &[Record] {
@@ -115,7 +102,7 @@ impl Volume {
     /// The first bytes of each of these entries, or zeros for one that is too short. Those that lie in
     /// one page share a read.
     pub fn tags(&self, entries: &[u32]) -> Result<Vec<[u8; TAG_SIZE]>> {
-        let spans = entries.iter().map(|&entry| self.span(entry as usize)).zip(0..);
+        let spans = entries.iter().map(|&entry| self.extent(entry as usize)).zip(0..);
         let mut starts: Vec<_> = spans
             .filter(|(span, _)| span.1 >= TAG_SIZE as u64)
             .map(|(span, at)| (span.0, at))
@@ -136,6 +123,31 @@ impl Volume {
         &self.segments
     }
 
+    /// The content of an entry.
+    pub fn payload(&self, entry: usize) -> Payload {
+        let (offset, size) = self.extent(entry);
+        Payload::new(self.segments.clone(), offset, size, None)
+    }
+
+    pub fn files(&self) -> &[Source] {
+        &self.segments.files
+    }
+
+    /// The folder of its segments and its id, unless it is a lone file under another name.
+    pub fn location(&self) -> Option<(&Path, VolumeId)> {
+        Some((self.files()[0].path().parent()?, self.id?))
+    }
+
+    pub fn metadata_size(&self) -> u64 {
+        self.header.metadata_size.get()
+    }
+
+    /// The offset and the size of an entry.
+    pub fn extent(&self, entry: usize) -> (u64, u64) {
+        let record = &self.records()[entry];
+        (record.offset.get(), record.size.get())
+    }
+
     pub fn segment_size(&self) -> u64 {
         self.header.segment_size.get()
     }
@@ -144,7 +156,7 @@ impl Volume {
     /// and some are not. The loader's checks pass such a mixture when the sizes happen to agree.
     pub fn may_be_mixed_with(&self, old: &Self) -> bool {
         let same = |(a, b): (&Source, &Source)| a.stamp().same_bytes(b.stamp());
-        let kept = self.sources().iter().zip(old.sources()).map(same).collect::<Vec<_>>();
+        let kept = self.files().iter().zip(old.files()).map(same).collect::<Vec<_>>();
         kept.contains(&true) && kept.contains(&false) && !self.is_an_edit_of(old)
     }
 
@@ -155,7 +167,7 @@ impl Volume {
             record.offset.get() >= old.header.next_free.get()
                 || old.find(&record.hash).is_some_and(|entry| old.records()[entry] == *record)
         };
-        self.sources()[0].stamp().same_file(old.sources()[0].stamp())
+        self.files()[0].stamp().same_file(old.files()[0].stamp())
             && self.records() != old.records()
             && self.records().iter().all(plausible)
     }
@@ -216,44 +228,6 @@ fn check_segments(header: &Header, id: Option<VolumeId>, segments: &[Source]) ->
     }
     ensure!(total >= needed, corrupt, "cut off: its segments hold {total} of {needed} bytes");
     Ok(())
-}
-
-impl Reader for Volume {
-    fn format(&self) -> &'static Format {
-        &FORMAT
-    }
-
-    fn sources(&self) -> &[Source] {
-        &self.segments.files
-    }
-
-    fn len(&self) -> usize {
-        self.records().len()
-    }
-
-    fn path(&self, _: usize) -> Option<&[u8]> {
-        None
-    }
-
-    fn span(&self, entry: usize) -> (u64, u64) {
-        let record = &self.records()[entry];
-        (record.offset.get(), record.size.get())
-    }
-
-    fn open(&self, entry: usize) -> Result<Payload> {
-        let (offset, size) = self.span(entry);
-        Ok(Payload::new(self.segments.clone(), offset, size, None))
-    }
-
-    fn index_size(&self) -> u64 {
-        self.header.metadata_size.get()
-    }
-
-    /// The loader's own checks have passed, or the volume would not be open.
-    fn faults(&self) -> Vec<Fault> {
-        let cause = "its hash is all zeros, which no path has";
-        Vec::from_iter(self.find(&NameHash::default()).map(|at| Fault { entry: Some(at), cause }))
-    }
 }
 
 impl ReadAt for Segments {

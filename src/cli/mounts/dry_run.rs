@@ -6,6 +6,7 @@ use crate::cli::conflicts::write_findings;
 use crate::cli::exit;
 use crate::cli::print::{Style, count, name};
 use crate::cli::sources::SourceArgs;
+use crate::engine::Opened;
 use crate::error::Result;
 use crate::inspect::conflicts::{self, Conflicts, LayerReport};
 use crate::inspect::{misses, mods};
@@ -18,10 +19,9 @@ const MOST_NAMED: usize = 10;
 pub fn show(mut options: Options, reading: &SourceArgs, style: &Style) -> Result<u8> {
     // `play` would make it, empty.
     options.write.take_if(|folder| !folder.exists());
-    let chosen_case = options.case;
-    let (stack, engine) = reading.open_as_played(options)?;
-    if let Some(engine) = engine {
-        mods::introduce(&engine, &stack, stack.ignores_real_case(chosen_case));
+    let Opened { stack, game } = reading.open_with(&options)?;
+    if let Some(game) = game {
+        mods::introduce(&game, &stack, stack.ignores_real_case(options.case));
     }
     let misses = misses::find(&stack);
     misses::log(&stack, &misses);

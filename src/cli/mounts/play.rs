@@ -12,7 +12,7 @@ use crate::cli::print::{Style, count, name};
 use crate::cli::sources::Modding;
 use crate::disk::real_path;
 use crate::error::{At, Error, Result, ensure};
-use crate::layer::{Kind, Spec};
+use crate::layer::{Kind, Purpose, Spec};
 use crate::linux::{mounts, namespace};
 use crate::mount::server::daemon::{self, Caller, Server, Side};
 use crate::mount::server::keeper::Keeper;
@@ -143,8 +143,7 @@ impl Args {
             refused,
             "-o auto_unmount is not for play: it could uncover a running game"
         );
-        // The engine unscrambles its loose files itself.
-        Ok(Options { plays: true, raw: true, ..options })
+        Ok(Options { purpose: Purpose::Play, ..options })
     }
 
     /// The command as it is to start once `game` is covered.

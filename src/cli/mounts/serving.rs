@@ -6,7 +6,7 @@ use crate::cli::logging;
 use crate::cli::sources::SourceArgs;
 use crate::disk::real_path;
 use crate::error::{At, Result, ensure};
-use crate::layer::Spec;
+use crate::layer::{Purpose, Spec};
 use crate::mount::MountOptions;
 use crate::mount::server::daemon::Caller;
 use crate::mount::server::serve;
@@ -64,14 +64,18 @@ impl Serving {
     }
 
     pub fn tree_options(&self, layers: Vec<Spec>) -> Options {
-        Options { write: self.write.clone(), ..self.reading.options(layers) }
+        Options {
+            purpose: Purpose::Serve,
+            write: self.write.clone(),
+            ..self.reading.options(layers)
+        }
     }
 
     /// Acts as the server, until the mount is gone.
     pub fn serve(&self, mut options: Options, point: &Path, caller: Option<Caller>) -> Result<u8> {
         // The server leaves the working folder, so as not to keep it busy.
         let layers = options.layers.iter_mut().map(|spec| &mut spec.path);
-        for path in layers.chain(&mut options.names).chain(&mut options.write) {
+        for path in layers.chain(&mut options.reading.names).chain(&mut options.write) {
             *path = absolute(path)?;
         }
         if let Some(folder) = &options.write {

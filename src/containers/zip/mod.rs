@@ -4,4 +4,4 @@ mod codecs;
 mod reader;
 mod record;
 
-pub use reader::{FORMAT, PATCH_COMMENT, ends_the_file, has_index};
+pub use reader::{FORMAT, PATCH_COMMENT, has_index};

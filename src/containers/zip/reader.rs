@@ -23,13 +23,16 @@ const LONGEST_TAIL: u64 = 66_000;
 const LARGEST_RECORD: usize = 200_000;
 const INPUT_BUFFER: u64 = 64 << 10;
 
-pub static FORMAT: Format = Format::general("zip", b"PK\x03\x04", |source, options| {
+pub static FORMAT: Format =
+    Format { is_at_end_of: ends_the_file, ..Format::general("zip", b"PK\x03\x04", open) };
+
+fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
     let (index, link_entries) = Index::read(source, options)?;
     let zip = Zip(Cached::new(index));
     let links = link_entries.into_iter().map(|entry| Link::stored_in(&zip, entry));
     let links = links.collect::<Result<_>>()?;
     Ok(links::follow(Box::new(zip), links))
-});
+}
 
 /// An open zip.
 struct Zip(Arc<Cached<Index>>);
@@ -109,7 +112,7 @@ fn zip64_prefix(source: &Source) -> Option<u64> {
 }
 
 /// Whether the file ends just where a zip does. Anything may come before that.
-pub fn ends_the_file(source: &Source) -> bool {
+fn ends_the_file(source: &Source) -> bool {
     locate(source).is_ok_and(|archive| archive.end_offset() + archive.get_ref().1 == source.size())
 }
 

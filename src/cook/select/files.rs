@@ -82,11 +82,11 @@ fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> R
         // A pak's entries and decoded loose files have lost their wrapping already.
         let is_decoded = match file {
             File::Packed(archive, _) => *archive.format() == pak::FORMAT,
-            File::Loose(_) => !request.source.raw,
+            File::Loose(_) => !request.source.reading.raw,
             File::Derived(_) => true,
         };
         let unwraps = matches!(request.target, Target::Pak | Target::Static) && !is_decoded;
-        let unwraps = unwraps.then_some(request.source.pepper);
+        let unwraps = unwraps.then_some(request.source.reading.pepper);
         selection.items.push(Item { unwraps, ..Item::new(path, Origin::File(file.clone())) });
     }
     selection.items.sort_unstable_by(|a, b| a.path.cmp(&b.path));

@@ -10,9 +10,9 @@ use rayon::prelude::*;
 use super::item::{Item, Origin};
 use crate::cook::request::{Job, Target};
 use crate::disk::{self, Disk};
+use crate::engine::nwblot::build_folder;
 use crate::error::{At, Error, Result, ensure};
 use crate::format::Payload;
-use crate::layer::build_folder;
 use crate::path::{self, escaped};
 use crate::volume::{NameHash, artifact, hashed, shaders};
 

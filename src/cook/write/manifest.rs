@@ -143,11 +143,17 @@ impl Manifest {
 impl Settings {
     pub fn of(request: &Request) -> Self {
         let Request { source, include, .. } = request;
-        let rest = (source.pepper.0, source.pepper.1, &source.subdir, &source.exclude, include);
+        let rest = (
+            source.reading.pepper.0,
+            source.reading.pepper.1,
+            &source.subdir,
+            &source.exclude,
+            include,
+        );
         Self {
             format: request.target.single_file().map_or("", |format| format.name).into(),
             all: request.all,
-            raw: source.raw,
+            raw: source.reading.raw,
             digest: hex(xxh3_128(serde_json::json!(rest).to_string().as_bytes())),
         }
     }

@@ -131,8 +131,11 @@ fn build(job: &Job, items: &mut [Item], stamps: &[StoredStamp], is_only_copy: bo
 
     let stage = Stage::new(job)?;
     let draft = stage.start(0, output.into())?;
-    let copier =
-        Copier { sink: &draft, wrap: plan.as_ref().map(|_| request.source.pepper), progress };
+    let copier = Copier {
+        sink: &draft,
+        wrap: plan.as_ref().map(|_| request.source.reading.pepper),
+        progress,
+    };
     let (hashes, header, index, index_position) = match plan {
         Some(pak::writer::Plan { header, index, size }) => {
             let position = size - index.len() as u64;
@@ -168,7 +171,7 @@ fn build(job: &Job, items: &mut [Item], stamps: &[StoredStamp], is_only_copy: bo
 
 fn plan_pak(job: &Job, items: &[Item]) -> Result<pak::writer::Plan> {
     let entries: Vec<_> = items.iter().map(|item| (&item.path[..], item.size)).collect();
-    let plan = pak::writer::plan(&entries, job.request.source.pepper)?;
+    let plan = pak::writer::plan(&entries, job.request.source.reading.pepper)?;
     if plan.size >= pak::rules::PORTABLE_SIZE {
         let error = Error::refused(pak::rules::TOO_LARGE).at(&job.request.output);
         Warning::from(error).report(job.request.strict)?;

@@ -112,7 +112,8 @@ struct Plan {
 fn plan(job: &Job, item: &Item, target: &Path) -> Result<Option<Plan>> {
     let (payload, own_salt) = item.open_with_salt()?;
     let is_container = own_salt.is_some();
-    let wrap = (is_container || pak::rules::wraps(&item.path)).then_some(job.request.source.pepper);
+    let wrap = (is_container || pak::rules::wraps(&item.path))
+        .then_some(job.request.source.reading.pepper);
     let stored_size = item.size + wrap.map_or(0, |_| container::HEADER_SIZE as u64);
     ensure!(
         wrap.is_none() || stored_size <= u32::MAX.into(),

@@ -4,7 +4,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 
-use crate::derive::previews::{self, png::decode};
+use crate::engine::polyphase::previews;
+use crate::engine::polyphase::previews::png::decode;
 use crate::inspect::info::SizedFile;
 use crate::pak::media::Dimensions;
 use crate::path;
@@ -36,7 +37,7 @@ pub fn is_an_image(stack: &Stack, it: &SizedFile) -> bool {
     let is_a_texture =
         || path::has_extension(&it.path, "oct") && previews::is_texture(stack, &it.file);
     // A preview would repeat its texture.
-    !previews::is_preview(&it.path, &it.file)
+    !it.file.is_preview()
         && (EXTENSIONS.iter().any(|extension| path::has_extension(&it.path, extension))
             || is_a_texture())
 }

@@ -1,4 +1,5 @@
 //! A layer that is an archive.
 
 pub mod layer;
+pub mod stamps;
 pub mod version;

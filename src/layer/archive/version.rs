@@ -1,6 +1,5 @@
 //! One opened version of an archive, of any format.
 
-use std::any::Any;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
@@ -8,7 +7,6 @@ use parking_lot::Mutex;
 use crate::format::Reader;
 use crate::layer::health::Health;
 use crate::layer::ids::{LayerId, reserve_serials};
-use crate::volume::Volume;
 
 /// One version of an archive: its reader, and what has been learnt about its entries. Each of its
 /// files holds it, so it stays open for as long as any of them is in use.
@@ -33,11 +31,6 @@ impl Archive {
             health: std::iter::repeat_with(Mutex::default).take(reader.len()).collect(),
             reader,
         }
-    }
-
-    /// The reader, if this is a volume. Volumes store no names, so they need more than other formats.
-    pub fn volume(&self) -> Option<&Volume> {
-        (&*self.reader as &dyn Any).downcast_ref()
     }
 }
 

@@ -104,7 +104,7 @@ impl LooseFile {
 
     /// Its header, if it is a container that is to be unwrapped.
     pub fn container(&self) -> Result<Option<container::Header>> {
-        if self.context.raw || self.stamp.size < container::HEADER_SIZE as u64 {
+        if self.context.options.raw || self.stamp.size < container::HEADER_SIZE as u64 {
             return Ok(None);
         }
         if self.first_open.get().is_none() {
@@ -132,7 +132,7 @@ impl LooseFile {
         };
         let Some(header) = first.container else { return Ok(stored) };
         let content =
-            header.unwrap(stored, self.context.pepper, container::DAMAGED_OR_OTHER_PEPPER);
+            header.unwrap(stored, self.context.options.pepper, container::DAMAGED_OR_OTHER_PEPPER);
         Ok(rechecked(content, self.serial))
     }
 
@@ -177,25 +177,25 @@ impl LooseFile {
         if !is_same_state && !has_grown {
             return Err(self.changed());
         }
-        let (hashes, head) = match self.context.hashes_loose_files {
-            true if opening == Opening::Unread && self.context.raw => {
+        let (hashes, head) = match self.context.hashes_loose_files() {
+            true if opening == Opening::Unread && self.context.options.raw => {
                 (Some(BlockHashes::unread(self.stamp.size)), Vec::new())
             }
             true => {
                 BlockHashes::start(&source, self.stamp.size).map(|(it, head)| (Some(it), head))?
             }
-            false if self.context.raw => (None, Vec::new()),
+            false if self.context.options.raw => (None, Vec::new()),
             false => (None, source.head(container::HEADER_SIZE)?),
         };
         if opening == Opening::Exact && hashes.is_some() {
             source.ensure_intact()?;
         }
-        let container = container::Header::parse(&head).filter(|_| !self.context.raw);
+        let container = container::Header::parse(&head).filter(|_| !self.context.options.raw);
         let hashes =
             hashes.filter(|_| container.is_none_or(|it| it.checksum().is_none())).map(Arc::new);
         self.first_open.get_or_init(|| {
             let first = FirstOpen { container, baseline: source.baseline().clone(), hashes };
-            (container.is_some() || self.context.hashes_loose_files).then(|| Box::new(first))
+            (container.is_some() || self.context.hashes_loose_files()).then(|| Box::new(first))
         });
         Ok(source)
     }

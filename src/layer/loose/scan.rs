@@ -292,7 +292,7 @@ impl<'a> Scan<'a> {
         })?;
         if metadata.is_dir() && self.above.iter().any(|folder| folder.starts_with(&real)) {
             Err("a link that loops back to a folder above it".into())
-        } else if self.context.confine && !real.starts_with(self.root) {
+        } else if self.context.options.confine && !real.starts_with(self.root) {
             Err("a link that leaves its layer, which allow_other and serve forbid".into())
         } else if self.is_real && metadata.is_dir() && self.names.len() > 1 {
             // A Wine prefix, for one, has links to the user's whole home folder.

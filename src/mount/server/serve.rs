@@ -18,6 +18,7 @@ use super::{guard, probe, writer};
 use crate::disk::CoveredFolder;
 use crate::disk::output::MadeFolders;
 use crate::error::{At, Error, Result};
+use crate::inspect::mods::introduce_served;
 use crate::layer::loose::descriptors;
 use crate::linux::inotify::InotifyWatcher;
 use crate::linux::mounts::{self, Mounted};
@@ -131,13 +132,14 @@ fn start(
     let made = layers.write.as_deref().map(|it| MadeFolders::make(it).at(it)).transpose()?;
     let watcher = Arc::new(InotifyWatcher::new(&real, !is_without("inotify"))?);
     let cover = CoveredFolder { beneath: File::open(&real).at(&real)?, real: real.clone() };
-    layers.confine = options.allow_other;
+    layers.reading.confine = options.allow_other;
     let settings = Settings {
         without_prefetch: is_without("prefetch"),
         without_listing_read: is_without("listing-read"),
         ..options.tree.clone()
     };
     let vfs = Arc::new(Vfs::open(layers, settings, watcher, Some(cover))?);
+    introduce_served(&vfs.stack(), vfs.game.as_deref(), vfs.ignores_real_case);
 
     let writable = WritableTree::open(&vfs)?;
     if let Some(tree) = &writable {

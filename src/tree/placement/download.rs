@@ -6,8 +6,8 @@ use std::path::Path;
 use super::game::{CASE, GamePaths, is_plugin_folder_name, key, last_name};
 use crate::layer::{Layer, formats};
 use crate::litter::{is_metadata, is_one_of, is_paperwork};
-use crate::pak::media::asset_of;
 use crate::path;
+use crate::tree::EngineRules;
 
 /// How many wrappers, one inside the other, are looked through.
 const MOST_WRAPPERS: usize = 4;
@@ -36,8 +36,8 @@ pub struct View<'a> {
 }
 
 /// The paths of a layer's files, less paperwork.
-pub fn assets_of(layer: &Layer) -> Vec<Vec<u8>> {
-    let mut paths = Download::of(layer).paths;
+pub fn assets_of(layer: &Layer, engines: &dyn EngineRules) -> Vec<Vec<u8>> {
+    let mut paths = Download::of(layer, engines).paths;
     paths.retain(|path| !is_paperwork(path));
     paths
 }
@@ -54,9 +54,9 @@ fn without_extension(name: &[u8]) -> &[u8] {
 }
 
 impl Download {
-    pub fn of(layer: &Layer) -> Self {
+    pub fn of(layer: &Layer, engines: &dyn EngineRules) -> Self {
         let mut paths = Vec::new();
-        layer.visit_paths(&mut |path| paths.push(asset_of(path).unwrap_or(path).to_vec()));
+        layer.visit_paths(&mut |path| paths.push(engines.asset_of(path).unwrap_or(path).to_vec()));
         let absolute = std::path::absolute(layer.path()).unwrap_or_default();
         let mut name = path::bytes(absolute.file_name().unwrap_or_default());
         if layer.archive().is_some() && layer.place().from.is_empty() {

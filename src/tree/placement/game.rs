@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use crate::layer::{Archive, Layer};
 use crate::litter::is_one_of;
 use crate::path::{self, Case};
-use crate::volume::{NameHash, hashed};
+use crate::tree::EngineRules;
 
 pub const CASE: Case = Case::Insensitive;
 
@@ -41,8 +41,8 @@ pub struct GamePaths {
     folders: HashMap<Vec<u8>, Vec<u8>>,
     /// The folders by the key of their last name.
     folders_by_name: HashMap<Vec<u8>, Vec<Vec<u8>>>,
-    /// Their entries may be known only by hash.
-    volumes: Vec<Arc<Archive>>,
+    /// The archives whose entries may be known only by their hashes.
+    hashed: Vec<Arc<Archive>>,
     plugin_folder: Option<Vec<u8>>,
     /// The names of the files that most of the game's own plug-ins have at their top.
     markers: HashSet<Vec<u8>>,
@@ -76,7 +76,11 @@ pub fn may_hold_all_data(folder: &[u8]) -> bool {
 
 impl GamePaths {
     /// The game that these layers make. `all` are the stack's layers, since mods may lie inside it.
-    pub fn of<'a>(layers: impl Iterator<Item = &'a Layer>, all: &[Layer]) -> Self {
+    pub fn of<'a>(
+        layers: impl Iterator<Item = &'a Layer>,
+        all: &[Layer],
+        engines: &dyn EngineRules,
+    ) -> Self {
         let mut game = Self::default();
         for layer in layers {
             let stored_mods = mod_folders_in(layer, all);
@@ -87,7 +91,7 @@ impl GamePaths {
             };
             layer.visit_paths(&mut |path| {
                 if is_the_games(path) {
-                    game.add_file(path);
+                    game.add_file(engines.asset_of(path).unwrap_or(path));
                 }
             });
             layer.visit_folders(&mut |path| {
@@ -96,9 +100,11 @@ impl GamePaths {
                 }
             });
             let archive = layer.archive().map(|layer| layer.archive());
-            if let Some(volume) = archive.filter(|archive| archive.volume().is_some()) {
-                game.volumes.push(volume.clone());
-                for folder in hashed::TOP_FOLDERS {
+            if let Some(archive) = archive
+                && let Some(index) = archive.hashed()
+            {
+                game.hashed.push(archive.clone());
+                for folder in index.top_folders() {
                     game.add_folder(folder);
                 }
             }
@@ -165,8 +171,8 @@ impl GamePaths {
     }
 
     pub fn has_hashed(&self, path: &[u8]) -> bool {
-        let mut volumes = self.volumes.iter().filter_map(|archive| archive.volume());
-        volumes.any(|volume| volume.find(&NameHash::of(path)).is_some())
+        let mut indexes = self.hashed.iter().filter_map(|archive| archive.hashed());
+        indexes.any(|index| index.find_path(path).is_some())
     }
 
     pub(super) fn has_folder(&self, path: &[u8]) -> bool {
@@ -182,10 +188,10 @@ impl GamePaths {
         self.folders_by_name.get(&*CASE.key(name)).map_or(&[], Vec::as_slice)
     }
 
-    /// The folders in which a volume's entries may lie. A volume does not tell which folders it has.
+    /// The folders in which the entries that are known only by their hashes may lie.
     pub(super) fn hashed_folders(&self) -> impl Iterator<Item = Vec<u8>> {
-        let count = if self.volumes.is_empty() { 0 } else { usize::MAX };
-        hashed::TOP_FOLDERS.iter().take(count).map(|folder| folder.to_vec())
+        let index = self.hashed.first().and_then(|archive| archive.hashed());
+        index.into_iter().flat_map(|index| index.top_folders()).map(|folder| folder.to_vec())
     }
 
     /// The folders that hold a file for which `is_wanted` holds, each with how many.

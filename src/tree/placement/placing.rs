@@ -11,6 +11,7 @@ use super::{automatic, directed};
 use crate::error::Error;
 use crate::layer::{Basis, Context, Layer, LayerId, Place, Target};
 use crate::path::{self, Escaped, escaped};
+use crate::tree::EngineRules;
 
 /// How many choices a refusal lists.
 const MOST_CHOICES: usize = 200;
@@ -19,6 +20,7 @@ const MOST_CHOICES: usize = 200;
 /// each with the layer that it is about.
 pub fn place(
     context: &Arc<Context>,
+    engines: &dyn EngineRules,
     layers: &mut [Layer],
     targets: &HashMap<LayerId, Target>,
     write_folder: Option<LayerId>,
@@ -28,10 +30,10 @@ pub fn place(
         return failures;
     }
     let own = layers.iter().filter(|layer| !layer.is_mod() && Some(layer.id()) != write_folder);
-    let game = GamePaths::of(own, layers);
+    let game = GamePaths::of(own, layers, engines);
     for layer in layers {
         let Some(target) = targets.get(&layer.id()) else { continue };
-        let placed = decide(context, layer, &game, target).and_then(|found| {
+        let placed = decide(context, engines, layer, &game, target).and_then(|found| {
             let from = path::normalise(&path::join(&layer.place().from, &found.from));
             layer.set_place(context, Place { from, ..found })
         });
@@ -42,6 +44,7 @@ pub fn place(
 
 fn decide(
     context: &Context,
+    engines: &dyn EngineRules,
     layer: &Layer,
     game: &GamePaths,
     target: &Target,
@@ -51,7 +54,7 @@ fn decide(
         log::debug!("{source}: it is known to have the game's own paths, so it stays as it is");
         return Ok(Place { basis: Basis::Found, ..Place::default() });
     }
-    let download = Download::of(layer);
+    let download = Download::of(layer, engines);
     let (mut fit, lone_folder) = match target {
         Target::Automatic => (automatic::fit(&download, game), None),
         Target::Into(folder) => directed::into(&download, game, folder),
@@ -194,8 +197,8 @@ fn installer_fit(_: &Layer, _: &Download, _: &GamePaths, _: &Target) -> Option<F
 
 /// Where a plain layer that replaces nothing was probably meant to go. It is empty if it seems right
 /// as it is, and `None` if the layer matches nothing.
-pub fn suggest(layer: &Layer, game: &GamePaths) -> Option<Vec<Place>> {
-    let download = Download::of(layer);
+pub fn suggest(layer: &Layer, game: &GamePaths, engines: &dyn EngineRules) -> Option<Vec<Place>> {
+    let download = Download::of(layer, engines);
     let replaces_something = |place: &Place| {
         let view =
             if place.from.is_empty() { download.top() } else { download.top().enter(&place.from) };

@@ -49,13 +49,14 @@ mod tests {
     use super::*;
     use crate::disk::Disk;
     use crate::layer::{Kind, Spec};
-    use crate::tree::{Options, Stack};
+    use crate::tree::Options;
 
     #[test]
     fn a_read_is_foreseen_only_after_a_lookup_that_was_read() {
         let layers = vec![Spec::new(Kind::Source, "tests/fixtures/cecal/game.cecal".into())];
-        let stack =
-            Stack::open(&Options { layers, ..Options::default() }, Disk::default()).unwrap();
+        let stack = crate::engine::open(&Options { layers, ..Options::default() }, Disk::default())
+            .unwrap()
+            .stack;
         let file = stack.root().get(b"settings.json").unwrap().file().unwrap();
         let (content, mut ahead) =
             (file.open().unwrap().read().unwrap(), LookupReadAhead::default());

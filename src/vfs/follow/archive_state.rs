@@ -211,17 +211,17 @@ impl Attempt {
             context.descriptors.close_all();
         }
         let next = next?;
-        // Segments are opened one by one, and a copy may have started since they lay still.
-        if next.archive().volume().is_some() && next.stamps_now(context) != self.stamps {
+        // An archive's files are opened one by one, and a copy may have started since they lay still.
+        if next.has_several_files() && next.stamps_now(context) != self.stamps {
             return Ok(None);
         }
         Ok(Some(next).filter(|next| !self.is_in_doubt || !self.may_be_unfinished(next.archive())))
     }
 
     fn may_be_unfinished(&self, next: &Archive) -> bool {
-        if let (Some(next), Some(old)) = (next.volume(), self.layer.archive().volume()) {
-            let is_under_way = self.has_writer || self.is_of_two_copies;
-            return next.may_be_mixed_with(old) || (is_under_way && !next.is_an_edit_of(old));
+        let is_being_written = self.has_writer || self.is_of_two_copies;
+        if next.may_mix_versions(&*self.layer.archive().reader, is_being_written) {
+            return true;
         }
         let is_damaged = |entry| next.open(entry).and_then(|it| it.verify()).is_err();
         self.has_writer && (0..next.len()).any(is_damaged)

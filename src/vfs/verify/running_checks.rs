@@ -85,8 +85,7 @@ impl Progress {
         if self.hashed < payload.size() {
             return Ok(());
         }
-        *self.file.health().lock() =
-            if self.check.passes() { Health::Sound } else { Health::Damaged };
+        self.file.set_health(if self.check.passes() { Health::Sound } else { Health::Damaged });
         payload.finish_check(&self.check)
     }
 }
@@ -109,7 +108,7 @@ impl RunningChecks {
         offset: u64,
         piece: &[u8],
     ) -> Result<()> {
-        let verdict = || match *file.health().lock() {
+        let verdict = || match file.health() {
             Health::Unknown => None,
             Health::Sound => Some(Ok(())),
             Health::Damaged => Some(Err(payload.damage())),

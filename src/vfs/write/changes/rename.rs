@@ -248,8 +248,7 @@ impl WritableTree {
             self.children(&place)?
         };
         for child in children {
-            let is_preview =
-                child.lower_file().is_some_and(|file| self.vfs.is_preview(&child.name, file));
+            let is_preview = child.lower_file().is_some_and(|file| file.is_preview());
             if child.served.is_folder() {
                 self.make_folder_real(&child.path(), copied)?;
             } else if child.real_in(home).is_none() && !is_preview {

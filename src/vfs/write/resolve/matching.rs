@@ -93,7 +93,8 @@ impl WritableTree {
         let link_path = link.directory.real_of(&link.name);
         let (real, metadata) = context.disk.resolve(&link_path, &mut VisitedPaths::new()).ok()?;
         let folder = if link.home == Home::Write { &self.write } else { &self.game };
-        let is_confined = !context.confine || real.starts_with(folder.as_ref()?.root.real());
+        let is_confined =
+            !context.options.confine || real.starts_with(folder.as_ref()?.root.real());
         if !metadata.is_dir() || !is_confined || link_path.starts_with(&real) {
             return None;
         }

@@ -332,7 +332,7 @@ impl WritableTree {
         let is_derived_from_it = entry.whiteout.is_none()
             && real.status.kind() == Kind::File
             && matches!(&entry.beneath, Served::Version(file @ File::Derived(_))
-                if !self.vfs.is_preview(&entry.name, file));
+                if !file.is_preview());
         if !is_derived_from_it {
             entry.served = Served::of(Some(real));
         }

@@ -26,7 +26,8 @@ impl Asset {
     pub fn peek(stack: &Stack, file: &File) -> Result<(Self, Vec<u8>)> {
         let stored = file.open_to_peek()?;
         let (size, path, head) = (stored.size(), stored.path().into(), stored.head(HEAD_SIZE)?);
-        let container = container::Header::parse(&head).map(|it| (it, stack.context().pepper));
+        let container =
+            container::Header::parse(&head).map(|it| (it, stack.context().options.pepper));
         let asset = Self { file: file.clone(), container, size, path };
         if container.is_none() {
             return Ok((asset, head));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{export, png, wav};
-use crate::derive::asset::Asset;
+use crate::engine::polyphase::asset::Asset;
 use crate::error::{Error, Result};
 use crate::format::Payload;
 use crate::layer::File;

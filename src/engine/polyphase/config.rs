@@ -4,13 +4,12 @@
 //! misses those outside `Assets/`, unless both its `Config.ini` files say `UseAssetRegistry=1`. So the
 //! game is shown those two with that line, and the real ones keep their own.
 
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use parking_lot::Mutex;
 
 use crate::format::Payload;
-use crate::layer::{DerivedFile, File};
+use crate::layer::{DerivedFile, File, Input};
 use crate::path::{self, Case};
 use crate::tree::{Derived, Deriver, Stack};
 
@@ -50,25 +49,25 @@ impl RegistryConfig {
         let found = self.0.iter().find(|(known, _)| Case::Insensitive.same(known, path));
         found.map(|(_, state)| state)
     }
+}
 
-    pub fn alters(&self, path: &[u8]) -> bool {
+impl Deriver for RegistryConfig {
+    fn alters(&self, path: &[u8]) -> bool {
         self.state_of(path).is_some()
     }
 
     /// What the game has written, with the real file's own setting put back.
-    pub fn unaltered(&self, path: &[u8], content: &[u8]) -> Vec<u8> {
+    fn unaltered(&self, path: &[u8], content: &[u8]) -> Vec<u8> {
         match self.state_of(path) {
             Some(state) => with_setting(content, state.lock().own_line.as_deref()),
             None => content.into(),
         }
     }
-}
 
-impl Deriver for RegistryConfig {
     fn derive(&self, stack: &Stack) -> Derived {
         let mut edits = Vec::new();
         for (path, state) in &self.0 {
-            if let Some(served) = state.lock().serve(stack, stack.find_file(path)) {
+            if let Some(served) = state.lock().serve(stack, path) {
                 edits.push((path.clone(), Some(served)));
             }
         }
@@ -77,7 +76,8 @@ impl Deriver for RegistryConfig {
 }
 
 impl Altered {
-    fn serve(&mut self, stack: &Stack, real: Option<File>) -> Option<File> {
+    fn serve(&mut self, stack: &Stack, path: &[u8]) -> Option<File> {
+        let real = stack.find_file(path);
         let serial = real.as_ref().map(File::serial);
         if let Some((_, served)) = self.last.as_ref().filter(|(last, _)| *last == serial) {
             return Some(served.clone());
@@ -96,8 +96,15 @@ impl Altered {
         }
         let layer = real.as_ref().map(File::layer).or(stack.roles().game_folder)?;
         let modified = real.as_ref().map_or(UNIX_EPOCH, File::modified);
-        let derived = DerivedFile::new(Payload::in_memory(turned_on(&text)), layer, modified);
-        Some(self.last.insert((serial, File::Derived(Arc::new(derived)))).1.clone())
+        let derived = DerivedFile::new(
+            Payload::in_memory(turned_on(&text)),
+            Input::new(layer, path),
+            Vec::new(),
+            modified,
+        );
+        let served = File::from(derived);
+        self.last = Some((serial, served.clone()));
+        Some(served)
     }
 }
 

@@ -1,14 +1,12 @@
 //! Completes a Polyphase `AssetRegistry.txt`. An asset that it lacks does not exist for the game.
 
-use std::sync::Arc;
-
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use super::asset::Asset;
 use crate::error::{Error, Result};
 use crate::format::Payload;
-use crate::layer::{DerivedFile, File, Layer, LayerId};
+use crate::layer::{DerivedFile, File, Input, Layer, LayerId};
 use crate::pak;
 use crate::pak::asset::{self, REGISTRY_NAME, Registry};
 use crate::path;
@@ -132,7 +130,7 @@ pub fn unlisted(stack: &Stack, registry: &Located) -> Result<Vec<Located>> {
 
 /// `inputs` are the registry, and then the assets that it lacks. `None` if no line can be added.
 fn complete(stack: &Stack, inputs: &[Located]) -> Option<Located> {
-    let (located @ (path, file), unlisted) = inputs.split_first().filter(|it| !it.1.is_empty())?;
+    let (located @ (path, _), unlisted) = inputs.split_first().filter(|it| !it.1.is_empty())?;
     let registry = read(stack, located).ok()?;
     let types = AssetTypes::new(stack);
     let line = |(key, asset): &Located| {
@@ -149,7 +147,9 @@ fn complete(stack: &Stack, inputs: &[Located]) -> Option<Located> {
         return None;
     }
     let modified = inputs.iter().map(|(_, file)| file.modified()).max()?;
+    let input = |(path, file): &Located| Input::new(file.layer(), path);
+    let payload = Payload::in_memory(registry.with_lines(&lines));
     let derived =
-        DerivedFile::new(Payload::in_memory(registry.with_lines(&lines)), file.layer(), modified);
-    Some((path.clone(), File::Derived(Arc::new(derived))))
+        DerivedFile::new(payload, input(located), unlisted.iter().map(input).collect(), modified);
+    Some((path.clone(), derived.into()))
 }

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 
 use super::asset::Asset;
 use crate::error::{Error, Result};
-use crate::layer::{DerivedFile, File, LayerId};
+use crate::layer::{DerivedFile, File, Input, LayerId};
 use crate::pak::media::{self, Content, Dimensions, Media};
 use crate::path::{self, NAME_MAX};
 use crate::tree::{Derived, Deriver, FileEdit, Folder, Node, Stack, Unused};
@@ -52,9 +52,8 @@ struct Outcome {
 type Named<'a> = (&'a [u8], &'a File);
 
 impl Previews {
-    pub fn add_to(stack: &mut Stack, adds_previews: bool) -> Result<()> {
-        stack
-            .derive_with(vec![Arc::new(Self { adds_previews, last: Mutex::default() })], Vec::new())
+    pub fn new(adds_previews: bool) -> Self {
+        Self { adds_previews, last: Mutex::default() }
     }
 }
 
@@ -67,15 +66,11 @@ impl Deriver for Previews {
         let Converted { output, unused, .. } = &**last.insert(converted);
         Derived { root: output.clone(), unused: unused.clone() }
     }
-}
 
-pub fn is_preview(path: &[u8], file: &File) -> bool {
-    matches!(file, File::Derived(_)) && media::asset_of(path).is_some()
-}
-
-/// Whether the tree has the asset that a file at this path would be the preview of.
-pub fn has_asset_for(stack: &Stack, path: &[u8]) -> bool {
-    media::asset_of(path).is_some_and(|asset| stack.find_file(asset).is_some())
+    fn has_preview_for(&self, stack: &Stack, path: &[u8]) -> bool {
+        self.adds_previews
+            && media::asset_of(path).is_some_and(|asset| stack.find_file(asset).is_some())
+    }
 }
 
 /// With where its pixels start.
@@ -99,7 +94,7 @@ pub fn pixels(stack: &Stack, file: &File) -> Option<(Dimensions, Vec<u8>)> {
 /// For `pack`: the assets that have imported a file, and that file's absence.
 pub fn baked(stack: &Stack) -> Result<Vec<FileEdit>> {
     let mut stack = stack.clone();
-    Previews::add_to(&mut stack, false)?;
+    stack.derive_with(vec![Arc::new(Previews::new(false))], Vec::new())?;
     if let Some((Unused { cause, .. }, others)) = stack.unused().split_last() {
         others.iter().for_each(|it| log::error!("{}", it.cause));
         return Err(Error::refused(cause));
@@ -209,14 +204,16 @@ impl Pass<'_> {
 
     fn convert(&self, folder: &[u8], (asset_name, file): Named, source: Option<Named>) -> Outcome {
         let peeked = Asset::peek(self.stack, file);
-        let derived = |payload, credited: &File| {
-            let modified = credited.modified().max(file.modified());
-            File::Derived(Arc::new(DerivedFile::new(payload, credited.layer(), modified)))
-        };
+        let asset_path = path::join(folder, asset_name);
+        let own = Input::new(file.layer(), &asset_path);
         let Some((name, source)) = source else {
             let preview = peeked.ok().and_then(|(asset, head)| {
                 let media = Media::parse(&head, asset.size())?;
-                Some((media.content.suffix(), derived(export::preview(&asset, media)?, file)))
+                let suffix = media.content.suffix();
+                let payload = export::preview(&asset, media)?;
+                let mut preview = DerivedFile::new(payload, own, Vec::new(), file.modified());
+                preview.is_preview = true;
+                Some((suffix, preview.into()))
             });
             return Outcome { preview, ..Outcome::default() };
         };
@@ -226,13 +223,15 @@ impl Pass<'_> {
             let asset = asset.as_ref().map_err(|error| error.cause().to_owned())?;
             let payload =
                 import::import(asset, source, suffix).map_err(|error| error.cause().to_owned())?;
-            Ok::<_, String>(derived(payload, source))
+            let main = Input::new(source.layer(), &[&asset_path, suffix].concat());
+            let modified = source.modified().max(file.modified());
+            Ok::<File, String>(DerivedFile::new(payload, main, vec![own.clone()], modified).into())
         };
         let cause = match import(source, suffix) {
             Ok(imported) => return Outcome { imported: Some(imported), ..Outcome::default() },
             Err(cause) => cause,
         };
-        let hidden = self.hidden_sources(&path::join(folder, asset_name), file, source);
+        let hidden = self.hidden_sources(&asset_path, file, source);
         let imported = hidden.iter().find_map(|(suffix, lower)| import(lower, suffix).ok());
         let outcome =
             if imported.is_some() { "a lower layer's is used" } else { "the asset stays as it is" };

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{png, wav};
-use crate::derive::asset::Asset;
 use crate::disk::source::ReadAt;
+use crate::engine::polyphase::asset::Asset;
 use crate::error::Result;
 use crate::format::Payload;
 use crate::pak::media::{Content, Media};

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Item, Layer};
 use crate::disk::text::read_text;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Result};
+use crate::layer::{Item, Layer};
 use crate::path::{self, escaped};
 use crate::volume::artifact;
 

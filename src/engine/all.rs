@@ -1,0 +1,75 @@
+//! The list of engines, and the questions that are put to all of them.
+
+use std::path::{Path, PathBuf};
+
+use super::traits::Engine;
+use super::{cecal, nwblot, polyphase};
+use crate::error::{Error, Result};
+use crate::format::Format;
+use crate::layer::{ArchiveLayer, Context, GameFolder};
+use crate::path::escaped;
+use crate::tree::EngineRules;
+
+/// If a folder has the archives of several engines, the earlier engine wins.
+pub const ENGINES: &[&dyn Engine] = &[&cecal::Cecal, &polyphase::Polyphase, &nwblot::NwbLot];
+
+/// Answers a stack's questions by asking each engine in turn.
+pub struct AllEngines;
+
+impl EngineRules for AllEngines {
+    /// As in the engines, an archive that does not open is passed over for the next.
+    fn find_archive(&self, context: &Context, folder: &Path) -> Result<Option<ArchiveLayer>> {
+        let mut failures: Vec<Error> = Vec::new();
+        let top = GameFolder::read(&context.disk, folder)?;
+        for rank in ENGINES.iter().flat_map(|engine| engine.ranked_archives(&top)) {
+            let path = match &rank[..] {
+                [] => continue,
+                [only] => only,
+                several => {
+                    let list: Vec<_> =
+                        several.iter().map(|path| escaped(path).to_string()).collect();
+                    let cause = format!("the game could load any of {}", list.join(", "));
+                    return Err(Error::refused(cause).hint("give the layers by name").at(folder));
+                }
+            };
+            match ArchiveLayer::open(context, path) {
+                Ok(layer) => {
+                    for error in failures {
+                        context.warn(error.hint("passed over"));
+                    }
+                    log::info!("the game's archive is {}", escaped(path));
+                    return Ok(Some(layer));
+                }
+                Err(error) => failures.push(error),
+            }
+        }
+        log::debug!("{}: no engine finds an archive that opens", escaped(folder));
+        failures.into_iter().next().map_or(Ok(None), Err)
+    }
+
+    fn loose_first(&self, format: &Format) -> Option<&'static [u8]> {
+        ENGINES.iter().find_map(|engine| engine.loose_first(format))
+    }
+
+    fn asset_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        ENGINES.iter().find_map(|engine| engine.asset_of(path))
+    }
+}
+
+/// The archives that the game in `folder` would try, up to the first that opens.
+pub fn tried_archives(context: &Context, folder: &Path) -> Result<Vec<PathBuf>> {
+    let top = GameFolder::read(&context.disk, folder)?;
+    let mut tried = Vec::new();
+    for rank in ENGINES.iter().flat_map(|engine| engine.ranked_archives(&top)) {
+        tried.extend(rank.iter().cloned());
+        if rank.iter().any(|path| ArchiveLayer::open(context, path).is_ok()) {
+            break;
+        }
+    }
+    Ok(tried)
+}
+
+/// Whether a file of this name is meant as some engine's archive.
+pub fn is_named_as_archive(name: &[u8]) -> bool {
+    ENGINES.iter().any(|engine| engine.is_named_as_archive(name))
+}

@@ -1,0 +1,85 @@
+//! The top of an installed game's folder, from which its engine and its system are recognised.
+
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+
+use crate::disk::{self, Disk, VisitedPaths};
+use crate::error::{At, Result};
+use crate::path::{self, Case};
+
+/// One listing of a folder, with its links followed.
+pub struct GameFolder<'a> {
+    pub disk: &'a Disk,
+    /// These are sorted by path.
+    entries: Vec<(PathBuf, Metadata)>,
+}
+
+impl<'a> GameFolder<'a> {
+    pub fn read(disk: &'a Disk, folder: &Path) -> Result<Self> {
+        let (real, _) = disk.resolve(folder, &mut VisitedPaths::new()).at(folder)?;
+        let mut entries = Vec::new();
+        for entry in disk.list(&real).at(folder)? {
+            let path = folder.join(entry.at(folder)?.file_name());
+            if let Ok((_, metadata)) = disk.resolve(&path, &mut VisitedPaths::new()) {
+                entries.push((path, metadata));
+            }
+        }
+        entries.sort_by(|(left, _), (right, _)| left.cmp(right));
+        Ok(Self { disk, entries })
+    }
+
+    fn paths_where(&self, is_wanted: fn(&Path, &Metadata) -> bool) -> impl Iterator<Item = &Path> {
+        let wanted = self.entries.iter().filter(move |(path, metadata)| is_wanted(path, metadata));
+        wanted.map(|(path, _)| path.as_path())
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.paths_where(|_, metadata| metadata.is_file())
+    }
+
+    pub fn subfolders(&self) -> impl Iterator<Item = &Path> {
+        self.paths_where(|_, metadata| metadata.is_dir())
+    }
+
+    /// The files that may be programs. On a Windows drive that is all of them, since every file there
+    /// has the executable bit.
+    pub fn executables(&self) -> impl Iterator<Item = &Path> {
+        self.paths_where(|path, metadata| {
+            metadata.is_file() && (has_extension(path, "exe") || disk::mode(metadata) & 0o111 != 0)
+        })
+    }
+
+    /// The entry with exactly this name, or else all entries that have it in another case.
+    pub fn named(&self, name: &[u8]) -> Vec<PathBuf> {
+        for case in [Case::Sensitive, Case::Insensitive] {
+            let mut found = Vec::new();
+            for (path, _) in &self.entries {
+                if path.file_name().is_some_and(|own| case.same(path::bytes(own), name)) {
+                    found.push(path.clone());
+                }
+            }
+            if !found.is_empty() {
+                return found;
+            }
+        }
+        Vec::new()
+    }
+
+    /// Whether this is a Windows game: it has an `.exe`, and nothing that starts on Linux.
+    pub fn is_for_windows(&self) -> bool {
+        self.files().any(|path| has_extension(path, "exe"))
+            && !self.files().any(|path| self.starts_on_linux(path))
+    }
+
+    fn starts_on_linux(&self, path: &Path) -> bool {
+        let name = path::bytes(path.file_name().unwrap_or_default());
+        let is_library = has_extension(path, "so") || memchr::memmem::find(name, b".so.").is_some();
+        let head = self.disk.open(path, &mut VisitedPaths::new()).and_then(|file| file.head(4));
+        let head = head.unwrap_or_default();
+        has_extension(path, "sh") || head.starts_with(b"#!") || (head == b"\x7fELF" && !is_library)
+    }
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path::has_extension(path::bytes(path), extension)
+}
