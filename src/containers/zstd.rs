@@ -55,7 +55,15 @@ impl<R: BufRead> Read for Frames<R> {
             }
             if !self.frame.is_finished() {
                 let amount = BlockDecodingStrategy::UptoBytes(buffer.len());
-                self.frame.decode_blocks(&mut self.input, amount).map_err(io::Error::other)?;
+                if self.frame.decode_blocks(&mut self.input, amount).is_err() {
+                    let is_cut_off = self.input.fill_buf()?.is_empty();
+                    let kind = if is_cut_off {
+                        io::ErrorKind::UnexpectedEof
+                    } else {
+                        io::ErrorKind::InvalidData
+                    };
+                    return Err(kind.into());
+                }
                 continue;
             }
             let stated = self.frame.get_checksum_from_data();

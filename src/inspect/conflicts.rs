@@ -217,8 +217,18 @@ impl Collector<'_> {
         for (layer, report) in self.stack.layers().iter().zip(&self.report.layers) {
             let has_missed =
                 misses.iter().any(|miss| miss.layer == layer.id() && !miss.is_doubtful);
-            let changes =
-                report.overrides.iter().chain(&report.hides).any(|it| is_an_asset(&it.path));
+            // Of two copies of one mod, only the lower is idle.
+            let is_of_a_mod = |repeat: &&Relation| {
+                self.mods
+                    .iter()
+                    .any(|id| self.report.layers[self.positions[id]].path == repeat.layer)
+            };
+            let mut changed = report
+                .overrides
+                .iter()
+                .chain(&report.hides)
+                .chain(report.repeats.iter().filter(is_of_a_mod));
+            let changes = changed.any(|relation| is_an_asset(&relation.path));
             if self.mods.contains(&layer.id())
                 && !changes
                 && (has_missed || !report.adds.iter().any(is_an_asset))

@@ -27,31 +27,46 @@ pub fn introduce_served(stack: &Stack, game: Option<&Game>, ignores_real_case: b
 }
 
 /// Says which engine was found, and what each mod changes.
-pub fn introduce(game: &Game, stack: &Stack, ignores_real_case: bool) {
-    let path = |id: Option<_>| id.and_then(|id| stack.layer(id)).map(Layer::path).map(escaped);
-    let roles = stack.roles();
+fn introduce(game: &Game, stack: &Stack, ignores_real_case: bool) {
+    name_game(game, stack, ignores_real_case);
+    for line in describe(game, stack) {
+        log::info!("{line}");
+    }
+    log_notes(game, stack);
+}
+
+/// Says which engine was found, and how it treats letter case.
+pub fn name_game(game: &Game, stack: &Stack, ignores_real_case: bool) {
     let case = match stack.rules().case {
         _ if ignores_real_case => "; letter case is ignored throughout",
         Case::Sensitive => "; letter case matters",
         Case::Insensitive => "",
     };
-    path(roles.game_folder).inspect(|folder| log::info!("{folder}: {}{case}", game.name));
+    if let Some(folder) = stack.roles().game_folder.and_then(|id| stack.layer(id)) {
+        log::info!("{}: {}{case}", escaped(folder.path()), game.name);
+    }
     if game.archives.is_empty()
         && let Some(stray) = stray_archive(stack)
     {
-        let cause = "is not where its engine would look, and is not opened";
         log::info!(
-            "note: {} {cause}; is GAME the folder that has the game's program?",
+            "note: {} is not where its engine would look, and is not opened; is GAME the folder that \
+             has the game's program?",
             Escaped(&stray)
         );
     }
-    describe(game, stack).iter().for_each(|line| log::info!("{line}"));
+}
+
+/// Says what else the player should know before the game starts.
+pub fn log_notes(game: &Game, stack: &Stack) {
     for note in (game.notes)(stack) {
         log::info!("note: {note}");
     }
-    path(roles.write_folder).inspect(|folder| {
-        log::info!("{folder}: takes every write, so the game's saves go there too")
-    });
+    if let Some(folder) = stack.roles().write_folder.and_then(|id| stack.layer(id)) {
+        log::info!(
+            "{}: takes every write, so the game's saves go there too",
+            escaped(folder.path())
+        );
+    }
 }
 
 /// One line for each mod.

@@ -21,7 +21,8 @@ pub fn show(mut options: Options, reading: &SourceArgs, style: &Style) -> Result
     options.write.take_if(|folder| !folder.exists());
     let Opened { stack, game } = reading.open_with(&options)?;
     if let Some(game) = game {
-        mods::introduce(&game, &stack, stack.ignores_real_case(options.case));
+        mods::name_game(&game, &stack, stack.ignores_real_case(options.case));
+        mods::log_notes(&game, &stack);
     }
     let misses = misses::find(&stack);
     misses::log(&stack, &misses);
@@ -33,16 +34,34 @@ pub fn show(mut options: Options, reading: &SourceArgs, style: &Style) -> Result
 fn write(out: &mut dyn Write, report: &Conflicts, stack: &Stack) -> io::Result<()> {
     let most = if log::log_enabled!(log::Level::Debug) { usize::MAX } else { MOST_NAMED };
     let layers = report.layers.iter().zip(stack.layers());
-    for (layer, _) in layers.filter(|(_, own)| !stack.roles().is_the_games(own.id())) {
-        let LayerReport { path, from, to, adds, overrides, hides, .. } = layer;
+    let mods = layers.filter(|(_, own)| !stack.roles().is_the_games(own.id()));
+    let mods: Vec<_> = mods.map(|(layer, _)| layer).collect();
+    for layer in &mods {
+        let LayerReport { path, from, to, adds, overrides, repeats, hides, .. } = layer;
         writeln!(out, "{}: {}", name(path), Place::new(from.as_bytes(), to.as_bytes()))?;
         for (verb, files) in [("replaces", overrides), ("deletes", hides)] {
             for file in files.iter().take(most) {
-                writeln!(out, "  {verb} {}", name(&file.path))?;
+                if mods.iter().any(|other| other.path == file.layer) {
+                    writeln!(
+                        out,
+                        "  {verb} {}, which {} has",
+                        name(&file.path),
+                        name(&file.layer)
+                    )?;
+                } else {
+                    writeln!(out, "  {verb} {}", name(&file.path))?;
+                }
             }
             if files.len() > most {
                 writeln!(out, "  {verb} {} more; -v names them", files.len() - most)?;
             }
+        }
+        if !repeats.is_empty() {
+            writeln!(
+                out,
+                "  has {} already there, unchanged",
+                count(repeats.len(), "file that is", "files that are")
+            )?;
         }
         if !adds.is_empty() {
             writeln!(out, "  adds {}", count(adds.len(), "file", "files"))?;

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::choices::{Fit, options_in};
 use super::directed::as_plugin;
-use super::download::{Download, Overlap, View};
+use super::download::{Download, Overlap, View, split_top};
 use super::game::{
     CASE, GamePaths, has_data_name, is_in_a_plugin, is_plugin_folder_name, key, last_name,
     may_hold_all_data,
@@ -38,7 +38,12 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
         if is_plugin(view) {
             break;
         }
-        match &inner_folders(view, game, Overlap::mostly_replaces)[..] {
+        let mut folders = inner_folders(view, game, Overlap::mostly_replaces);
+        // A plug-in that is named like one of the game's own does not replace that one.
+        if views.iter().any(is_plugin) {
+            folders.retain(|to| !is_plugin_folder_name(last_name(to)));
+        }
+        match &folders[..] {
             [] => {}
             [only] => return mirror(view, game, only),
             several if depth == 0 => return Fit::one_of(view, several),
@@ -48,6 +53,15 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
     // It says that it is a plug-in.
     if let Some(folder) = plugins.filter(|_| views.iter().any(is_plugin)) {
         return as_plugin(download, game, folder);
+    }
+    // It is built like one of the game's inner folders, so it is another of that kind.
+    if views.last().and_then(|view| lookalike(view, game)).is_some() {
+        return match plugins {
+            Some(folder) if !top.goes_through_plugin_folder(game) => {
+                as_plugin(download, game, folder)
+            }
+            _ => Fit::Nowhere,
+        };
     }
     // It adds to the game's folders. Where there are plug-ins, they have such folders too.
     let fits = |view: &View, overlap: &Overlap| {
@@ -76,6 +90,23 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
     unmatched(download, &views, game)
 }
 
+/// The inner folder of the game that has more of the names at a view's top than the game's own top has.
+/// One of those names must be a file's, since folder names such as `images` recur at every level.
+fn lookalike(view: &View, game: &GamePaths) -> Option<Vec<u8>> {
+    let top_name = |path: &[u8]| key(split_top(path).map_or(path, |(folder, _)| folder));
+    let names: HashSet<_> = view.assets(game).map(top_name).collect();
+    let counts = game.folders_sharing(&names);
+    let at_top = counts.get(&[][..]).copied().unwrap_or(0);
+    let loose: Vec<_> = view.assets(game).filter(|path| !path.contains(&b'/')).collect();
+    let candidates = counts.into_iter().filter(|&(folder, count)| {
+        count > at_top.max(1)
+            && !may_hold_all_data(folder)
+            && loose.iter().any(|name| game.has_file(&path::join(folder, name)))
+    });
+    let (folder, _) = candidates.max_by_key(|&(folder, count)| (count, folder))?;
+    Some(game.spelling(folder))
+}
+
 /// For a mod that mostly lies outside the game's folders.
 fn unmatched(download: &Download, views: &[View], game: &GamePaths) -> Fit {
     let top = &views[0];
@@ -90,6 +121,9 @@ fn unmatched(download: &Download, views: &[View], game: &GamePaths) -> Fit {
         };
         view.files.iter().any(|path| !path.contains(&b'/') && is_program(path))
     };
+    if download.holds_only_downloads() {
+        return Fit::Nowhere;
+    }
     let has_said = top.goes_through_plugin_folder(game);
     match (game.plugin_folder(), views.get(1)) {
         (_, None) if touches_game(top) => Fit::at(b"", b""),
@@ -169,7 +203,19 @@ pub fn inner_folders(
 pub fn guess(download: &Download, game: &GamePaths) -> Option<Place> {
     let views = download.views(game);
     let view = views.last()?;
+    if let Some(model) = lookalike(view, game) {
+        let name = if view.from.is_empty() { &download.name } else { last_name(&view.from) };
+        return Some(Place::new(&view.from, &path::join(path::split(&model).0, name)));
+    }
     if view.goes_through_plugin_folder(game) {
+        return None;
+    }
+    if let Some(inner) = views.get(1).filter(|inner| is_versioned(&inner.from) && views.len() > 2) {
+        return Some(Place::new(&inner.from, b""));
+    }
+    // Advice must not leave out a file that lies beside a folder.
+    let beside = views[0].files.iter().filter(|path| !crate::litter::is_metadata(path)).count();
+    if !view.from.is_empty() && view.files.len() < beside {
         return None;
     }
     if let Some(home) = home_of_bare_files(view, game) {
@@ -183,7 +229,12 @@ pub fn guess(download: &Download, game: &GamePaths) -> Option<Place> {
             path::extension(name).is_some_and(|found| found.eq_ignore_ascii_case(wanted))
         })
     });
-    homes.retain(|folder, _| !folder.is_empty() && may_hold_all_data(folder));
+    // A folder's own files are never poured into a folder that has another name.
+    homes.retain(|folder, _| {
+        !folder.is_empty()
+            && may_hold_all_data(folder)
+            && (view.from.is_empty() || has_data_name(folder))
+    });
     let home = homes
         .into_iter()
         .max_by_key(|(folder, count)| (*count, folder.clone()))

@@ -84,42 +84,58 @@ pub fn options_in(view: &View, game: &GamePaths, to: Option<&[u8]>) -> Option<Fi
     let has_core = view.has_loose_assets(game) || folders.iter().any(|folder| is_the_games(folder));
     let mut options = Vec::new();
     let mut sure = 0;
+    let known = to.filter(|to| !to.is_empty());
     for &folder in folders.iter().filter(|folder| !is_the_games(folder)) {
-        let option = view.enter(folder);
-        let Some((place, overlap)) = place_of_option(&option, game, to.filter(|to| !to.is_empty()))
-        else {
-            continue;
+        let own = view.enter(folder);
+        // One folder, such as `Optional`, may hold all the options.
+        let holds_options =
+            place_of_option(&own, game, known).is_none() && !own.has_loose_assets(game);
+        let parts = if holds_options {
+            own.folders().iter().map(|inner| own.enter(inner)).collect()
+        } else {
+            vec![own]
         };
-        // A new folder of the mod's own may well have a `textures` in it, and so may a plug-in.
-        let replaces = overlap.mostly_replaces()
-            && (overlap.replaced_in_folders != 0 || !option.has_marker(game));
-        let is_sure = replaces || is_named_as_option(folder);
-        if is_sure || (!has_core && game.plugin_folder().is_none()) {
-            sure += usize::from(is_sure);
-            options.push((folder, place));
+        for option in parts {
+            let Some((place, overlap)) = place_of_option(&option, game, known) else { continue };
+            // A new folder of the mod's own may well have a `textures` in it, and so may a plug-in.
+            let is_plugin = option.has_marker(game);
+            let replaces =
+                overlap.mostly_replaces() && (overlap.replaced_in_folders != 0 || !is_plugin);
+            let is_sure = replaces || is_named_as_option(folder);
+            if is_sure
+                || (!has_core && !is_plugin && !holds_options && game.plugin_folder().is_none())
+            {
+                sure += usize::from(is_sure);
+                options.push((folder, Choice::new(&option.from, &place, "")));
+            }
         }
     }
     if sure == 0 && options.len() < 2 {
         return None;
     }
 
-    let usual = to.map_or_else(|| options[0].1.clone(), <[u8]>::to_vec);
+    let usual = to.map_or_else(|| options[0].1.place.to.clone(), <[u8]>::to_vec);
     let mut choices = Vec::new();
     if view.has_loose_assets(game) {
         choices.push(Choice::new(&view.from, &usual, "the main files"));
     }
     for folder in folders {
         let from = path::join(&view.from, folder);
-        match options.iter().find(|(option, _)| *option == folder) {
-            Some((_, place)) => choices.push(Choice::new(&from, place, "")),
-            None if view.has_loose_assets(game) => {}
-            None if is_the_games(folder) => {
-                let own = game.spelling(&path::join(to.unwrap_or_default(), folder));
-                choices.push(Choice::new(&from, &own, "the main files"));
-            }
-            None if has_core => choices.push(Choice::new(&from, &path::join(&usual, folder), "")),
-            None => choices.push(Choice::new(&from, &usual, "")),
+        let count = choices.len();
+        choices.extend(
+            options.extract_if(.., |(holder, _)| *holder == folder).map(|(_, choice)| choice),
+        );
+        if choices.len() > count || view.has_loose_assets(game) {
+            continue;
         }
+        choices.push(if is_the_games(folder) {
+            let own = game.spelling(&path::join(to.unwrap_or_default(), folder));
+            Choice::new(&from, &own, "the main files")
+        } else if has_core {
+            Choice::new(&from, &path::join(&usual, folder), "")
+        } else {
+            Choice::new(&from, &usual, "")
+        });
     }
     Some(Fit::Choices(choices))
 }

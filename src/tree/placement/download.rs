@@ -72,6 +72,13 @@ impl Download {
         }
     }
 
+    /// Whether it is nothing but further archives, which the user must unpack.
+    pub fn holds_only_downloads(&self) -> bool {
+        let is_download =
+            |path: &&[u8]| path::extension(path).is_some_and(|end| is_one_of(end, "zip 7z rar"));
+        !self.is_single && self.top().files.iter().all(is_download)
+    }
+
     pub fn top(&self) -> View<'_> {
         let files = self.paths.iter().map(Vec::as_slice).filter(|path| !is_paperwork(path));
         View { from: Vec::new(), files: files.collect() }

@@ -12,7 +12,7 @@ use crate::tree::EngineRules;
 pub const CASE: Case = Case::Insensitive;
 
 /// What a folder for plug-ins is called, from the surest sign to the weakest.
-const PLUGIN_FOLDERS: [&str; 4] = ["mods", "addons", "plugins", "custom"];
+const PLUGIN_FOLDERS: [&str; 5] = ["mods", "addons", "add-ons", "plugins", "custom"];
 /// What games call the folder that holds all their data.
 const DATA_FOLDERS: [&str; 10] = [
     "assets",
@@ -203,6 +203,19 @@ impl GamePaths {
         for (folder, name) in self.files.iter().map(|file| path::split(file)) {
             if is_wanted(name) {
                 *counts.entry(self.spelling(folder)).or_default() += 1;
+            }
+        }
+        counts
+    }
+
+    /// The game's folders that directly hold a file or a folder with one of these names, each with how
+    /// many of them. The names are keys, and the game's top is among the folders.
+    pub(super) fn folders_sharing(&self, names: &HashSet<Vec<u8>>) -> HashMap<&[u8], usize> {
+        let mut counts = HashMap::default();
+        for path in self.files.iter().chain(self.folders.keys()) {
+            let (folder, name) = path::split(path);
+            if names.contains(name) {
+                *counts.entry(folder).or_default() += 1;
             }
         }
         counts

@@ -96,12 +96,7 @@ fn decide(
 
 /// What to type for a mod that matches nothing.
 fn advice(layer: &Layer, download: &Download, game: &GamePaths) -> String {
-    let is_download =
-        |path: &&[u8]| ["zip", "7z", "rar"].iter().any(|end| path::has_extension(path, end));
-    let top = download.top();
-    if let Some(inner) =
-        top.files.first().filter(|_| !download.is_single && top.files.iter().all(is_download))
-    {
+    if let Some(inner) = download.top().files.first().filter(|_| download.holds_only_downloads()) {
         return format!("if {} in it is the mod, unpack that", Escaped(inner));
     }
     match automatic::guess(download, game) {

@@ -95,6 +95,8 @@ fn a_plugin_gets_a_folder_of_its_own() {
         automatic::fit,
         &[
             ("nether/init.lua nether/nodes.lua nether/textures/stone.png", "nether>mods/nether"),
+            ("core/init.lua core/nodes.lua core/textures/stone.png", "core>mods/core"),
+            ("inner.zip", "nowhere"),
             ("init.lua textures/a.png textures/b.png", ">mods/Own"),
             ("Pack-1.0/Pack/init.lua", "Pack-1.0/Pack>mods/Pack"),
             ("pack/modpack.conf pack/a/init.lua pack/b/init.lua", "pack>mods/pack"),
@@ -113,6 +115,10 @@ fn options_are_refused_with_every_part() {
         LOOSE,
         automatic::fit,
         &[
+            (
+                "assets/ui/a.png More/Dark/assets/ui/a.png More/Light/assets/ui/a.png",
+                "assets>assets or More/Dark> or More/Light>",
+            ),
             ("Dark/ui/a.png Light/ui/a.png Light/ui/b.png", "Dark>assets or Light>assets"),
             ("assets/new.png Optional/assets/ui/a.png", "assets>assets or Optional>"),
             ("Red/assets/ui/a.png Red/Extra/assets/ui/b.png", "Red/assets>assets or Red/Extra>"),
@@ -151,5 +157,21 @@ fn into_and_plugins_say_it_once() {
             ("mods/ores/init.lua", ">games/g"),
             ("Wrap/games/g/mods/ores/init.lua", "Wrap>"),
         ],
+    );
+}
+
+#[test]
+fn a_mod_that_is_built_like_an_inner_folder_is_not_spread_over_the_top() {
+    let paths = "images/icon.png data/stories/old/main.cfg data/stories/old/maps/a.map data/stories/old/images/a.png";
+    let story = "New/main.cfg New/maps/b.map New/images/b.png New/images/c.png New/images/d.png";
+    check(paths, automatic::fit, &[(story, "nowhere")]);
+    let advice = |download: &Download, game: &GamePaths| {
+        automatic::guess(download, game).map_or(Fit::Nowhere, Fit::At)
+    };
+    check(paths, advice, &[(story, "New>data/stories/New")]);
+    check(
+        "map-old/a.sol",
+        advice,
+        &[("map-new/b.sol holes.txt", "nowhere"), ("map-new/b.sol", "nowhere")],
     );
 }
