@@ -26,7 +26,7 @@ impl Client for Uncached {
 impl Vfs {
     /// What is at a path now, with the path as it is listed.
     pub fn find(&self, path: &[u8]) -> Option<(Vec<u8>, Node)> {
-        let root = self.live.inodes.lock().root().clone();
+        let root = self.live.inodes().root().clone();
         root.find_path(path)
     }
 

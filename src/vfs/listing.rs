@@ -34,17 +34,12 @@ impl Vfs {
         let dots = &DOTS[offset.min(2) as usize..];
         loop {
             let folder = self.snapshot(ino)?;
-            let start = match self
-                .live
-                .inodes
-                .lock()
-                .folder(ino)
-                .and_then(|inode| inode.offsets.as_ref())
-            {
-                _ if offset < offsets::FIRST.into() => 0,
-                Some(offsets) => offsets.resume(&folder.names, offset),
-                None => ListingOffsets::new(&folder.names).resume(&folder.names, offset),
-            };
+            let start =
+                match self.live.inodes().folder(ino).and_then(|inode| inode.offsets.as_ref()) {
+                    _ if offset < offsets::FIRST.into() => 0,
+                    Some(offsets) => offsets.resume(&folder.names, offset),
+                    None => ListingOffsets::new(&folder.names).resume(&folder.names, offset),
+                };
             let mut room = room.saturating_sub(dots.iter().map(|dot| cost(dot)).sum());
             let fitting = (start..folder.len()).map_while(|at| {
                 let (name, node) = folder.child(at);
@@ -55,7 +50,7 @@ impl Vfs {
             });
             let opened: Vec<Opened> = fitting.collect();
 
-            let mut inodes = self.live.inodes.lock();
+            let mut inodes = self.live.inodes();
             if !inodes.shows(ino, &folder) {
                 continue;
             }

@@ -39,7 +39,7 @@ impl Vfs {
         if !self.settings.caches() {
             self.live.catch_up();
         }
-        let folder = self.live.inodes.lock().folder(ino).map(|inode| inode.folder.clone());
+        let folder = self.live.inodes().folder(ino).map(|inode| inode.folder.clone());
         folder.ok_or(IoKind::StaleNetworkFileHandle.into())
     }
 
@@ -110,7 +110,7 @@ impl Vfs {
                 outcome => outcome.and_then(|(_, opened)| opened.ok()).unwrap_or_default(),
             };
 
-            let mut inodes = self.live.inodes.lock();
+            let mut inodes = self.live.inodes();
             if !inodes.shows(parent, &folder) {
                 continue;
             }
@@ -144,7 +144,7 @@ impl Vfs {
 
     /// Takes back `count` of the references that lookups and listings gave the client.
     pub fn forget(&self, ino: Ino, count: u64) {
-        let mut inodes = self.live.inodes.lock();
+        let mut inodes = self.live.inodes();
         let forgotten = inodes.forget(ino, count);
         let may_be_leased = !matches!(forgotten, None | Some(File::Packed(..)));
         let _closed_after_unlocking = may_be_leased.then(|| self.leases.end(ino));
@@ -159,14 +159,14 @@ impl Vfs {
             return Ok(Attributes::of_empty_file(ino, forever_if(self.settings.caches())));
         }
         let version =
-            self.live.inodes.lock().file(ino).map(|inode| (inode.file.clone(), inode.added_mode));
+            self.live.inodes().file(ino).map(|inode| (inode.file.clone(), inode.added_mode));
         if let Some((file, added_mode)) = version {
             let attributes = Attributes::of_file(&self.settings, ino, &file, file.size().ok());
             return Ok(Attributes { mode: attributes.mode | added_mode, ..attributes });
         }
         loop {
             let folder = self.snapshot(ino)?;
-            let mut inodes = self.live.inodes.lock();
+            let mut inodes = self.live.inodes();
             if !inodes.shows(ino, &folder) {
                 continue;
             }
@@ -178,7 +178,7 @@ impl Vfs {
 
     /// Gives up a version's inode for a real copy of it. Returns how many references the client has.
     pub(super) fn surrender(&self, ino: Ino) -> Option<u64> {
-        let lookups = self.live.inodes.lock().surrender(ino)?;
+        let lookups = self.live.inodes().surrender(ino)?;
         self.leases.end(ino);
         Some(lookups)
     }

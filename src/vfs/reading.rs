@@ -81,7 +81,7 @@ impl Vfs {
         if ino == MARKER {
             return Ok(None);
         }
-        let mut inodes = self.live.inodes.lock();
+        let mut inodes = self.live.inodes();
         if let Some(prefetch) = &self.prefetch {
             prefetch.note_read(&mut inodes, ino, offset, reader);
         }

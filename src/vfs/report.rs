@@ -94,7 +94,7 @@ impl Vfs {
         let state = self.live.state();
         let describe = |layer: &Layer| {
             let reload = state.reloads.get(&layer.id());
-            let trouble = reload.and_then(|reload| reload.trouble.as_deref());
+            let trouble = reload.and_then(|reload| reload.schedule.trouble());
             LayerReport {
                 path: path::text(path::bytes(layer.path())),
                 format: layer.kind().into(),
@@ -114,7 +114,7 @@ impl Vfs {
             state.stack.roles().written_folder().and_then(|id| state.stack.layer(id)?.loose());
         let list = |(listed, state): (&LoadOrder, &ListState)| ListReport {
             path: path::text(path::bytes(&listed.path)),
-            trouble: state.trouble.clone(),
+            trouble: state.schedule.trouble().map(Into::into),
         };
         let unused = state.stack.unused().iter().take(MOST_DAMAGED_LISTED);
         Report {

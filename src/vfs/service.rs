@@ -4,9 +4,9 @@ use std::io;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
-use super::ahead::prefetch::Prefetch;
+use super::ahead::prefetch::{Prefetch, SendGate};
 use super::cache::leases::Leases;
 use super::follow::live::LiveTree;
 use super::verify::damage::DamageLog;
@@ -35,8 +35,7 @@ pub struct Vfs {
     pub(super) prefetch: Option<Prefetch>,
     pub(super) checks: RunningChecks,
     pub(super) damage: DamageLog,
-    /// Held for reading while content is sent ahead.
-    pub(super) sending_ahead: RwLock<()>,
+    pub(super) sending: SendGate,
     /// The folder of `--write`, as it was when the tree was opened.
     pub(super) write_folder_at_start: Option<Arc<LooseFolder>>,
     /// Whether the game's own files and those of the write folder match in any letter case.
@@ -76,7 +75,7 @@ impl Vfs {
             live: Arc::new(live),
             checks: RunningChecks::default(),
             damage: DamageLog::default(),
-            sending_ahead: RwLock::default(),
+            sending: SendGate::default(),
             warnings: Mutex::default(),
             adds_previews: options.previews,
             case,
@@ -94,7 +93,7 @@ impl Vfs {
             spawn(name, move || work(&vfs, &*client))
         };
         start("watch", |vfs, _| vfs.live.run())?;
-        start("invalidate", |vfs, client| vfs.live.invalidator.run(&vfs.live.inodes, client))?;
+        start("invalidate", |vfs, client| vfs.live.run_invalidator(client))?;
         start("leases", |vfs, client| vfs.leases.run(&vfs.live.context, client))?;
         start("check", |vfs, _| vfs.checks.run(&vfs.damage))?;
         start("prefetch", |vfs, client| {
@@ -123,22 +122,22 @@ impl Vfs {
     }
 
     pub fn totals(&self) -> Totals {
-        self.live.inodes.lock().root().totals
+        self.live.inodes().root().totals
     }
 
     /// The version that `ino` stands for, unless it is a folder or a real file.
     pub(super) fn file(&self, ino: Ino) -> Option<File> {
-        self.live.inodes.lock().file(ino).map(|inode| inode.file.clone())
+        self.live.inodes().file(ino).map(|inode| inode.file.clone())
     }
 
     /// In the spelling by which it was last asked for.
     pub(super) fn path(&self, ino: Ino) -> Option<Vec<u8>> {
-        self.live.inodes.lock().path(ino)
+        self.live.inodes().path(ino)
     }
 
     /// As `ls` prints it.
     pub(super) fn listed_path(&self, ino: Ino) -> Option<Vec<u8>> {
-        let (asked, root) = (self.path(ino)?, self.live.inodes.lock().root().clone());
+        let (asked, root) = (self.path(ino)?, self.live.inodes().root().clone());
         let listed = root.find_path(&asked).map(|(listed, _)| listed);
         Some(listed.unwrap_or(asked))
     }

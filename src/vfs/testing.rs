@@ -143,15 +143,17 @@ impl Scene {
     pub fn advance(&self, now: Instant) -> usize {
         let live = &self.vfs.live;
         live.take_in_changes(&mut live.state(), now);
-        live.start_reloads(now).into_iter().fold(0, |count, attempt| {
+        let attempts = live.state().start_reloads(now);
+        let count = attempts.len();
+        for attempt in attempts {
             live.reload(attempt);
-            count + 1
-        })
+        }
+        count
     }
 
     /// Sends the invalidations that are due at this time, and returns them.
     pub fn told(&self, now: Instant) -> Vec<String> {
-        while self.vfs.live.invalidator.step(now, &self.vfs.live.inodes, &self.client) {}
+        while self.vfs.live.step_invalidator(now, &self.client) {}
         std::mem::take(&mut self.client.0.lock())
     }
 

@@ -128,7 +128,7 @@ fn a_volume_is_not_loaded_if_another_copy_starts_during_the_attempt() {
     let save = |number: usize| s.save(segments[number].0, Some(segments[number].1));
     (0..2).for_each(save);
     s.advance(now);
-    let attempt = s.vfs.live.start_reloads(now + MINUTE).pop().unwrap();
+    let attempt = s.vfs.live.state().start_reloads(now + MINUTE).pop().unwrap();
     save(0);
     s.vfs.live.reload(attempt);
     assert_eq!(s.vfs.status().reloads, 0);
@@ -142,7 +142,7 @@ fn an_edit_shows_while_an_archive_loads_and_survives_the_swap() {
     let (s, now) = (modded(), Instant::now());
     s.save("base", Some(&cecal([("Dir/a", &b"rebuilt"[..])])));
     s.advance(now);
-    let attempt = s.vfs.live.start_reloads(now + MINUTE).pop().unwrap();
+    let attempt = s.vfs.live.state().start_reloads(now + MINUTE).pop().unwrap();
     s.save("mod/dir/c", Some(b"saved"));
     assert_eq!(s.advance(now + MINUTE), 0);
     let read = |path| s.read(s.ino(path), 0, 99).unwrap();

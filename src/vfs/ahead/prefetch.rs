@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, RwLock, RwLockReadGuard};
 
 use super::preload::ReadOrder;
 use super::seeks::STRETCH;
@@ -53,6 +53,21 @@ pub struct Prefetch {
     busy: AtomicBool,
     /// Unset if it is not to be remembered.
     pub order: OnceLock<ReadOrder>,
+}
+
+/// Lets a writer wait for the threads that are sending content to the client at this moment.
+#[derive(Default)]
+pub struct SendGate(RwLock<()>);
+
+impl SendGate {
+    /// A thread holds the result for as long as it is sending.
+    pub fn enter(&self) -> RwLockReadGuard<'_, ()> {
+        self.0.read()
+    }
+
+    pub fn wait_until_empty(&self) {
+        drop(self.0.write());
+    }
 }
 
 /// Whether a file is one that is read, checked and stored in one piece.

@@ -56,7 +56,7 @@ impl Vfs {
         // A reader is faster than this thread, and would overtake it and ask for the very files that
         // it is fetching. Starting from the far end, the two meet.
         let window = |folder, start, budget| {
-            prefetch::window(&mut self.live.inodes.lock(), folder, start, budget).into_iter().rev()
+            prefetch::window(&mut self.live.inodes(), folder, start, budget).into_iter().rev()
         };
         loop {
             match prefetch.next_job() {
@@ -70,7 +70,7 @@ impl Vfs {
                     for file in window(folder, start, budget) {
                         self.store_whole(client, &file, &mut contents);
                     }
-                    if let Some(inode) = self.live.inodes.lock().folder(folder) {
+                    if let Some(inode) = self.live.inodes().folder(folder) {
                         inode.prefetch.is_queued = false;
                     }
                 }
@@ -80,7 +80,7 @@ impl Vfs {
 
     /// `None` if the client does not hold the file, or has asked for it already.
     fn store_whole(&self, client: &dyn Client, file: &File, contents: &mut Contents) -> Option<()> {
-        let mut inodes = self.live.inodes.lock();
+        let mut inodes = self.live.inodes();
         let ino = inodes.held(file.serial())?;
         inodes.file(ino).filter(|it| !it.is_fetched)?.is_fetched = true;
         drop(inodes);
@@ -91,8 +91,8 @@ impl Vfs {
     }
 
     fn store(&self, client: &dyn Client, ino: Ino, offset: u64, content: &[u8]) {
-        let _sending = self.sending_ahead.read();
-        let is_fixed = self.live.inodes.lock().file(ino).is_some_and(|inode| !inode.may_change);
+        let _sending = self.sending.enter();
+        let is_fixed = self.live.inodes().file(ino).is_some_and(|inode| !inode.may_change);
         if is_fixed {
             client.store(ino, offset, content);
         }
@@ -101,12 +101,12 @@ impl Vfs {
     /// Makes sure that no more of a version is sent ahead, which could overwrite a program's change to
     /// it. The first call for an inode waits for the client, so it must not come from a write.
     pub fn stop_sending_ahead(&self, ino: Ino) {
-        let mut inodes = self.live.inodes.lock();
+        let mut inodes = self.live.inodes();
         let was_fixed =
             inodes.file(ino).is_some_and(|inode| !std::mem::replace(&mut inode.may_change, true));
         drop(inodes);
         if was_fixed {
-            drop(self.sending_ahead.write());
+            self.sending.wait_until_empty();
         }
     }
 

@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 
+use super::schedule::Schedule;
 use crate::disk::changes::{Change, DiskChanges};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layer::{Archive, ArchiveLayer, ArchiveStamps, Context};
+use crate::path::escaped;
 
 /// How long an archive must lie still: after a rename, after its writer has closed it, and while a
 /// writer still has it open.
@@ -24,12 +26,7 @@ pub struct ReloadState {
     /// The latest look at its files.
     pub seen: ArchiveStamps,
     pub reloads: u64,
-    /// Why what is on disk is not what is served.
-    pub trouble: Option<String>,
-    /// An [`Attempt`] is under way.
-    pub is_loading: bool,
-    /// When to try loading it.
-    due: Option<Instant>,
+    pub schedule: Schedule,
     last_change: Instant,
     was_written: bool,
     /// The files that a writer has open.
@@ -78,9 +75,7 @@ impl ReloadState {
         Self {
             seen: layer.stamps().clone(),
             reloads: 0,
-            trouble: None,
-            is_loading: false,
-            due: None,
+            schedule: Schedule::default(),
             last_change: Instant::now(),
             was_written: false,
             writers: HashSet::default(),
@@ -98,10 +93,7 @@ impl ReloadState {
         state
     }
 
-    pub fn due(&self) -> Option<Instant> {
-        self.due.filter(|_| !self.is_loading)
-    }
-
+    /// Takes note of the changes that concern the archive, and schedules its reload.
     pub fn notice(
         &mut self,
         layer: &ArchiveLayer,
@@ -146,7 +138,13 @@ impl ReloadState {
         } else {
             AFTER_RENAME
         };
-        (self.seen, self.last_change, self.due) = (stamps, now, Some(now + wait));
+        log::debug!(
+            "{}: changed; it is reloaded if it stays as it is for {wait:?}",
+            escaped(layer.path())
+        );
+        self.seen = stamps;
+        self.last_change = now;
+        self.schedule.postpone_to(now + wait);
     }
 
     /// Starts an attempt, if one is due and the archive has lain still. One of the `note_` methods
@@ -157,13 +155,15 @@ impl ReloadState {
         context: &Context,
         now: Instant,
     ) -> Option<Attempt> {
-        self.due().filter(|due| *due <= now)?;
+        if !self.schedule.is_due(now) {
+            return None;
+        }
         let stamps = layer.stamps_now(context);
         if stamps != self.seen {
             self.start_waiting(layer, stamps, now);
             return None;
         }
-        (self.due, self.is_loading) = (None, true);
+        self.schedule.start();
         Some(Attempt {
             layer: layer.clone(),
             is_of_two_copies: self.latest_copy.is_mixed_with_another(&stamps),
@@ -175,9 +175,10 @@ impl ReloadState {
     }
 
     pub fn note_success(&mut self) {
-        (self.reloads, self.trouble, self.is_loading) = (self.reloads + 1, None, false);
+        self.reloads += 1;
+        self.schedule.succeed();
         // Otherwise they concern a change that came during the attempt.
-        if self.due.is_none() {
+        if !self.schedule.is_pending() {
             self.was_written = false;
             self.writers.clear();
             self.latest_copy = LatestCopy::default();
@@ -185,7 +186,7 @@ impl ReloadState {
     }
 
     pub fn note_doubt(&mut self) {
-        (self.due, self.is_loading) = (self.due.or(Some(self.last_change + IN_DOUBT)), false);
+        self.schedule.try_again(self.last_change + IN_DOUBT);
     }
 
     pub fn note_failure(&mut self, error: &Error, now: Instant) {
@@ -193,13 +194,9 @@ impl ReloadState {
         if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unsupported)
             && !error.is_absence()
         {
-            self.due = self.due.or(Some(now + RETRY));
+            self.schedule.request(now + RETRY);
         }
-        let trouble = Some(error.to_string());
-        if self.trouble != trouble {
-            log::warn!("{error}; keeping what can still be served of the old version");
-        }
-        (self.trouble, self.is_loading) = (trouble, false);
+        self.schedule.fail(error, "keeping what can still be served of the old version");
     }
 }
 

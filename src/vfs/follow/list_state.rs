@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::archive_state::WHILE_OPEN;
+use super::schedule::Schedule;
 use crate::disk::changes::{Change, DiskChanges};
 use crate::disk::{Disk, VisitedPaths};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::layer::{LooseFolder, ModList};
 use crate::tree::LoadOrder;
 
@@ -19,10 +20,7 @@ const RETRY: Duration = Duration::from_millis(700);
 pub struct ListState {
     /// The real paths on which the list depends. The last is its own.
     pub visited: VisitedPaths,
-    /// Why the list on disk is not the one that is served.
-    pub trouble: Option<String>,
-    due: Option<Instant>,
-    is_reading: bool,
+    pub schedule: Schedule,
     /// A program has written to it, and has not closed it.
     pub has_writer: bool,
 }
@@ -32,50 +30,60 @@ impl ListState {
         let mut visited = VisitedPaths::new();
         let source = ModList::locate(disk, &listed.path, listed.redirect.as_ref(), &mut visited);
         _ = disk.resolve(&source, &mut visited);
-        Self { visited, trouble: None, due: None, is_reading: false, has_writer: false }
+        Self { visited, schedule: Schedule::default(), has_writer: false }
     }
 
+    /// When the list is to be read again. It is never read while a program is writing it.
     pub fn due(&self) -> Option<Instant> {
-        self.due.filter(|_| !self.is_reading && !self.has_writer)
+        if self.has_writer { None } else { self.schedule.due() }
     }
 
-    pub fn is_reading(&self) -> bool {
-        self.is_reading
-    }
-
+    /// Takes note of the changes that concern the list, and schedules its next reading.
     pub fn notice(&mut self, listed: &LoadOrder, changes: &DiskChanges, now: Instant) {
-        let own = self.visited.last().cloned().unwrap_or_default();
         if self.visited.iter().any(|real| changes.touch(real)) {
-            let is_open = changes.write(&own) == Some(Change::Writing);
-            self.has_writer = is_open;
-            // Polling marks it again and again, which must not put the reading off for good.
-            let due = now + if is_open { WHILE_OPEN } else { QUIET };
-            self.due =
-                Some(if changes.write(&own).is_some() { due } else { self.due.unwrap_or(due) });
+            let write = self.visited.last().and_then(|own| changes.write(own));
+            self.has_writer = write == Some(Change::Writing);
+            match write {
+                Some(Change::Writing) => self.schedule.postpone_to(now + WHILE_OPEN),
+                Some(_) => self.schedule.postpone_to(now + QUIET),
+                // Polling marks the list again and again, which must not put the reading off for ever.
+                None => self.schedule.request(now + QUIET),
+            }
         } else if listed.list.folders.iter().any(|folder| changes.at(folder).is_some()) {
-            self.due = self.due.or(Some(now + QUIET));
+            self.schedule.request(now + QUIET);
         }
     }
 
-    /// Whether a reading is due. If so, it counts as begun.
+    /// Marks a reading as started if one is due, and returns whether it was.
     pub fn start(&mut self, now: Instant) -> bool {
         let is_due = self.due().is_some_and(|due| due <= now);
         if is_due {
-            (self.due, self.is_reading) = (None, true);
+            self.schedule.start();
         }
         is_due
     }
 
-    /// `Ok(false)` means that a new mod was still being written.
-    pub fn finish(&mut self, outcome: Result<bool>, now: Instant) {
-        let trouble = outcome.as_ref().err().map(Error::to_string);
-        if let Some(trouble) = trouble.as_ref().filter(|_| trouble != self.trouble) {
-            log::warn!("{trouble}; keeping the last good order");
+    /// Records how a reading has ended.
+    pub fn finish(&mut self, outcome: Result<ListOutcome>, now: Instant) {
+        match outcome {
+            Ok(ListOutcome::Applied) => self.schedule.succeed(),
+            Ok(ListOutcome::StillChanging) => {
+                self.schedule.succeed();
+                self.schedule.request(now + QUIET);
+            }
+            Err(error) => {
+                self.schedule.fail(&error, "keeping the last good order");
+                self.schedule.request(now + RETRY);
+            }
         }
-        let again = outcome.map_or(Some(RETRY), |is_done| (!is_done).then_some(QUIET));
-        (self.due, self.trouble, self.is_reading) =
-            (self.due.or(again.map(|it| now + it)), trouble, false);
     }
+}
+
+/// How a reading of a list has ended, if it has not failed.
+pub enum ListOutcome {
+    Applied,
+    /// The list or one of its new mods was still being written, so nothing was changed.
+    StillChanging,
 }
 
 /// Whether names are still coming to a folder, as while it is being unpacked.

@@ -1,69 +1,67 @@
-//! Keeps the tree in step with the disk.
+//! The state of a tree that follows the disk, and publishing a new version of it.
+//!
+//! `edits`, `archives` and `lists` each bring one kind of change into it, and `watch_loop` drives them.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::archive_state::{Attempt, ReloadState};
-use super::list_state::{ListState, is_growing};
+use super::archive_state::ReloadState;
+use super::list_state::ListState;
 use super::published::Published;
-use crate::disk::VisitedPaths;
 use crate::disk::changes::DiskChanges;
 use crate::disk::watcher::Watcher;
-use crate::error::{Error, Result};
-use crate::layer::{Context, File, Layer, LayerId};
-use crate::path::{self, escaped};
+use crate::layer::{Context, Layer, LayerId};
 use crate::trace::{Event, Trace};
-use crate::tree::{Folder, LoadOrder, Stack};
+use crate::tree::{Folder, Stack};
+use crate::vfs::Client;
 use crate::vfs::cache::invalidate::{Cause, Invalidator};
 use crate::vfs::inodes::Inodes;
-use crate::vfs::threads::{catch_panic, release_memory, spawn};
 
-/// One save is several events. This lets them gather.
-const GATHER: Duration = Duration::from_millis(1);
-/// While the client is writing, its own events are taken in only this often.
-const BATCH: Duration = Duration::from_millis(20);
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How often folders that cannot be watched are scanned.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a request waits for the stack before it gives up. A scan that holds the lock could itself
+/// be waiting for that request, if a link leads it into this very mount.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
-/// Is told of changes, while the lock on the stack is held. It must only take note of them.
+/// Hears of changes to a live tree. It is called with the stack's lock held, so it must only note them.
 pub trait Follower: Send + Sync {
-    /// Events have come, and every folder that they reveal is watched by now.
+    /// Events have arrived. Every new folder that they reveal is being watched by now.
     fn disk_changed(&self, changes: &DiskChanges);
 
+    /// The tree of archives, mods and derived files has a new version.
     fn lower_tree_changed(&self);
 }
 
-/// A stack that follows the disk, and the client's inodes in it.
+/// A stack that follows the disk, and the inodes that the client holds in it.
 ///
-/// It has two locks. `state` is held while loose changes are read and merged. `inodes` is held only
-/// for moments, may be taken while `state` is held, and is all that a request needs. An archive is
-/// loaded with neither held.
+/// A request needs only the inodes and the published tree, so it never waits for a scan or a reload.
 pub struct LiveTree {
     state: Mutex<State>,
-    pub inodes: Mutex<Inodes>,
+    inodes: Mutex<Inodes>,
     published: Mutex<Arc<Published>>,
     follower: OnceLock<Arc<dyn Follower>>,
     last_own_write: Mutex<Option<Instant>>,
+    /// This is signalled when an attempt to reload an archive has ended.
+    attempt_ended: Condvar,
     pub invalidator: Invalidator,
     pub trace: Option<Trace>,
     pub context: Arc<Context>,
-    watcher: Arc<dyn Watcher>,
-    /// Signalled when an attempt to reload has ended.
-    attempt_ended: Condvar,
-    /// Nothing waits: neither polling nor a finished archive.
-    is_eager: bool,
+    pub(super) watcher: Arc<dyn Watcher>,
+    /// If set, a change must show to the very next request, as `--cache strict` promises.
+    pub(super) is_eager: bool,
 }
 
-/// The layers as they are served, and what is known of newer versions.
+/// The layers as they are served, and what is known of newer versions of them.
 pub struct State {
     pub stack: Stack,
-    /// One for each archive layer.
+    /// There is one for each archive layer.
     pub reloads: HashMap<LayerId, ReloadState>,
-    /// One for each of the stack's lists of mods.
+    /// There is one for each of the stack's lists of mods.
     pub lists: Vec<ListState>,
-    next_poll: Instant,
+    pub(super) next_poll: Instant,
 }
 
 impl LiveTree {
@@ -73,42 +71,47 @@ impl LiveTree {
         trace: Option<Trace>,
         is_eager: bool,
     ) -> Self {
-        let follow =
-            |layer: &Layer| Some((layer.id(), ReloadState::new(layer.archive()?, is_eager)));
-        let reloads = stack.layers().iter().filter_map(follow).collect();
-        let lists =
-            stack.lists().iter().map(|it| ListState::new(it, &stack.context().disk)).collect();
+        let context = stack.context().clone();
+        let mut reloads = HashMap::default();
+        for layer in stack.layers().iter().filter_map(Layer::archive) {
+            reloads.insert(layer.archive().layer, ReloadState::new(layer, is_eager));
+        }
+        let lists = stack.lists().iter().map(|list| ListState::new(list, &context.disk)).collect();
         let is_writable = stack.roles().written_folder().is_some();
         let published = Arc::new(Published::of(&stack, None));
+        let inodes = Inodes::new(published.root.clone(), stack.rules().case, is_writable);
+        let next_poll = Instant::now() + POLL_INTERVAL;
         Self {
-            inodes: Mutex::new(Inodes::new(
-                published.root.clone(),
-                stack.rules().case,
-                is_writable,
-            )),
-            context: stack.context().clone(),
+            state: Mutex::new(State { stack, reloads, lists, next_poll }),
+            inodes: Mutex::new(inodes),
             published: Mutex::new(published),
             follower: OnceLock::new(),
             last_own_write: Mutex::default(),
-            state: Mutex::new(State {
-                stack,
-                reloads,
-                lists,
-                next_poll: Instant::now() + POLL_INTERVAL,
-            }),
-            invalidator: Invalidator::new(is_writable),
             attempt_ended: Condvar::new(),
+            invalidator: Invalidator::new(is_writable),
             trace,
+            context,
             watcher,
             is_eager,
         }
     }
 
+    /// Locks the stack. This can take as long as a scan.
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
 
-    /// The tree that is served, for whoever cannot wait for the stack's lock.
+    /// Locks the stack on behalf of a request, which must not wait for ever.
+    pub(super) fn state_for_request(&self) -> Option<MutexGuard<'_, State>> {
+        self.state.try_lock_for(LONGEST_WAIT)
+    }
+
+    /// Locks the table of inodes. The caller must not touch the disk while it holds that.
+    pub fn inodes(&self) -> MutexGuard<'_, Inodes> {
+        self.inodes.lock()
+    }
+
+    /// The tree that is being served. This does not wait for the stack's lock.
     pub fn published(&self) -> Arc<Published> {
         self.published.lock().clone()
     }
@@ -121,275 +124,80 @@ impl LiveTree {
         self.follower.get_or_init(|| follower);
     }
 
+    pub(super) fn follower(&self) -> Option<&Arc<dyn Follower>> {
+        self.follower.get()
+    }
+
+    /// Records that a program has just written through the mount.
     pub fn note_own_write(&self) {
         *self.last_own_write.lock() = Some(Instant::now());
     }
 
-    fn deadline(&self, state: &State) -> Option<Instant> {
-        let reloads = state.reloads.values().filter_map(ReloadState::due);
-        let reloads = reloads.chain(state.lists.iter().filter_map(ListState::due));
-        reloads.chain(self.watcher.needs_polling().then_some(state.next_poll)).min()
+    pub(super) fn has_written_within(&self, time: Duration) -> bool {
+        self.last_own_write.lock().is_some_and(|last| last.elapsed() < time)
     }
 
-    /// Follows the disk for good. It sleeps for as long as nothing happens.
-    pub fn run(self: &Arc<Self>) -> ! {
-        release_memory();
-        loop {
-            let deadline = self.deadline(&self.state());
-            self.watcher.wait(deadline.map(|due| due.saturating_duration_since(Instant::now())));
-            let is_writing = self.last_own_write.lock().is_some_and(|time| time.elapsed() < BATCH);
-            std::thread::sleep(if is_writing { BATCH } else { GATHER });
-            catch_panic(|| {
-                self.take_in_changes(&mut self.state(), Instant::now());
-                for number in self.start_readings(Instant::now()) {
-                    let live = self.clone();
-                    if let Err(error) = spawn("list", move || live.follow_list(number)) {
-                        self.end_reading(number, Err(error.into()));
-                    }
-                }
-                for attempt in self.start_reloads(Instant::now()) {
-                    let (live, id) = (self.clone(), attempt.layer.archive().layer);
-                    if let Err(error) = spawn("reload", move || live.reload(attempt)) {
-                        self.end_attempt(id, |reload| {
-                            reload.note_failure(&error.into(), Instant::now())
-                        });
-                    }
-                }
-            });
-        }
+    /// Sends the client its invalidations as they come. It never returns.
+    pub fn run_invalidator(&self, client: &dyn Client) -> ! {
+        self.invalidator.run(&self.inodes, client)
     }
 
-    /// Takes in every change made so far. It is for a request that cannot wait for `run`.
-    pub fn catch_up(&self) {
-        // Giving up is better than a hang, should a scan ever come round to this very mount.
-        let Some(mut state) = self.state.try_lock_for(Duration::from_secs(5)) else { return };
-        let had_deadline = self.deadline(&state);
-        self.take_in_changes(&mut state, Instant::now());
-        if self.is_eager {
-            let is_loading = |state: &mut State| state.reloads.values().any(|it| it.is_loading);
-            self.attempt_ended.wait_while(&mut state, is_loading);
-            let attempts = Self::due_attempts(&mut state, Instant::now());
-            MutexGuard::unlocked(&mut state, || {
-                attempts.into_iter().for_each(|it| self.reload(it))
-            });
-        }
-        if self.deadline(&state).is_some_and(|new| had_deadline.is_none_or(|old| new < old)) {
-            self.watcher.wake();
-        }
+    /// Sends one batch of invalidations, and returns whether one was due.
+    #[cfg(test)]
+    pub fn step_invalidator(&self, now: Instant, client: &dyn Client) -> bool {
+        self.invalidator.step(now, &self.inodes, client)
     }
 
-    /// Looks again at a file that has turned out to be changed. An edit through another hard link
-    /// sends no event.
-    pub fn recheck(&self, file: &File) {
-        let Some(file) = file.loose() else { return };
-        self.catch_up();
-        let Some(mut state) = self.state.try_lock_for(Duration::from_secs(5)) else { return };
-        let mut changes = DiskChanges::default();
-        changes.add(&file.real, crate::disk::changes::Change::Unknown);
-        self.refresh(&mut state, &changes, Instant::now());
+    /// Releases `state` until no archive is being loaded.
+    pub(super) fn wait_for_reloads(&self, state: &mut MutexGuard<State>) {
+        let is_loading =
+            |state: &mut State| state.reloads.values().any(|reload| reload.schedule.is_running());
+        self.attempt_ended.wait_while(state, is_loading);
     }
 
-    /// Brings the loose layers up to date, and notes which archives have changed.
-    pub fn take_in_changes(&self, state: &mut State, now: Instant) {
-        let mut changes = self.watcher.take_changes();
-        let polls = self.watcher.needs_polling() && (self.is_eager || state.next_poll <= now);
-        if polls {
-            self.watcher.poll(&mut changes);
-        }
-        if !changes.is_empty() {
-            self.refresh(state, &changes, now);
-        }
-        if polls {
-            // Polling takes at most a fifth of one core.
-            state.next_poll = Instant::now() + POLL_INTERVAL.max(4 * now.elapsed());
-        }
-        // The mods that a list is bringing have watches, and are not in the stack yet.
-        if !state.lists.iter().any(ListState::is_reading) && self.watcher.has_many_new_watches() {
-            self.drop_unneeded_watches(state);
-        }
-    }
-
-    pub fn refresh(
-        &self,
-        State { stack, reloads, lists, .. }: &mut State,
-        changes: &DiskChanges,
-        now: Instant,
-    ) {
-        for (state, listed) in lists.iter_mut().zip(stack.lists()) {
-            state.notice(listed, changes, now);
-        }
-        for layer in stack.layers().iter().filter_map(Layer::archive) {
-            if let Some(reload) = reloads.get_mut(&layer.archive().layer) {
-                reload.notice(layer, &self.context, changes, now);
-            }
-        }
-        let old = stack.root().clone();
-        if let Err(error) = stack.refresh(changes) {
-            log::warn!("{error}");
-        }
-        if !Arc::ptr_eq(&old, stack.root()) {
-            self.publish(stack, Cause::Edit);
-            self.trace_changes(&old, stack);
-        }
-        if let Some(follower) = self.follower.get() {
-            follower.disk_changed(changes);
-        }
-        stack.take_warnings().iter().for_each(|warning| log::warn!("{warning}"));
-    }
-
-    fn trace_changes(&self, old: &Folder, stack: &Stack) {
-        if let Some(trace) = &self.trace {
-            old.changes(stack.root(), b"", &mut |path| trace.record(Event::Change, path));
-        }
-    }
-
-    pub fn wake(&self) {
-        self.watcher.wake();
-    }
-
-    /// The numbers of the lists that are now to be read.
-    pub fn start_readings(&self, now: Instant) -> Vec<usize> {
-        let mut state = self.state();
-        (0..state.lists.len()).filter(|&number| state.lists[number].start(now)).collect()
-    }
-
-    pub fn start_reloads(&self, now: Instant) -> Vec<Attempt> {
-        Self::due_attempts(&mut self.state(), now)
-    }
-
-    fn due_attempts(State { stack, reloads, .. }: &mut State, now: Instant) -> Vec<Attempt> {
-        let start = |layer: &Layer| {
-            reloads.get_mut(&layer.id())?.start(layer.archive()?, stack.context(), now)
-        };
-        stack.layers().iter().filter_map(start).collect()
-    }
-
-    /// Loads an archive and merges it into a clone of the stack, all with no lock held. Only the
-    /// swap waits for the loose edits, or they for it.
-    pub fn reload(&self, attempt: Attempt) {
-        let (id, path) = (attempt.layer.archive().layer, attempt.layer.path());
-        let mut outcome = Err(Error::refused("an internal error while reloading").at(path));
-        catch_panic(|| outcome = self.load_and_swap(&attempt));
-        match &outcome {
-            Ok(Some(_old_stack)) => {
-                log::info!("{}: reloaded", escaped(path));
-                self.trace.iter().for_each(|trace| trace.record(Event::Reload, path::bytes(path)));
-            }
-            Ok(None) => self.end_attempt(id, ReloadState::note_doubt),
-            Err(error) => self.end_attempt(id, |reload| reload.note_failure(error, Instant::now())),
-        }
-        drop((outcome, attempt));
-        release_memory();
-    }
-
-    /// Returns the old stack, which is slow to drop.
-    fn load_and_swap(&self, attempt: &Attempt) -> Result<Option<Stack>> {
-        let Some(next) = attempt.load(&self.context)? else { return Ok(None) };
-        let (id, mut prepared) = (next.archive().layer, self.state().stack.clone());
-        prepared.replace(Layer::Archive(next))?;
-
-        let mut state = self.state();
-        let old = state.stack.adopt(prepared, id)?;
-        state.reloads.get_mut(&id).into_iter().for_each(ReloadState::note_success);
-        self.publish(&state.stack, Cause::Reload);
-        state.stack.take_warnings().iter().for_each(|warning| log::warn!("{warning}"));
-        drop(state);
-        self.end_attempt(id, |_| {});
-        Ok(Some(old))
-    }
-
-    /// Reads a list, and opens its new mods, with no lock held.
-    fn follow_list(&self, number: usize) {
-        let mut outcome = Err(Error::refused("an internal error while reading a list of mods"));
-        catch_panic(|| outcome = self.read_and_swap(number));
-        self.end_reading(number, outcome);
-    }
-
-    fn end_reading(&self, number: usize, outcome: Result<bool>) {
-        self.state().lists[number].finish(outcome, Instant::now());
-        self.wake();
-    }
-
-    fn read_and_swap(&self, number: usize) -> Result<bool> {
-        let (before, mut visited) = (self.state().stack.clone(), VisitedPaths::new());
-        let reading = before.read_list(number, &mut visited);
-
-        let mut guard = self.state();
-        guard.lists[number].visited = visited;
-        // An event that came meanwhile may mean that we have read half of it.
-        self.take_in_changes(&mut guard, Instant::now());
-        let State { stack, reloads, lists, .. } = &mut *guard;
-        if lists[number].has_writer {
-            return Ok(false);
-        }
-        let mut reading = reading?;
-        if reading.new.iter().filter_map(Layer::loose).any(|layer| is_growing(layer.root())) {
-            return Ok(false);
-        }
-        // The events that came since they were opened have not reached them.
-        for layer in &mut reading.new {
-            if let Layer::Loose(layer) = layer {
-                layer.rescan(&self.context);
-            }
-        }
-        let old = stack.root().clone();
-        if stack.follow_list(number, reading)? {
-            let mut before = std::mem::take(reloads);
-            for layer in stack.layers().iter().filter_map(Layer::archive) {
-                let fresh = || ReloadState::looking_again(layer, &self.context, self.is_eager);
-                reloads.insert(
-                    layer.archive().layer,
-                    before.remove(&layer.archive().layer).unwrap_or_else(fresh),
-                );
-            }
-            self.publish(stack, Cause::Reload);
-            self.trace_changes(&old, stack);
-            let LoadOrder { path, list, .. } = &stack.lists()[number];
-            log::info!("{}: now {} mods", escaped(path), list.mods.len());
-        }
-        stack.take_warnings().iter().for_each(|warning| log::warn!("{warning}"));
-        Ok(true)
-    }
-
-    fn end_attempt(&self, id: LayerId, note: impl FnOnce(&mut ReloadState)) {
-        self.state().reloads.get_mut(&id).map(note);
+    pub(super) fn signal_end_of_reload(&self) {
         self.attempt_ended.notify_all();
         self.watcher.wake();
     }
 
-    fn publish(&self, stack: &Stack, cause: Cause) {
+    /// Serves the stack's present tree from now on, and queues the invalidation of the old one.
+    pub(super) fn publish(&self, stack: &Stack, cause: Cause) {
         let before = self.published();
-        let published =
-            Arc::new(Published::of(stack, Some(&*before).filter(|_| cause == Cause::Edit)));
-        let mut inodes = self.inodes.lock();
+        let same_layers = (cause == Cause::Edit).then_some(&*before);
+        let published = Arc::new(Published::of(stack, same_layers));
+        let mut inodes = self.inodes();
         *self.published.lock() = published.clone();
         let changed = inodes.retarget(&published.root);
         drop(inodes);
+        log::trace!(
+            "a new tree is served; it changes {} folders that the client holds",
+            changed.len()
+        );
         self.invalidator.add(changed, cause);
-        if let Some(follower) =
-            self.follower.get().filter(|_| !Arc::ptr_eq(&before.root, &published.root))
+        if let Some(follower) = self.follower()
+            && !Arc::ptr_eq(&before.root, &published.root)
         {
             follower.lower_tree_changed();
         }
     }
 
-    fn drop_unneeded_watches(&self, state: &State) {
-        let mut needed = HashSet::default();
-        let mut need = |real: &std::path::Path| {
-            if !needed.contains(real) {
-                needed.insert(real.to_owned());
+    /// Writes each file that differs from the tree `old` to the trace and to the debug log.
+    pub(super) fn record_changes(&self, old: &Folder, stack: &Stack) {
+        if self.trace.is_none() && !log::log_enabled!(log::Level::Debug) {
+            return;
+        }
+        old.changes(stack.root(), b"", &mut |path| {
+            log::debug!("{}: changed in a layer", crate::path::Escaped(path));
+            if let Some(trace) = &self.trace {
+                trace.record(Event::Change, path);
             }
-        };
-        state.stack.layers().iter().filter_map(Layer::loose).for_each(|it| it.folders(&mut need));
-        state.reloads.values().flat_map(|reload| reload.seen.folders()).for_each(&mut need);
-        state
-            .lists
-            .iter()
-            .flat_map(|list| &list.visited)
-            .flat_map(|real| real.ancestors())
-            .for_each(need);
-        let listed = state.stack.lists().iter().flat_map(|listed| &listed.list.folders);
-        needed.extend(listed.cloned());
-        self.watcher.keep_only(&needed);
+        });
+    }
+}
+
+/// Logs the warnings that changing the stack has raised.
+pub(super) fn log_warnings(stack: &Stack) {
+    for warning in stack.take_warnings() {
+        log::warn!("{warning}");
     }
 }

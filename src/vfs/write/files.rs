@@ -37,8 +37,8 @@ impl WritableTree {
         if access.writes {
             self.vfs.stop_sending_ahead(ino);
         }
-        let _unchanging = self.namespace.read();
-        let mut nodes = self.nodes.lock();
+        let _unchanging = self.lock_names_to_resolve();
+        let mut nodes = self.nodes();
         let is_retry = nodes.end_retry(thread);
         let home = nodes.get(ino).map(|node| node.home);
         drop(nodes);
@@ -47,14 +47,14 @@ impl WritableTree {
                 self.ensure_version_is_served(ino)?;
             }
             self.vfs.note_open(ino);
-            self.nodes.lock().count_open(ino, access.writes);
+            self.nodes().count_open(ino, access.writes);
             return Ok((Handle::new(access), true));
         };
 
         let on_disk = if self.takes_content(home) { access } else { Access::READ };
         let file = Arc::new(self.open_on_disk(ino, on_disk, is_retry)?);
         let now = Status::of(&*file)?;
-        let mut nodes = self.nodes.lock();
+        let mut nodes = self.nodes();
         let node = nodes.get(ino).ok_or_else(stale)?;
         let is_unchanged = node.cached.same_state(&now);
         node.cached = Status { id: node.cached.id, ..now };
@@ -92,7 +92,7 @@ impl WritableTree {
     /// program may have asked for it by that name.
     fn open_on_disk(&self, ino: Ino, access: Access, is_retry: bool) -> io::Result<File> {
         let (id, descriptor) = {
-            let mut nodes = self.nodes.lock();
+            let mut nodes = self.nodes();
             let node = nodes.get(ino).ok_or_else(stale)?;
             (node.cached.id, node.descriptor())
         };
@@ -107,7 +107,7 @@ impl WritableTree {
             }
         }
         if !lost_names.is_empty() {
-            if let Some(node) = self.nodes.lock().get(ino) {
+            if let Some(node) = self.nodes().get(ino) {
                 node.names.retain(|name| !lost_names.contains(name));
             }
             if !is_retry {
@@ -133,7 +133,7 @@ impl WritableTree {
     /// Ends an open, once the program has closed its last descriptor and mapping of it.
     pub fn release(&self, ino: Ino, handle: Handle) {
         self.locks.release_handle(ino, handle);
-        let _closed_after_unlocking = self.nodes.lock().count_close(ino, handle.writes());
+        let _closed_after_unlocking = self.nodes().count_close(ino, handle.writes());
     }
 
     /// Reads for the thread `reader`. Fewer than `length` bytes come only at the end of the file.
@@ -145,7 +145,7 @@ impl WritableTree {
         reader: u32,
         buffers: &'a mut WorkerBuffers,
     ) -> io::Result<&'a [u8]> {
-        let mut nodes = self.nodes.lock();
+        let mut nodes = self.nodes();
         let Some(node) = nodes.get(ino) else {
             // The version is taken before the lock goes, so that no copy can come in between.
             let version = self.vfs.start_read(ino, offset, reader);
@@ -167,7 +167,7 @@ impl WritableTree {
 
     /// Finds the next data or hole. A lower file is all data.
     pub fn seek(&self, ino: Ino, to: SeekFrom) -> io::Result<u64> {
-        let file = self.nodes.lock().get(ino).and_then(|node| node.descriptor());
+        let file = self.nodes().get(ino).and_then(|node| node.descriptor());
         if let Some(file) = file {
             return Ok(rustix::fs::seek(&*file, to)?);
         }
@@ -193,7 +193,7 @@ impl WritableTree {
         let after = Status::of(&*file)?;
         self.vfs.live.note_own_write();
 
-        let mut nodes = self.nodes.lock();
+        let mut nodes = self.nodes();
         let node = nodes.get(ino).ok_or_else(stale)?;
         if node.cached.size != before.size || node.cached.modified != before.modified {
             // Another program has written to it since we last did.
@@ -215,13 +215,13 @@ impl WritableTree {
     }
 
     fn writer(&self, ino: Ino, needed: u64) -> io::Result<Arc<File>> {
-        let mut nodes = self.nodes.lock();
+        let mut nodes = self.nodes();
         let known = nodes.get(ino).map(|node| (node.home, node.writer.clone()));
         drop(nodes);
         match known {
             Some((_, Some(writer))) => Ok(writer),
             Some((home, None)) if self.takes_content(home) => {
-                let _unchanging = self.namespace.read();
+                let _unchanging = self.lock_names_to_resolve();
                 let access = Access { reads: false, writes: true };
                 self.open_on_disk(ino, access, true).map(Arc::new)
             }
@@ -275,7 +275,7 @@ impl WritableTree {
 
     /// Makes a file survive a power cut.
     pub fn sync_file(&self, ino: Ino, only_data: bool) -> io::Result<()> {
-        let file = self.nodes.lock().get(ino).and_then(|node| node.descriptor());
+        let file = self.nodes().get(ino).and_then(|node| node.descriptor());
         match file {
             Some(file) if only_data => file.sync_data(),
             Some(file) => file.sync_all(),
@@ -286,7 +286,7 @@ impl WritableTree {
     /// Makes the names in a folder survive a power cut.
     pub fn sync_folder(&self, ino: Ino) -> io::Result<()> {
         let place = {
-            let _unchanging = self.namespace.read();
+            let _unchanging = self.lock_names_to_resolve();
             self.place_of(ino)?
         };
         match place.directory(self.top().1) {

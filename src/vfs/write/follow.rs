@@ -35,7 +35,7 @@ impl Follower for WritableTree {
             }
         }
         if !marked.is_empty() {
-            self.answers.lock().generation += 1;
+            self.answers().generation += 1;
         }
         for task in marked {
             self.tasks.add(task);
@@ -81,7 +81,7 @@ impl WritableTree {
             paths.push(path::join(folder, hidden));
         }
         for path in paths {
-            let answers = self.answers.lock();
+            let answers = self.answers();
             let here = answers.at(&path).into_iter().map(|answer| (path.clone().into(), answer));
             let concerned: Vec<_> = here.chain(answers.below(&path)).collect();
             drop(answers);
@@ -90,7 +90,7 @@ impl WritableTree {
             }
         }
         // The times of the folder above have changed too.
-        let above = self.answers.lock().at(folder);
+        let above = self.answers().at(folder);
         for ino in above.iter().filter_map(|answer| answer.ino) {
             client.expire_attributes(ino);
         }
@@ -100,14 +100,14 @@ impl WritableTree {
     }
 
     fn check_answer(&self, path: &[u8], answer: Answer, change: Change, client: &dyn Client) {
-        let unchanging = self.namespace.read();
+        let unchanging = self.lock_names_to_resolve();
         let entry = self.entry_in(answer.folder, &answer.name);
         // One of our own changes may have renewed the answer in the meantime.
-        if !self.answers.lock().at(path).contains(&answer) {
+        if !self.answers().at(path).contains(&answer) {
             return;
         }
         if !still_holds(&answer, &entry) {
-            self.answers.lock().remove(path, &answer);
+            self.answers().remove(path, &answer);
             drop(unchanging);
             return self.expire(answer, client);
         }
@@ -123,7 +123,7 @@ impl WritableTree {
 
     /// Drops the cached content of a real file if another program has changed it.
     fn check_content(&self, ino: Ino, now: &Status, change: Change, client: &dyn Client) {
-        let mut nodes = self.nodes.lock();
+        let mut nodes = self.nodes();
         let Some(node) = nodes.get(ino) else { return };
         let may_be_ours = node.last_write.is_some_and(|time| time.elapsed() < OWN_EVENTS);
         // Two writes within one tick of the clock leave the same times, so an event counts as well.
@@ -144,13 +144,13 @@ impl WritableTree {
 
     fn expire(&self, answer: Answer, client: &dyn Client) {
         if let Some(ino) = answer.ino {
-            self.nodes.lock().set_heard(ino, false);
+            self.nodes().set_heard(ino, false);
             client.expire_attributes(ino);
         }
         client.expire_name(answer.folder, &answer.name);
         // A deleted file stays open here until the client lets go of it.
         let is_deleted = |ino| {
-            let anchor = self.nodes.lock().get(ino).and_then(|node| node.anchor.clone());
+            let anchor = self.nodes().get(ino).and_then(|node| node.anchor.clone());
             anchor.is_some_and(|file| Status::of(&*file).is_ok_and(|status| status.links == 0))
         };
         if answer.ino.is_some_and(is_deleted) {
@@ -162,7 +162,7 @@ impl WritableTree {
     /// Follows one of our own changes to `path`. The client knows of it under the spelling that it
     /// used, whose answer must have been renewed or removed, but may have cached others.
     pub(super) fn expire_stale_spellings(&self, path: &[u8]) {
-        let mut answers = self.answers.lock();
+        let mut answers = self.answers();
         answers.generation += 1;
         let others = answers.at(path);
         drop(answers);
@@ -173,7 +173,7 @@ impl WritableTree {
                 continue;
             }
             has_stale = true;
-            self.answers.lock().remove(path, &answer);
+            self.answers().remove(path, &answer);
             self.tasks.add(Task::Expire(answer));
         }
         // That task cannot run before the client has its reply, which would be too late.

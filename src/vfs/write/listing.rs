@@ -61,7 +61,7 @@ impl WritableTree {
         if offset == 0 && !self.vfs.settings.caches() {
             self.vfs.live.catch_up();
         }
-        let _unchanging = self.namespace.read();
+        let _unchanging = self.lock_names_to_resolve();
         let generation = self.generation();
         let place = match self.place_of(ino) {
             Err(error) if is_stale(&error) => return Err(rustix::io::Errno::NOENT.into()),
@@ -74,7 +74,7 @@ impl WritableTree {
         };
         self.listings.by_handle.lock().insert(handle, names.clone());
 
-        let numbers = self.vfs.live.inodes.lock().own_and_parent_numbers(ino).ok_or_else(stale)?;
+        let numbers = self.vfs.live.inodes().own_and_parent_numbers(ino).ok_or_else(stale)?;
         for position in offset as usize..DOTS.len() + names.len() {
             let next_offset = position as u64 + 1;
             let Some(name) = position.checked_sub(DOTS.len()).map(|at| &names[at]) else {
@@ -105,7 +105,7 @@ impl WritableTree {
             }
         }
         if keeps && offset == 0 {
-            self.vfs.note_listing(&mut self.vfs.live.inodes.lock(), ino);
+            self.vfs.note_listing(&mut self.vfs.live.inodes(), ino);
         }
         Ok(())
     }

@@ -125,8 +125,7 @@ impl WritableTree {
     /// The descriptor through which the request's owner holds its locks.
     fn holder_descriptor(&self, request: &LockRequest) -> io::Result<Arc<File>> {
         let real = self
-            .nodes
-            .lock()
+            .nodes()
             .get(request.ino)
             .and_then(|node| node.descriptor().filter(|_| self.takes_content(node.home)));
         let mut files = self.locks.0.lock();

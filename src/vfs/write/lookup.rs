@@ -32,20 +32,20 @@ pub struct Generation(u64);
 
 impl WritableTree {
     pub(super) fn generation(&self) -> Generation {
-        Generation(self.answers.lock().generation)
+        Generation(self.answers().generation)
     }
 
     /// Notes that `thread` has been told that an inode is stale, so that its retry cannot be too.
     pub fn expect_retry(&self, thread: u32) {
-        self.nodes.lock().expect_retry(thread);
+        self.nodes().expect_retry(thread);
     }
 
     pub fn lookup(&self, folder: Ino, name: &[u8], thread: u32) -> io::Result<Found> {
         if !self.vfs.settings.caches() {
             self.vfs.live.catch_up();
         }
-        let _unchanging = self.namespace.read();
-        let is_retry = self.nodes.lock().is_retrying(thread);
+        let _unchanging = self.lock_names_to_resolve();
+        let is_retry = self.nodes().is_retrying(thread);
         let mut attempts = 0;
         loop {
             attempts += 1;
@@ -75,7 +75,7 @@ impl WritableTree {
             }
             let found = self.hand_over(folder, name, entry, generation)?;
             if let (Some(anchor), Some(attributes)) = (anchor, found.attributes)
-                && let Some(node) = self.nodes.lock().get(attributes.ino)
+                && let Some(node) = self.nodes().get(attributes.ino)
             {
                 node.anchor.get_or_insert(Arc::new(anchor));
             }
@@ -120,7 +120,7 @@ impl WritableTree {
                 Some(attributes)
             }
             Served::Real(real) => {
-                let mut nodes = self.nodes.lock();
+                let mut nodes = self.nodes();
                 let (ino, node) = nodes.acquire(real.home, &real.status);
                 node.add_name(folder, name);
                 // A change through another of its names may send no event.
@@ -132,12 +132,12 @@ impl WritableTree {
             Served::Folder => {
                 let inner = self.enter(entry.clone())?;
                 let mut attributes = self.folder_attributes(&inner)?;
-                let mut inodes = self.vfs.live.inodes.lock();
+                let mut inodes = self.vfs.live.inodes();
                 let (ino, stat_ino) =
                     inodes.acquire_writable_folder(folder, name, &inner.path).ok_or_else(stale)?;
                 drop(inodes);
                 let is_inner_heard = is_heard && self.hears(&inner);
-                self.nodes.lock().set_heard(ino, is_inner_heard);
+                self.nodes().set_heard(ino, is_inner_heard);
                 attributes.ino = ino;
                 // This reply can carry only the spelling's own number. The client must ask for more.
                 attributes.lifetime =
@@ -149,7 +149,7 @@ impl WritableTree {
         // The live tree tells the client when a lower file changes under the name that lists it.
         let lower_name = place.lower.as_ref().and_then(|lower| Some(lower.find(name)?.0));
         let is_on_record = lower_name == Some(name) && matches!(entry.served, Served::Version(_));
-        let mut inodes = self.vfs.live.inodes.lock();
+        let mut inodes = self.vfs.live.inodes();
         inodes.note_answer(folder);
         is_heard &= is_on_record || inodes.remember_spelling(folder, name);
         let mut is_current = Arc::ptr_eq(inodes.root(), &place.published.root);
@@ -157,7 +157,7 @@ impl WritableTree {
 
         let ino = attributes.map(|attributes| attributes.ino);
         let answer = Answer { folder, name: name.into(), meaning: entry.served.meaning(), ino };
-        let mut answers = self.answers.lock();
+        let mut answers = self.answers();
         is_current &= answers.generation == generation.0;
         for excess in answers.take_excess() {
             self.tasks.add(Task::Expire(excess));
@@ -197,7 +197,7 @@ impl WritableTree {
     ) -> (Attributes, Duration) {
         let opened = self.vfs.open_version(file, Opening::Exact).unwrap_or_default();
         let added_mode = self.added_mode(entry, file);
-        let mut inodes = self.vfs.live.inodes.lock();
+        let mut inodes = self.vfs.live.inodes();
         let (mut attributes, lifetime) =
             self.vfs.acquire(&mut inodes, folder, name, &Node::File(file.clone()), &opened);
         if let Some(inode) = inodes.file(attributes.ino) {
@@ -288,8 +288,8 @@ impl WritableTree {
     }
 
     pub fn attributes(&self, ino: Ino) -> io::Result<Attributes> {
-        let _unchanging = self.namespace.read();
-        let mut nodes = self.nodes.lock();
+        let _unchanging = self.lock_names_to_resolve();
+        let mut nodes = self.nodes();
         let is_heard = nodes.is_heard(ino);
         if let Some(node) = nodes.get(ino) {
             let (home, descriptor) = (node.home, node.descriptor());
@@ -302,32 +302,32 @@ impl WritableTree {
             return Ok(Attributes { lifetime, ..self.real_attributes(ino, home, &status) });
         }
         drop(nodes);
-        let stat_ino = self.vfs.live.inodes.lock().folder(ino).map(|inode| inode.stat_ino);
+        let stat_ino = self.vfs.live.inodes().folder(ino).map(|inode| inode.stat_ino);
         let Some(stat_ino) = stat_ino else { return self.vfs.attributes(ino) };
         if !self.vfs.settings.caches() {
             self.vfs.live.catch_up();
         }
         let generation = self.generation();
         let place = match self.place_of(ino) {
-            Err(error) if is_stale(&error) && self.vfs.live.inodes.lock().is_removed(ino) => {
+            Err(error) if is_stale(&error) && self.vfs.live.inodes().is_removed(ino) => {
                 return Ok(Attributes::of_removed_folder(stat_ino));
             }
             place => place?,
         };
         let attributes = self.folder_attributes(&place)?;
-        self.vfs.live.inodes.lock().note_answer(ino);
+        self.vfs.live.inodes().note_answer(ino);
         let is_heard =
             (is_heard || ino == ROOT) && self.hears(&place) && generation.0 == self.generation().0;
         Ok(Attributes { ino: stat_ino, lifetime: self.lifetime(is_heard), ..attributes })
     }
 
     pub(super) fn names_of(&self, ino: Ino) -> Vec<Name> {
-        self.nodes.lock().get(ino).map(|node| node.names.clone()).unwrap_or_default()
+        self.nodes().get(ino).map(|node| node.names.clone()).unwrap_or_default()
     }
 
     /// Finds a real file under one of the names that the client knows it by.
     pub(super) fn find_by_names(&self, ino: Ino) -> io::Result<(Entry, Real)> {
-        let id = self.nodes.lock().get(ino).ok_or_else(stale)?.cached.id;
+        let id = self.nodes().get(ino).ok_or_else(stale)?.cached.id;
         for (folder, name) in self.names_of(ino) {
             let Ok(entry) = self.entry_in(folder, &name) else { continue };
             let real = entry.reals().find(|real| real.status.id == id).cloned();
@@ -340,7 +340,7 @@ impl WritableTree {
 
     /// A descriptor of a real file, good at least for its attributes.
     pub(super) fn descriptor_of(&self, ino: Ino) -> io::Result<Arc<fs::File>> {
-        let open = self.nodes.lock().get(ino).ok_or_else(stale)?.descriptor();
+        let open = self.nodes().get(ino).ok_or_else(stale)?.descriptor();
         match open {
             Some(file) => Ok(file),
             None => Ok(Arc::new(self.find_by_names(ino)?.1.open(OFlags::PATH)?)),
@@ -348,7 +348,7 @@ impl WritableTree {
     }
 
     pub fn read_link(&self, ino: Ino) -> io::Result<Vec<u8>> {
-        let _unchanging = self.namespace.read();
+        let _unchanging = self.lock_names_to_resolve();
         if let Ok((_, Real { shown_target: Some(target), .. })) = self.find_by_names(ino) {
             return Ok(target);
         }
@@ -357,14 +357,14 @@ impl WritableTree {
 
     /// Takes back `count` of the references that lookups and listings gave the client.
     pub fn forget(&self, ino: Ino, count: u64) {
-        let mut nodes = self.nodes.lock();
+        let mut nodes = self.nodes();
         if nodes.get(ino).is_none() {
             self.vfs.forget(ino, count);
-            if self.vfs.live.inodes.lock().folder(ino).is_none() {
+            if self.vfs.live.inodes().folder(ino).is_none() {
                 nodes.set_heard(ino, false);
             }
         } else if let Some(_closed_after_unlocking) = nodes.forget(ino, count) {
-            self.vfs.live.inodes.lock().release_number(ino);
+            self.vfs.live.inodes().release_number(ino);
             drop(nodes);
         }
     }

@@ -13,9 +13,6 @@
 //!
 //! Unlike a read-only mount, this one hears of each open and close. Without that, a lock on the real
 //! file could never be released.
-//!
-//! The locks are taken in this order: `namespace`, the live tree's `state`, `nodes`, and the live
-//! tree's `inodes`. All others are held only for a moment, with nothing else taken meanwhile.
 
 mod answers;
 mod changes;

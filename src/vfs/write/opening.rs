@@ -1,12 +1,9 @@
 //! Opening a writable tree, and starting its thread.
 
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
-
-use super::handles::{Listings, Locks};
-use super::real::{Root, Spellings};
+use super::real::Root;
 use super::store::{self, Shelf};
 use super::tree::{RealFolder, WritableTree};
 use crate::error::{At, Result};
@@ -40,23 +37,7 @@ impl WritableTree {
                 path::escaped(layer.path())
             );
         }
-        let tree = Self {
-            vfs: vfs.clone(),
-            roles,
-            write,
-            game,
-            mod_shelves: Mutex::default(),
-            made_folders: Mutex::default(),
-            namespace: RwLock::default(),
-            nodes: Mutex::default(),
-            answers: Mutex::default(),
-            spellings: Spellings::default(),
-            listings: Listings::default(),
-            locks: Locks::default(),
-            tasks: Arc::default(),
-            client: OnceLock::new(),
-            can_expire_all: OnceLock::new(),
-        };
+        let tree = Self::new(vfs.clone(), roles, write, game);
         tree.remember_saves(&stack);
         tree.review_copies();
         tree.introduce_kept();

@@ -13,8 +13,8 @@ use crate::vfs::report::{Hidden, Kept, Report};
 impl WritableTree {
     /// The entry of a file or folder. `None` for the root, and for what has lost its name.
     fn entry_of(&self, ino: Ino) -> Option<Entry> {
-        let _unchanging = self.namespace.read();
-        if self.nodes.lock().get(ino).is_some() {
+        let _unchanging = self.lock_names_to_resolve();
+        if self.nodes().get(ino).is_some() {
             return self.find_by_names(ino).ok().map(|(entry, _)| entry);
         }
         self.entry_at(&self.vfs.path(ino).filter(|path| !path.is_empty())?).ok()
@@ -53,7 +53,7 @@ impl WritableTree {
 
     /// The place that this very file comes from, or the top one that has this folder.
     pub fn serving_layer(&self, ino: Ino) -> Option<PathBuf> {
-        let home = self.nodes.lock().get(ino).map(|node| node.home);
+        let home = self.nodes().get(ino).map(|node| node.home);
         match home {
             Some(home) => self.path_of_home(home),
             None if self.vfs.file(ino).is_some() => self.vfs.serving_layer(ino),
@@ -65,7 +65,7 @@ impl WritableTree {
     pub fn hidden_in(&self, folder: Ino) -> Option<Vec<Hidden>> {
         self.vfs.live.catch_up();
         let mut hidden = self.vfs.hidden_in(folder)?;
-        let _unchanging = self.namespace.read();
+        let _unchanging = self.lock_names_to_resolve();
         let place = self.place_of(folder).ok()?;
         let text = |path: &std::path::Path| path::text(path::bytes(path));
         for (name, node) in place.lower.iter().flat_map(|lower| lower.children()) {

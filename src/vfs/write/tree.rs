@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::answers::Answers;
 use super::handles::{Listings, Locks};
@@ -32,14 +32,7 @@ pub struct WritableTree {
     pub(super) write: Option<RealFolder>,
     /// Set under `play`. It takes the writes unless there is a folder of `--write`.
     pub(super) game: Option<RealFolder>,
-    pub(super) mod_shelves: Mutex<HashMap<LayerId, Arc<Shelf>>>,
-    /// The folders that were made in the game's folder because a lower layer has them.
-    pub(super) made_folders: Mutex<HashSet<FileId>>,
-    /// Held for writing while a name changes, and for reading while one is resolved. It is never
-    /// held while a file is copied.
-    pub(super) namespace: RwLock<()>,
-    pub(super) nodes: Mutex<Nodes>,
-    pub(super) answers: Mutex<Answers>,
+    guarded: Guarded,
     pub(super) spellings: Spellings,
     pub(super) listings: Listings,
     pub(super) locks: Locks,
@@ -49,7 +42,63 @@ pub struct WritableTree {
     pub(super) can_expire_all: OnceLock<bool>,
 }
 
+/// The state that is behind locks. `docs/architecture.md` gives the order in which they are taken.
+#[derive(Default)]
+struct Guarded {
+    names: RwLock<()>,
+    nodes: Mutex<Nodes>,
+    answers: Mutex<Answers>,
+    mod_shelves: Mutex<HashMap<LayerId, Arc<Shelf>>>,
+    made_folders: Mutex<HashSet<FileId>>,
+}
+
 impl WritableTree {
+    pub(super) fn new(
+        vfs: Arc<Vfs>,
+        roles: Roles,
+        write: Option<RealFolder>,
+        game: Option<RealFolder>,
+    ) -> Self {
+        Self {
+            vfs,
+            roles,
+            write,
+            game,
+            guarded: Guarded::default(),
+            spellings: Spellings::default(),
+            listings: Listings::default(),
+            locks: Locks::default(),
+            tasks: Arc::default(),
+            client: OnceLock::new(),
+            can_expire_all: OnceLock::new(),
+        }
+    }
+
+    /// Keeps all other threads from resolving or changing a name. It is never held while a file is copied.
+    pub(super) fn lock_names_to_change(&self) -> RwLockWriteGuard<'_, ()> {
+        self.guarded.names.write()
+    }
+
+    /// Keeps other threads from changing a name while the caller resolves one.
+    pub(super) fn lock_names_to_resolve(&self) -> RwLockReadGuard<'_, ()> {
+        self.guarded.names.read()
+    }
+
+    /// Locks the table of the real files that the client holds.
+    pub(super) fn nodes(&self) -> MutexGuard<'_, Nodes> {
+        self.guarded.nodes.lock()
+    }
+
+    /// Locks the record of what the client has been told about each name.
+    pub(super) fn answers(&self) -> MutexGuard<'_, Answers> {
+        self.guarded.answers.lock()
+    }
+
+    /// Locks the set of folders that arcfs made in the game's folder because a lower layer has them.
+    pub(super) fn made_folders(&self) -> MutexGuard<'_, HashSet<FileId>> {
+        self.guarded.made_folders.lock()
+    }
+
     /// The real path of the folder that takes the writes, and a descriptor of it.
     pub fn written_folder(&self) -> io::Result<(&Path, std::fs::File)> {
         let folder = std::fs::File::open(descriptor_path(self.top_directory()?))?;
@@ -80,14 +129,14 @@ impl WritableTree {
         if self.roles.is_the_games(layer) {
             return Some(game.shelf.clone());
         }
-        if let Some(known) = self.mod_shelves.lock().get(&layer) {
+        if let Some(known) = self.guarded.mod_shelves.lock().get(&layer) {
             return Some(known.clone());
         }
         let published = self.vfs.live.published();
         let owner: &Path = published.layer_path(layer).filter(|_| !self.roles.is_real(layer))?;
         let disk = &self.vfs.live.context.disk;
         let shelf = Shelf::open(disk, &game.shelf.mods_folder(), owner, self.vfs.case);
-        Some(self.mod_shelves.lock().entry(layer).or_insert(Arc::new(shelf)).clone())
+        Some(self.guarded.mod_shelves.lock().entry(layer).or_insert(Arc::new(shelf)).clone())
     }
 
     /// The shelf that has the notes about the files in `home`.

@@ -119,9 +119,7 @@ impl WritableTree {
         change(&file)?;
         let after = Status::of(&*file)?;
         // The cached content is as right as it was.
-        if let Some(node) =
-            self.nodes.lock().get(ino).filter(|node| node.cached.same_state(&before))
-        {
+        if let Some(node) = self.nodes().get(ino).filter(|node| node.cached.same_state(&before)) {
             node.cached = Status { id: node.cached.id, ..after };
         }
         Ok(())
@@ -129,8 +127,8 @@ impl WritableTree {
 
     /// A descriptor of what can be changed for `ino` with no copy. A folder is made if need be.
     fn own_descriptor(&self, ino: Ino) -> io::Result<Option<Arc<File>>> {
-        let _changing = self.namespace.write();
-        let home = self.nodes.lock().get(ino).map(|node| node.home);
+        let _changing = self.lock_names_to_change();
+        let home = self.nodes().get(ino).map(|node| node.home);
         if let Some(home) = home {
             return self.takes_writes(home).then(|| self.descriptor_of(ino)).transpose();
         }
@@ -152,11 +150,11 @@ impl WritableTree {
         ino: Ino,
         ask: impl FnOnce(&Path) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
-        let _unchanging = self.namespace.read();
-        if self.nodes.lock().get(ino).is_some() {
+        let _unchanging = self.lock_names_to_resolve();
+        if self.nodes().get(ino).is_some() {
             return ask(&descriptor_path(&*self.descriptor_of(ino)?)).map(Some);
         }
-        if self.vfs.live.inodes.lock().folder(ino).is_none() {
+        if self.vfs.live.inodes().folder(ino).is_none() {
             return Ok(None);
         }
         let place = self.place_of(ino)?;

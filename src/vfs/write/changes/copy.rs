@@ -47,8 +47,8 @@ impl WritableTree {
         self.vfs.stop_sending_ahead(ino);
         let mut made = None;
         loop {
-            let changing = self.namespace.write();
-            let known = self.nodes.lock().get(ino).map(|node| (node.home, node.writer.clone()));
+            let changing = self.lock_names_to_change();
+            let known = self.nodes().get(ino).map(|node| (node.home, node.writer.clone()));
             match known {
                 // Another thread has copied it meanwhile.
                 Some((_, Some(writer))) => return Ok(writer),
@@ -92,7 +92,7 @@ impl WritableTree {
 
     /// What `ino` stands for, and its entry unless it has lost its name.
     fn locate(&self, ino: Ino) -> io::Result<(Source, Option<Entry>)> {
-        if self.nodes.lock().get(ino).is_some() {
+        if self.nodes().get(ino).is_some() {
             let entry = self
                 .find_by_names(ino)
                 .ok()
@@ -112,7 +112,7 @@ impl WritableTree {
     pub(super) fn copy_path(&self, path: &[u8]) -> io::Result<()> {
         let mut made: Option<Copy> = None;
         loop {
-            let changing = self.namespace.write();
+            let changing = self.lock_names_to_change();
             let entry = self.entry_at(path)?;
             let at = self.destination(&entry, self.top().1)?;
             if let Some(copy) = made.take_if(|copy| copy.of == entry.served.meaning()) {
@@ -129,8 +129,8 @@ impl WritableTree {
     /// The inode that the client holds for a file, if any.
     pub(super) fn inode_of(&self, meaning: Meaning) -> Option<Ino> {
         match meaning {
-            Meaning::Version(serial) => self.vfs.live.inodes.lock().held(serial),
-            Meaning::Real(id) => self.nodes.lock().ino_of(id),
+            Meaning::Version(serial) => self.vfs.live.inodes().held(serial),
+            Meaning::Real(id) => self.nodes().ino_of(id),
             Meaning::Nothing | Meaning::Folder => None,
         }
     }
@@ -166,14 +166,14 @@ impl WritableTree {
         }
         if let Some(ino) = ino {
             let status = self.adopt(ino, at.home, &file)?;
-            let answers = self.answers.lock().at(&path);
+            let answers = self.answers().at(&path);
             for answer in answers.into_iter().filter(|answer| answer.ino == Some(ino)) {
-                if let Some(node) = self.nodes.lock().get(ino) {
+                if let Some(node) = self.nodes().get(ino) {
                     node.add_name(answer.folder, &answer.name);
                     node.is_unwritten_copy = only_attributes;
                 }
                 let renewed = Answer { meaning: Meaning::Real(status.id), ..answer };
-                self.answers.lock().record(&path, renewed.clone());
+                self.answers().record(&path, renewed.clone());
                 // Nothing watches a shelf, so its names must not stay cached.
                 if matches!(at.home, Home::Kept(_)) {
                     self.tasks.add(Task::Expire(renewed));
@@ -211,9 +211,9 @@ impl WritableTree {
     ) -> io::Result<Arc<fs::File>> {
         let Content::File(unnamed) = copy.content else { return Err(stale()) };
         let file = Arc::new(unnamed.file);
-        let version = self.vfs.live.inodes.lock().name_of_file(ino);
+        let version = self.vfs.live.inodes().name_of_file(ino);
         self.adopt(ino, self.top().1, &file)?;
-        if let Some(node) = self.nodes.lock().get(ino) {
+        if let Some(node) = self.nodes().get(ino) {
             node.anchor = Some(file.clone());
             // A scratch copy keeps a name that does not lead to it, which makes the next open stale.
             node.names = version.filter(|_| write_back.is_some()).into_iter().collect();
@@ -226,9 +226,9 @@ impl WritableTree {
     pub(super) fn adopt(&self, ino: Ino, home: Home, file: &Arc<fs::File>) -> io::Result<Status> {
         let status = Status::of(&**file)?;
         // A descriptor that is open for writing must not outlive the last writer.
-        let is_open = self.nodes.lock().opens(ino).all != 0;
+        let is_open = self.nodes().opens(ino).all != 0;
         let reader = is_open.then(|| reopen(file, OFlags::RDONLY).map_or(file.clone(), Arc::new));
-        let mut nodes = self.nodes.lock();
+        let mut nodes = self.nodes();
         let original = nodes.remove(ino);
         let lookups = match &original {
             Some((_, lookups)) => Some(*lookups),

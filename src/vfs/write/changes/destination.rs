@@ -80,7 +80,7 @@ impl WritableTree {
         let mode = self.folder_attributes(place)?.mode | 0o700;
         let made = self.spellings.changing(&parent, name, || parent.make_and_enter(name, mode))?;
         if home == Home::Game {
-            self.made_folders.lock().insert(Status::of(&made)?.id);
+            self.made_folders().insert(Status::of(&made)?.id);
         }
         Ok(made)
     }
@@ -91,10 +91,10 @@ impl WritableTree {
         while let (Some(entry), Some(directory)) = (&place.entry, &place.game)
             && let (Some(real), Ok(status)) = (&entry.game, Status::of(directory))
             && place.layered().is_some()
-            && self.made_folders.lock().contains(&status.id)
+            && self.made_folders().contains(&status.id)
             && real.directory.remove_folder(&real.name).is_ok()
         {
-            self.made_folders.lock().remove(&status.id);
+            self.made_folders().remove(&status.id);
             // If it was moved away and back, the lower folder must now stand for it again.
             if let Some(game) = &self.game
                 && game.shelf.note(&place.path) == Some(Note::RemovedFolder)

@@ -95,7 +95,7 @@ impl WritableTree {
         self.note_arrival(entry, &at, kind)?;
 
         let (path, name) = (entry.path(), &entry.asked);
-        self.answers.lock().take(&path, folder, name);
+        self.answers().take(&path, folder, name);
         self.expire_stale_spellings(&path);
         let generation = self.generation();
         let mut now = self.entry_in(folder, name)?;
@@ -115,7 +115,7 @@ impl WritableTree {
         (access, must_be_new): (Access, bool),
         creator: Creator,
     ) -> io::Result<(Found, Handle)> {
-        let _changing = self.namespace.write();
+        let _changing = self.lock_names_to_change();
         let entry = self.entry_in(folder, name)?;
         let made = self.make_named(&entry, folder, Kind::File, |at| {
             let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL;
@@ -141,14 +141,14 @@ impl WritableTree {
         access: Access,
         creator: Creator,
     ) -> io::Result<(Found, Handle)> {
-        let _changing = self.namespace.write();
+        let _changing = self.lock_names_to_change();
         let home = self.top().1;
         let directory = self.make_directory(&*self.place_of(folder)?, home)?;
         let file =
             directory.open(b".", OFlags::RDWR | OFlags::TMPFILE, creator.first_mode(mode))?;
         creator.take_over(&directory, &file, mode)?;
         let status = Status::of(&file)?;
-        let ino = self.nodes.lock().acquire(home, &status).0;
+        let ino = self.nodes().acquire(home, &status).0;
         // The kernel counts the link down itself.
         let attributes = Attributes { links: 1, ..self.real_attributes(ino, home, &status) };
         let found = Found { attributes: Some(attributes), lifetime: attributes.lifetime };
@@ -157,7 +157,7 @@ impl WritableTree {
 
     fn open_new(&self, ino: Ino, file: File, access: Access) -> Handle {
         let file = Arc::new(file);
-        let mut nodes = self.nodes.lock();
+        let mut nodes = self.nodes();
         if let Some(node) = nodes.get(ino) {
             node.last_write = Some(std::time::Instant::now());
             node.reader = access.reads.then(|| file.clone());
@@ -173,7 +173,7 @@ impl WritableTree {
         node: NewNode,
         creator: Creator,
     ) -> io::Result<Found> {
-        let _changing = self.namespace.write();
+        let _changing = self.lock_names_to_change();
         let entry = self.entry_in(folder, name)?;
         let kind = if let NewNode::Folder { .. } = node { Kind::Folder } else { Kind::File };
         let made = self.make_named(&entry, folder, kind, |at| {
@@ -201,11 +201,11 @@ impl WritableTree {
 
     /// Gives a file another name.
     pub fn link(&self, ino: Ino, (folder, name): (Ino, &[u8])) -> io::Result<Found> {
-        let home = self.nodes.lock().get(ino).map(|node| node.home);
+        let home = self.nodes().get(ino).map(|node| node.home);
         if !home.is_some_and(|home| self.takes_content(home)) {
             self.copy_inode(ino, CopyPurpose::WHOLE)?;
         }
-        let _changing = self.namespace.write();
+        let _changing = self.lock_names_to_change();
         let file = self.descriptor_of(ino)?;
         let entry = self.entry_in(folder, name)?;
         let made = self.make_named(&entry, folder, Kind::File, |at| {

@@ -20,7 +20,7 @@ const STILL_OPEN: &[u8] = b".fuse_hidden";
 
 impl WritableTree {
     pub fn unlink(&self, (folder, name): (Ino, &[u8])) -> io::Result<()> {
-        let _changing = self.namespace.write();
+        let _changing = self.lock_names_to_change();
         let entry = self.current_entry(folder, name)?;
         match entry.served {
             Served::Nothing => return Err(Errno::NOENT.into()),
@@ -39,13 +39,13 @@ impl WritableTree {
     /// way that the client does not report, as it does a pipe.
     pub(super) fn anchor(&self, entry: &Entry) {
         let Served::Real(real) = &entry.served else { return };
-        let mut nodes = self.nodes.lock();
+        let mut nodes = self.nodes();
         let Some(ino) = nodes.ino_of(real.status.id) else { return };
         let has_another_name = nodes.get(ino).is_some_and(|node| node.names.len() > 1);
         drop(nodes);
         if (real.status.links == 1 || !has_another_name)
             && let Ok(anchor) = real.open(OFlags::PATH)
-            && let Some(node) = self.nodes.lock().get(ino)
+            && let Some(node) = self.nodes().get(ino)
         {
             node.anchor = Some(Arc::new(anchor));
         }
@@ -55,13 +55,13 @@ impl WritableTree {
     pub(super) fn note_departure(&self, entry: &Entry, folder: Ino, name: &[u8]) {
         let path = entry.path();
         if let Served::Real(real) = &entry.served {
-            let mut nodes = self.nodes.lock();
+            let mut nodes = self.nodes();
             if let Some(node) = nodes.ino_of(real.status.id).and_then(|ino| nodes.get(ino)) {
                 node.names.retain(|known| known.0 != folder || *known.1 != *name);
             }
         }
-        self.answers.lock().take(&path, folder, name);
-        self.vfs.live.inodes.lock().forget_spelling(folder, name);
+        self.answers().take(&path, folder, name);
+        self.vfs.live.inodes().forget_spelling(folder, name);
         self.expire_stale_spellings(&path);
     }
 
@@ -142,7 +142,7 @@ impl WritableTree {
         if self.vfs.has_derived_files() {
             self.vfs.live.catch_up();
         }
-        let _changing = self.namespace.write();
+        let _changing = self.lock_names_to_change();
         let entry = Arc::new(self.entry_in(folder, name)?);
         match entry.served {
             Served::Nothing => return Err(Errno::NOENT.into()),
@@ -164,7 +164,7 @@ impl WritableTree {
             remove_own()?;
             self.note_removed_folder(&entry)?;
         }
-        self.vfs.live.inodes.lock().remove_folder(folder, name);
+        self.vfs.live.inodes().remove_folder(folder, name);
         self.prune_made_folders(&entry.folder);
         self.note_departure(&entry, folder, name);
         Ok(())

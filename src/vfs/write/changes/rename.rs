@@ -44,7 +44,7 @@ impl WritableTree {
         let mut is_prepared = false;
         let mut copied = HashSet::default();
         loop {
-            let changing = self.namespace.write();
+            let changing = self.lock_names_to_change();
             let (source, target) = (self.side(from)?, self.side(to)?);
             self.check_rename(&source.entry, &target.entry, how)?;
             if source.entry.path() == target.entry.path() {
@@ -179,15 +179,15 @@ impl WritableTree {
     /// Takes the client's name off an inode, with all that the client was told about what is below it.
     fn take_name(&self, side: &Side) -> Moved {
         let path = side.entry.path();
-        let mut answers = self.answers.lock();
+        let mut answers = self.answers();
         let answer = answers.take(&path, side.folder, side.name);
         let below = answers.take_below(&path);
         drop(answers);
-        let folder = self.vfs.live.inodes.lock().detach_folder(side.folder, side.name);
+        let folder = self.vfs.live.inodes().detach_folder(side.folder, side.name);
         let file = answer.and_then(|answer| answer.ino).filter(|_| folder.is_none());
         let file = file.or_else(|| self.inode_of(side.entry.served.meaning()));
         if let Some(ino) = file
-            && let Some(node) = self.nodes.lock().get(ino)
+            && let Some(node) = self.nodes().get(ino)
         {
             node.names.retain(|known| known.0 != side.folder || *known.1 != *side.name);
         }
@@ -197,12 +197,12 @@ impl WritableTree {
     /// Gives the inode its new name, as the client will once it has our reply.
     fn give_name(&self, moved: Moved, meaning: Meaning, to: &Side, home: Home) {
         if let Some(ino) = moved.file
-            && let Some(node) = self.nodes.lock().get(ino)
+            && let Some(node) = self.nodes().get(ino)
         {
             node.add_name(to.folder, to.name);
             node.home = home;
         }
-        let mut inodes = self.vfs.live.inodes.lock();
+        let mut inodes = self.vfs.live.inodes();
         if let Some(ino) = moved.folder {
             inodes.attach_folder(ino, to.folder, to.name);
         }
@@ -211,7 +211,7 @@ impl WritableTree {
         let path = to.entry.path();
         let ino = moved.file.or(moved.folder);
         let answer = Answer { folder: to.folder, name: to.name.into(), meaning, ino };
-        let mut answers = self.answers.lock();
+        let mut answers = self.answers();
         answers.record(&path, answer.clone());
         for (rest, answer) in moved.below {
             answers.record(&path::join(&path, &rest), answer);
@@ -239,7 +239,7 @@ impl WritableTree {
     fn make_folder_real(&self, path: &[u8], copied: &mut Paths) -> io::Result<()> {
         let home = self.top().1;
         let children = {
-            let _changing = self.namespace.write();
+            let _changing = self.lock_names_to_change();
             let place = self.place_at(path)?;
             self.make_directory(&place, home)?;
             if place.layered().is_none() && (home == Home::Game || place.game.is_none()) {
@@ -273,7 +273,7 @@ impl WritableTree {
         let Some(kept) = entry.kept.as_ref().filter(|_| self.write.is_none()) else {
             return Ok(false);
         };
-        let _changing = self.namespace.write();
+        let _changing = self.lock_names_to_change();
         let at = self.destination(entry, Home::Game)?;
         let linked =
             linkat(&kept.directory, &kept.name[..], &at.directory, &at.name[..], AtFlags::empty());
@@ -330,7 +330,7 @@ impl WritableTree {
     /// Passes the client's inode from one name to the other, in place of what had that.
     fn pass_name(&self, source: &Side, target: &Side) {
         let moved = self.take_name(source);
-        self.vfs.live.inodes.lock().remove_folder(target.folder, target.name);
+        self.vfs.live.inodes().remove_folder(target.folder, target.name);
         self.give_name(moved, source.entry.served.meaning(), target, self.top().1);
         self.expire_stale_spellings(&source.entry.path());
         self.expire_stale_spellings(&target.entry.path());

@@ -28,7 +28,7 @@ impl WritableTree {
     /// Reverts a file, or all that can be reverted in a folder. With no name, that is `folder` itself.
     pub fn revert(&self, folder: Ino, name: &[u8]) -> Outcome {
         self.vfs.live.catch_up();
-        let _changing = self.namespace.write();
+        let _changing = self.lock_names_to_change();
         let place = self.place_of(folder)?;
         if name.is_empty() {
             return self.revert_children(&place.path);

@@ -59,8 +59,8 @@ impl WritableTree {
     }
 
     fn drop_copy(&self, shelf: &Shelf, path: &[u8], copy: &Real) -> io::Result<()> {
-        let _changing = self.namespace.write();
-        let nodes = self.nodes.lock();
+        let _changing = self.lock_names_to_change();
+        let nodes = self.nodes();
         let has_writer =
             nodes.ino_of(copy.status.id).is_some_and(|ino| nodes.opens(ino).for_writing != 0);
         drop(nodes);

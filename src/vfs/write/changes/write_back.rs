@@ -25,7 +25,7 @@ impl WritableTree {
 
     pub(crate) fn write_back(&self, path: &[u8], scratch: &File) -> io::Result<()> {
         let at = {
-            let _changing = self.namespace.write();
+            let _changing = self.lock_names_to_change();
             let entry = self.entry_at(path)?;
             self.destination(&entry, self.top().1)?
         };

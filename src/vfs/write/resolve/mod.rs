@@ -47,7 +47,7 @@ impl WritableTree {
     }
 
     pub(super) fn place_of(&self, folder: Ino) -> io::Result<Arc<Site>> {
-        let path = self.vfs.live.inodes.lock().folder_path(folder);
+        let path = self.vfs.live.inodes().folder_path(folder);
         self.place_at(&path.ok_or_else(stale)?)
     }
 

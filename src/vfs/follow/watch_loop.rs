@@ -1,0 +1,91 @@
+//! Decides when changes are taken in: on the watching thread, or sooner for a request that needs them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
+
+use super::list_state::ListState;
+use super::live::{LiveTree, State};
+use crate::disk::changes::{Change, DiskChanges};
+use crate::layer::File;
+use crate::vfs::threads::{catch_panic, release_memory, spawn};
+
+/// One save causes several events, so the thread waits this long for the rest of them.
+const GATHER: Duration = Duration::from_millis(1);
+/// While a program writes through the mount, the events that this causes are taken in only so often.
+const BATCH: Duration = Duration::from_millis(20);
+
+impl LiveTree {
+    /// Follows the disk until the process ends. It sleeps for as long as nothing happens.
+    pub fn run(self: &Arc<Self>) -> ! {
+        release_memory();
+        loop {
+            let deadline = self.deadline(&self.state());
+            self.watcher.wait(deadline.map(|due| due.saturating_duration_since(Instant::now())));
+            std::thread::sleep(if self.has_written_within(BATCH) { BATCH } else { GATHER });
+            catch_panic(|| {
+                self.take_in_changes(&mut self.state(), Instant::now());
+                self.spawn_due_reloads();
+            });
+        }
+    }
+
+    /// Starts a thread for each list and each archive that is due to be read again.
+    fn spawn_due_reloads(self: &Arc<Self>) {
+        let lists = self.state().start_readings(Instant::now());
+        for number in lists {
+            let live = self.clone();
+            if let Err(error) = spawn("list", move || live.follow_list(number)) {
+                self.end_reading(number, Err(error.into()));
+            }
+        }
+        let attempts = self.state().start_reloads(Instant::now());
+        for attempt in attempts {
+            let live = self.clone();
+            let id = attempt.layer.archive().layer;
+            if let Err(error) = spawn("reload", move || live.reload(attempt)) {
+                self.end_reload(id, |reload| reload.note_failure(&error.into(), Instant::now()));
+            }
+        }
+    }
+
+    /// The next time at which something is due even if no event arrives.
+    fn deadline(&self, state: &State) -> Option<Instant> {
+        let archives = state.reloads.values().filter_map(|reload| reload.schedule.due());
+        let lists = state.lists.iter().filter_map(ListState::due);
+        let poll = self.watcher.needs_polling().then_some(state.next_poll);
+        archives.chain(lists).chain(poll).min()
+    }
+
+    /// Takes in every change that has been made so far, for a request that must see them.
+    pub fn catch_up(&self) {
+        let Some(mut state) = self.state_for_request() else { return };
+        let old_deadline = self.deadline(&state);
+        self.take_in_changes(&mut state, Instant::now());
+        if self.is_eager {
+            self.wait_for_reloads(&mut state);
+            let attempts = state.start_reloads(Instant::now());
+            MutexGuard::unlocked(&mut state, || {
+                for attempt in attempts {
+                    self.reload(attempt);
+                }
+            });
+        }
+        // The watching thread would otherwise sleep past what has just been scheduled.
+        if self.deadline(&state).is_some_and(|new| old_deadline.is_none_or(|old| new < old)) {
+            self.watcher.wake();
+        }
+    }
+
+    /// Scans a file again that a read has found to be changed. There may have been no event for it,
+    /// since an edit through another hard link sends none.
+    pub fn recheck(&self, file: &File) {
+        let Some(file) = file.loose() else { return };
+        self.catch_up();
+        let Some(mut state) = self.state_for_request() else { return };
+        let mut changes = DiskChanges::default();
+        changes.add(&file.real, Change::Unknown);
+        self.refresh(&mut state, &changes, Instant::now());
+    }
+}
