@@ -190,7 +190,7 @@ impl From<io::Error> for Error {
 }
 
 #[cfg(unix)]
-impl At for nix::Result<()> {
+impl At for rustix::io::Result<()> {
     type Value = ();
 
     fn at(self, file: &Path) -> Result<()> {

@@ -6,9 +6,9 @@
 
 use std::borrow::Cow;
 use std::fs::{self, File, Metadata, OpenOptions, ReadDir};
-use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::{fmt, io};
 
 use super::history::History;
 use super::source::Source;
@@ -21,13 +21,23 @@ const MOST_LINKS: usize = 40;
 /// that hangs until the server goes on. The program sets this where there can be such mounts.
 pub static IS_PAUSED_MOUNT: OnceLock<fn(&Path) -> bool> = OnceLock::new();
 
-fn refuse_paused_mount(real: &Path) -> io::Result<()> {
-    match IS_PAUSED_MOUNT.get().is_some_and(|is_paused| is_paused(real)) {
-        true => Err(io::Error::other(
-            "an arcfs mount whose server is paused; continue it, or `arcfs unmount` it",
-        )),
-        false => Ok(()),
+/// The error for a path that leads into a paused mount.
+#[derive(Debug)]
+struct PausedMount;
+
+impl fmt::Display for PausedMount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an arcfs mount whose server is paused; continue it, or `arcfs unmount` it")
     }
+}
+
+impl std::error::Error for PausedMount {}
+
+fn refuse_paused_mount(real: &Path) -> io::Result<()> {
+    if IS_PAUSED_MOUNT.get().is_some_and(|is_paused| is_paused(real)) {
+        return Err(io::Error::other(PausedMount));
+    }
+    Ok(())
 }
 
 /// Which events in a folder matter.
@@ -215,14 +225,13 @@ impl Disk {
     fn open_real(&self, real: &Path) -> io::Result<File> {
         #[cfg(target_os = "linux")]
         if let Some(cover) = &self.cover {
-            use nix::errno::Errno;
-            use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
-            let how = OpenHow::new()
-                .flags(OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC)
-                .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-            match openat2(&cover.beneath, real.strip_prefix(&cover.real).unwrap_or(real), how) {
+            use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+            use rustix::io::Errno;
+            let path = real.strip_prefix(&cover.real).unwrap_or(real);
+            let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            match openat2(&cover.beneath, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
                 // A kernel before 5.6, or a sandbox that does not know the call.
-                Err(Errno::ENOSYS | Errno::EPERM) => {}
+                Err(Errno::NOSYS | Errno::PERM) => {}
                 opened => return Ok(opened?.into()),
             }
         }
@@ -267,7 +276,9 @@ pub fn real_path(given: &Path) -> Result<PathBuf> {
 /// Fails if using this path would hang on a paused mount.
 pub fn ensure_responsive(path: &Path) -> Result<()> {
     match Disk::default().resolve(path, &mut VisitedPaths::new()) {
-        Err(error) if error.to_string().contains("server is paused") => Err(error).at(path),
+        Err(error) if error.get_ref().is_some_and(|inner| inner.is::<PausedMount>()) => {
+            Err(error).at(path)
+        }
         _ => Ok(()),
     }
 }

@@ -131,15 +131,8 @@ impl Source {
     }
 
     /// Reads whatever is on disk now. The caller must prove that it is the old bytes.
-    #[cfg(unix)]
     pub fn read_raw(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
-        std::os::unix::fs::FileExt::read_exact_at(&*self.file, buffer, position)
-    }
-
-    #[cfg(windows)]
-    pub fn read_raw(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let count = std::os::windows::fs::FileExt::seek_read(&*self.file, buffer, position)?;
-        if count == buffer.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+        positioned_io::ReadAt::read_exact_at(&*self.file, position, buffer)
     }
 }
 

@@ -190,5 +190,5 @@ impl Baseline {
 /// Returns once a `write` that is under way has ended. This call takes the lock that it holds.
 pub fn wait_for_writes(_file: &File) {
     #[cfg(target_os = "linux")]
-    let _ = nix::unistd::lseek(_file, 0, nix::unistd::Whence::SeekData);
+    let _ = rustix::fs::seek(_file, rustix::fs::SeekFrom::Data(0));
 }

@@ -65,14 +65,8 @@ pub fn proc_path(file: &File) -> PathBuf {
 
 #[cfg(target_os = "linux")]
 fn link(file: &File, target: &Path) -> io::Result<()> {
-    use nix::fcntl::{AT_FDCWD, AtFlags};
-    Ok(nix::unistd::linkat(
-        AT_FDCWD,
-        &proc_path(file),
-        AT_FDCWD,
-        target,
-        AtFlags::AT_SYMLINK_FOLLOW,
-    )?)
+    use rustix::fs::{AtFlags, CWD, linkat};
+    Ok(linkat(CWD, proc_path(file), CWD, target, AtFlags::SYMLINK_FOLLOW)?)
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -35,8 +35,8 @@ impl Default for ChunkCache {
 fn make_file() -> io::Result<(File, u64)> {
     let file = tempfile::tempfile()?;
     #[cfg(unix)]
-    let free = nix::sys::statvfs::fstatvfs(&file)
-        .map(|disk| (disk.blocks_available() as u128 * disk.fragment_size() as u128) as u64)?;
+    let free =
+        rustix::fs::fstatvfs(&file).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))?;
     #[cfg(not(unix))]
     let free = u64::MAX;
     Ok((file, FILE_BYTES.min(free / 2) / CHUNK))

@@ -12,8 +12,8 @@ use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::inotify::{AddWatchFlags as Mask, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
-use nix::sys::statfs::statfs;
 use parking_lot::Mutex;
+use rustix::fs::statfs;
 
 use super::histories::Histories;
 use super::mounts::{self, Mounted};
@@ -157,7 +157,7 @@ impl State {
             .iter()
             .filter(|it| real.starts_with(&it.point) && !(it.is_arcfs() && direct_path != real));
         let holder = holders.max_by_key(|it| it.point.as_os_str().len());
-        statfs(direct_path).is_ok_and(|it| SILENT.contains(&(it.filesystem_type().0 as u32)))
+        statfs(direct_path).is_ok_and(|it| SILENT.contains(&(it.f_type as u32)))
             && !holder.is_some_and(|it| it.kind.starts_with("fuseblk"))
     }
 }

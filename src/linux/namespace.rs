@@ -7,11 +7,10 @@ use std::process::{Command, Stdio};
 use std::{fs, io};
 
 use nix::errno::Errno;
-use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getgid, getuid};
 use rustix::fs::{CWD, Mode, OFlags};
-use rustix::mount::{OpenTreeFlags, open_tree};
+use rustix::mount::{MountPropagationFlags, OpenTreeFlags, mount_change, open_tree};
 
 /// From now on, what this process and its descendants mount is seen by them alone. An ordinary user
 /// gets the right to that from a user namespace, and keeps their ids. There must be only one thread.
@@ -26,7 +25,7 @@ pub fn enter_private() -> io::Result<()> {
         }
         outcome => outcome?,
     }
-    Ok(mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_SLAVE, None::<&str>)?)
+    Ok(mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)?)
 }
 
 /// The root of a copy of the mount at the real path `point`. Using it does not keep the mount itself

@@ -15,8 +15,9 @@ pub struct Descriptors(Mutex<LruCache<u64, Arc<Source>>>);
 /// How many files this process may have open.
 pub fn limit() -> usize {
     #[cfg(unix)]
-    return nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE)
-        .map_or(1024, |(soft, _)| soft.min(1 << 20) as usize);
+    return rustix::process::getrlimit(rustix::process::Resource::Nofile)
+        .current
+        .map_or(1 << 20, |soft| soft.min(1 << 20) as usize);
     #[cfg(not(unix))]
     return 1024;
 }

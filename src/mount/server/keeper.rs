@@ -9,11 +9,10 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use nix::fcntl::{OFlag, open};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
-use nix::sys::stat::Mode;
 use nix::unistd::{Pid, getpgrp, setpgid};
+use rustix::fs::{Mode, OFlags, open};
 
 use crate::error::{Error, Result};
 use crate::linux::mounts::Mounted;
@@ -36,7 +35,7 @@ impl Keeper {
         setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
         prctl::set_name(NAME)?;
         prctl::set_child_subreaper(true)?;
-        Ok(Self { group, _hold: open(point, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())? })
+        Ok(Self { group, _hold: open(point, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())? })
     }
 }
 

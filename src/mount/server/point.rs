@@ -8,8 +8,8 @@ use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
-use nix::mount::{MntFlags, umount2};
+use rustix::io::Errno;
+use rustix::mount::{UnmountFlags, unmount as unmount_directly};
 
 use super::guard;
 use super::keeper::ensure_no_game;
@@ -105,18 +105,18 @@ fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) {
 }
 
 /// Unmounts directly as root, and else through the helper.
-pub(super) fn detach(point: &Path, flags: MntFlags) -> Result<()> {
-    match umount2(point, flags | MntFlags::UMOUNT_NOFOLLOW) {
-        Err(Errno::EPERM) => {}
+pub(super) fn detach(point: &Path, flags: UnmountFlags) -> Result<()> {
+    match unmount_directly(point, flags | UnmountFlags::NOFOLLOW) {
+        Err(Errno::PERM) => {}
         done => return done.at(point),
     }
-    let how = if flags.contains(MntFlags::MNT_DETACH) { "-uz" } else { "-u" };
+    let how = if flags.contains(UnmountFlags::DETACH) { "-uz" } else { "-u" };
     let output =
         Command::new("fusermount3").args([how, "--"]).arg(point).env("LC_ALL", "C").output();
     let output = output.map_err(|error| Error::from(error).hint(NO_HELPER).at(point))?;
     match path::text(output.stderr.trim_ascii()) {
         _ if output.status.success() => Ok(()),
-        complaint if complaint.contains("busy") => Err(Errno::EBUSY).at(point),
+        complaint if complaint.contains("busy") => Err(Errno::BUSY).at(point),
         complaint => Err(Error::refused(complaint).at(point)),
     }
 }
@@ -127,7 +127,7 @@ fn is_busy(done: &Result<()>) -> bool {
 
 /// Unmounts as soon as nothing uses the mount, however long that takes.
 pub(super) fn detach_when_idle(mounted: &Mounted) {
-    let is_in_use = |now: Mounted| is_busy(&detach(&now.point, MntFlags::empty()));
+    let is_in_use = |now: Mounted| is_busy(&detach(&now.point, UnmountFlags::empty()));
     while mounted.find_again().ok().flatten().is_some_and(is_in_use) {
         thread::sleep(Duration::from_millis(250));
     }
@@ -137,7 +137,7 @@ pub(super) fn detach_when_idle(mounted: &Mounted) {
 fn clear(mounted: &Mounted) -> Result<()> {
     // Forcing is for root. An ordinary user can end the connection here instead.
     _ = guard::abort_switch(mounted).and_then(|mut switch| switch.write_all(b"1"));
-    detach(&mounted.point, MntFlags::MNT_FORCE | MntFlags::MNT_DETACH)
+    detach(&mounted.point, UnmountFlags::FORCE | UnmountFlags::DETACH)
 }
 
 /// Frees the mount if its server has died. Returns where it was.
@@ -161,7 +161,7 @@ pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
         Server::Private => None,
         // Whoever has touched the mount is stuck in it, and cannot let go.
         Server::Silent => {
-            detach(&mounted.point, MntFlags::MNT_DETACH)?;
+            detach(&mounted.point, UnmountFlags::DETACH)?;
             log::info!(
                 "{}: its server is not answering, and will end when it goes on",
                 path::escaped(given)
@@ -172,7 +172,7 @@ pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
     let (mut done, mut holders) = (Ok(()), Vec::new());
     // The kernel itself holds a mount for a moment after a file is closed.
     wait_until(Duration::from_millis(500), || {
-        done = detach(&mounted.point, MntFlags::empty());
+        done = detach(&mounted.point, UnmountFlags::empty());
         if is_busy(&done) {
             // The server holds only what lies beneath its mount.
             holders = processes::holders(&mounted.point, server.as_slice());
@@ -181,7 +181,7 @@ pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
     });
     if is_busy(&done) {
         if lazy {
-            return detach(&mounted.point, MntFlags::MNT_DETACH);
+            return detach(&mounted.point, UnmountFlags::DETACH);
         }
         let who =
             if holders.is_empty() { "another user or mount".into() } else { holders.join(", ") };

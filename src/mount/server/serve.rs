@@ -6,10 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::mount::MntFlags;
 use nix::sys::signal::{SigSet, Signal};
 use parking_lot::Mutex;
+use rustix::mount::UnmountFlags;
 
 use super::daemon::Caller;
 use super::point::{self, MountPoint};
@@ -62,7 +61,7 @@ impl Cleanup {
             return point::clear_if_dead(&now).map(drop);
         }
         if mounts::at(&now.point)?.as_ref() == Some(&now) {
-            point::detach(&now.point, MntFlags::MNT_DETACH)?;
+            point::detach(&now.point, UnmountFlags::DETACH)?;
         }
         point::remove_made(&now.point, self.point.as_ref().map_or(0, |point| point.made.min(1)));
         Ok(())
@@ -117,7 +116,7 @@ pub fn serve(
 /// stalls a request for milliseconds.
 fn reserve_descriptors() {
     let highest = descriptors::limit().min(16_384) as i32 - 1;
-    _ = fcntl(io::stderr(), FcntlArg::F_DUPFD_CLOEXEC(highest)).map(nix::unistd::close);
+    _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), highest);
 }
 
 /// Returns the thread that runs the session.
@@ -163,7 +162,7 @@ fn start(
     cleanup.point.iter_mut().for_each(MountPoint::unlock);
     made.map(MadeFolders::keep);
     // The modes that the kernel sends have had the writer's umask applied.
-    nix::sys::stat::umask(nix::sys::stat::Mode::empty());
+    rustix::process::umask(rustix::fs::Mode::empty());
     if let Some(tree) = &writable {
         tree.start(kernel.clone())?;
     }
