@@ -1,24 +1,17 @@
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use nix::unistd::ForkResult;
-
 use super::serving::Serving;
-use super::{dry_run, mount, run};
-use crate::cli::exit::TROUBLE;
+use super::{dry_run, mount};
 use crate::cli::print::{Style, count, name};
 use crate::cli::sources::Modding;
 use crate::disk::real_path;
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Kind, Purpose, Spec};
 use crate::linux::{mounts, namespace};
-use crate::mount::server::daemon::{self, Caller, Server, Side};
-use crate::mount::server::keeper::Keeper;
-use crate::mount::server::probe::{self, probe};
-use crate::mount::server::supervise::Supervisor;
-use crate::mount::status;
+use crate::mount::server::daemon::Caller;
+use crate::mount::server::launch;
 use crate::path::{self, WHITEOUT};
 use crate::tree::Options;
 use crate::vfs::report::Report;
@@ -102,25 +95,7 @@ impl Args {
                 .hint("allow unprivileged user namespaces, or play from a folder that you own")
             })?;
         }
-        let mut server = match daemon::split(true)? {
-            Side::Server(mut caller) => {
-                caller.keeps_stderr = true;
-                return self.serve(&real, Some(caller));
-            }
-            Side::Caller(server) => server,
-        };
-        if !server.wait_until_ready()? {
-            return Ok(TROUBLE);
-        }
-        let supervisor = Supervisor::new()?;
-        match daemon::fork()? {
-            ForkResult::Child => keep(&real, command, &supervisor, server),
-            ForkResult::Parent { child } => {
-                let status = supervisor.wait_for(child);
-                server.reap_if_ended();
-                Ok(status?)
-            }
-        }
+        launch::play(&real, command, |caller| self.serve(&real, Some(caller)), list_received)
     }
 
     fn serve(&self, real: &Path, caller: Option<Caller>) -> Result<u8> {
@@ -158,26 +133,6 @@ impl Args {
         command.args(&self.command[1..]).current_dir(folder).env("PWD", folder);
         Ok(command)
     }
-}
-
-/// Acts as the keeper: runs the game to its end, and then takes the mount away.
-fn keep(game: &Path, mut command: Command, supervisor: &Supervisor, server: Server) -> Result<u8> {
-    let keeper = Keeper::of(game).at(game)?;
-    let mounted = mounts::at(game)?.ok_or_else(|| Error::refused("unmounted at once").at(game))?;
-    let status = match supervisor.start(command.process_group(keeper.group.as_raw())) {
-        Ok(child) => supervisor.wait_for_all(child)?,
-        Err(failure) => run::not_started(failure),
-    };
-    drop(keeper);
-    last_report(&mounted).inspect(list_received);
-    run::stop(server, Some(&mounted))?;
-    Ok(status)
-}
-
-/// What the server of a game says of itself, if it still answers.
-pub fn last_report(mounted: &mounts::Mounted) -> Option<Report> {
-    let answers = mounted.is_play && matches!(probe(mounted), probe::Server::Live(_));
-    answers.then(|| status::ask_status(&mounted.point).ok())?
 }
 
 pub fn list_received(report: &Report) {

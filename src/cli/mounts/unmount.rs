@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use super::play;
 use crate::error::Result;
-use crate::mount::server::point;
+use crate::mount::server::{launch, point};
 
 /// Take a mount away, and wait until its server has cleaned up
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ impl Args {
         if self.if_dead {
             return point::clear_if_dead(&point::find(&self.mountpoint)?).map(|_| 0);
         }
-        let report = play::last_report(&point::find(&self.mountpoint)?);
+        let report = launch::last_report(&point::find(&self.mountpoint)?);
         point::unmount(&self.mountpoint, self.lazy)?;
         report.inspect(play::list_received);
         Ok(0)

@@ -3,11 +3,12 @@
 pub mod daemon;
 mod guard;
 pub mod keeper;
+pub mod launch;
 pub mod point;
 mod preload;
 pub mod probe;
 mod serve;
-pub mod supervise;
+mod supervise;
 mod writer;
 
 pub use serve::serve;

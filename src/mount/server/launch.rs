@@ -1,0 +1,125 @@
+//! Runs a command while a mount exists, for `run` and `play`. Each function returns the exit status.
+
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::unistd::ForkResult;
+
+use super::daemon::{self, Caller, Server, Side};
+use super::keeper::Keeper;
+use super::point;
+use super::probe::{self, probe};
+use super::supervise::Supervisor;
+use crate::disk::output::MadeFolders;
+use crate::error::{At, Error, Result};
+use crate::linux::mounts::{self, Mounted};
+use crate::mount::status;
+use crate::vfs::report::Report;
+
+/// The exit status if the server could not mount. It has said why by then.
+const NOT_MOUNTED: u8 = 2;
+
+/// Mounts at `point`, runs the command, and unmounts. `serve` is called in the server's process.
+pub fn run(
+    point: &Path,
+    mut command: Command,
+    serve: impl FnOnce(Caller) -> Result<u8>,
+) -> Result<u8> {
+    let missing = MadeFolders::count_missing(point);
+    let mut server = match daemon::split(true)? {
+        Side::Server(caller) => return serve(caller),
+        Side::Caller(server) => server,
+    };
+    if !server.wait_until_ready()? {
+        return Ok(NOT_MOUNTED);
+    }
+    let mounted = mounts::at(point)?;
+    // If the mount covers the working folder, entering that anew leads into the mount.
+    if let Some(folder) = std::env::current_dir().ok().filter(|folder| folder.is_dir()) {
+        command.current_dir(folder);
+    }
+    let status = Supervisor::new().and_then(|supervisor| match supervisor.start(&mut command) {
+        Ok(child) => supervisor.wait_for(child),
+        Err(failure) => Ok(not_started(failure)),
+    });
+    if let Some(cleared) = stop(server, mounted.as_ref())? {
+        point::remove_made(&cleared, missing);
+    }
+    Ok(status?)
+}
+
+/// Covers the folder `game`, and runs the command under a keeper until all its descendants have ended.
+/// `on_end` gets the server's last report, just before the mount goes.
+pub fn play(
+    game: &Path,
+    command: Command,
+    serve: impl FnOnce(Caller) -> Result<u8>,
+    on_end: fn(&Report),
+) -> Result<u8> {
+    let mut server = match daemon::split(true)? {
+        Side::Server(mut caller) => {
+            caller.keeps_stderr = true;
+            return serve(caller);
+        }
+        Side::Caller(server) => server,
+    };
+    if !server.wait_until_ready()? {
+        return Ok(NOT_MOUNTED);
+    }
+    let supervisor = Supervisor::new()?;
+    match daemon::fork()? {
+        ForkResult::Child => keep(game, command, &supervisor, server, on_end),
+        ForkResult::Parent { child } => {
+            let status = supervisor.wait_for(child);
+            server.reap_if_ended();
+            Ok(status?)
+        }
+    }
+}
+
+/// Acts as the keeper: runs the game to its end, and then takes the mount away.
+fn keep(
+    game: &Path,
+    mut command: Command,
+    supervisor: &Supervisor,
+    server: Server,
+    on_end: fn(&Report),
+) -> Result<u8> {
+    let keeper = Keeper::of(game).at(game)?;
+    let mounted = mounts::at(game)?.ok_or_else(|| Error::refused("unmounted at once").at(game))?;
+    let status = match supervisor.start(command.process_group(keeper.group.as_raw())) {
+        Ok(child) => supervisor.wait_for_all(child)?,
+        Err(failure) => not_started(failure),
+    };
+    log::debug!("the game and all its descendants have ended, with the status {status}");
+    drop(keeper);
+    if let Some(report) = last_report(&mounted) {
+        on_end(&report);
+    }
+    stop(server, Some(&mounted))?;
+    Ok(status)
+}
+
+/// What the server of a game says of itself, if it still answers.
+pub fn last_report(mounted: &Mounted) -> Option<Report> {
+    if !mounted.is_play || !matches!(probe(mounted), probe::Server::Live(_)) {
+        return None;
+    }
+    status::ask_status(&mounted.point).ok()
+}
+
+fn not_started((status, error): (u8, Error)) -> u8 {
+    eprintln!("arcfs: {error}");
+    status
+}
+
+/// Ends the server. If that had died, its mount is cleared, and the result is where it was.
+fn stop(server: Server, mounted: Option<&Mounted>) -> Result<Option<PathBuf>> {
+    server.stop();
+    let cleared = mounted.map(point::clear_if_dead).transpose()?.flatten();
+    if cleared.is_some() {
+        log::warn!("the server died while the command ran; its mount is now cleared");
+    }
+    Ok(cleared)
+}
