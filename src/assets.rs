@@ -176,14 +176,15 @@ impl Assets {
             at.map_or((&[][..], &prefix[..]), |at| (&prefix[..at], &prefix[at + 1..]));
         let Some((listed, node)) = self.stack.find(folder) else { return Vec::new() };
         let case = self.stack.rules().case;
-        let (start, skip) = (case.key(start), listed.len() + usize::from(!listed.is_empty()));
+        let start = case.key(start);
+        let skip = listed.len() + usize::from(!listed.is_empty());
         let mut files = node.folder().map(|folder| folder.files(&listed)).unwrap_or_default();
         files.retain(|(path, _)| case.key(&path[skip..]).starts_with(&start));
         let paths = files.iter().map(|(path, file)| (path::text(path), file));
         // A loose file may have gone since the tree was built.
         paths
             .filter(|(path, file)| file.loose().is_none() || self.exists(path))
-            .map(|it| it.0)
+            .map(|(path, _)| path)
             .collect()
     }
 

@@ -10,7 +10,7 @@ const CHUNK: usize = 256;
 /// costs hundreds of steps.
 #[derive(Clone)]
 pub struct ChunkedVec<T> {
-    /// Each but the last is full.
+    /// Every chunk but the last is full.
     chunks: Box<[Arc<[T]>]>,
     len: usize,
 }
@@ -48,7 +48,8 @@ impl<T: Clone> ChunkedVec<T> {
 
 impl<T> From<Vec<T>> for ChunkedVec<T> {
     fn from(items: Vec<T>) -> Self {
-        let (len, mut items) = (items.len(), items.into_iter());
+        let len = items.len();
+        let mut items = items.into_iter();
         Self {
             chunks: (0..len.div_ceil(CHUNK))
                 .map(|_| items.by_ref().take(CHUNK).collect())
@@ -73,7 +74,7 @@ mod tests {
     #[test]
     fn a_changed_copy_shares_all_but_one_chunk() {
         let old = ChunkedVec::from(Vec::from_iter(0..700));
-        assert!((0..=701).all(|it| old.partition_point(|&item| item < it) == it.min(700)));
+        assert!((0..=701).all(|limit| old.partition_point(|&item| item < limit) == limit.min(700)));
         let mut new = old.clone();
         new.set(600, 0);
         assert_eq!((old[600], new[600], new.iter().count()), (600, 0, 700));

@@ -122,7 +122,8 @@ impl Error {
         let lines = std::mem::take(&mut self.0.lines);
         self.0.cause = format!("{place}: {self}");
         self.0.lines = lines;
-        (self.0.file, self.0.entry) = (Some(file.into()), None);
+        self.0.file = Some(file.into());
+        self.0.entry = None;
         self
     }
 
@@ -184,7 +185,8 @@ impl From<io::Error> for Error {
         let text = error.to_string();
         let cause = text.split_once(" (os error").map_or(&*text, |(words, _)| words);
         let mut converted = Self::new(ErrorKind::Io, cause.into());
-        (converted.0.io_kind, converted.0.os_code) = (Some(error.kind()), error.raw_os_error());
+        converted.0.io_kind = Some(error.kind());
+        converted.0.os_code = error.raw_os_error();
         converted
     }
 }

@@ -53,8 +53,8 @@ pub fn is_metadata(path: &[u8]) -> bool {
 pub fn is_paperwork(path: &[u8]) -> bool {
     let (folder, name) = path::split(path);
     let stem = name.split(|byte| b"._- ".contains(byte)).next().unwrap_or_default();
-    let is_text =
-        path::extension(name).is_none_or(|it| is_one_of(it, "txt md html htm pdf rtf nfo"));
+    let is_text = path::extension(name)
+        .is_none_or(|extension| is_one_of(extension, "txt md html htm pdf rtf nfo"));
     (is_text
         && is_one_of(
             stem,

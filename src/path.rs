@@ -37,7 +37,8 @@ impl Case {
         let alike = 4 * words
             .take_while(|(x, y)| x == y && u32::from_ne_bytes(**x) & 0x8080_8080 == 0)
             .count();
-        let (a, b) = (&a[alike..], &b[alike..]);
+        let a = &a[alike..];
+        let b = &b[alike..];
         for (at, (x, y)) in a.iter().zip(b).enumerate() {
             if !(x | y).is_ascii() {
                 return folded_units(&a[at..]).cmp(folded_units(&b[at..]));
@@ -106,10 +107,10 @@ pub fn normalise(path: &[u8]) -> Vec<u8> {
     parts(path).collect::<Vec<_>>().join(&b'/')
 }
 
-/// As [`normalise`], but with no copy of a path that is in that form already.
+/// Does what [`normalise`] does, but does not copy a path that is in that form already.
 pub fn tidy(path: &[u8]) -> Cow<'_, [u8]> {
     let is_tidy = !path.contains(&b'\\')
-        && path.split(|&byte| byte == b'/').all(|it| !matches!(it, b"" | b"."));
+        && path.split(|&byte| byte == b'/').all(|part| !matches!(part, b"" | b"."));
     if is_tidy { path.into() } else { normalise(path).into() }
 }
 
@@ -203,7 +204,7 @@ pub fn escaped(path: &Path) -> Escaped<'_> {
     Escaped(
         bytes(path)
             .strip_prefix(br"\\?\")
-            .filter(|it| cfg!(windows) && it.get(1) == Some(&b':'))
+            .filter(|rest| cfg!(windows) && rest.get(1) == Some(&b':'))
             .unwrap_or(bytes(path)),
     )
 }
@@ -232,7 +233,9 @@ mod tests {
     use super::*;
 
     fn same(a: &str, b: &str) -> bool {
-        let (a, b, case) = (a.as_bytes(), b.as_bytes(), Case::Insensitive);
+        let a = a.as_bytes();
+        let b = b.as_bytes();
+        let case = Case::Insensitive;
         assert_eq!(case.same(a, b), case.key(a) == case.key(b));
         case.same(a, b)
     }
@@ -258,7 +261,8 @@ mod tests {
         let mut name =
             || (0..random.usize(..8)).flat_map(|_| pieces[random.usize(..8)]).copied().collect();
         for _ in 0..5000 {
-            let (a, b): (Vec<u8>, Vec<u8>) = (name(), name());
+            let a: Vec<u8> = name();
+            let b = name();
             assert_eq!(Case::Insensitive.compare(&a, &b), folded_units(&a).cmp(folded_units(&b)));
         }
     }

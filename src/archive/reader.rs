@@ -44,7 +44,8 @@ impl Cecal {
         let size = source.size();
         let header = Header::read_from_bytes(&source.head(HEADER_SIZE)?)
             .map_err(|_| Error::corrupt(format!("cut off: {size} bytes hold no cecal header")))?;
-        let (position, count) = (header.toc_position.get(), u64::from(header.count.get()));
+        let position = header.toc_position.get();
+        let count = u64::from(header.count.get());
         ensure!(
             header.version == VERSION,
             unsupported,
@@ -78,7 +79,8 @@ impl Cecal {
     }
 
     fn read_toc(&mut self, position: u64, count: usize) -> Result<()> {
-        let (mut at, mut filled) = (0, 0);
+        let mut at = 0;
+        let mut filled = 0;
         for number in 1..=count {
             if filled < self.toc.len().min(at + RECORD_SIZE + usize::from(u16::MAX)) {
                 let end = self.toc.len().min(filled + STEP);
@@ -100,7 +102,9 @@ impl Cecal {
 
     fn check(&self, record: &Record, path: &[u8]) -> Result<()> {
         limits::check_path_length(path.len())?;
-        let (position, size, name) = (record.position.get(), record.size.get(), Escaped(path));
+        let position = record.position.get();
+        let size = record.size.get();
+        let name = Escaped(path);
         ensure!(
             record.flags == 0,
             unsupported,

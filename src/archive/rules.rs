@@ -19,7 +19,7 @@ pub const SETTINGS: &[u8] = b"settings.json";
 
 fn skipped_folder(folder: &[u8]) -> Option<&'static str> {
     let is_in =
-        |name: &&str| path::parts(folder).any(|it| it.eq_ignore_ascii_case(name.as_bytes()));
+        |name: &&str| path::parts(folder).any(|part| part.eq_ignore_ascii_case(name.as_bytes()));
     SKIPPED_FOLDERS.into_iter().find(is_in)
 }
 

@@ -36,7 +36,7 @@ impl From<Error> for Failure {
     }
 }
 
-/// Not one byte goes out before all have passed the checksum.
+/// Writes a file's content, but only after all of it has passed its checksum.
 fn copy(file: &File, out: &mut dyn Write) -> Result<(), Failure> {
     let payload = file.open()?;
     payload.verify()?;
@@ -48,7 +48,8 @@ impl Args {
         let (layers, paths) = self.stacking.split(&self.operands)?;
         ensure!(!paths.is_empty(), refused, "give the path of a file to print; see --help");
         let stack = self.reading.open(layers)?;
-        let (mut errors, mut has_all) = (Vec::new(), true);
+        let mut errors = Vec::new();
+        let mut has_all = true;
         print::text(|out| {
             for path in paths.iter().map(path::bytes) {
                 let Some(file) = stack.find_file(path) else {

@@ -67,9 +67,12 @@ enum Limit {
 
 fn parse_limit(text: &str) -> Result<Limit, &'static str> {
     let limit = match text.strip_suffix('%') {
-        Some(it) => {
-            it.trim().parse().ok().filter(|it| (0.0..f64::MAX).contains(it)).map(Limit::Percent)
-        }
+        Some(percent) => percent
+            .trim()
+            .parse()
+            .ok()
+            .filter(|percent| (0.0..f64::MAX).contains(percent))
+            .map(Limit::Percent),
         None => print::parse_size(text).ok().map(Limit::Bytes),
     };
     limit.ok_or("expected a size such as 500K or 2M, or a percentage such as 5%")
@@ -84,7 +87,8 @@ impl Limit {
         };
         let is_within = *growth <= 0 || growth.unsigned_abs() <= most;
         if !is_within {
-            let (by, over) = (size(growth.unsigned_abs()), growth.unsigned_abs() - most);
+            let by = size(growth.unsigned_abs());
+            let over = growth.unsigned_abs() - most;
             log::error!(
                 "it grew by {by}, which is {} more than --max-growth allows",
                 count(over, "byte", "bytes")
@@ -105,7 +109,8 @@ struct Report {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let (a, b, mut diff) = self.compare()?;
-        let (is_same, matching) = (diff.is_empty(), std::mem::take(&mut diff.matching));
+        let is_same = diff.is_empty();
+        let matching = std::mem::take(&mut diff.matching);
         let has_options =
             self.stat || self.unified || self.max_growth.is_some() || self.html.is_some();
         if !has_options && !self.style.is_json() {
@@ -122,10 +127,12 @@ impl Args {
             if self.stat {
                 write_stat(out, growth).and_then(|()| write_case(out, diff))?;
             }
-            match self.unified {
-                true => write_patch(out, growth, !diff.case.is_empty(), &mut errors),
-                false if self.stat => Ok(()),
-                false => write_names(out, diff),
+            if self.unified {
+                write_patch(out, growth, !diff.case.is_empty(), &mut errors)
+            } else if self.stat {
+                Ok(())
+            } else {
+                write_names(out, diff)
             }
         })?;
         report.diff.errors.extend(errors);
@@ -137,7 +144,8 @@ impl Args {
         let open = |source: &Path, above: Vec<Spec>, other: &Path| {
             let mut options = self.reading.options([vec![Spec::parse(source)], above].concat());
             // An archive may lie in the folder that it was packed from.
-            let (other, mut errors) = (real_path(&Spec::parse(other).path)?, Vec::new());
+            let other = real_path(&Spec::parse(other).path)?;
+            let mut errors = Vec::new();
             options.hidden = vec![cook::manifest_path(&other), other];
             options.hidden.extend(self.html.as_deref().map(real_path).transpose()?);
             options.purpose = Purpose::Combine;
@@ -158,7 +166,7 @@ impl Args {
         let loose = if a.layers()[0].format().is_none() { &a } else { &b };
         let include = Globs::new(&self.include, loose.rules().case)?;
         let counts = |path: &[u8]| {
-            self.all || format.is_none_or(|it| it.packs(path)) || include.covers(path)
+            self.all || format.is_none_or(|format| format.packs(path)) || include.covers(path)
         };
         let ignores_case = self.reading.case == CaseRule::Insensitive;
         let mut diff = diff::compare(&a, &b, counts, ignores_case, &print::progress("comparing"));
@@ -179,7 +187,7 @@ fn write_names(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
 fn write_case(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
     diff.case
         .iter()
-        .try_for_each(|it| writeln!(out, "{:<8} {} -> {}", "case", name(&it.a), name(&it.b)))
+        .try_for_each(|pair| writeln!(out, "{:<8} {} -> {}", "case", name(&pair.a), name(&pair.b)))
 }
 
 fn write_stat(out: &mut dyn Write, growth: &Growth) -> io::Result<()> {
@@ -215,7 +223,9 @@ fn write_stat(out: &mut dyn Write, growth: &Growth) -> io::Result<()> {
         if !shares.is_empty() {
             writeln!(out).and_then(|()| title(out, label))?;
         }
-        shares.iter().try_for_each(|it| row(out, it.old_size, it.new_size, &it.name))?;
+        shares
+            .iter()
+            .try_for_each(|share| row(out, share.old_size, share.new_size, &share.name))?;
     }
     writeln!(out).and_then(|()| row(out, growth.old_size, growth.new_size, "in all"))
 }
@@ -226,7 +236,7 @@ fn write_patch(
     minds_case: bool,
     errors: &mut Vec<String>,
 ) -> io::Result<()> {
-    let respelled = growth.same.par_iter().filter(|it| minds_case && it.is_respelled());
+    let respelled = growth.same.par_iter().filter(|file| minds_case && file.is_respelled());
     let mut patches: Vec<_> =
         growth.files.par_iter().chain(respelled).map(|file| (file, unified::hunks(file))).collect();
     // After a header with no hunks, git would take a line about a binary file for its content. A file
@@ -234,34 +244,36 @@ fn write_patch(
     patches.sort_by_key(|(file, hunks)| {
         (!matches!(hunks, Ok(None)), file.change != Change::Removed, &file.path)
     });
-    let (is_terminal, has_colour) =
-        (io::stdout().is_terminal(), std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()));
+    let is_terminal = io::stdout().is_terminal();
+    let has_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     for (file, hunks) in patches {
         let Ok(hunks) = hunks.map_err(|error| errors.push(error.to_string())) else { continue };
         let header = unified::header(file, hunks.as_ref(), minds_case);
         for (line, is_header) in header
             .iter()
-            .map(|it| (it, true))
-            .chain(hunks.iter().flat_map(Lines::as_slice).map(|it| (it, false)))
+            .map(|line| (line, true))
+            .chain(hunks.iter().flat_map(Lines::as_slice).map(|line| (line, false)))
         {
-            match is_terminal {
-                true => write_for_terminal(
+            if is_terminal {
+                write_for_terminal(
                     out,
                     line,
                     has_colour.then_some(if is_header { b'd' } else { line[0] }),
-                )?,
-                false => out.write_all(line)?,
+                )?;
+            } else {
+                out.write_all(line)?;
             }
         }
     }
     Ok(())
 }
 
-/// With no control character but tabs, and in the colour that goes with `mark`.
+/// Writes one line of a patch in the colour that goes with `mark`. Control characters other than tabs
+/// are escaped.
 fn write_for_terminal(out: &mut dyn Write, line: &[u8], mark: Option<u8>) -> io::Result<()> {
     let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
     let pieces: Vec<_> =
-        line.split(|&byte| byte == b'\t').map(|it| Escaped(it).to_string()).collect();
+        line.split(|&byte| byte == b'\t').map(|piece| Escaped(piece).to_string()).collect();
     let colour = match mark {
         Some(b'd') => "1",
         Some(b'@') => "36",

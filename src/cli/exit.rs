@@ -8,7 +8,9 @@ pub const TROUBLE: u8 = 2;
 
 /// Prints the errors that a command went on after, and gives its exit status.
 pub fn conclude(errors: &[String], is_yes: bool) -> u8 {
-    errors.iter().for_each(logging::error);
+    for error in errors {
+        logging::error(error);
+    }
     match (errors.is_empty(), is_yes) {
         (false, _) => TROUBLE,
         (true, false) => NO,

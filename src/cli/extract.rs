@@ -37,7 +37,8 @@ impl Args {
             .split_first()
             .ok_or_else(|| Error::refused("give a folder to extract to; see --help"))?;
         if Path::new(folder).is_file() {
-            let (first, second) = (escaped(&layers[0].path), escaped(folder.as_ref()));
+            let first = escaped(&layers[0].path);
+            let second = escaped(folder.as_ref());
             let hint = format!(
                 "to extract several archives as one tree, type `arcfs extract {first} FOLDER --overlay {second}`"
             );
@@ -47,8 +48,9 @@ impl Args {
         }
         let patterns: Vec<String> =
             patterns.iter().map(|pattern| pattern.to_string_lossy().into()).collect();
-        let (folder, mut options, mut errors) =
-            (Path::new(folder), self.reading.options(layers), Vec::new());
+        let folder = Path::new(folder);
+        let mut options = self.reading.options(layers);
+        let mut errors = Vec::new();
         options.hidden.push(crate::disk::real_path(folder)?);
         let stack = self.reading.open_whole(&options, &mut errors)?;
 
@@ -69,8 +71,8 @@ impl Args {
         }
         errors.extend(report.errors);
         let status = super::exit::conclude(&errors, report.unmatched.is_empty());
-        let (files, size) =
-            (print::count(report.files, "file", "files"), print::size(report.bytes));
+        let files = print::count(report.files, "file", "files");
+        let size = print::size(report.bytes);
         log::info!("extracted {files} ({size}) to {}", escaped(folder));
         Ok(status)
     }

@@ -14,7 +14,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, mut cli: clap::Command) -> Result<u8> {
-        let (man, completions) = (self.folder.join("man"), self.folder.join("completions"));
+        let man = self.folder.join("man");
+        let completions = self.folder.join("completions");
         fs::create_dir_all(&man).at(&man)?;
         fs::create_dir_all(&completions).at(&completions)?;
         // The version is for each page's footer.

@@ -78,26 +78,27 @@ fn write(out: &mut dyn Write, info: &Info) -> io::Result<()> {
         ),
     )?;
 
-    let share = |it: &Share| {
+    let share = |share: &Share| {
         format!(
             "{:>12}  {:>13}  {}",
-            size(it.size),
-            count(it.files, "file ", "files"),
-            name(&it.name)
+            size(share.size),
+            count(share.files, "file ", "files"),
+            name(&share.name)
         )
     };
     table(out, "by type", info.by_type.iter().map(share))?;
     table(out, "by top folder", info.by_folder.iter().map(share))?;
-    let file = |it: &info::Largest| format!("{:>12}  {}", size(it.size), name(&it.path));
+    let file =
+        |largest: &info::Largest| format!("{:>12}  {}", size(largest.size), name(&largest.path));
     table(out, "largest files", info.largest.iter().map(file))?;
-    let group = |it: &info::Duplicates| {
-        let more = if it.paths.len() > 4 {
-            format!(" and {} more", it.paths.len() - 4)
+    let group = |group: &info::Duplicates| {
+        let more = if group.paths.len() > 4 {
+            format!(" and {} more", group.paths.len() - 4)
         } else {
             String::new()
         };
-        let paths = it.paths[..it.paths.len().min(4)].join(", ");
-        format!("{:>12}  {}{more}", size(it.waste()), print::name(&paths))
+        let paths = group.paths[..group.paths.len().min(4)].join(", ");
+        format!("{:>12}  {}{more}", size(group.waste()), print::name(&paths))
     };
     table(out, "duplicate content", info.duplicates.iter().map(group))
 }

@@ -27,7 +27,7 @@ mod system {
     use signal_hook::{flag, low_level};
 
     pub fn record_signals(received: &Arc<AtomicUsize>) {
-        for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&it| !is_ignored(it)) {
+        for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal)) {
             _ = flag::register_usize(signal, received.clone(), signal as usize);
         }
     }
@@ -43,7 +43,7 @@ mod system {
         }
     }
 
-    /// As under `nohup`.
+    /// Whether the process was started with this signal ignored, as it is under `nohup`.
     fn is_ignored(_signal: i32) -> bool {
         #[cfg(mounts)]
         return _signal.try_into().is_ok_and(crate::linux::processes::ignores);

@@ -85,6 +85,6 @@ pub fn enter_background() {
 /// A server outlives a panic, so that belongs in its log.
 pub fn log_panics() {
     std::panic::set_hook(Box::new(|panic| {
-        log::error!("internal error: {}", panic.to_string().replace('\n', " "))
+        log::error!("internal error: {}", panic.to_string().replace('\n', " "));
     }));
 }

@@ -64,7 +64,8 @@ fn sha256(file: &File) -> Result<String> {
     Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-/// As `sha256sum` writes it. Only a terminal gets the other control characters escaped.
+/// Writes one line in the form of `sha256sum`. The other control characters are escaped only for a
+/// terminal.
 fn write_hash(out: &mut dyn Write, hash: &str, path: &[u8], is_terminal: bool) -> io::Result<()> {
     if is_terminal {
         return writeln!(out, "{hash}  {}", Escaped(path));
@@ -124,10 +125,11 @@ impl Args {
 
         let types = self.reading.previews.then(|| AssetTypes::new(&stack));
         let describe = |(path, file): &(Vec<u8>, File)| {
-            let (size, hash) = (file.size(), self.hash.then(|| sha256(file)).transpose());
+            let size = file.size();
+            let hash = self.hash.then(|| sha256(file)).transpose();
             let line = Line {
                 path: path::text(path),
-                size: size.as_ref().map_or(file.rough_size(), |it| *it),
+                size: size.as_ref().map_or(file.rough_size(), |size| *size),
                 layer: path::text(path::bytes(stack.layer_path(file))),
                 asset_type: types.as_ref().and_then(|types| types.of(path, file)),
                 sha256: hash.as_ref().ok().cloned().flatten(),

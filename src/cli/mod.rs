@@ -92,7 +92,7 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
     #[cfg(mounts)]
     let ready = mounts::check_arguments(
         &arguments,
-        if let Command::Mounts(it) = &cli.command { Some(it) } else { None },
+        if let Command::Mounts(mount_command) = &cli.command { Some(mount_command) } else { None },
     );
     #[cfg(not(mounts))]
     let ready = Ok(());

@@ -68,17 +68,18 @@ pub fn parse_size(text: &str) -> Result<u64, &'static str> {
         _ => None,
     };
     let size = shift.and_then(|shift| {
-        let (digits, unit) = (digits.trim(), 1u64 << shift);
+        let digits = digits.trim();
+        let unit = 1u64 << shift;
         let fraction =
-            digits.parse::<f64>().ok().filter(|it| (0.0..1e9).contains(it) && shift != 0);
-        digits
-            .parse()
-            .map_or(fraction.map(|it| (it * unit as f64) as u64), |it: u64| it.checked_mul(unit))
+            digits.parse::<f64>().ok().filter(|number| (0.0..1e9).contains(number) && shift != 0);
+        digits.parse().map_or(fraction.map(|number| (number * unit as f64) as u64), |whole: u64| {
+            whole.checked_mul(unit)
+        })
     });
     size.ok_or("expected a number of bytes, or one with K, M or G after it")
 }
 
-/// With its sign.
+/// Formats a change in size, with its sign.
 pub fn growth(bytes: i64) -> String {
     format!("{}{}", ["-", "", "+"][(bytes.signum() + 1) as usize], size(bytes.unsigned_abs()))
 }
@@ -88,7 +89,8 @@ pub fn count<N: TryInto<u64>>(number: N, one: &str, several: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { several })
 }
 
-/// Counts bytes. It shows only on a terminal, and vanishes when it is dropped.
+/// Makes a progress bar that counts bytes. It shows only on a terminal, and vanishes when it is
+/// dropped.
 pub fn progress(label: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template("{prefix} {wide_bar} {bytes}/{total_bytes} {eta}");
     match style {

@@ -116,8 +116,8 @@ impl SourceArgs {
         Ok(opened)
     }
 
-    /// For a command whose answer would be wrong if a folder were missing from the tree. The
-    /// folders that could not be read are added to `errors`.
+    /// Opens a stack for a command whose answer would be wrong if a folder were missing from the tree.
+    /// The folders that could not be read are added to `errors`.
     pub fn open_whole(&self, options: &Options, errors: &mut Vec<String>) -> Result<Stack> {
         let stack = engine::open(options, Disk::default())?.stack;
         for warning in stack.take_warnings() {
@@ -136,7 +136,7 @@ pub fn expand(arguments: &[impl AsRef<Path>]) -> Vec<PathBuf> {
     let expand = |argument: &Path| {
         #[cfg(windows)]
         if let Some(text) =
-            argument.to_str().filter(|it| it.trim_start_matches(r"\\?\").contains(['*', '?']))
+            argument.to_str().filter(|text| text.trim_start_matches(r"\\?\").contains(['*', '?']))
         {
             let options = glob::MatchOptions { case_sensitive: false, ..Default::default() };
             let found = glob::glob_with(&text.replace('[', "[[]"), options).into_iter().flatten();
@@ -146,7 +146,7 @@ pub fn expand(arguments: &[impl AsRef<Path>]) -> Vec<PathBuf> {
         }
         vec![argument.into()]
     };
-    arguments.iter().flat_map(|it| expand(it.as_ref())).collect()
+    arguments.iter().flat_map(|argument| expand(argument.as_ref())).collect()
 }
 
 fn specs(arguments: &[impl AsRef<Path>]) -> impl DoubleEndedIterator<Item = Spec> {

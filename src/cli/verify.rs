@@ -46,7 +46,8 @@ struct Outcome {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let (mut sources, mut errors) = (Vec::new(), Vec::new());
+        let mut sources = Vec::new();
+        let mut errors = Vec::new();
         let game = self.game.iter().map(|folder| self.check_game(folder));
         for outcome in game.chain(expand(&self.sources).iter().map(|source| self.check(source))) {
             match outcome {
@@ -54,12 +55,15 @@ impl Args {
                 Err(error) => errors.push(error.to_string()),
             }
         }
-        let all_errors: Vec<_> =
-            errors.iter().chain(sources.iter().flat_map(|it| &it.errors)).cloned().collect();
+        let all_errors: Vec<_> = errors
+            .iter()
+            .chain(sources.iter().flat_map(|report| &report.errors))
+            .cloned()
+            .collect();
         let is_sound = sources.iter().all(|report| report.problems.is_empty());
         let outcome = Outcome { ok: is_sound && all_errors.is_empty(), sources, errors };
         self.style.report(&outcome, |out, outcome| {
-            outcome.sources.iter().try_for_each(|it| write(out, it))
+            outcome.sources.iter().try_for_each(|report| write(out, report))
         })?;
         Ok(super::exit::conclude(&all_errors, is_sound))
     }
@@ -85,7 +89,9 @@ impl Args {
                 let mut found =
                     archives::find(&engine::open(&options, Disk::default())?.stack, source);
                 let checked = volume.archive().sources()[0].path();
-                found.retain(|it| it.source.as_deref().ok().is_none_or(|it| it != checked));
+                found.retain(|archive| {
+                    archive.source.as_deref().ok().is_none_or(|path| path != checked)
+                });
                 found
             }
         };
@@ -124,7 +130,8 @@ impl Args {
         reports
     }
 
-    /// For what lies in a folder. The options that choose a part of the folder do not apply to it.
+    /// The options for an archive that was found in a folder. Options that choose a part of the folder
+    /// do not apply to it.
     fn inner_options(&self, layer: Spec) -> Options {
         let mut options = self.reading.options(vec![layer]);
         options.purpose = Purpose::Combine;

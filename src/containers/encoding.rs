@@ -57,7 +57,7 @@ impl Names {
         Ok(Self { encoding, is_chosen: options.encoding.is_some(), first_guess: None })
     }
 
-    /// For an archive that may say that a name `is_unicode`.
+    /// Decodes a name from an archive that can mark its names as Unicode.
     pub fn decode(&mut self, stored: &[u8], is_unicode: bool) -> Vec<u8> {
         if str::from_utf8(stored).is_ok() && (is_unicode || !self.is_chosen) {
             return stored.into();
@@ -69,7 +69,8 @@ impl Names {
         name
     }
 
-    /// For an archive from Unix, where a name is bytes. Those stay as they are unless the user says more.
+    /// Decodes a name from a Unix archive, where a name is only bytes. It stays as it is unless the
+    /// user gave an encoding.
     pub fn keep_or_decode(&mut self, stored: &[u8]) -> Vec<u8> {
         if self.is_chosen {
             return self.encoding.decode(stored);

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::format::{Format, Payload, Reader};
 use crate::{limits, path};
 
-/// As many links as Linux follows in one path.
+/// The most links that are followed in one path. Linux has the same limit.
 const MOST_LINKS: usize = 40;
 /// How many files the links to folders may bring again, in all.
 const MOST_REPEATED: usize = 1_000_000;

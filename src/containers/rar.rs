@@ -28,13 +28,12 @@ const LARGEST_PROGRAM: usize = 4 << 20;
 /// The kinds of redirection that are symbolic links. The others are hard links and copies.
 const SYMBOLIC_LINKS: std::ops::RangeInclusive<u64> = 1..=3;
 
-pub static FORMAT: Format =
-    Format::general("rar", b"Rar!\x1a\x07", |source, options| open(source, options));
+pub static FORMAT: Format = Format::general("rar", b"Rar!\x1a\x07", open);
 
 /// An open RAR.
 struct Rar {
     members: Arc<Cached<Members>>,
-    /// Of all files together, if the archive is solid.
+    /// The size of all files together, if the archive is solid.
     solid_size: Option<u64>,
     guessed_name: Option<Vec<u8>>,
 }

@@ -48,7 +48,7 @@ struct SevenZ {
     blocks: Arc<Cached<Blocks>>,
     /// For each entry: its offset in its block, and its path.
     entries: Vec<(u64, Vec<u8>)>,
-    /// Of each block's files together.
+    /// The total size of the files in each block.
     block_sizes: Vec<u64>,
 }
 
@@ -102,7 +102,8 @@ impl SevenZ {
                 let size = block.and_then(|block| block_sizes.get_mut(block));
                 let size =
                     size.ok_or_else(|| Error::corrupt("a damaged 7z: a file is in no block"))?;
-                (offset, *size) = (*size, size.saturating_add(file.size));
+                offset = *size;
+                *size = size.saturating_add(file.size);
                 ensure!(*size < 1 << 62, corrupt, "a damaged 7z: its sizes are beyond belief");
             }
             // An anti-item deletes a file of an earlier archive, as a whiteout does.
@@ -187,8 +188,8 @@ impl Reader for SevenZ {
 
     fn open(&self, entry: usize) -> Result<Payload> {
         let Some(block) = self.block(entry) else { return Ok(Payload::in_memory(Vec::new())) };
-        let (file, content) =
-            (self.file(entry), self.blocks.decoded(block, self.block_sizes[block]));
+        let file = self.file(entry);
+        let content = self.blocks.decoded(block, self.block_sizes[block]);
         let checksum = file.has_crc.then(|| decoded::crc32(file.crc as u32));
         Ok(Payload::new(content, self.entries[entry].0, file.size, checksum))
     }

@@ -16,7 +16,7 @@ pub const HEADER_SIZE: u64 = 32;
 pub const MEMORY_LIMIT_KIB: usize = (limits::DECODER_BYTES >> 10) as usize;
 /// How large the program of a self-extractor may be.
 const LARGEST_PROGRAM: usize = 4 << 20;
-/// No larger index is mended.
+/// An index that is larger than this is not repaired.
 const LARGEST_MENDED: u64 = 64 << 20;
 
 /// Two things that the format lets a writer leave out, each with the same bytes written in full: the

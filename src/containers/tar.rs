@@ -23,7 +23,7 @@ const BLOCK: usize = 512;
 /// What one entry's headers may take. The library holds long names and attributes in memory.
 const LARGEST_HEADERS: u64 = 1 << 20;
 
-pub static FORMAT: Format = Format::general("tar", b"", |source, options| open(source, options));
+pub static FORMAT: Format = Format::general("tar", b"", open);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Compression {
@@ -37,7 +37,7 @@ enum Compression {
 /// An open tar.
 struct Tar {
     stream: Arc<Cached<Stream>>,
-    /// Of the whole tar, once it is decoded.
+    /// The size of the whole tar, once it is decoded.
     size: u64,
     entries: Vec<Entry>,
     guessed_name: Option<Vec<u8>>,

@@ -51,8 +51,9 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         Job { request, stack: &stack, base: base.as_ref(), output: &output, folder, progress };
     let Selection { items, mut skipped, deletions } = select::select(&job)?;
     notes::log(&job, &items);
-    let (chosen, skip_count, skipped_extensions) =
-        (items.len(), skipped.len(), count_extensions(skipped.iter()));
+    let chosen = items.len();
+    let skip_count = skipped.len();
+    let skipped_extensions = count_extensions(skipped.iter());
     let is_litter = |skip: &Skip| crate::litter::rule(skip.path.as_bytes()).is_some();
     let skipped_litter = skipped.iter().filter(|skip| is_litter(skip)).count() as u64;
     let skipped_assets = count_extensions(skipped.iter().filter(|skip| !is_litter(skip)));
@@ -60,8 +61,8 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         skipped.extend(notes::excluded(request, &stack)?);
         skipped.extend(notes::ignored(&stack)?);
     }
-    let listed = items.iter().take_while(|_| request.lists_files);
-    let packed_files = listed.map(|item| path::text(&item.path)).collect();
+    let listed = if request.lists_files { &items[..] } else { &[] };
+    let packed_files = listed.iter().map(|item| path::text(&item.path)).collect();
 
     let done = write(&job, items, &deletions, manifest);
     if cfg!(windows) && request.target == Target::Volume && !request.is_dry_run {
@@ -146,7 +147,7 @@ fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>
         // A dry run has not made the folder.
         Target::Volume if !output.exists() => {}
         Target::Volume => {
-            options.hidden.extend(volumes::own_files(output, &request.volume_name())?)
+            options.hidden.extend(volumes::own_files(output, &request.volume_name())?);
         }
         Target::Artifacts => ensure!(
             !options.layers.iter().any(|spec| leads_to(&spec.path, output)),

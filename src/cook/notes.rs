@@ -16,7 +16,8 @@ const MOST_NAMED: usize = 5;
 pub fn log(job: &Job, items: &[Item]) {
     let format = job.request.target.single_file();
     let is_foreign = |old| {
-        formats::by_magic(&old).is_ok_and(|it| it != format && it.is_none_or(|it| it.is_general))
+        formats::by_magic(&old)
+            .is_ok_and(|found| found != format && found.is_none_or(|found| found.is_general))
     };
     if format.is_some() && disk::open(job.output).is_ok_and(is_foreign) {
         let output = escaped(&job.request.output);
@@ -29,13 +30,15 @@ pub fn log(job: &Job, items: &[Item]) {
         );
     }
 
-    let (stack, roles) = (job.stack, job.stack.roles());
+    let stack = job.stack;
+    let roles = job.stack.roles();
     let Some(folder) = roles.game_archive.and(roles.game_folder).and_then(|id| stack.layer(id))
     else {
         return;
     };
-    let loose = items.iter().filter(|it| it.file().is_some_and(|file| file.layer() == folder.id()));
-    let mut names: Vec<_> = loose.map(|it| Escaped(&it.path).to_string()).collect();
+    let loose =
+        items.iter().filter(|item| item.file().is_some_and(|file| file.layer() == folder.id()));
+    let mut names: Vec<_> = loose.map(|item| Escaped(&item.path).to_string()).collect();
     if names.len() > MOST_NAMED {
         let more = names.split_off(MOST_NAMED).len();
         names.push(format!("and {more} more"));
@@ -51,11 +54,13 @@ pub fn log(job: &Job, items: &[Item]) {
 
 /// The files that `--exclude` hides from `stack`, each with its pattern.
 pub fn excluded(request: &Request, stack: &Stack) -> Result<Vec<Skip>> {
-    let (patterns, case) = (&request.source.exclude, stack.rules().case);
+    let patterns = &request.source.exclude;
+    let case = stack.rules().case;
     if patterns.is_empty() {
         return Ok(Vec::new());
     }
-    let compile = |it: &String| Ok((it.clone(), Globs::new(std::slice::from_ref(it), case)?));
+    let compile =
+        |pattern: &String| Ok((pattern.clone(), Globs::new(std::slice::from_ref(pattern), case)?));
     let globs = patterns.iter().map(compile).collect::<Result<Vec<_>>>()?;
     let options = Options {
         exclude: Vec::new(),

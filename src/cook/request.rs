@@ -35,7 +35,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// For a target that is one file, and whose format chooses what goes into it.
+    /// The format of a target that is one file. That format also chooses which files go into it.
     pub fn single_file(self) -> Option<&'static Format> {
         match self {
             Self::Cecal => Some(&archive::FORMAT),
@@ -84,7 +84,7 @@ pub struct Summary {
     pub format: Target,
     pub up_to_date: bool,
     pub files: usize,
-    /// Of the files' content.
+    /// The total size of the files' content.
     pub size: u64,
     pub skipped: u64,
     /// A file with no extension counts under the empty string.

@@ -20,7 +20,9 @@ fn request(root: &Path, target: Target, files: &Files) -> Request {
     let source = root.join("source");
     _ = fs::remove_dir_all(&source);
     fs::create_dir_all(source.join("d")).unwrap();
-    files.iter().for_each(|(path, content)| fs::write(source.join(path), content).unwrap());
+    for (path, content) in files {
+        fs::write(source.join(path), content).unwrap();
+    }
     Request {
         source: Options { layers: vec![Spec::new(Kind::Source, source)], ..Options::default() },
         base: None,
@@ -51,7 +53,8 @@ fn contents(request: &Request, paths: &Files) -> Result<Files> {
         let source_options =
             Options { layers: vec![Spec::new(Kind::Source, source)], ..Options::default() };
         source = gathered.path().into();
-        let (output, include) = (source.clone(), vec![]);
+        let output = source.clone();
+        let include = vec![];
         let gather = Request {
             source: source_options,
             output,

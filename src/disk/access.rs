@@ -14,7 +14,7 @@ use super::history::History;
 use super::source::Source;
 use crate::error::{At, Result};
 
-/// As many links as Linux follows in one path.
+/// The most links that are followed in one path. Linux has the same limit.
 const MOST_LINKS: usize = 40;
 
 /// Tells whether a real path is the mount point of an arcfs server that is paused. Whoever touches
@@ -51,7 +51,7 @@ pub enum Interest {
 
 /// Is told of each folder before anything in it is looked at, so that no change slips between.
 pub trait Observer: Send + Sync {
-    /// `direct_path` is the way to the folder `real` that avoids the mount.
+    /// Starts watching the folder `real`. `direct_path` leads to it without going through the mount.
     fn watch(&self, real: &Path, direct_path: &Path, interest: Interest);
 
     /// Looking at `real` failed for a reason that may pass with no event.
@@ -113,13 +113,16 @@ impl Disk {
     }
 
     pub fn revalidate(&self, real: &Path) {
-        self.observer.iter().for_each(|observer| observer.revalidate(&self.direct_path(real)));
+        if let Some(observer) = &self.observer {
+            observer.revalidate(&self.direct_path(real));
+        }
     }
 
     /// Whether this folder is where another server is mounted, as far as that matters to a mount.
     /// The folder itself is not touched.
     pub fn is_another_mount(&self, real: &Path) -> bool {
-        !self.is_covered(real) && self.observer.as_ref().is_some_and(|it| it.is_another_mount(real))
+        !self.is_covered(real)
+            && self.observer.as_ref().is_some_and(|observer| observer.is_another_mount(real))
     }
 
     /// Does not follow a link.
@@ -220,8 +223,8 @@ impl Disk {
         )
     }
 
-    /// Never waits on a pipe that has taken the file's place. Under a mount it also refuses a link
-    /// that has taken the place of a folder on the way.
+    /// Opens a file for reading. It does not block on a pipe that has taken the file's place. Under a
+    /// mount it also refuses a link that has taken the place of a folder on the way.
     fn open_real(&self, real: &Path) -> io::Result<File> {
         #[cfg(target_os = "linux")]
         if let Some(cover) = &self.cover {

@@ -41,7 +41,7 @@ impl DiskChanges {
         self.mark(real, change);
     }
 
-    /// For a file that its writer has closed, or that was renamed into place.
+    /// Records that a whole file has arrived: its writer has closed it, or it was renamed into place.
     pub fn add_arrival(&mut self, real: &Path, change: Change) {
         self.mark(real, change).arrivals.push(Instant::now());
     }
@@ -81,11 +81,13 @@ impl DiskChanges {
         self.at(real)?.here.filter(|&change| change != Change::Unknown)
     }
 
-    /// These files in the order in which they arrived, each as often as it did.
+    /// Returns `files` in the order in which they arrived. A file that arrived twice is there twice.
     pub fn arrivals<'a>(&self, files: impl IntoIterator<Item = &'a Path>) -> Vec<&'a Path> {
         let mut all = Vec::new();
         for real in files {
-            all.extend(self.at(real).iter().flat_map(|it| &it.arrivals).map(|&time| (time, real)));
+            all.extend(
+                self.at(real).iter().flat_map(|node| &node.arrivals).map(|&time| (time, real)),
+            );
         }
         all.sort_unstable();
         all.into_iter().map(|(_, real)| real).collect()
@@ -103,9 +105,9 @@ impl DiskChanges {
             return visitor(prefix, change);
         }
         for node in self.below.values() {
-            node.spellings
-                .iter()
-                .for_each(|name| node.marked_paths(&path::join(prefix, name), visitor));
+            for name in &node.spellings {
+                node.marked_paths(&path::join(prefix, name), visitor);
+            }
         }
     }
 

@@ -13,10 +13,10 @@ const TOUCH: Duration = Duration::from_millis(100);
 /// Whether every write to a file still sends an event.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Coverage {
-    /// It does: the file is in a watched folder.
+    /// The file is in a watched folder, so every write sends an event.
     #[default]
     Watched,
-    /// It did, until the file lost its name.
+    /// Every write sent an event until the file was removed.
     UntilRemoved,
     /// The file has left the watched folders, or events were dropped.
     Lost,
@@ -57,7 +57,7 @@ pub struct History {
 }
 
 impl History {
-    /// As far as they have been taken from the queue.
+    /// The events that have been taken from the queue so far.
     pub fn known(&self) -> Events {
         *self.events.lock()
     }

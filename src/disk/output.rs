@@ -20,8 +20,9 @@ impl MadeFolders {
 
     /// How many folders would have to be made for `real`. A mount on it is not touched.
     pub fn count_missing(real: &Path) -> usize {
-        let is_missing =
-            |folder: &&Path| fs::read_link(folder).is_err_and(|it| crate::disk::is_absence(&it));
+        let is_missing = |folder: &&Path| {
+            fs::read_link(folder).is_err_and(|error| crate::disk::is_absence(&error))
+        };
         real.ancestors().take_while(is_missing).count()
     }
 
@@ -38,7 +39,9 @@ impl MadeFolders {
 
 impl Drop for MadeFolders {
     fn drop(&mut self) {
-        self.0.iter().for_each(|folder| _ = fs::remove_dir(folder));
+        for folder in &self.0 {
+            _ = fs::remove_dir(folder);
+        }
     }
 }
 
@@ -46,13 +49,13 @@ fn windows_objection(name: &[u8]) -> Option<&'static str> {
     let Ok(name) = str::from_utf8(name) else { return Some("it is not UTF-8") };
     let stem = name.split('.').next().unwrap_or_default().trim_end().to_ascii_uppercase();
     let number = stem.strip_prefix("COM").or(stem.strip_prefix("LPT"));
-    if name.contains(|it| it < ' ' || r#"<>:"|?*"#.contains(it)) {
+    if name.contains(|letter| letter < ' ' || r#"<>:"|?*"#.contains(letter)) {
         Some(r#"it has a control character, or one of < > : " | ? *"#)
     } else if name.ends_with(['.', ' ']) {
         Some("it ends in a dot or a space")
     } else {
-        let is_a_port =
-            number.is_some_and(|it| it.chars().count() == 1 && "0123456789¹²³".contains(it));
+        let is_a_port = number
+            .is_some_and(|digit| digit.chars().count() == 1 && "0123456789¹²³".contains(digit));
         let is_a_device =
             is_a_port || ["CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"].contains(&&*stem);
         is_a_device.then_some("it is the name of a device")
@@ -107,7 +110,7 @@ impl OutputFolder {
         let mut folder = self.root.clone();
         path.split(|&byte| byte == b'/').map(path::to_os).all(|name| {
             let is_listed = fs::read_dir(&folder)
-                .is_ok_and(|all| all.flatten().any(|it| it.file_name() == name));
+                .is_ok_and(|all| all.flatten().any(|entry| entry.file_name() == name));
             folder.push(name);
             is_listed
         })

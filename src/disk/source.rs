@@ -25,8 +25,8 @@ pub trait ReadAt: Send + Sync {
     /// The file to name in an error.
     fn path(&self) -> &Path;
 
-    /// The same place on disk as it is now, though it may have changed. Only a checksum can then
-    /// tell whether the bytes are still the same.
+    /// Returns a reader of the same file as it is now, though it may have changed. Only a checksum can
+    /// then tell whether the bytes are still the same.
     fn as_it_is_now(&self) -> Result<(Arc<dyn ReadAt>, FileState)> {
         Err(Error::changed().at(self.path()))
     }
@@ -47,15 +47,16 @@ impl ReadAt for Vec<u8> {
 /// may read it.
 pub struct Source {
     file: Arc<File>,
-    /// As the user knows it.
+    /// The path as the user knows it.
     path: PathBuf,
-    /// As it was when the file was opened.
+    /// The stamp that the file had when it was opened.
     stamp: Stamp,
     baseline: Arc<Baseline>,
 }
 
 impl Source {
-    /// `direct_path` leads to the file. `history` was taken before it was opened.
+    /// Wraps an open file, which errors call `path`. `direct_path` leads to the file. `history` was
+    /// taken before it was opened.
     pub fn new(
         file: File,
         path: &Path,
@@ -70,7 +71,7 @@ impl Source {
         Ok(Self { file: Arc::new(file), path: path.into(), stamp, baseline: Arc::new(baseline) })
     }
 
-    /// The same file as one that was opened earlier, and had this stamp and baseline.
+    /// Treats this as the same file as one that was opened earlier, and had this stamp and baseline.
     pub fn continuing(self, stamp: Stamp, baseline: Arc<Baseline>) -> Self {
         Self { stamp, baseline, ..self }
     }
@@ -145,7 +146,8 @@ impl ReadAt for Source {
 
     fn as_it_is_now(&self) -> Result<(Arc<dyn ReadAt>, FileState)> {
         let (baseline, stamp, writes) = self.baseline.renewed(&self.file).at(&self.path)?;
-        let (file, path) = (self.file.clone(), self.path.clone());
+        let file = self.file.clone();
+        let path = self.path.clone();
         Ok((Arc::new(Self { file, path, stamp, baseline: Arc::new(baseline) }), (stamp, writes)))
     }
 

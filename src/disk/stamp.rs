@@ -25,7 +25,7 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Of the file at `path`, whose metadata the caller has.
+    /// The stamp of the file at `path`, whose metadata the caller has.
     pub fn of_path(_path: &Path, metadata: &Metadata) -> Self {
         #[cfg(windows)]
         if let Ok(file) = crate::disk::windows::open_to_ask(_path) {
@@ -43,7 +43,7 @@ impl Stamp {
         Self::of(metadata)
     }
 
-    /// On Windows this has only the size and the mtime.
+    /// The stamp in `metadata`. On Windows that has only the size and the mtime.
     pub fn of(metadata: &Metadata) -> Self {
         #[cfg(unix)]
         let (changed, device, inode) = {
@@ -106,7 +106,8 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// `history` must have been taken before the file was opened, and `metadata` after.
+    /// Records the state of a file that was just opened. `history` must have been taken before the file
+    /// was opened, and `metadata` after.
     pub fn new(
         file: &File,
         metadata: &Metadata,
@@ -121,7 +122,8 @@ impl Baseline {
     pub fn renewed(&self, file: &File) -> std::io::Result<(Self, Stamp, u64)> {
         let history =
             self.history.as_ref().map(|(history, _)| (history.clone(), history.up_to_now()));
-        let (writes, metadata) = (history.as_ref().map_or(0, |it| it.1.writes), file.metadata()?);
+        let writes = history.as_ref().map_or(0, |(_, events)| events.writes);
+        let metadata = file.metadata()?;
         let (baseline, stamp) = Self::new(file, &metadata, history, self.path.clone());
         Ok((baseline, stamp, writes))
     }
@@ -132,7 +134,8 @@ impl Baseline {
 
     /// Whether all that has been read from `file` so far is known to be the old bytes.
     pub fn holds_for(&self, file: &File) -> std::io::Result<bool> {
-        let (mut now, known) = (Observed::of(file, &file.metadata()?), *self.intact.lock());
+        let mut now = Observed::of(file, &file.metadata()?);
+        let known = *self.intact.lock();
         if self.is_written() || now.stamp.size != known.stamp.size {
             return Ok(false);
         }
@@ -145,7 +148,8 @@ impl Baseline {
             None if now.stamp.modified != known.stamp.modified => false,
             // Only the ctime is new. Without events, a link or a rename must account for that.
             None => {
-                let there = fs::metadata(&self.path).map(|it| Stamp::of_path(&self.path, &it));
+                let there =
+                    fs::metadata(&self.path).map(|metadata| Stamp::of_path(&self.path, &metadata));
                 now.has_moved |= !there.is_ok_and(|there| there.same_file(&now.stamp));
                 (now.links, now.has_moved) != (known.links, known.has_moved)
             }
@@ -156,7 +160,7 @@ impl Baseline {
         Ok(holds)
     }
 
-    /// `None` if the file could have been written to with no event.
+    /// It returns `None` if the file could have been written to with no event.
     fn judge_by_events(&self, file: &File, known: &Observed, now: &Observed) -> Option<bool> {
         let (history, start) = self.history.as_ref()?;
         let has_new_time = now.stamp.modified != known.stamp.modified;

@@ -16,7 +16,7 @@ pub trait Watcher: Observer {
     /// Ends the present `wait`, or else the next.
     fn wake(&self);
 
-    /// All that it has heard of since the last call.
+    /// Removes and returns all the changes that it has heard of since the last call.
     fn take_changes(&self) -> DiskChanges;
 
     /// Whether an event will tell of each change to the entries of this folder.

@@ -22,9 +22,10 @@ const MOST_DENIALS: usize = 20;
 
 /// The change time in nanoseconds since 1970, the volume's serial number, and the file's index.
 pub fn identity(file: &File) -> io::Result<(i64, u64, u64)> {
-    let (mut general, mut basic) =
-        (BY_HANDLE_FILE_INFORMATION::default(), FILE_BASIC_INFO::default());
-    let (handle, size) = (file.as_raw_handle(), size_of::<FILE_BASIC_INFO>() as u32);
+    let mut general = BY_HANDLE_FILE_INFORMATION::default();
+    let mut basic = FILE_BASIC_INFO::default();
+    let handle = file.as_raw_handle();
+    let size = size_of::<FILE_BASIC_INFO>() as u32;
     // SAFETY: the handle is open, and each pointer is to the struct that its call fills.
     let has_failed = unsafe {
         GetFileInformationByHandle(handle, &mut general) == 0
@@ -51,12 +52,18 @@ pub fn open_to_ask(path: &Path) -> io::Result<File> {
 /// Waits until this is the only process that has the file open. The file goes when it is closed,
 /// however the process ends.
 pub fn lock(path: &Path, on_waiting: impl FnOnce()) -> io::Result<File> {
-    let (mut options, mut denials, mut on_waiting) = (File::options(), 0, Some(on_waiting));
+    let mut options = File::options();
+    let mut denials = 0;
+    let mut on_waiting = Some(on_waiting);
     options.write(true).create(true).share_mode(0).custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
     loop {
         let opened = options.open(path);
         match opened.as_ref().err().and_then(io::Error::raw_os_error).map(|code| code as u32) {
-            Some(ERROR_SHARING_VIOLATION) => on_waiting.take().into_iter().for_each(|it| it()),
+            Some(ERROR_SHARING_VIOLATION) => {
+                if let Some(notify) = on_waiting.take() {
+                    notify();
+                }
+            }
             Some(ERROR_ACCESS_DENIED) if denials < MOST_DENIALS => denials += 1,
             _ => return opened,
         }

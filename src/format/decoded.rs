@@ -56,8 +56,14 @@ impl<S> Drop for Cached<S> {
     fn drop(&mut self) {
         CHUNKS.lock().forget(self.id);
         let mut running = RUNNING.lock();
-        let ours: Vec<_> = running.iter().map(|it| *it.0).filter(|it| it.0 == self.id).collect();
-        ours.iter().for_each(|key| _ = running.pop(key));
+        let ours: Vec<_> = running
+            .iter()
+            .map(|(key, _)| *key)
+            .filter(|&(archive, _)| archive == self.id)
+            .collect();
+        for key in &ours {
+            _ = running.pop(key);
+        }
     }
 }
 
@@ -99,8 +105,10 @@ fn ensure_ended(decoder: &mut Decoder) -> Result<()> {
 impl<S: Streams> Decoded<S> {
     /// Fills `buffer`, which lies within one chunk.
     fn read_in_chunk(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
-        let (id, end) = (self.archive.id, position + buffer.len() as u64);
-        let (key, within) = ((id, self.stream, position / CHUNK), (position % CHUNK) as usize);
+        let id = self.archive.id;
+        let end = position + buffer.len() as u64;
+        let key = (id, self.stream, position / CHUNK);
+        let within = (position % CHUNK) as usize;
         if CHUNKS.lock().read(&key, within, buffer).is_some() {
             return Ok(());
         }
@@ -108,12 +116,14 @@ impl<S: Streams> Decoded<S> {
         let mut progress = shared.lock();
         if CHUNKS.lock().read(&key, within, buffer).is_some() {
             return Ok(());
-        } else if let Some((_, cause)) = progress.damage.as_ref().filter(|it| it.0 < end) {
+        } else if let Some((_, cause)) = progress.damage.as_ref().filter(|&&(start, _)| start < end)
+        {
             return Err(Error::corrupt(cause));
         }
         let mut goal = end;
         if progress.decoder.is_none() || progress.position > position {
-            (progress.decoder, progress.position) = (None, 0);
+            progress.decoder = None;
+            progress.position = 0;
             progress.decoder = Some(self.archive.streams.start(self.stream)?);
             // Streams that take each other's decoders would otherwise start over for every chunk.
             if key.2 != 0 && CHUNKS.lock().has(&(id, self.stream, key.2 - 1)) {
@@ -122,7 +132,8 @@ impl<S: Streams> Decoded<S> {
         }
         let mut is_filled = false;
         while progress.position < goal {
-            let (number, mut chunk) = (progress.position / CHUNK, Vec::new());
+            let number = progress.position / CHUNK;
+            let mut chunk = Vec::new();
             let outcome = self.decode_chunk(&mut progress, &mut chunk);
             if let Some(piece) =
                 chunk.get(within..within + buffer.len()).filter(|_| number == key.2)
@@ -182,7 +193,8 @@ impl<S: Streams> ReadAt for Decoded<S> {
             let length = buffer.len().min((CHUNK - position % CHUNK) as usize);
             let (piece, rest) = buffer.split_at_mut(length);
             self.read_in_chunk(position, piece).map_err(named)?;
-            (position, buffer) = (position + length as u64, rest);
+            position += length as u64;
+            buffer = rest;
         }
         Ok(())
     }
@@ -258,11 +270,12 @@ pub const SPLIT: &str = "one part of a split archive, which arcfs does not read;
 
 /// The error for an archive whose index cannot be found.
 pub fn cut_off(source: &Source, format: &str) -> Error {
-    match is_named_like_a_part(source.path()) {
-        true => Error::unsupported(SPLIT),
-        false => Error::cut_off(format!(
+    if is_named_like_a_part(source.path()) {
+        Error::unsupported(SPLIT)
+    } else {
+        Error::cut_off(format!(
             "cut off: a {format} with no index; if it is a download, fetch it again"
-        )),
+        ))
     }
 }
 
@@ -284,10 +297,9 @@ mod tests {
     impl Read for Counter {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
             let count = buffer.len().min((SIZE - self.0) as usize);
-            buffer[..count]
-                .iter_mut()
-                .zip(self.0..)
-                .for_each(|(byte, at)| *byte = (at % 251) as u8);
+            for (byte, at) in buffer[..count].iter_mut().zip(self.0..) {
+                *byte = (at % 251) as u8;
+            }
             self.0 += count as u64;
             self.1.fetch_add(count as u64, Ordering::Relaxed);
             Ok(count)
@@ -306,7 +318,8 @@ mod tests {
 
     #[test]
     fn no_order_of_reads_decodes_the_same_bytes_again_and_again() {
-        let (count, mut random) = (Arc::<AtomicU64>::default(), fastrand::Rng::with_seed(1));
+        let count = Arc::<AtomicU64>::default();
+        let mut random = fastrand::Rng::with_seed(1);
         let archive =
             Cached::new(Counting(crate::disk::open("Cargo.toml".as_ref()).unwrap(), count.clone()));
         let read = |stream, at: u64| {
@@ -314,11 +327,17 @@ mod tests {
             archive.decoded(stream, SIZE).read_at(at, &mut piece).unwrap();
             assert_eq!(piece, [at, at + 1].map(|at| (at % 251) as u8));
         };
-        (0..1000).for_each(|_| read(0, random.u64(..SIZE - 1)));
+        for _ in 0..1000 {
+            read(0, random.u64(..SIZE - 1));
+        }
         assert_eq!(count.swap(0, Ordering::Relaxed), SIZE);
 
         // More streams in turn than there are decoders.
-        (1..40).for_each(|chunk| (1..=10).for_each(|stream| read(stream, chunk * CHUNK - 1)));
+        for chunk in 1..40 {
+            for stream in 1..=10 {
+                read(stream, chunk * CHUNK - 1);
+            }
+        }
         assert!(count.load(Ordering::Relaxed) < 3 * 10 * SIZE);
     }
 }

@@ -27,7 +27,8 @@ pub struct ChunkCache {
 
 impl Default for ChunkCache {
     fn default() -> Self {
-        let (memory, spilled) = (LruCache::unbounded(), LruCache::unbounded());
+        let memory = LruCache::unbounded();
+        let spilled = LruCache::unbounded();
         Self { memory, bytes: 0, most_bytes: MEMORY_BYTES, spilled, free_slots: vec![], file: None }
     }
 }
@@ -53,7 +54,8 @@ impl ChunkCache {
             buffer.copy_from_slice(chunk.get(start..start + buffer.len())?);
             return Some(());
         }
-        let (slot, _) = self.spilled.get(key).filter(|it| start + buffer.len() <= it.1)?;
+        let (slot, _) =
+            self.spilled.get(key).filter(|&&(_, length)| start + buffer.len() <= length)?;
         let (file, _) = self.file.as_mut()?;
         file.seek(SeekFrom::Start(slot * CHUNK + start as u64)).ok()?;
         file.read_exact(buffer).ok()
@@ -72,7 +74,7 @@ impl ChunkCache {
     }
 
     fn spill(&mut self, key: Key, chunk: &[u8]) -> io::Result<()> {
-        self.free_slots.extend(self.spilled.pop(&key).map(|it| it.0));
+        self.free_slots.extend(self.spilled.pop(&key).map(|(slot, _)| slot));
         let (file, slots) = match &mut self.file {
             Some(made) => made,
             none => none.insert(make_file()?),
@@ -89,13 +91,15 @@ impl ChunkCache {
     }
 
     pub fn forget(&mut self, archive: u64) {
-        let keys = self.memory.iter().map(|it| *it.0).chain(self.spilled.iter().map(|it| *it.0));
+        let keys =
+            self.memory.iter().map(|(key, _)| *key).chain(self.spilled.iter().map(|(key, _)| *key));
         for key in keys.filter(|key| key.0 == archive).collect::<Vec<_>>() {
             self.bytes -= self.memory.pop(&key).map_or(0, |chunk| chunk.capacity());
-            self.free_slots.extend(self.spilled.pop(&key).map(|it| it.0));
+            self.free_slots.extend(self.spilled.pop(&key).map(|(slot, _)| slot));
         }
         if self.spilled.is_empty() {
-            (self.file, self.free_slots) = (None, Vec::new());
+            self.file = None;
+            self.free_slots = Vec::new();
         }
     }
 }
@@ -108,9 +112,11 @@ mod tests {
     fn it_stays_within_its_bounds_and_never_gives_another_chunk() {
         let file = Some((tempfile::tempfile().unwrap(), 5));
         let mut cache = ChunkCache { most_bytes: 30, file, ..ChunkCache::default() };
-        let (mut random, mut hits) = (fastrand::Rng::with_seed(1), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut hits = 0;
         for _ in 0..2000 {
-            let (number, mut piece) = (random.u8(..12), [0; 4]);
+            let number = random.u8(..12);
+            let mut piece = [0; 4];
             match cache.read(&(0, 0, number.into()), 6, &mut piece) {
                 Some(()) => hits += u32::from(piece == [number; 4]),
                 None => cache.insert((0, 0, number.into()), vec![number; 10]),

@@ -26,7 +26,9 @@ pub struct Check(Option<(Box<dyn Digest>, Checksum)>);
 
 impl Check {
     pub fn update(&mut self, piece: &[u8]) {
-        self.0.iter_mut().for_each(|(digest, _)| digest.update(piece));
+        if let Some((digest, _)) = &mut self.0 {
+            digest.update(piece);
+        }
     }
 
     pub fn passes(&self) -> bool {
@@ -58,7 +60,7 @@ impl Payload {
         self.store.path()
     }
 
-    /// This payload, with its bytes taken from `store`, which holds just those.
+    /// Returns a payload with the same size and checksum, whose bytes are read from `store`.
     pub fn through(&self, store: Arc<dyn ReadAt>) -> Self {
         Self { store, start: 0, size: self.size, checksum: self.checksum.clone() }
     }
@@ -75,7 +77,7 @@ impl Payload {
         self.store.read_at(self.start + offset, buffer)
     }
 
-    /// Up to `length` bytes from the start, unchecked.
+    /// Reads up to `length` bytes from the start, without checking them.
     pub fn head(&self, length: usize) -> Result<Vec<u8>> {
         let mut head = vec![0; self.size.min(length as u64) as usize];
         self.read_at(0, &mut head)?;
@@ -146,7 +148,8 @@ impl Payload {
 
     /// The whole content, checked.
     pub fn read(&self) -> Result<Vec<u8>> {
-        let (mut content, size) = (Vec::new(), self.size);
+        let mut content = Vec::new();
+        let size = self.size;
         if !usize::try_from(size).is_ok_and(|size| content.try_reserve_exact(size).is_ok()) {
             return Err(
                 Error::refused(format!("its {size} bytes do not fit in memory")).at(self.path())
@@ -165,8 +168,10 @@ impl Payload {
         if self.size != other.size {
             return self.verify().and(other.verify()).map(|()| false);
         }
-        let (mut check, mut theirs) = (other.start_check(), Vec::new());
-        let (mut offset, mut same) = (0, true);
+        let mut check = other.start_check();
+        let mut theirs = Vec::new();
+        let mut offset = 0;
+        let mut same = true;
         self.stream(|ours| {
             theirs.resize(ours.len(), 0);
             other.read_at(offset, &mut theirs)?;

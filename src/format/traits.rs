@@ -22,7 +22,7 @@ type Locate = fn(&Disk, &Path, &OpenOptions) -> Result<Option<Arc<dyn FileSet>>>
 
 /// The facts about a format that hold for all its archives. Each format has one, as a `static`.
 pub struct Format {
-    /// As `info` and the JSON output show it.
+    /// The name that `info` and the JSON output show.
     pub name: &'static str,
     pub version: u32,
     /// The first bytes of each of its archives. It is empty if they have none in common.
@@ -113,7 +113,7 @@ pub struct Members {
 
 /// Something in an archive that its engine would not load, or would not find.
 pub struct Fault {
-    /// `None` if it concerns the archive as a whole.
+    /// This is `None` if it concerns the archive as a whole.
     pub entry: Option<usize>,
     pub cause: &'static str,
 }
@@ -186,7 +186,7 @@ pub trait Reader: Any + Send + Sync {
     /// Bytes taken by the header and the index, or reserved for them.
     fn index_size(&self) -> u64;
 
-    /// Set if the archive stores hashes in place of paths.
+    /// The index by hash, if the archive stores hashes in place of paths.
     fn hashed(&self) -> Option<&dyn HashedIndex> {
         None
     }

@@ -15,7 +15,7 @@ use crate::volume::segments::{self, BACKUP_SUFFIX, SegmentFolder};
 
 /// An archive in a folder.
 pub struct Found {
-    /// Below the folder.
+    /// Its path below the folder that was searched.
     pub path: Vec<u8>,
     /// The file or folder by which to open it, or why it cannot be opened.
     pub source: Result<PathBuf, Error>,
@@ -24,7 +24,8 @@ pub struct Found {
 /// Every archive in a stack of one loose folder, which is at `root`. That includes files that are
 /// named like one but lack the magic, as damage can make them.
 pub fn find(stack: &Stack, root: &Path) -> Vec<Found> {
-    let (mut files, mut volume_folders) = (Vec::new(), BTreeSet::new());
+    let mut files = Vec::new();
+    let mut volume_folders = BTreeSet::new();
     stack.root().walk(b"", &mut |path, node| {
         let (folder, name) = path::split(path);
         if path::parts(folder)
@@ -34,7 +35,7 @@ pub fn find(stack: &Stack, root: &Path) -> Vec<Found> {
         }
         match node {
             Node::File(_) if segments::stem(name).is_some() => {
-                _ = volume_folders.insert(folder.to_vec())
+                _ = volume_folders.insert(folder.to_vec());
             }
             Node::File(file) => files.push((path.to_vec(), file.clone())),
             Node::Folder(_) if name.ends_with(BACKUP_SUFFIX.as_bytes()) => {
@@ -62,7 +63,8 @@ fn is_archive(path: &[u8], file: &File) -> bool {
 }
 
 fn volumes(root: &Path, folder: &[u8]) -> Vec<Found> {
-    let (disk, real) = (Disk::default(), root.join(path::to_os(folder)));
+    let disk = Disk::default();
+    let real = root.join(path::to_os(folder));
     let whole = |source| Found { path: folder.into(), source };
     let listing = match SegmentFolder::read(&disk, &real, &mut VisitedPaths::new()) {
         Ok(listing) => listing,

@@ -21,7 +21,7 @@ pub struct Conflicts {
     pub idle: Vec<String>,
     /// Why some images and sounds could not replace an asset's content.
     pub unused: Vec<String>,
-    /// From the bottom up.
+    /// The layers, from the bottom up.
     pub layers: Vec<LayerReport>,
     /// With a game: the loose files that its engine never loads, since its archive has them.
     pub never_loaded: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Conflicts {
 pub struct Clash {
     pub path: String,
     pub winner: String,
-    /// From the top down.
+    /// The mods that lose, from the top down.
     pub losers: Vec<String>,
 }
 
@@ -91,14 +91,15 @@ fn mods(stack: &Stack, is_a_check: bool) -> HashSet<LayerId> {
     if !is_a_check && !stack.layers().iter().any(Layer::is_mod) {
         return HashSet::default();
     }
-    let above = stack.layers().iter().skip_while(|it| it.id() != stack.base().id()).skip(1);
+    let above = stack.layers().iter().skip_while(|layer| layer.id() != stack.base().id()).skip(1);
     let all = above
-        .filter(|it| it.loose().is_some())
-        .chain(stack.layers().iter().filter(|it| it.is_mod()));
+        .filter(|layer| layer.loose().is_some())
+        .chain(stack.layers().iter().filter(|layer| layer.is_mod()));
     all.map(Layer::id).collect()
 }
 
-/// `overlays` are the loose layers that the user may mean the engine to load without `play`.
+/// Finds what each layer does to the others. `overlays` are the loose layers that the user may mean the
+/// engine to load without `play`.
 pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bool) -> Conflicts {
     let layers = stack.layers().iter().map(|layer| LayerReport {
         path: path::text(path::bytes(layer.path())),
@@ -135,16 +136,19 @@ pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bo
     let mut report = collector.report;
     for LayerReport { adds, overrides, repeats, hides, loses, .. } in &mut report.layers {
         adds.sort();
-        [overrides, repeats, hides, loses].into_iter().for_each(|list| list.sort());
+        for list in [overrides, repeats, hides, loses] {
+            list.sort();
+        }
     }
     report.never_loaded = never_loaded(stack, overlays);
-    report.unused = stack.unused().iter().map(|it| it.cause.clone()).collect();
+    report.unused = stack.unused().iter().map(|unused| unused.cause.clone()).collect();
     report
 }
 
 /// An engine asks its archive first, wherever the user has put the loose layers.
 fn never_loaded(stack: &Stack, overlays: &[PathBuf]) -> Vec<String> {
-    let (parts, mut paths) = (stack.root_parts(), Vec::new());
+    let parts = stack.root_parts();
+    let mut paths = Vec::new();
     let is_the_games = |part: &&Part| stack.roles().game_archive == Some(part.layer());
     let Some(packed) = parts.iter().find(is_the_games) else { return paths };
     for part in &parts {
@@ -201,12 +205,14 @@ impl Collector<'_> {
         lost.retain(|Loss { path, files, .. }| {
             files.as_ref().is_none_or(|(a, b)| !a.same_content(path, b).unwrap_or(false))
         });
-        lost.sort_by_key(|it| (it.path.clone(), std::cmp::Reverse(self.positions[&it.loser])));
+        lost.sort_by_key(|loss| {
+            (loss.path.clone(), std::cmp::Reverse(self.positions[&loss.loser]))
+        });
         lost.dedup_by(|a, b| (&a.path, a.loser) == (&b.path, b.loser));
         for same in lost.chunk_by(|a, b| a.path == b.path) {
-            let winners = same.iter().map(|it| it.winner);
+            let winners = same.iter().map(|loss| loss.winner);
             let winner = winners.max_by_key(|id| self.positions[id]).unwrap_or(same[0].winner);
-            let losers = same.iter().map(|it| self.layer(it.loser).path.clone()).collect();
+            let losers = same.iter().map(|loss| self.layer(loss.loser).path.clone()).collect();
             let Relation { path, layer } = self.relation(&same[0].path, winner);
             self.report.clashes.push(Clash { path, winner: layer, losers });
         }
@@ -252,9 +258,11 @@ impl Collector<'_> {
                     None
                 }
                 Outcome::File(name, file) => {
-                    let (path, winner) = (path::join(folder, name), file.layer());
-                    for whiteout in namesakes.iter().filter(|it| it.is_whiteout()) {
-                        let (path, loser) = (path.clone(), whiteout.layer);
+                    let path = path::join(folder, name);
+                    let winner = file.layer();
+                    for whiteout in namesakes.iter().filter(|candidate| candidate.is_whiteout()) {
+                        let path = path.clone();
+                        let loser = whiteout.layer;
                         self.note_loss(Loss { path, loser, winner, files: None });
                     }
                     self.served(path, file, namesakes);
@@ -273,16 +281,19 @@ impl Collector<'_> {
     /// Credits an asset to the layer whose image or sound it has taken. Returns whether that is all there
     /// is to say of the file.
     fn imported(&mut self, path: &[u8], file: &File) -> bool {
-        let (stack, layer) = (self.stack, file.layer());
+        let stack = self.stack;
+        let layer = file.layer();
         if let Some(asset) = asset_of(path) {
-            let winner =
-                stack.find_file(asset).filter(|_| !stack.unused().iter().any(|it| it.path == path));
-            if let Some(winner) = winner.filter(|it| it.layer() != layer) {
+            let winner = stack
+                .find_file(asset)
+                .filter(|_| !stack.unused().iter().any(|unused| unused.path == path));
+            if let Some(winner) = winner.filter(|winner| winner.layer() != layer) {
                 self.lost_file(asset, file, winner.layer(), Some((asset.into(), &winner)));
             }
             return true;
         }
-        if let Some(new @ File::Derived(_)) = stack.find_file(path).filter(|it| it.layer() != layer)
+        if let Some(new @ File::Derived(_)) =
+            stack.find_file(path).filter(|served| served.layer() != layer)
         {
             self.lost_file(path, file, new.layer(), Some((path.into(), &new)));
             self.covered.push((path.into(), new, file.clone()));
@@ -296,11 +307,13 @@ impl Collector<'_> {
         }
         // The candidate that would be served in its place: the first of the highest layer that it beat.
         let beaten = || {
-            namesakes
-                .iter()
-                .filter(|it| it.lost_to == Some(file.layer()) && it.layer != file.layer())
+            namesakes.iter().filter(|candidate| {
+                candidate.lost_to == Some(file.layer()) && candidate.layer != file.layer()
+            })
         };
-        let next = beaten().next_back().and_then(|top| beaten().find(|it| it.layer == top.layer));
+        let next = beaten()
+            .next_back()
+            .and_then(|top| beaten().find(|candidate| candidate.layer == top.layer));
         match next.map(|candidate| candidate.what) {
             Some(Content::File(below)) => self.covered.push((path, file.clone(), below.clone())),
             _ => self.layer(file.layer()).adds.push(path::text(&path)),
@@ -332,14 +345,18 @@ impl Collector<'_> {
         winner: LayerId,
         served: Option<(Vec<u8>, &File)>,
     ) {
-        let (is_hidden, loser) = (served.is_none(), file.layer());
+        let is_hidden = served.is_none();
+        let loser = file.layer();
         let (listed, served) =
             served.map_or((path.into(), None), |(path, file)| (path, Some(file.clone())));
         let top = served.as_ref().map_or(winner, File::layer);
         let files = served.map(|served| (file.clone(), served));
         self.note_loss(Loss { path: listed, loser, winner: top, files });
-        let (loses, hides) = (self.relation(path, winner), self.relation(path, loser));
+        let loses = self.relation(path, winner);
+        let hides = self.relation(path, loser);
         self.layer(loser).loses.push(loses);
-        self.layer(winner).hides.extend((is_hidden && winner != loser).then_some(hides));
+        if is_hidden && winner != loser {
+            self.layer(winner).hides.push(hides);
+        }
     }
 }

@@ -16,9 +16,9 @@ use crate::volume::hashed;
 /// The report of `diff`.
 #[derive(Default, Serialize)]
 pub struct Diff {
-    /// Only in B.
+    /// The paths that only B has.
     pub added: Vec<String>,
-    /// Only in A.
+    /// The paths that only A has.
     pub removed: Vec<String>,
     pub changed: Vec<String>,
     /// Paths that differ only in case. If the content differs too, it is also `changed`.
@@ -65,13 +65,17 @@ pub fn compare(
     ignores_case: bool,
     progress: &ProgressBar,
 ) -> Diff {
-    let (mut only_a, mut only_b) = (a.files_as_stored(), b.files_as_stored());
+    let mut only_a = a.files_as_stored();
+    let mut only_b = b.files_as_stored();
     let mut pairs =
-        take_pairs(&mut only_a, &mut only_b, |it| Some(path::without_self(&it.0).to_vec()));
+        take_pairs(&mut only_a, &mut only_b, |(path, _)| Some(path::without_self(path).to_vec()));
     if [a, b].iter().any(|stack| stack.naming(&stack.layers()[0]).is_some()) {
-        pairs.extend(take_pairs(&mut only_a, &mut only_b, |it| Some(hashed::identify(&it.0).hash)));
+        pairs.extend(take_pairs(&mut only_a, &mut only_b, |(path, _)| {
+            Some(hashed::identify(path).hash)
+        }));
     }
-    let folded = |it: &Entry| Some(Case::Insensitive.key(path::without_self(&it.0)).into_owned());
+    let folded =
+        |(path, _): &Entry| Some(Case::Insensitive.key(path::without_self(path)).into_owned());
     pairs.extend(take_pairs(&mut only_a, &mut only_b, folded));
     pairs.sort_by(|x, y| x.0.0.cmp(&y.0.0));
 
@@ -92,11 +96,12 @@ pub fn compare(
         match outcome {
             Ok(true) => {}
             Ok(false) => {
-                diff.changed.push(path::text(if hashed::identify(a).is_made_up { b } else { a }))
+                diff.changed.push(path::text(if hashed::identify(a).is_made_up { b } else { a }));
             }
             Err(error) => diff.errors.push(error.to_string()),
         }
-        let (a, b) = (path::without_self(a), path::without_self(b));
+        let a = path::without_self(a);
+        let b = path::without_self(b);
         if !ignores_case && a != b && Case::Insensitive.same(a, b) {
             diff.case.push(Spellings { a: path::text(a), b: path::text(b) });
         }
@@ -115,11 +120,13 @@ pub fn take_pairs<T, K: Hash + Eq>(
     key: impl Fn(&T) -> Option<K>,
 ) -> Vec<(T, T)> {
     // Each key leads to its first position in `b`, and each position to the next with that key.
-    let (mut first, mut next) = (HashMap::with_capacity(b.len()), vec![None; b.len()]);
+    let mut first = HashMap::with_capacity(b.len());
+    let mut next = vec![None; b.len()];
     for (at, item) in b.iter().enumerate().rev() {
         next[at] = key(item).and_then(|key| first.insert(key, Some(at))?);
     }
-    let (mut waiting, mut pairs): (Vec<_>, _) = (b.drain(..).map(Some).collect(), Vec::new());
+    let mut waiting: Vec<_> = b.drain(..).map(Some).collect();
+    let mut pairs = Vec::new();
     for item in std::mem::take(a) {
         let partner = key(&item).and_then(|key| {
             let first = first.get_mut(&key)?;

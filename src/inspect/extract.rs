@@ -28,7 +28,8 @@ pub struct Extracted {
     pub errors: Vec<String>,
 }
 
-/// It stops soon after `is_interrupted` holds, and leaves only whole files.
+/// Copies files out of the tree. It stops soon after `is_interrupted` holds, and leaves only whole
+/// files.
 pub fn extract(
     stack: &Stack,
     folder: &Path,
@@ -37,7 +38,8 @@ pub fn extract(
     progress: &ProgressBar,
     is_interrupted: &(dyn Fn() -> bool + Sync),
 ) -> Result<Extracted> {
-    let (mut files, mut report) = (stack.root().files(b""), Extracted::default());
+    let mut files = stack.root().files(b"");
+    let mut report = Extracted::default();
     if !patterns.is_empty() {
         let matches = |globs: &Globs, (path, _): &(Vec<u8>, File)| globs.covers(path);
         let all = Globs::new(patterns, stack.rules().case)?;
@@ -54,7 +56,8 @@ pub fn extract(
     }
 
     std::fs::create_dir_all(folder).at(folder)?;
-    let (mut output, mut errors) = (OutputFolder::new(folder), Vec::new());
+    let mut output = OutputFolder::new(folder);
+    let mut errors = Vec::new();
     if patterns.is_empty() {
         stack.root().walk(b"", &mut |path, node| {
             errors.extend(
@@ -104,8 +107,10 @@ pub fn extract(
         Ok(size)
     };
     let mut outcomes: Vec<_> =
-        plain.par_iter().filter(|_| !is_interrupted()).map(|it| copy(it.0)).collect();
-    outcomes.extend(doubtful.iter().filter(|_| !is_interrupted()).map(|it| careful_copy(it.0)));
+        plain.par_iter().filter(|_| !is_interrupted()).map(|(entry, _)| copy(entry)).collect();
+    outcomes.extend(
+        doubtful.iter().filter(|_| !is_interrupted()).map(|(entry, _)| careful_copy(entry)),
+    );
     for outcome in outcomes {
         match outcome {
             Ok(size) => (report.files, report.bytes) = (report.files + 1, report.bytes + size),
@@ -122,7 +127,8 @@ pub fn extract(
 /// What is left of a path without its letter case, its Unicode form, and dots and spaces at the ends of names.
 fn loosest_spelling(path: &[u8]) -> String {
     let text = String::from_utf8_lossy(path).to_uppercase();
-    let text = Vec::from_iter(text.split('/').map(|it| it.trim_end_matches(['.', ' ']))).join("/");
+    let text =
+        Vec::from_iter(text.split('/').map(|part| part.trim_end_matches(['.', ' ']))).join("/");
     if text.is_ascii() { text } else { text.nfd().collect() }
 }
 

@@ -84,10 +84,14 @@ impl FileChange {
             }
             _ => new.as_ref().or(old.as_ref()),
         };
-        let [old_size, new_size] = [&old, &new].map(|side| side.as_ref().map_or(0, |it| it.size));
+        let [old_size, new_size] =
+            [&old, &new].map(|side| side.as_ref().map_or(0, |file| file.size));
         Self {
-            path: named.map(|it| path::text(&it.path)).unwrap_or_default(),
-            from: old.as_ref().filter(|_| change == Change::Moved).map(|it| path::text(&it.path)),
+            path: named.map(|file| path::text(&file.path)).unwrap_or_default(),
+            from: old
+                .as_ref()
+                .filter(|_| change == Change::Moved)
+                .map(|file| path::text(&file.path)),
             change,
             old_size,
             new_size,
@@ -105,11 +109,11 @@ impl FileChange {
     }
 
     pub fn kind(&self) -> &str {
-        self.new.as_ref().or(self.old.as_ref()).map_or("", |it| &it.kind)
+        self.new.as_ref().or(self.old.as_ref()).map_or("", |file| &file.kind)
     }
 
     fn folder(&self) -> &str {
-        self.path.rsplit_once('/').map_or(".", |it| it.0)
+        self.path.rsplit_once('/').map_or(".", |(folder, _)| folder)
     }
 }
 
@@ -121,24 +125,28 @@ impl Growth {
             let size = file.size().unwrap_or(file.rough_size());
             SizedFile { size, kind: kinds[side](&path, &file).unwrap_or_default(), path, file }
         };
-        let [mut removed, mut added]: [Vec<_>; 2] = [(0, only_a), (1, only_b)]
-            .map(|(side, entries)| entries.into_par_iter().map(|it| sized(side, it)).collect());
+        let [mut removed, mut added]: [Vec<_>; 2] =
+            [(0, only_a), (1, only_b)].map(|(side, entries)| {
+                entries.into_par_iter().map(|entry| sized(side, entry)).collect()
+            });
         let paired = |(old, new, differs): (Entry, Entry, bool)| {
             let change = if differs { Change::Changed } else { Change::Same };
             FileChange::new(change, Some(sized(0, old)), Some(sized(1, new)))
         };
         let (same, mut files): (Vec<_>, Vec<_>) =
-            pairs.into_par_iter().map(paired).partition(|it| it.change == Change::Same);
+            pairs.into_par_iter().map(paired).partition(|file| file.change == Change::Same);
         let moves = take_moves(&mut removed, &mut added).into_iter();
         files.extend(moves.map(|(old, new)| FileChange::new(Change::Moved, Some(old), Some(new))));
+        files.extend(
+            removed.into_iter().map(|file| FileChange::new(Change::Removed, Some(file), None)),
+        );
         files
-            .extend(removed.into_iter().map(|it| FileChange::new(Change::Removed, Some(it), None)));
-        files.extend(added.into_iter().map(|it| FileChange::new(Change::Added, None, Some(it))));
-        let weight = |it: &FileChange| it.old_size.abs_diff(it.new_size);
+            .extend(added.into_iter().map(|file| FileChange::new(Change::Added, None, Some(file))));
+        let weight = |file: &FileChange| file.old_size.abs_diff(file.new_size);
         files.sort_by(|a, b| weight(b).cmp(&weight(a)).then_with(|| a.path.cmp(&b.path)));
 
-        let old_size = total(files.iter().chain(&same).map(|it| it.old_size));
-        let new_size = total(files.iter().chain(&same).map(|it| it.new_size));
+        let old_size = total(files.iter().chain(&same).map(|file| file.old_size));
+        let new_size = total(files.iter().chain(&same).map(|file| file.new_size));
         let by_folder = shares(&files, &same, FileChange::folder);
         let by_type = shares(&files, &same, FileChange::kind);
         Self {
@@ -156,26 +164,28 @@ impl Growth {
     pub fn moves(&self) -> Vec<Move> {
         type Parts<'a> = Vec<&'a str>;
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for (from, file) in self.files.iter().filter_map(|it| Some((it.from.as_deref()?, it))) {
-            let (from, to) =
-                (Vec::from_iter(from.split('/')), Vec::from_iter(file.path.split('/')));
+        for (from, file) in self.files.iter().filter_map(|file| Some((file.from.as_deref()?, file)))
+        {
+            let from = Vec::from_iter(from.split('/'));
+            let to = Vec::from_iter(file.path.split('/'));
             let kept = from.iter().rev().zip(to.iter().rev()).take_while(|(a, b)| a == b).count();
             let key = [&from, &to].map(|parts| parts[..parts.len() - kept].to_vec());
             groups.entry(key).or_default().push((to[to.len() - kept..].to_vec(), file.new_size));
         }
         let describe = |(ends, files): ([Parts; 2], Vec<(Parts, u64)>)| {
             let first = &files[0].0;
-            let is_shared = |&at: &usize| files.iter().all(|it| it.0.get(at) == first.get(at));
+            let is_shared =
+                |&at: &usize| files.iter().all(|(parts, _)| parts.get(at) == first.get(at));
             let shared = &first[..(0..first.len()).take_while(is_shared).count()];
             let [from, to] = ends.map(|start| match [&start, shared].concat().join("/") {
                 path if files.len() == 1 => path,
                 path if path.is_empty() => "./".into(),
                 path => path + "/",
             });
-            Move { from, to, files: files.len(), size: total(files.iter().map(|it| it.1)) }
+            Move { from, to, files: files.len(), size: total(files.iter().map(|&(_, size)| size)) }
         };
         let mut moves: Vec<_> = groups.into_iter().map(describe).collect();
-        moves.sort_by_key(|it| std::cmp::Reverse(it.size));
+        moves.sort_by_key(|moved| std::cmp::Reverse(moved.size));
         moves
     }
 }
@@ -185,17 +195,18 @@ fn shares(
     same: &[FileChange],
     name_of: fn(&FileChange) -> &str,
 ) -> Vec<Share> {
-    let touched = files.iter().filter(|it| it.change != Change::Moved);
-    let mut sums: HashMap<_, (u64, u64)> = touched.map(|it| (name_of(it), (0, 0))).collect();
+    let touched = files.iter().filter(|file| file.change != Change::Moved);
+    let mut sums: HashMap<_, (u64, u64)> = touched.map(|file| (name_of(file), (0, 0))).collect();
     for file in files.iter().chain(same) {
         if let Some((old, new)) = sums.get_mut(name_of(file)) {
-            (*old, *new) = (old.saturating_add(file.old_size), new.saturating_add(file.new_size));
+            *old = old.saturating_add(file.old_size);
+            *new = new.saturating_add(file.new_size);
         }
     }
     let share =
         |(name, (old_size, new_size)): (&str, _)| Share { name: name.into(), old_size, new_size };
     let mut shares: Vec<_> = sums.into_iter().map(share).collect();
-    let weight = |it: &Share| it.old_size.abs_diff(it.new_size);
+    let weight = |share: &Share| share.old_size.abs_diff(share.new_size);
     shares.sort_by(|a, b| weight(b).cmp(&weight(a)).then_with(|| a.name.cmp(&b.name)));
     shares
 }
@@ -215,7 +226,8 @@ fn take_moves(
     removed: &mut Vec<SizedFile>,
     added: &mut Vec<SizedFile>,
 ) -> Vec<(SizedFile, SizedFile)> {
-    let sizes = [&*removed, &*added].map(|side| HashSet::from_iter(side.iter().map(|it| it.size)));
+    let sizes =
+        [&*removed, &*added].map(|side| HashSet::from_iter(side.iter().map(|file| file.size)));
     let hash = |file: SizedFile| {
         let may_have_moved = sizes.iter().all(|side| side.contains(&file.size));
         let hash = may_have_moved.then(|| file.file.open().ok()?.content_hash().ok()).flatten();
@@ -224,19 +236,23 @@ fn take_moves(
     let [mut old, mut new]: [Vec<_>; 2] = [&mut *removed, &mut *added]
         .map(|side| std::mem::take(side).into_par_iter().map(hash).collect());
     let mut counts = HashMap::<_, usize>::default();
-    old.iter().chain(&new).for_each(|it| *counts.entry(it.hash).or_default() += 1);
-    let is_unique = |it: &Unpaired| counts[&it.hash] == 2 && it.file.size != 0;
-    let mut moves = take_pairs(&mut old, &mut new, |it| it.hash.filter(|_| is_unique(it)));
+    for file in old.iter().chain(&new) {
+        *counts.entry(file.hash).or_default() += 1;
+    }
+    let is_unique = |file: &Unpaired| counts[&file.hash] == 2 && file.file.size != 0;
+    let mut moves = take_pairs(&mut old, &mut new, |file| file.hash.filter(|_| is_unique(file)));
     follow_neighbours(&moves, &mut old);
-    moves.extend(take_pairs(&mut old, &mut new, |it| Some((it.hash?, it.goal.clone()))));
+    moves.extend(take_pairs(&mut old, &mut new, |file| Some((file.hash?, file.goal.clone()))));
     for alike in (0..=4).rev() {
-        moves.extend(take_pairs(&mut old, &mut new, |Unpaired { hash, file: it, .. }| {
-            let end: Vec<_> = path::parts(&it.path).rev().take(alike).map(<[u8]>::to_vec).collect();
+        moves.extend(take_pairs(&mut old, &mut new, |Unpaired { hash, file, .. }| {
+            let end: Vec<_> =
+                path::parts(&file.path).rev().take(alike).map(<[u8]>::to_vec).collect();
             // Two empty files have nothing in common but their names.
-            Some((hash.filter(|_| it.size != 0 || alike != 0)?, end))
+            Some((hash.filter(|_| file.size != 0 || alike != 0)?, end))
         }));
     }
-    [*removed, *added] = [old, new].map(|side| side.into_iter().map(|it| it.file).collect());
+    [*removed, *added] =
+        [old, new].map(|side| side.into_iter().map(|unpaired| unpaired.file).collect());
     moves.into_iter().map(|(old, new)| (old.file, new.file)).collect()
 }
 
@@ -244,10 +260,12 @@ fn take_moves(
 fn follow_neighbours(moves: &[(Unpaired, Unpaired)], others: &mut [Unpaired]) {
     let mut folders = HashMap::default();
     for (old, new) in moves {
-        let (mut from, mut to) = (path::split(&old.file.path), path::split(&new.file.path));
+        let mut from = path::split(&old.file.path);
+        let mut to = path::split(&new.file.path);
         while from.1 == to.1 && !from.1.is_empty() {
             folders.entry(from.0).or_insert(to.0);
-            (from, to) = (path::split(from.0), path::split(to.0));
+            from = path::split(from.0);
+            to = path::split(to.0);
         }
     }
     for Unpaired { file: SizedFile { path, .. }, goal, .. } in others {

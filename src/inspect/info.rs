@@ -23,7 +23,7 @@ const LARGEST: usize = 10;
 pub struct Info {
     /// Of several layers, this and all that is about storage are of the base.
     pub path: String,
-    /// From the bottom up, if there are several.
+    /// The layers from the bottom up, if there are several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub layers: Vec<String>,
     pub format: &'static str,
@@ -31,9 +31,9 @@ pub struct Info {
     pub entries: usize,
     /// Fewer than `entries` only in a volume.
     pub named: usize,
-    /// Of the files' content.
+    /// The total size of the files' content.
     pub size: u64,
-    /// On disk.
+    /// The size of the source on disk.
     pub stored_size: u64,
     pub index_size: u64,
     /// Bytes that belong to no entry and not to the index.
@@ -47,7 +47,7 @@ pub struct Info {
     pub duplicate_size: u64,
     pub duplicates: Vec<Duplicates>,
     pub largest: Vec<Largest>,
-    /// In order of path.
+    /// The files, in order of path.
     #[serde(skip)]
     pub files: Vec<SizedFile>,
 }
@@ -70,7 +70,7 @@ pub struct Share {
 /// Files with the same content.
 #[derive(Serialize)]
 pub struct Duplicates {
-    /// Of each.
+    /// The size of each of the copies.
     pub size: u64,
     pub paths: Vec<String>,
 }
@@ -97,8 +97,10 @@ pub fn kinds(stack: &Stack) -> impl Fn(&[u8], &File) -> Result<String> + Sync {
         if is_volume {
             return Ok(kind::of(&file.open()?.head(kind::TAG_SIZE)?).into());
         }
-        let extension =
-            || path::extension(path::without_self(path)).map(|it| path::text(it).to_lowercase());
+        let extension = || {
+            path::extension(path::without_self(path))
+                .map(|extension| path::text(extension).to_lowercase())
+        };
         let known = types.as_ref().and_then(|types| types.of(path, file)).or_else(extension);
         Ok(known.unwrap_or("(none)".into()))
     }
@@ -117,21 +119,23 @@ pub fn describe(stack: &Stack) -> Result<Info> {
     let volume = archive.and_then(|archive| as_volume(&*archive.reader));
     let stored_size = match archive {
         Some(archive) => total(archive.sources().iter().map(Source::size)),
-        None => total(files.iter().map(|it| it.file.rough_size())),
+        None => total(files.iter().map(|sized| sized.file.rough_size())),
     };
     let is_whole =
         |archive: &&Archive| stack.sole_archive().is_some() && !archive.format().is_general;
     let entries = archive.filter(is_whole).map_or(files.len(), |archive| archive.len());
-    let unnamed =
-        stack.naming(layer).zip(archive).map_or(0, |(naming, it)| it.len() - naming.count());
+    let unnamed = stack
+        .naming(layer)
+        .zip(archive)
+        .map_or(0, |(naming, archive)| archive.len() - naming.count());
     let duplicates = find_duplicates(&files);
 
-    let folder_of = |it: &SizedFile| {
-        let end = it.path.iter().position(|&byte| byte == b'/');
-        end.map_or(".".into(), |end| path::text(&it.path[..end]))
+    let folder_of = |sized: &SizedFile| {
+        let end = sized.path.iter().position(|&byte| byte == b'/');
+        end.map_or(".".into(), |end| path::text(&sized.path[..end]))
     };
     let mut by_size: Vec<_> = files.iter().collect();
-    by_size.sort_by_key(|it| std::cmp::Reverse(it.size));
+    by_size.sort_by_key(|sized| std::cmp::Reverse(sized.size));
     let largest = by_size.iter().take(LARGEST);
     Ok(Info {
         path: path::text(path::bytes(layer.path())),
@@ -145,18 +149,20 @@ pub fn describe(stack: &Stack) -> Result<Info> {
             .filter(|_| stack.layers().len() > 1)
             .map(|layer| path::text(path::bytes(layer.path())))
             .collect(),
-        size: total(files.iter().map(|it| it.size)),
+        size: total(files.iter().map(|sized| sized.size)),
         stored_size,
         index_size: archive.map_or(0, |archive| archive.index_size()),
         dead_space: archive
-            .filter(|it| !it.format().is_general)
+            .filter(|archive| !archive.format().is_general)
             .map_or(0, |archive| dead_space(archive, stored_size)),
         segments: volume.and(archive).map(|volume| volume.sources().len()),
         segment_size: volume.map(|volume| volume.segment_size()),
         volume: layer.archive().and_then(|layer| layer.own_name()).map(Into::into),
-        by_type: shares(&files, |it| it.kind.clone()),
+        by_type: shares(&files, |sized| sized.kind.clone()),
         by_folder: shares(&files, folder_of),
-        largest: largest.map(|it| Largest { path: path::text(&it.path), size: it.size }).collect(),
+        largest: largest
+            .map(|sized| Largest { path: path::text(&sized.path), size: sized.size })
+            .collect(),
         duplicate_size: total(duplicates.iter().map(Duplicates::waste)),
         duplicates,
         files,
@@ -168,7 +174,8 @@ fn shares(files: &[SizedFile], name_of: impl Fn(&SizedFile) -> String) -> Vec<Sh
     let mut sums: HashMap<String, (u64, u64)> = HashMap::default();
     for file in files {
         let (count, size) = sums.entry(name_of(file)).or_default();
-        (*count, *size) = (*count + 1, size.saturating_add(file.size));
+        *count += 1;
+        *size = size.saturating_add(file.size);
     }
     let mut shares: Vec<_> =
         sums.into_iter().map(|(name, (files, size))| Share { name, files, size }).collect();
@@ -180,7 +187,8 @@ fn dead_space(archive: &Archive, stored_size: u64) -> u64 {
     let mut spans: Vec<_> = (0..archive.len()).map(|entry| archive.span(entry)).collect();
     spans.sort_unstable();
     // Entries may overlap, and a damaged one may reach past the end.
-    let (mut used, mut reached) = (archive.index_size(), 0);
+    let mut used = archive.index_size();
+    let mut reached = 0;
     for (start, size) in spans {
         let end = (start + size).min(stored_size);
         used += end.saturating_sub(start.max(reached));
@@ -192,17 +200,17 @@ fn dead_space(archive: &Archive, stored_size: u64) -> u64 {
 /// Reads only the files that share their size and stored checksum with another. A damaged file is
 /// nobody's duplicate; `verify` reports it.
 pub fn find_duplicates<'a>(files: impl IntoIterator<Item = &'a SizedFile>) -> Vec<Duplicates> {
-    let all = vec![files.into_iter().filter(|it| it.size != 0).collect()];
-    let by_size = subdivide(all, |it| Some(it.size.into()));
-    let by_checksum = subdivide(by_size, |it| match &it.file {
+    let all = vec![files.into_iter().filter(|sized| sized.size != 0).collect()];
+    let by_size = subdivide(all, |sized| Some(sized.size.into()));
+    let by_checksum = subdivide(by_size, |sized| match &sized.file {
         File::Packed(archive, entry) => archive.content_hash(*entry as usize).or(Some(0)),
         _ => Some(0),
     });
-    let by_content = subdivide(by_checksum, |it| it.file.open().ok()?.content_hash().ok());
+    let by_content = subdivide(by_checksum, |sized| sized.file.open().ok()?.content_hash().ok());
 
     let describe = |group: Vec<&SizedFile>| Duplicates {
         size: group[0].size,
-        paths: group.iter().map(|it| path::text(&it.path)).collect(),
+        paths: group.iter().map(|sized| path::text(&sized.path)).collect(),
     };
     let mut duplicates: Vec<_> = by_content.into_iter().map(describe).collect();
     duplicates.sort_by(|a, b| b.waste().cmp(&a.waste()).then_with(|| a.paths.cmp(&b.paths)));
@@ -228,7 +236,8 @@ fn subdivide(
 pub fn log_naming(stack: &Stack) {
     for layer in stack.layers() {
         if let (Some(naming), Some(archive)) = (stack.naming(layer), layer.archive()) {
-            let (named, entries) = (naming.count(), archive.archive().len());
+            let named = naming.count();
+            let entries = archive.archive().len();
             let advice = if named < entries { format!("; {HOW_TO_NAME}") } else { String::new() };
             log::info!("{}: {named} of {entries} named{advice}", escaped(layer.path()));
         }

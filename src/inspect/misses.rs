@@ -36,7 +36,9 @@ pub fn report(stack: &Stack) {
 
 pub fn log(stack: &Stack, misses: &[Miss]) {
     for Miss { layer, note, .. } in misses {
-        stack.layer(*layer).inspect(|layer| log::info!("note: {}: {note}", escaped(layer.path())));
+        if let Some(layer) = stack.layer(*layer) {
+            log::info!("note: {}: {note}", escaped(layer.path()));
+        }
     }
 }
 
@@ -96,10 +98,11 @@ pub fn find(stack: &Stack) -> Vec<Miss> {
 }
 
 fn has_one_of(path: &[u8], extensions: &str) -> bool {
-    extensions.split(' ').any(|it| path::has_extension(path, it))
+    extensions.split(' ').any(|extension| path::has_extension(path, extension))
 }
 
-/// For a layer that replaces nothing: a note, and whether it is doubtful.
+/// Explains why a layer replaces nothing. It returns a note, and whether the layer may be right all the
+/// same.
 fn why_idle(stack: &Stack, layer: &Layer, game: &GamePaths) -> Option<(String, bool)> {
     let paths = placement::assets_of(layer, stack.engines());
     let has_without_extension = |path: &&Vec<u8>| {
@@ -162,7 +165,8 @@ impl Walk<'_> {
         let mut candidates = rules.candidates(parts, folder.is_empty() && !self.stack.has_subdir());
         let mut names = Vec::new();
         for namesakes in rules.by_name(&mut candidates) {
-            let (first, last) = (namesakes[0], namesakes[namesakes.len() - 1].layer);
+            let first = namesakes[0];
+            let last = namesakes[namesakes.len() - 1].layer;
             names.push((first, last));
             if first.layer == last {
                 continue;
@@ -170,12 +174,15 @@ impl Walk<'_> {
             let path = path::join(folder, first.name);
             match rules.resolve(namesakes) {
                 Outcome::Folder(_, parts) if !namesakes.iter().any(Candidate::is_whiteout) => {
-                    self.folder(&parts, &path)
+                    self.folder(&parts, &path);
                 }
                 _ if is_paperwork(&path) => {}
-                _ => self
-                    .replacing
-                    .extend(namesakes.iter().map(|it| it.layer).filter(|it| *it != first.layer)),
+                _ => self.replacing.extend(
+                    namesakes
+                        .iter()
+                        .map(|candidate| candidate.layer)
+                        .filter(|layer| *layer != first.layer),
+                ),
             }
         }
         if names.iter().any(|(first, _)| first.layer != parts[0].layer()) {
@@ -183,20 +190,23 @@ impl Walk<'_> {
         }
     }
 
-    /// `names` has the lowest candidate to each name, and the highest layer that has it.
+    /// Looks for names in one folder that nearly match. `names` has the lowest candidate to each name,
+    /// and the highest layer that has it.
     fn compare(&mut self, folder: &[u8], names: &[(Candidate, LayerId)]) {
         let mut by_stem = HashMap::<_, Vec<_>>::default();
-        names.iter().for_each(|it| by_stem.entry(stem(it.0.name)).or_default().push(it));
+        for named in names {
+            by_stem.entry(stem(named.0.name)).or_default().push(named);
+        }
         for (ours, _) in names {
             let is_its_asset = |theirs: &[u8]| {
-                asset_of(ours.name).is_some_and(|it| self.stack.rules().case.same(it, theirs))
+                asset_of(ours.name).is_some_and(|asset| self.stack.rules().case.same(asset, theirs))
             };
             if self.stack.imports() && asset_of(ours.name).is_some() {
                 // If it has no asset, that is a warning already.
                 self.replacing.extend(
                     by_stem[&stem(ours.name)]
                         .iter()
-                        .any(|it| is_its_asset(it.0.name))
+                        .any(|(other, _)| is_its_asset(other.name))
                         .then_some(ours.layer),
                 );
                 continue;
@@ -211,7 +221,7 @@ impl Walk<'_> {
                     && !theirs.is_whiteout()
                     && (ours.is_whiteout() || ours.is_folder() == theirs.is_folder())
             };
-            let alike = Some(&by_stem[&stem(ours.name)]).filter(|it| it.len() <= MOST_ALIKE);
+            let alike = Some(&by_stem[&stem(ours.name)]).filter(|alike| alike.len() <= MOST_ALIKE);
             let cause = alike.into_iter().flatten().filter(is_beneath).find_map(|(theirs, _)| {
                 let how = difference(ours.name, theirs.name, ours.is_folder())?;
                 Some(format!("misses {}: {how}", Escaped(theirs.name)))
@@ -236,13 +246,13 @@ impl Walk<'_> {
 /// What all near misses of one name share.
 fn stem(name: &[u8]) -> String {
     let name = String::from_utf8_lossy(name).to_lowercase();
-    let stem = name.trim().split('.').find(|it| !it.is_empty()).unwrap_or_default().trim_end();
+    let stem = name.trim().split('.').find(|part| !part.is_empty()).unwrap_or_default().trim_end();
     let numbered = stem
         .strip_suffix(')')
-        .and_then(|it| it.rsplit_once('('))
-        .filter(|it| it.1.parse::<u8>().is_ok());
+        .and_then(|stem| stem.rsplit_once('('))
+        .filter(|(_, number)| number.parse::<u8>().is_ok());
     let stem = numbered
-        .map_or(stem, |it| it.0)
+        .map_or(stem, |(before, _)| before)
         .trim_end()
         .trim_end_matches(" copy")
         .trim_end_matches(" -");
@@ -256,7 +266,8 @@ fn difference(ours: &[u8], theirs: &[u8], is_folder: bool) -> Option<&'static st
     let rest = |name: &[u8]| {
         memchr::memchr(b'.', name).map_or(Vec::new(), |at| name[at..].to_ascii_lowercase())
     };
-    let (our_rest, their_rest) = (rest(ours), rest(theirs));
+    let our_rest = rest(ours);
+    let their_rest = rest(theirs);
     let is_kin = |kinds: &&str| has_one_of(ours, kinds) && has_one_of(theirs, kinds);
     let is_same_stem =
         same(&ours[..ours.len() - our_rest.len()], &theirs[..theirs.len() - their_rest.len()]);
@@ -275,7 +286,7 @@ fn difference(ours: &[u8], theirs: &[u8], is_folder: bool) -> Option<&'static st
         .is_some_and(|more| more == their_rest || more == b".txt" || their_rest.is_empty())
     {
         "it has an extension too many"
-    } else if asset_of(ours).is_some_and(|it| same(it, theirs)) {
+    } else if asset_of(ours).is_some_and(|asset| same(asset, theirs)) {
         "it replaces that only under `arcfs play`, or with --previews"
     } else if their_rest == b".oct" && KINDS[..2].iter().any(is_kin) {
         "to replace an asset's content, its name must end in .oct.png or .oct.wav"

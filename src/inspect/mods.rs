@@ -78,12 +78,13 @@ fn describe(played: &Game, stack: &Stack) -> Vec<String> {
     let mods = || stack.layers().iter().filter(|layer| !roles.is_the_games(layer.id()));
     game.changes(&stack.tree_of(|_| true), b"", &mut |path| {
         let target = stack.engines().asset_of(path).unwrap_or(path::without_self(path));
-        let before = game.descend(path::parts(target)).is_some_and(|it| it.1.own_file().is_some());
+        let before =
+            game.descend(path::parts(target)).is_some_and(|(_, node)| node.own_file().is_some());
         match stack.find_file(path) {
-            Some(_) if stack.unused().iter().any(|it| it.path == path) => {}
+            Some(_) if stack.unused().iter().any(|unused| unused.path == path) => {}
             Some(file) if before => effects.entry(file.layer()).or_default().replaces += 1,
             Some(file) if !(played.can_load)(stack, path, &file) => {
-                effects.entry(file.layer()).or_default().unread += 1
+                effects.entry(file.layer()).or_default().unread += 1;
             }
             Some(file) => effects.entry(file.layer()).or_default().adds += 1,
             None if before => hidden.push(path.to_vec()),
@@ -138,7 +139,7 @@ fn describe_hidden(stack: &Stack, hidden: &[Vec<u8>]) -> Vec<String> {
         [] => {}
         [only] => lines.push(format!("the mods delete the game's {only}")),
         [first, rest @ ..] => {
-            lines.push(format!("the mods delete the game's {first}, and {} more", rest.len()))
+            lines.push(format!("the mods delete the game's {first}, and {} more", rest.len()));
         }
     }
     lines
@@ -159,7 +160,7 @@ fn count_files(stack: &Stack, layer: &Layer) -> usize {
     let mut count = stack.archive_tree(layer).map_or(0, |tree| tree.totals.files as usize);
     if let Some(layer) = layer.loose() {
         layer.root().visit(b"", &mut |path, _| {
-            count += usize::from(!path::split(path).1.starts_with(path::WHITEOUT))
+            count += usize::from(!path::split(path).1.starts_with(path::WHITEOUT));
         });
     }
     count

@@ -19,7 +19,7 @@ const EMPTY: &str = "e69de29";
 /// Lines, each with its line end.
 pub type Lines = Vec<Vec<u8>>;
 
-/// `None` if it is binary. A missing file is empty.
+/// It returns `None` if it is binary. A missing file is empty.
 fn text(side: &Option<SizedFile>) -> Result<Option<Vec<u8>>> {
     let Some(SizedFile { file, path, .. }) = side else { return Ok(Some(Vec::new())) };
     let read = || {
@@ -30,34 +30,38 @@ fn text(side: &Option<SizedFile>) -> Result<Option<Vec<u8>>> {
     Ok(read().map_err(|error| error.about(path))?.filter(|text| !text.contains(&0)))
 }
 
-/// `None` unless it is text on both sides.
+/// It returns `None` unless it is text on both sides.
 pub fn hunks(file: &FileChange) -> Result<Option<Lines>> {
     if matches!(file.change, Change::Moved | Change::Same) {
         return Ok(Some(Lines::new()));
     }
     let Some((old, new)) = text(&file.old)?.zip(text(&file.new)?) else { return Ok(None) };
     let [old, new] =
-        [&old, &new].map(|text| Vec::from_iter(text.split_inclusive(|&it| it == b'\n')));
+        [&old, &new].map(|text| Vec::from_iter(text.split_inclusive(|&byte| byte == b'\n')));
     let deadline = Some(Instant::now() + TIME_TO_MINIMISE);
     let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline);
 
     let mut lines = Lines::new();
-    let (mut old_at, mut new_at) = (0, 0);
+    let mut old_at = 0;
+    let mut new_at = 0;
     for hunk in similar::group_diff_ops(operations, CONTEXT) {
         let mut body = Lines::new();
-        let (mut old_count, mut new_count) = (0, 0);
+        let mut old_count = 0;
+        let mut new_count = 0;
         let mut add = |mark: &[u8], texts: &[&[u8]]| {
             body.extend(texts.iter().map(|text| [mark, text].concat()));
-            if let Some(last) = body.last_mut().filter(|it| !it.ends_with(b"\n")) {
+            if let Some(last) = body.last_mut().filter(|line| !line.ends_with(b"\n")) {
                 last.push(b'\n');
                 body.push(b"\\ No newline at end of file\n".into());
             }
         };
-        for (tag, removed, added) in hunk.iter().map(|it| it.as_tag_tuple()) {
+        for (tag, removed, added) in hunk.iter().map(|operation| operation.as_tag_tuple()) {
             if old_count + new_count == 0 && tag == DiffTag::Equal {
-                (old_at, new_at) = (removed.start, added.start);
+                old_at = removed.start;
+                new_at = added.start;
             }
-            (old_count, new_count) = (old_count + removed.len(), new_count + added.len());
+            old_count += removed.len();
+            new_count += added.len();
             if tag == DiffTag::Equal {
                 add(b" ", &old[removed]);
             } else {
@@ -76,7 +80,7 @@ pub fn hunks(file: &FileChange) -> Result<Option<Lines>> {
     Ok(Some(lines))
 }
 
-/// In C's quotes if it has anything but plain letters and signs.
+/// Writes a path as git does: in C's quotes if it has anything but plain letters and signs.
 fn quoted(prefix: &str, path: &[u8]) -> String {
     let escape = |&byte: &u8| match byte {
         b'"' | b'\\' => format!("\\{}", char::from(byte)),
@@ -84,15 +88,16 @@ fn quoted(prefix: &str, path: &[u8]) -> String {
         _ => format!("\\{byte:03o}"),
     };
     let name: String = path.iter().map(escape).collect();
-    match name.contains([' ', '\\']) {
-        true => format!("\"{prefix}{name}\""),
-        false => format!("{prefix}{name}"),
+    if name.contains([' ', '\\']) {
+        format!("\"{prefix}{name}\"")
+    } else {
+        format!("{prefix}{name}")
     }
 }
 
 /// What comes before a file's hunks, or stands for them if it is binary.
 pub fn header(file: &FileChange, hunks: Option<&Lines>, minds_case: bool) -> Lines {
-    let [old, new] = [&file.old, &file.new].map(|side| side.as_ref().map(|it| &it.path[..]));
+    let [old, new] = [&file.old, &file.new].map(|side| side.as_ref().map(|file| &file.path[..]));
     let is_renamed = file.change == Change::Moved || (minds_case && file.is_respelled());
     // A volume may know a file by another name, and the patch is for A's.
     let new = if file.change == Change::Changed && !is_renamed { old } else { new };

@@ -39,22 +39,21 @@ pub struct Report {
 /// Damage, or a broken rule of the engine's loader.
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Problem {
-    /// `None` if it concerns the source as a whole.
+    /// This is `None` if it concerns the source as a whole.
     pub path: Option<String>,
     pub problem: String,
 }
 
 impl Report {
     fn new(source: &Path, format: &'static str, entries: usize) -> Self {
-        let (problems, notes, errors) = Default::default();
         Self {
             path: path::text(path::bytes(source)),
             format,
             entries,
             nothing_to_check: false,
-            problems,
-            notes,
-            errors,
+            problems: Default::default(),
+            notes: Default::default(),
+            errors: Default::default(),
         }
     }
 
@@ -65,17 +64,18 @@ impl Report {
     /// Records how an archive within this folder has fared.
     pub fn include(&mut self, path: &[u8], archive: Result<&Self, Error>) {
         self.nothing_to_check = false;
-        let is_named_like_a_download = ["zip", "7z"].iter().any(|it| path::has_extension(path, it));
+        let is_named_like_a_download =
+            ["zip", "7z"].iter().any(|extension| path::has_extension(path, extension));
         let path = Some(path).filter(|path| !path.is_empty());
         match archive {
             Ok(report) if report.problems.is_empty() => {}
             Ok(_) => self.problem(path, "the archive fails its checks"),
             // An encrypted download is not damaged.
             Err(error) if error.kind() == ErrorKind::Unsupported && is_named_like_a_download => {
-                self.notes.push(format!("not checked: {error}"))
+                self.notes.push(format!("not checked: {error}"));
             }
             Err(error) if error.kind() == ErrorKind::Unsupported => {
-                self.problem(path, error.cause())
+                self.problem(path, error.cause());
             }
             Err(error) => self.failure(path, error),
         }
@@ -106,7 +106,8 @@ fn is_named_like_an_artifact(path: &[u8]) -> bool {
 }
 
 fn check_artifact(source: Source) -> Result<()> {
-    let (artifact, source) = (artifact::read(&source)?, Arc::new(source));
+    let artifact = artifact::read(&source)?;
+    let source = Arc::new(source);
     let mut spans = artifact.entries.iter().map(|entry| entry.payload).chain(artifact.body);
     spans.try_for_each(|span| span.payload(source.clone()).verify())
 }
@@ -131,7 +132,9 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
             check_loose(&files, progress, &mut report)
         }
     };
-    failures.into_iter().for_each(|(path, error)| report.failure(Some(path), error));
+    for (path, error) in failures {
+        report.failure(Some(path), error);
+    }
     report.notes.extend(unlisted_assets(stack));
     report.problems.sort();
     report
@@ -140,9 +143,10 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
 /// A note, if a Polyphase registry lacks some of the assets beside it.
 fn unlisted_assets(stack: &Stack) -> Option<String> {
     let registry = registry::find(stack)?;
-    let unlisted = registry::unlisted(stack, &registry).ok().filter(|it| !it.is_empty())?;
+    let unlisted =
+        registry::unlisted(stack, &registry).ok().filter(|unlisted| !unlisted.is_empty())?;
     let examples: Vec<_> =
-        unlisted.iter().take(5).map(|it| path::Escaped(&it.0).to_string()).collect();
+        unlisted.iter().take(5).map(|(path, _)| path::Escaped(path).to_string()).collect();
     Some(format!(
         "{} lacks {} of the assets, so the game will not find them: {}{}",
         path::Escaped(&registry.0),
@@ -285,10 +289,10 @@ fn check_list(stack: &Stack, report: &mut Report) {
                 .and_then(check_artifact)
             {
                 Err(error) if error.is_absence() => {
-                    report.problem(Some(line.as_bytes()), "listed, but missing")
+                    report.problem(Some(line.as_bytes()), "listed, but missing");
                 }
                 outcome => {
-                    outcome.unwrap_or_else(|error| report.failure(Some(line.as_bytes()), error))
+                    outcome.unwrap_or_else(|error| report.failure(Some(line.as_bytes()), error));
                 }
             }
         }

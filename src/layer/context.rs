@@ -105,15 +105,16 @@ impl Context {
 /// The folders that `--exclude` hides, so that they need not be scanned or watched.
 pub struct Exclusions {
     pub globs: Arc<Globs>,
-    /// Where the patterns start.
+    /// The folder of `--subdir`, to which the patterns are relative.
     pub subdir: Vec<u8>,
     pub case: Case,
 }
 
 impl Exclusions {
-    /// `names` lead from the layer's root to the folder.
+    /// Whether a folder is excluded. `names` lead from the layer's root to the folder.
     pub(super) fn cover(&self, names: &[&[u8]]) -> bool {
-        let (depth, subdir) = (path::parts(&self.subdir).count(), path::parts(&self.subdir));
+        let depth = path::parts(&self.subdir).count();
+        let subdir = path::parts(&self.subdir);
         !self.globs.is_empty()
             && names.len() > depth
             && subdir.zip(names).all(|(a, b)| self.case.same(a, b))

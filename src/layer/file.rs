@@ -11,8 +11,8 @@ use super::{Archive, DerivedFile, LayerId, LooseFile};
 use crate::error::{ErrorKind, Result};
 use crate::format::Payload;
 
-/// One version of one file. It keeps its archive or its loose file alive, and it never yields the bytes of another version: once they are
-/// gone from the disk, reading fails.
+/// One version of one file. It keeps its archive or its loose file alive. It never yields the bytes of
+/// another version: once its own are gone from the disk, reading it fails.
 #[derive(Clone)]
 pub enum File {
     Packed(Arc<Archive>, u32),
@@ -55,7 +55,7 @@ impl File {
         }
     }
 
-    /// Its number within its archive.
+    /// The number of its entry, if the file is in an archive.
     pub fn entry(&self) -> Option<usize> {
         match self {
             Self::Packed(_, entry) => Some(*entry as usize),
@@ -86,16 +86,17 @@ impl File {
     /// executable bit, so that alone says nothing.
     pub fn looks_runnable(&self) -> bool {
         self.open()
-            .and_then(|it| it.head(4))
+            .and_then(|payload| payload.head(4))
             .is_ok_and(|head| head.starts_with(b"#!") || head == b"\x7fELF")
     }
 
-    /// The first call opens a loose file, to learn whether it is a container.
+    /// The exact size. The first call opens a loose file, to learn whether it is scrambled.
     pub fn size(&self) -> Result<u64> {
         self.loose().map_or(Ok(self.rough_size()), LooseFile::size)
     }
 
-    /// Needs no reading, and is too large only for a loose container.
+    /// The size as far as it is known without reading the file. It is exact, except that for a
+    /// scrambled loose file it includes the header.
     pub fn rough_size(&self) -> u64 {
         match self {
             Self::Packed(archive, entry) => archive.size(*entry as usize),
@@ -114,7 +115,8 @@ impl File {
         }
     }
 
-    /// For a look at a header. Unlike `open`, it never has a loose file hashed at the first read.
+    /// Opens the file only to look at its header. Unlike `open`, this does not make the first read hash
+    /// a loose file.
     pub fn open_to_peek(&self) -> Result<Payload> {
         self.loose().map_or_else(|| self.open(), |file| file.open_with_hashes(false))
     }
@@ -148,8 +150,8 @@ impl File {
         self.health_lock().try_lock().is_none_or(|health| matches!(*health, Health::Unknown))
     }
 
-    /// Fills `buffer` from this file's `payload`, once all of it has passed its checksum. That is
-    /// tried once: other readers of this file wait for the result, and nobody else does.
+    /// Fills `buffer` from this file's `payload`, after making sure that the whole file passes its
+    /// checksum. The file is checked only once. Other readers of it wait for that result.
     pub fn read_checked(&self, payload: &Payload, offset: u64, buffer: &mut [u8]) -> Result<()> {
         if payload.has_checksum() {
             let mut health = self.health_lock().lock();
@@ -158,14 +160,11 @@ impl File {
                 Health::Damaged => return Err(payload.damage()),
                 Health::Unknown => {
                     let whole = buffer.len() as u64 == payload.size();
-                    let outcome = match whole {
-                        true => payload.read_whole(buffer),
-                        false => payload.verify(),
-                    };
+                    let outcome = if whole { payload.read_whole(buffer) } else { payload.verify() };
                     match &outcome {
                         Ok(()) => *health = Health::Sound,
                         Err(error) if error.kind() == ErrorKind::Corrupt => {
-                            *health = Health::Damaged
+                            *health = Health::Damaged;
                         }
                         Err(_) => {}
                     }

@@ -111,7 +111,7 @@ const FOREIGN: &[(&[u8], &str)] = &[
 const UNREAL_MAGIC: &[u8] = b"\xe1\x12\x6f\x5a";
 const FOOTER_SIZE: u64 = 256;
 
-/// Why this file is not an archive that arcfs reads.
+/// Makes the error that says why this file is not an archive that arcfs reads.
 pub fn explain(source: &Source) -> Result<Error> {
     let head = source.head(32)?;
     let mut footer = vec![0; source.size().min(FOOTER_SIZE) as usize];

@@ -44,15 +44,20 @@ impl Layer {
         Ok(layer)
     }
 
+    /// Opens a path as a folder, an archive, a folder within an archive, or a single plain file.
     fn recognise(context: &Context, spec: &Spec) -> Result<Self> {
         let path = &*spec.path;
-        let resolve =
-            |path: &Path| context.disk.resolve(path, &mut VisitedPaths::new()).map(|it| it.1);
+        let resolve = |path: &Path| {
+            context.disk.resolve(path, &mut VisitedPaths::new()).map(|(_, metadata)| metadata)
+        };
         let (file, metadata) = match resolve(path) {
             Ok(metadata) => (path, metadata),
             Err(error) => {
-                let found = path.ancestors().skip(1).find_map(|it| Some((it, resolve(it).ok()?)));
-                found.filter(|it| it.1.is_file()).ok_or_else(|| Error::from(error).at(path))?
+                let found =
+                    path.ancestors().skip(1).find_map(|above| Some((above, resolve(above).ok()?)));
+                found
+                    .filter(|(_, metadata)| metadata.is_file())
+                    .ok_or_else(|| Error::from(error).at(path))?
             }
         };
         let storage = Storage::of(context, file)?;
@@ -124,7 +129,8 @@ impl Layer {
         if let Self::Loose(layer) = self { layer.load(context) } else { Ok(()) }
     }
 
-    /// The path in the tree of each of its files that has one, and of what its whiteouts hide.
+    /// Calls `visitor` with the path in the tree of each file. A whiteout counts as the path that it
+    /// hides.
     pub fn visit_paths(&self, visitor: &mut dyn FnMut(&[u8])) {
         let mut visit = |path: &[u8], is_empty: &dyn Fn() -> bool| {
             let (folder, name) = path::split(path);
@@ -141,7 +147,8 @@ impl Layer {
                     .visit(b"", &mut |path, file| visit(path, &|| file.rough_size() == 0));
             }
         };
-        let (archive, names) = (layer.archive(), layer.naming());
+        let archive = layer.archive();
+        let names = layer.naming();
         for entry in (0..archive.len()).filter(|&entry| !archive.is_folder(entry)) {
             let Some(path) = archive.path(entry).or_else(|| names?.name(entry)).map(path::tidy)
             else {
@@ -155,7 +162,8 @@ impl Layer {
         }
     }
 
-    /// The path in the tree of each of its folders that may have no file in it.
+    /// Calls `visitor` with the path in the tree of each folder that the layer lists, even an empty
+    /// one.
     pub fn visit_folders(&self, visitor: &mut dyn FnMut(&[u8])) {
         let layer = match self {
             Self::Archive(layer) => layer,
@@ -204,7 +212,8 @@ impl Layer {
         }
     }
 
-    /// How the user would ask for a place within this layer, quoted for a shell or a list of mods.
+    /// Writes the argument that would give this layer the place `place`, quoted for a shell or a list
+    /// of mods.
     pub fn spell(&self, place: &Place) -> String {
         let given = path::bytes(self.path());
         let source = path::join(given.strip_suffix(b"/").unwrap_or(given), &place.from);
@@ -215,7 +224,8 @@ impl Layer {
         format!("'{}'", format!("{prefix}{source} -> {to}").replace('\'', r"'\''"))
     }
 
-    /// The path that each file would have in the tree, if the layer's `.arcfsignore` did not name it.
+    /// Calls `visitor` for each file that the layer's `.arcfsignore` hides, with the path that it would
+    /// have in the tree.
     pub fn visit_ignored(
         &self,
         context: &Arc<Context>,
@@ -227,15 +237,21 @@ impl Layer {
         };
         let mut visit = |path: &[u8]| {
             let shown = self.place().apply(Case::Insensitive, path);
-            shown.filter(|_| filter.ignores(path, false)).inspect(|it| visitor(it));
+            if let Some(shown) = shown.filter(|_| filter.ignores(path, false)) {
+                visitor(&shown);
+            }
         };
+        if !filter.has_ignores() {
+            return Ok(());
+        }
         match self {
-            _ if !filter.has_ignores() => {}
-            Self::Loose(layer) => layer.unfiltered(context)?.visit(b"", &mut |it, _| visit(it)),
+            Self::Loose(layer) => layer.unfiltered(context)?.visit(b"", &mut |path, _| visit(path)),
             Self::Archive(layer) => {
                 let archive = layer.archive();
                 let files = (0..archive.len()).filter(|&entry| !archive.is_folder(entry));
-                files.filter_map(|entry| archive.path(entry)).for_each(|it| visit(&path::tidy(it)));
+                for stored in files.filter_map(|entry| archive.path(entry)) {
+                    visit(&path::tidy(stored));
+                }
             }
         }
         Ok(())
@@ -256,7 +272,7 @@ impl Layer {
         }
     }
 
-    /// As the user gave it.
+    /// The layer's path, as the user gave it.
     pub fn path(&self) -> &Path {
         match self {
             Self::Archive(layer) => &layer.given,
@@ -278,7 +294,7 @@ impl Layer {
         }
     }
 
-    /// `None` for a loose folder.
+    /// It returns `None` for a loose folder.
     pub fn format(&self) -> Option<&'static Format> {
         self.archive().map(|layer| layer.archive().format())
     }

@@ -15,9 +15,9 @@ pub const IGNORE_FILE: &[u8] = b".arcfsignore";
 /// Which of a layer's folders is used, and where that appears. It stays the same through edits.
 #[derive(Clone, Default, PartialEq)]
 pub struct Place {
-    /// In the layer. Empty for its top.
+    /// The folder of the layer that is used. It is empty for the layer's top.
     pub from: Vec<u8>,
-    /// In the tree. Empty for its root.
+    /// The folder of the tree at which that appears. It is empty for the root.
     pub to: Vec<u8>,
     pub basis: Basis,
 }
@@ -75,7 +75,7 @@ impl std::fmt::Display for Place {
 #[derive(Clone, Default)]
 pub struct Filter {
     pub hides_litter: bool,
-    /// Each with the folder that it lies in.
+    /// The rules of each `.arcfsignore`, with the folder that it lies in.
     ignores: Vec<(Vec<u8>, Gitignore)>,
 }
 
@@ -84,7 +84,8 @@ impl Filter {
         Self { hides_litter, ignores: Vec::new() }
     }
 
-    /// The folders in which an `.arcfsignore` counts: the layer's top, and the folder that is used.
+    /// The folders in which an `.arcfsignore` counts: the layer's top, and the folder of it that is
+    /// used.
     pub fn tops(place: &Place) -> impl Iterator<Item = &[u8]> {
         std::iter::once(&[][..]).chain(Some(&place.from[..]).filter(|from| !from.is_empty()))
     }
@@ -117,25 +118,27 @@ impl Filter {
         !self.ignores.is_empty()
     }
 
-    /// Whether it hides a tidy path in the layer, or a folder above that.
+    /// Whether the filter hides this path of the layer, or a folder above it.
     pub fn hides(&self, path: &[u8], is_folder: bool) -> bool {
         (self.hides_litter && path::parts(path).any(litter::is_litter))
             || self.ignores(path, is_folder)
     }
 
-    /// Whether an `.arcfsignore` does. A whiteout counts as what it hides, or `.*` would undo them all.
+    /// Whether an `.arcfsignore` hides this path. A whiteout is judged by the name that it hides, or
+    /// else the pattern `.*` would undo every whiteout.
     pub fn ignores(&self, path: &[u8], is_folder: bool) -> bool {
         match path::split(path) {
             (folder, path::OPAQUE) => !folder.is_empty() && self.names(folder, true),
             (folder, name) => match name.strip_prefix(path::WHITEOUT) {
-                Some(target @ [_, ..]) => {
-                    [false, true].iter().all(|&it| self.names(&path::join(folder, target), it))
-                }
+                Some(target @ [_, ..]) => [false, true]
+                    .iter()
+                    .all(|&is_folder| self.names(&path::join(folder, target), is_folder)),
                 _ => self.names(path, is_folder),
             },
         }
     }
 
+    /// Whether a pattern matches this path, or a folder above it.
     fn names(&self, path: &[u8], is_folder: bool) -> bool {
         let is_ignored = |(folder, rules): &(Vec<u8>, Gitignore)| {
             let Some(rest) = path::strip_folder(Case::Insensitive, path, folder) else {

@@ -24,7 +24,8 @@ struct Rechecked {
     serial: u64,
 }
 
-/// The payload of the file version `serial`, made to outlast changes that leave its bytes alone.
+/// Wraps the payload of the file version `serial`, so that it can still be read after a change on disk
+/// that has left its bytes as they were.
 pub fn rechecked(payload: Payload, serial: u64) -> Payload {
     if !payload.has_checksum() || payload.size() > LARGEST {
         return payload;
@@ -33,7 +34,7 @@ pub fn rechecked(payload: Payload, serial: u64) -> Payload {
 }
 
 impl Rechecked {
-    /// The payload in the file's present state, if that passes the checksum.
+    /// Opens the payload in the file's present state, and returns it if it passes the checksum.
     fn proven(&self) -> Option<Payload> {
         let (now, state) = self.payload.as_it_is_now().ok()?;
         let known = VERDICTS.lock().get(&self.serial).copied().filter(|(then, _)| *then == state);

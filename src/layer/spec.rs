@@ -22,7 +22,7 @@ pub enum Kind {
 /// How a mod that has no arrow is to be placed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Target {
-    /// By its own paths.
+    /// The mod is placed by its own paths.
     #[default]
     Automatic,
     /// It is laid out as this folder is, perhaps inside a wrapper.
@@ -74,7 +74,7 @@ impl Spec {
     /// A relative path starts at `folder`.
     pub fn parse_in(disk: &Disk, folder: &Path, text: &[u8]) -> Self {
         let (kind, text) =
-            text.strip_prefix(b"loose:").map_or((Kind::Source, text), |it| (Kind::Loose, it));
+            text.strip_prefix(b"loose:").map_or((Kind::Source, text), |rest| (Kind::Loose, rest));
         let whole = Self::new(kind, folder.join(path::to_os(text)));
         let arrow = memchr::memmem::rfind(text, b"->");
         match arrow.filter(|_| disk.resolve(&whole.path, &mut VisitedPaths::new()).is_err()) {

@@ -46,14 +46,16 @@ impl Histories {
             for names in self.folders.values_mut() {
                 names.retain(|_, all| all.iter().any(|(_, events)| events.strong_count() != 0));
             }
-            (self.added, self.kept) = (0, self.folders.values().map(HashMap::len).sum());
+            self.added = 0;
+            self.kept = self.folders.values().map(HashMap::len).sum();
         }
         let namesakes = self.folders.entry(folder).or_default().entry(key(name)).or_default();
         namesakes.retain(|(_, events)| events.strong_count() != 0);
         namesakes.push((name.into(), Arc::downgrade(events)));
     }
 
-    /// `sees_writes` says whether the event's folder sends events for all writes to its files.
+    /// Adds an event to the history of its file. `sees_writes` says whether the event's folder sends
+    /// events for all writes to its files.
     pub fn note(&mut self, event: &InotifyEvent, sees_writes: bool) {
         let Some(name) = event.name.as_ref().map(path::bytes) else { return };
         let namesakes = self.folders.get_mut(&event.wd).and_then(|names| names.get_mut(&key(name)));
@@ -73,28 +75,28 @@ impl Histories {
             });
         }
         if event.mask.contains(Mask::IN_MOVED_TO)
-            && let Some((_, events)) = self.moving.take_if(|it| it.0 == event.cookie && sees_writes)
+            && let Some((_, events)) =
+                self.moving.take_if(|(cookie, _)| *cookie == event.cookie && sees_writes)
         {
             events.lock().coverage = Coverage::Watched;
             self.insert(event.wd, name, &events);
         }
     }
 
-    /// For a folder that is no longer watched.
+    /// Marks the histories in a folder as incomplete, since it is no longer watched.
     pub fn lose_folder(&mut self, folder: WatchDescriptor) {
         let names = self.folders.remove(&folder).into_iter().flat_map(HashMap::into_values);
-        names
-            .flatten()
-            .filter_map(|(_, it)| it.upgrade())
-            .for_each(|it| it.lock().coverage = Coverage::Lost);
+        for history in names.flatten().filter_map(|(_, history)| history.upgrade()) {
+            history.lock().coverage = Coverage::Lost;
+        }
     }
 
-    /// For when events have been dropped.
+    /// Marks all histories as incomplete, since events have been dropped.
     pub fn lose_all(&mut self) {
         self.moving = None;
-        Vec::from_iter(self.folders.keys().copied())
-            .into_iter()
-            .for_each(|it| self.lose_folder(it));
+        for watch in Vec::from_iter(self.folders.keys().copied()) {
+            self.lose_folder(watch);
+        }
     }
 }
 

@@ -108,9 +108,11 @@ impl InotifyWatcher {
             return;
         };
         let before = std::mem::replace(&mut state.mounts, now);
-        let gone = before.iter().filter(|it| !state.mounts.contains(it));
-        let come = state.mounts.iter().filter(|it| !before.contains(it));
-        for Mounted { point, .. } in gone.chain(come).filter(|it| it.point != self.own_point) {
+        let gone = before.iter().filter(|mounted| !state.mounts.contains(mounted));
+        let come = state.mounts.iter().filter(|mounted| !before.contains(mounted));
+        for Mounted { point, .. } in
+            gone.chain(come).filter(|mounted| mounted.point != self.own_point)
+        {
             state.silent.retain(|polled| !polled.starts_with(point));
             state.changes.add(point, Change::Unknown);
         }
@@ -152,20 +154,19 @@ impl State {
 
     /// A FUSE file system on a local disk, such as ntfs-3g, changes only through this kernel.
     fn is_silent(&self, real: &Path, direct_path: &Path) -> bool {
-        let holders = self
-            .mounts
-            .iter()
-            .filter(|it| real.starts_with(&it.point) && !(it.is_arcfs() && direct_path != real));
-        let holder = holders.max_by_key(|it| it.point.as_os_str().len());
-        statfs(direct_path).is_ok_and(|it| SILENT.contains(&(it.f_type as u32)))
-            && !holder.is_some_and(|it| it.kind.starts_with("fuseblk"))
+        let holders = self.mounts.iter().filter(|mounted| {
+            real.starts_with(&mounted.point) && !(mounted.is_arcfs() && direct_path != real)
+        });
+        let holder = holders.max_by_key(|mounted| mounted.point.as_os_str().len());
+        statfs(direct_path).is_ok_and(|disk| SILENT.contains(&(disk.f_type as u32)))
+            && !holder.is_some_and(|mounted| mounted.kind.starts_with("fuseblk"))
     }
 }
 
 impl Watcher for InotifyWatcher {
     fn wait(&self, limit: Option<Duration>) {
         let rounded_up = limit.map(|limit| limit + Duration::from_micros(999));
-        let timeout = rounded_up.and_then(|it| it.try_into().ok()).unwrap_or(PollTimeout::NONE);
+        let timeout = rounded_up.and_then(|time| time.try_into().ok()).unwrap_or(PollTimeout::NONE);
         let readable =
             [self.alarm.as_fd()].into_iter().chain(self.inotify.as_ref().map(AsFd::as_fd));
         let mut sources: Vec<_> = readable.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
@@ -213,9 +214,15 @@ impl Watcher for InotifyWatcher {
         let state = &mut *self.state.lock();
         state.paths_added = 0;
         state.by_path.retain(|real, _| folders.contains(real));
-        state.watches.values_mut().for_each(|it| it.paths.retain(|real| folders.contains(real)));
-        let unused: Vec<_> =
-            state.watches.iter().filter(|it| it.1.paths.is_empty()).map(|it| *it.0).collect();
+        for watch in state.watches.values_mut() {
+            watch.paths.retain(|real| folders.contains(real));
+        }
+        let unused: Vec<_> = state
+            .watches
+            .iter()
+            .filter(|(_, watch)| watch.paths.is_empty())
+            .map(|(descriptor, _)| *descriptor)
+            .collect();
         for watch in unused {
             // It fails only if the folder is gone, and the watch with it.
             _ = self.inotify.as_ref().map(|inotify| inotify.rm_watch(watch));
@@ -286,7 +293,7 @@ impl Observer for InotifyWatcher {
         state
             .mounts
             .iter()
-            .rfind(|it| it.point.as_os_str() == real.as_os_str())
+            .rfind(|mounted| mounted.point.as_os_str() == real.as_os_str())
             .is_some_and(Mounted::is_arcfs)
     }
 

@@ -23,7 +23,7 @@ pub struct Mounted {
     pub device: String,
     /// The type of its file system.
     pub kind: String,
-    /// Of a FUSE mount: the user who mounted it.
+    /// The user who mounted it, if it is a FUSE mount.
     pub owner: Option<u32>,
     /// It was made by `arcfs play`.
     pub is_play: bool,
@@ -34,7 +34,7 @@ impl Mounted {
         self.kind == "fuse.arcfs"
     }
 
-    /// This mount as the table shows it now. A folder above it may have been renamed.
+    /// Finds this mount in the table again. A folder above it may have been renamed meanwhile.
     pub fn find_again(&self) -> Result<Option<Self>> {
         Ok(all()?.into_iter().find(|now| (now.id, &now.device) == (self.id, &self.device)))
     }
@@ -95,11 +95,15 @@ pub fn holding(real: &Path) -> Result<Option<Mounted>> {
 
 /// The game under `arcfs play` in which this path lies.
 pub fn game_holding(path: &Path) -> Option<PathBuf> {
-    let mut games = arcfs_mounts().ok()?.into_iter().filter(|it| it.is_play).map(|it| it.point);
+    let mut games = arcfs_mounts()
+        .ok()?
+        .into_iter()
+        .filter(|mounted| mounted.is_play)
+        .map(|mounted| mounted.point);
     games.find(|game| real_path(path).is_ok_and(|real| real.starts_with(game)))
 }
 
-/// For a command that is to find the archive of this game.
+/// Fails if the game is under `play`, which hides its archive from the command that looks for it.
 pub fn ensure_not_under_play(game: &Path) -> Result<()> {
     if game_holding(game).is_none_or(|point| real_path(game).is_ok_and(|real| real != point)) {
         return Ok(());

@@ -12,10 +12,12 @@ use nix::unistd::{getgid, getuid};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::mount::{MountPropagationFlags, OpenTreeFlags, mount_change, open_tree};
 
-/// From now on, what this process and its descendants mount is seen by them alone. An ordinary user
-/// gets the right to that from a user namespace, and keeps their ids. There must be only one thread.
+/// Enters a new mount namespace. From now on, what this process and its descendants mount is seen by
+/// them alone. An ordinary user gets the right to that from a user namespace, and keeps their ids.
+/// There must be only one thread.
 pub fn enter_private() -> io::Result<()> {
-    let (uid, gid) = (getuid(), getgid());
+    let uid = getuid();
+    let gid = getgid();
     match unshare(CloneFlags::CLONE_NEWNS) {
         Err(Errno::EPERM) => {
             unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;

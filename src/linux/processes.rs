@@ -50,7 +50,7 @@ pub fn children() -> impl Iterator<Item = u32> {
     all().filter(|&pid| stat(pid).is_some_and(|stat| stat.ppid as u32 == std::process::id()))
 }
 
-/// This process, its parent, and so on up.
+/// The ids of this process, its parent, and so on up.
 pub fn lineage() -> Vec<u32> {
     std::iter::successors(Some(std::process::id()), |&pid| Some(stat(pid)?.ppid as u32)).collect()
 }
@@ -77,9 +77,12 @@ pub fn holders(point: &Path, except: &[u32]) -> Vec<String> {
 /// A process that still sees a mount of this device, in whatever namespace.
 pub fn who_still_mounts(device: &str) -> Option<String> {
     let mut seen = HashSet::default();
-    let is_new_namespace =
-        |pid: &u32| fs::read_link(format!("/proc/{pid}/ns/mnt")).map_or(true, |it| seen.insert(it));
-    let has_it =
-        |&pid: &u32| mounts::of_process(pid).iter().any(|it| it.is_arcfs() && it.device == device);
+    let is_new_namespace = |pid: &u32| {
+        fs::read_link(format!("/proc/{pid}/ns/mnt"))
+            .map_or(true, |namespace| seen.insert(namespace))
+    };
+    let has_it = |&pid: &u32| {
+        mounts::of_process(pid).iter().any(|mounted| mounted.is_arcfs() && mounted.device == device)
+    };
     all().filter(is_new_namespace).find(has_it).map(describe)
 }

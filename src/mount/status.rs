@@ -161,7 +161,8 @@ pub(super) fn revert(
     })
 }
 
-/// Has the server revert the child `name` of a folder in its mount, or with no name all of it.
+/// Asks the server to revert the child `name` of a folder in its mount. An empty name stands for the
+/// whole folder.
 pub fn ask_to_revert(folder: &Path, name: &[u8]) -> io::Result<Result<(), Unrevertable>> {
     // Any other disk would simply store the attribute.
     get(folder, LAYER).map_err(|error| match Errno::from_io_error(&error) {
@@ -213,9 +214,9 @@ pub fn ask_layers(path: &Path) -> io::Result<Vec<String>> {
 /// The whiteout that hides a missing path in a mount, or a folder above it.
 pub fn ask_whiteout(path: &Path) -> Option<Hidden> {
     let absolute = std::path::absolute(path).ok()?;
-    let missing = absolute.ancestors().take_while(|it| !it.exists()).last()?;
-    let (name, all): (_, Vec<Hidden>) =
-        (missing.file_name()?, get_pages(missing.parent()?, HIDDEN).ok()?);
+    let missing = absolute.ancestors().take_while(|above| !above.exists()).last()?;
+    let name = missing.file_name()?;
+    let all: Vec<Hidden> = get_pages(missing.parent()?, HIDDEN).ok()?;
     let name = path::text(path::bytes(name));
     let named = |case: path::Case| {
         all.iter().position(|hidden| case.same(hidden.path.as_bytes(), name.as_bytes()))

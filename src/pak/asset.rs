@@ -30,10 +30,10 @@ impl Header {
         let (version, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
         let (type_hash, rest) = rest.split_first_chunk()?;
         let version = u32::from_le_bytes(*version);
-        let uuid = match version >= FIRST_VERSION_WITH_UUID {
-            // The embedded flag comes first.
-            true => Some(u64::from_le_bytes(*rest.get(1..)?.first_chunk()?)),
-            false => None,
+        let uuid = if version >= FIRST_VERSION_WITH_UUID {
+            Some(u64::from_le_bytes(*rest.get(1..)?.first_chunk()?))
+        } else {
+            None
         };
         Some(Self {
             version,
@@ -47,7 +47,7 @@ impl Header {
         if self.version >= FIRST_VERSION_WITH_UUID { 21 } else { 13 }
     }
 
-    /// `None` if its type is neither the engine's nor one of `more`.
+    /// It returns `None` if its type is neither the engine's nor one of `more`.
     pub fn type_name<'a>(&self, more: impl IntoIterator<Item = &'a [u8]>) -> Option<&'a [u8]> {
         let mut names = TYPES.split(' ').map(str::as_bytes).chain(more);
         names.find(|name| type_hash(name) == self.type_hash)
@@ -88,7 +88,9 @@ impl Registry {
         if !read.is_empty() && !read.ends_with(b"\n") {
             text.extend(end);
         }
-        lines.iter().for_each(|line| text.extend([line, end].concat()));
+        for line in lines {
+            text.extend([line, end].concat());
+        }
         [&text, rest].concat()
     }
 }

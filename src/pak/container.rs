@@ -44,7 +44,8 @@ impl Header {
         header
     }
 
-    /// To the engine, whatever fails one of these tests is a plain file.
+    /// Reads a container's header. As in the engine, a file that fails one of these tests is a plain
+    /// file.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let (header, _) = Self::read_from_prefix(bytes).ok()?;
         let known = header.magic == *MAGIC && header.version == VERSION;

@@ -18,7 +18,7 @@ pub struct Header {
     pub version: U32,
     pub count: U32,
     pub index_position: U32,
-    /// With the index's container header.
+    /// The size of the index, including its container header.
     pub index_size: U32,
     pub check: U32,
     pub unused: U32,
@@ -36,7 +36,7 @@ impl Header {
 pub struct Record {
     pub key_hash: U64,
     pub position: U32,
-    /// With the entry's container header.
+    /// The size of the entry, including its container header.
     pub stored_size: U32,
     pub key_position: U32,
     pub key_length: U32,

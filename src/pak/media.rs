@@ -65,7 +65,7 @@ struct SoundFields {
     channels: U32,
     bits: U32,
     rate: U32,
-    /// Of all channels together.
+    /// The number of samples in all channels together.
     samples: U32,
     frame_size: U32,
     bytes_a_second: U32,
@@ -74,7 +74,7 @@ struct SoundFields {
 }
 
 impl Pcm {
-    /// `None` unless the engine and a WAV file can both describe it.
+    /// It returns `None` unless the engine and a WAV file can both describe it.
     pub fn new(channels: u32, bits: u32, rate: u32) -> Option<Self> {
         let is_valid = (1..=255).contains(&channels) && matches!(bits, 8 | 16) && rate != 0;
         let pcm =
@@ -92,7 +92,7 @@ impl Pcm {
 }
 
 impl Media {
-    /// From the first [`HEAD_SIZE`] bytes of an asset of `size` bytes.
+    /// Parses the first [`HEAD_SIZE`] bytes of an asset that has `size` bytes in all.
     pub fn parse(head: &[u8], size: u64) -> Option<Self> {
         let header = Header::parse(head)?;
         let name_length = u32::from_le_bytes(*head.get(header.size()..)?.first_chunk()?);
@@ -110,7 +110,8 @@ impl Media {
         let (fields, _) = TextureFields::read_from_prefix(head.get(at..)?).ok()?;
         let quality = if version >= FIRST_VERSION_WITH_QUALITY { 2 } else { 0 };
         let start = at + size_of::<TextureFields>() + quality;
-        let (width, height) = (fields.width.get(), fields.height.get());
+        let width = fields.width.get();
+        let height = fields.height.get();
         let length = (u64::from(width) * u64::from(height)).checked_mul(4)?;
         let content = Content::Pixels(Dimensions { width, height });
         let adds_up = length != 0 && size.checked_sub(start as u64) == Some(length);
@@ -119,7 +120,8 @@ impl Media {
 
     fn sound(head: &[u8], size: u64, at: usize) -> Option<Self> {
         let (fields, data) = SoundFields::read_from_prefix(head.get(at..)?).ok()?;
-        let (start, length) = (at + size_of::<SoundFields>(), fields.size.get());
+        let start = at + size_of::<SoundFields>();
+        let length = fields.size.get();
         let is_whole = |pcm: &Pcm| {
             let frame_size = pcm.frame_size().into();
             fields.frame_size == U32::new(frame_size) && length.is_multiple_of(frame_size)
@@ -134,15 +136,16 @@ impl Media {
         (size == start as u64 + u64::from(length)).then_some(Self { content, start, fields: at })
     }
 
-    /// This asset with other data of the same kind. `head` is what it was parsed from. Only the fields
-    /// that describe the data change.
+    /// Makes a copy of the asset that has other data of the same kind. `head` is what it was parsed
+    /// from. Only the fields that describe the data change.
     pub fn with_data(&self, head: &[u8], content: Content, data: &[u8]) -> Option<Vec<u8>> {
         let old = &head[self.fields..];
         let fields = match (self.content, content) {
             (Content::Pixels(_), Content::Pixels(Dimensions { width, height })) => {
                 let (mut fields, _) = TextureFields::read_from_prefix(old).ok()?;
                 let halvings = if fields.is_mipmapped == 0 { 0 } else { width.max(height).ilog2() };
-                (fields.width, fields.height) = (width.into(), height.into());
+                fields.width = width.into();
+                fields.height = height.into();
                 fields.mip_levels = (halvings + 1).into();
                 fields.as_bytes().to_vec()
             }
@@ -183,6 +186,6 @@ pub const SUFFIXES: [&[u8]; 3] = [b".png", b".wav", b".ogg"];
 /// The asset that a path such as `T_Rock.oct.png` stands for.
 pub fn asset_of(path: &[u8]) -> Option<&[u8]> {
     let (asset, suffix) = path.split_last_chunk::<4>()?;
-    let is_one = SUFFIXES.iter().any(|it| it.eq_ignore_ascii_case(suffix));
+    let is_one = SUFFIXES.iter().any(|known| known.eq_ignore_ascii_case(suffix));
     (is_one && crate::path::has_extension(asset, "oct")).then_some(asset)
 }

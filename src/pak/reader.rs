@@ -58,8 +58,8 @@ impl Pak {
         ensure!(header.check == header.own_check(), corrupt, "the pak's header fails its checksum");
 
         let count = u64::from(header.count.get());
-        let (position, stored) =
-            (header.index_position.get().into(), header.index_size.get().into());
+        let position = header.index_position.get().into();
+        let stored = header.index_size.get().into();
         ensure!(
             source.holds(position, stored),
             corrupt,
@@ -68,7 +68,8 @@ impl Pak {
         );
         let wrapper =
             read_header(&source, size, position, stored).map_err(|e| e.about(b"the index"))?;
-        let (length, records) = (wrapper.size().min(stored - WRAPPING), count * RECORD_SIZE as u64);
+        let length = wrapper.size().min(stored - WRAPPING);
+        let records = count * RECORD_SIZE as u64;
         ensure!(length == wrapper.size(), corrupt, "its index is cut short");
         ensure!(
             records <= length,
@@ -143,7 +144,8 @@ impl Pak {
         Ok(header)
     }
 
-    /// As after a `chmod` that no event told of.
+    /// Whether the pak seems to have its old bytes despite a new stamp, as after a `chmod` that sent no
+    /// event.
     fn seems_unchanged(&self) -> Result<bool> {
         Ok(!self.source.baseline().is_written()
             && self.source.stamp_now()?.same_bytes(self.source.stamp()))
@@ -163,9 +165,10 @@ impl Reader for Pak {
         self.count
     }
 
-    /// `None` if the record points outside the keys.
+    /// It returns `None` if the record points outside the keys.
     fn path(&self, entry: usize) -> Option<&[u8]> {
-        let (record, keys) = (self.record(entry), &self.index[self.count * RECORD_SIZE..]);
+        let record = self.record(entry);
+        let keys = &self.index[self.count * RECORD_SIZE..];
         keys.get(record.key_position.get() as usize..)?.get(..record.key_length.get() as usize)
     }
 
@@ -182,8 +185,8 @@ impl Reader for Pak {
     }
 
     fn open(&self, entry: usize) -> Result<Payload> {
-        let (header, (position, size)) =
-            (self.header(entry).at(self.source.path())?, self.span(entry));
+        let header = self.header(entry).at(self.source.path())?;
+        let (position, size) = self.span(entry);
         let stored = Payload::new(self.source.clone(), position, size, None);
         Ok(header.unwrap(stored, self.pepper, container::DAMAGED))
     }

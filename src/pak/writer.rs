@@ -11,11 +11,11 @@ use crate::path::Escaped;
 /// Where the first container goes.
 pub const DATA_START: u64 = HEADER_SIZE as u64;
 
-/// All of a new pak but its containers.
+/// The header and the index of a new pak, which are known before its entries are written.
 pub struct Plan {
     pub header: Vec<u8>,
     pub index: Vec<u8>,
-    /// Of the whole pak.
+    /// The size of the whole pak.
     pub size: u64,
 }
 
@@ -30,7 +30,9 @@ pub fn plan(entries: &[(&[u8], u64)], pepper: Pepper) -> Result<Plan> {
         "the pak would take {size} bytes, and the format ends at 4 GiB; split it with --exclude"
     );
 
-    let (mut records, mut keys, mut position) = (Vec::new(), Vec::new(), DATA_START as u32);
+    let mut records = Vec::new();
+    let mut keys = Vec::new();
+    let mut position = DATA_START as u32;
     for &(key, size) in entries {
         let stored = (size + wrapping) as u32;
         let record = Record {
@@ -46,7 +48,8 @@ pub fn plan(entries: &[(&[u8], u64)], pepper: Pepper) -> Result<Plan> {
     }
     records.sort_by_key(|(record, _)| record.key_hash.get());
     for pair in records.windows(2) {
-        let (a, b) = (Escaped(pair[0].1), Escaped(pair[1].1));
+        let a = Escaped(pair[0].1);
+        let b = Escaped(pair[1].1);
         let distinct = pair[0].0.key_hash != pair[1].0.key_hash;
         ensure!(distinct, refused, "'{a}' and '{b}' have the same hash; rename one");
     }

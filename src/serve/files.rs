@@ -145,8 +145,10 @@ impl DavFile for OpenFile {
     /// A failure ends the connection short of the length that was announced.
     fn read_bytes(&mut self, count: usize) -> FsFuture<'_, Bytes> {
         let mut piece = vec![0; (self.payload.size() - self.position).min(count as u64) as usize];
-        let read =
-            self.payload.read_at(self.position, &mut piece).inspect_err(|it| log::warn!("{it}"));
+        let read = self
+            .payload
+            .read_at(self.position, &mut piece)
+            .inspect_err(|error| log::warn!("{error}"));
         self.position += piece.len() as u64;
         ready(read.map(|()| piece.into()).or(Err(FsError::GeneralFailure)))
     }

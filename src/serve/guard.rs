@@ -41,7 +41,8 @@ pub struct Guard {
 impl Guard {
     pub async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
         let (mut head, body) = request.into_parts();
-        let (method, is_folder) = (head.method.clone(), head.uri.path().ends_with('/'));
+        let method = head.method.clone();
+        let is_folder = head.uri.path().ends_with('/');
         let admitted = match self.check(&mut head) {
             Ok(()) => read_body(body).await,
             Err(status) => Err(status),
@@ -58,8 +59,9 @@ impl Guard {
 
         let is_listing =
             method == "PROPFIND" || (is_folder && !response.headers().contains_key(header::ETAG));
-        let may_run = |kind: &str| ["html", "xml", "script"].iter().any(|it| kind.contains(it));
-        let kind = response.headers().get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let may_run = |kind: &str| ["html", "xml", "script"].iter().any(|word| kind.contains(word));
+        let kind =
+            response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let plain =
             (!is_listing && kind.is_some_and(may_run)).then_some(("content-type", "text/plain"));
         // A server that has no locks is mounted read-only by Finder.
@@ -76,17 +78,23 @@ impl Guard {
             && port.parse() == Ok(self.port)
     }
 
-    /// Also takes out what would let one request cost much more than one file or folder.
+    /// Decides whether a request may pass. It also removes what would let one request cost much more
+    /// than one file or folder.
     fn check(&self, Parts { method, uri, headers, .. }: &mut Parts) -> Result<(), StatusCode> {
         let ensure = |holds: bool, status| if holds { Ok(()) } else { Err(status) };
-        let hosts = headers.get_all(header::HOST).iter().map(|it| it.to_str().unwrap_or_default());
-        let hosts: Vec<_> = hosts.chain(uri.authority().map(|it| it.as_str())).collect();
-        ensure(!hosts.is_empty() && hosts.iter().all(|it| self.is_own(it)), StatusCode::FORBIDDEN)?;
+        let hosts =
+            headers.get_all(header::HOST).iter().map(|host| host.to_str().unwrap_or_default());
+        let hosts: Vec<_> =
+            hosts.chain(uri.authority().map(|authority| authority.as_str())).collect();
+        ensure(
+            !hosts.is_empty() && hosts.iter().all(|host| self.is_own(host)),
+            StatusCode::FORBIDDEN,
+        )?;
 
         let (start, rest) = uri.path().split_at_checked(self.secret.len()).unwrap_or_default();
         let has_secret = bool::from(start.as_bytes().ct_eq(self.secret.as_bytes()));
         ensure(has_secret && (rest.is_empty() || rest.starts_with('/')), StatusCode::NOT_FOUND)?;
-        ensure(METHODS.split(", ").any(|it| method == it), StatusCode::METHOD_NOT_ALLOWED)?;
+        ensure(METHODS.split(", ").any(|known| method == known), StatusCode::METHOD_NOT_ALLOWED)?;
         let rest: Vec<u8> = percent_decode_str(rest).collect();
         let is_within =
             rest.len() <= limits::PATH_BYTES && path::parts(&rest).count() <= limits::DEPTH;
@@ -98,7 +106,7 @@ impl Guard {
             ensure(depth == "0" || depth == "1", StatusCode::FORBIDDEN)?;
         }
         let ranges = headers.get_all(header::RANGE).iter();
-        if ranges.flat_map(|it| it.as_bytes().split(|&byte| byte == b',')).count() > 1 {
+        if ranges.flat_map(|range| range.as_bytes().split(|&byte| byte == b',')).count() > 1 {
             headers.remove(header::RANGE);
         }
         Ok(())
@@ -112,7 +120,7 @@ async fn read_body(body: Incoming) -> Result<Bytes, StatusCode> {
         .or(Err(StatusCode::PAYLOAD_TOO_LARGE))?
         .to_bytes();
     // `<!` could declare entities, which expand. In UTF-16 it has a zero between.
-    let declares = body.windows(2).any(|it| it == b"<!") || body.contains(&0);
+    let declares = body.windows(2).any(|pair| pair == b"<!") || body.contains(&0);
     match memchr::memchr_iter(b'<', &body).count() {
         tags if tags > MOST_TAGS => Err(StatusCode::PAYLOAD_TOO_LARGE),
         _ if declares => Err(StatusCode::BAD_REQUEST),

@@ -27,7 +27,7 @@ use files::Files;
 use guard::Guard;
 
 const MOST_CONNECTIONS: usize = 256;
-/// For the request line and the headers together.
+/// The limit on the request line and the headers together.
 const LARGEST_HEAD: usize = 64 << 10;
 
 /// A socket that listens, and the tree that it offers.
@@ -38,7 +38,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// With port 0, it takes a free one.
+    /// Opens the layers, and listens on `port`. With port 0 it takes a free one.
     pub fn open(mut layers: Options, settings: Settings, port: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|error| {
             Error::from(error)
@@ -76,7 +76,8 @@ impl Server {
             let has_room = Arc::strong_count(&guard) <= MOST_CONNECTIONS + 1;
             let accepted = has_room.then(|| self.listener.accept().ok()).flatten();
             let start = |(stream, _)| {
-                let converse = || _ = converse(stream, guard).inspect_err(|it| log::debug!("{it}"));
+                let converse =
+                    || _ = converse(stream, guard).inspect_err(|error| log::debug!("{error}"));
                 spawn("connection", converse).ok()
             };
             if accepted.and_then(start).is_none() {

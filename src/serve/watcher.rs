@@ -24,7 +24,7 @@ pub struct PortableWatcher {
 }
 
 struct Watches {
-    /// Without one, all is polled.
+    /// The system's watcher. If there is none, every folder is polled.
     system: Option<RecommendedWatcher>,
     folders: HashMap<PathBuf, Interest>,
 }
@@ -41,11 +41,14 @@ struct Inbox {
 
 impl Inbox {
     fn note(&mut self, event: notify::Result<Event>) {
-        let Some(Event { kind, paths, .. }) = event.ok().filter(|it| !it.need_rescan()) else {
+        let Some(Event { kind, paths, .. }) = event.ok().filter(|event| !event.need_rescan())
+        else {
             return self.changes.add(Path::new(""), Change::Unknown);
         };
         if !kind.is_access() {
-            paths.iter().for_each(|real| self.changes.add(real, Change::Unknown));
+            for real in paths.iter() {
+                self.changes.add(real, Change::Unknown);
+            }
         }
         if kind.is_remove()
             || matches!(kind, notify::EventKind::Modify(notify::event::ModifyKind::Name(_)))
@@ -72,7 +75,7 @@ impl PortableWatcher {
     fn drop_watches(&self, is_dropped: impl Fn(&Path) -> bool) {
         let Watches { system, folders } = &mut *self.watches.lock();
         for (real, _) in folders.extract_if(|real, _| is_dropped(real)) {
-            _ = system.as_mut().map(|it| it.unwatch(&real));
+            _ = system.as_mut().map(|system| system.unwatch(&real));
         }
     }
 }
@@ -81,7 +84,8 @@ impl Observer for PortableWatcher {
     fn watch(&self, real: &Path, _: &Path, interest: Interest) {
         let mut watches = self.watches.lock();
         let Watches { system, folders } = &mut *watches;
-        let is_covered = real.ancestors().any(|it| folders.get(it) == Some(&Interest::Contents));
+        let is_covered =
+            real.ancestors().any(|above| folders.get(above) == Some(&Interest::Contents));
         if is_covered || folders.get(real) == Some(&interest) {
             return;
         }
@@ -90,7 +94,7 @@ impl Observer for PortableWatcher {
         } else {
             RecursiveMode::NonRecursive
         };
-        if system.as_mut().is_some_and(|it| it.watch(real, mode).is_ok()) {
+        if system.as_mut().is_some_and(|system| system.watch(real, mode).is_ok()) {
             folders.insert(real.into(), interest);
         } else if interest == Interest::Contents {
             drop(watches);
@@ -113,8 +117,8 @@ impl Observer for PortableWatcher {
 
 impl Watcher for PortableWatcher {
     fn wait(&self, limit: Option<Duration>) {
-        let (mut inbox, is_quiet) =
-            (self.inbox.0.lock(), |it: &mut Inbox| it.changes.is_empty() && !it.is_woken);
+        let mut inbox = self.inbox.0.lock();
+        let is_quiet = |inbox: &mut Inbox| inbox.changes.is_empty() && !inbox.is_woken;
         match limit {
             Some(limit) => _ = self.inbox.1.wait_while_for(&mut inbox, is_quiet, limit),
             None => self.inbox.1.wait_while(&mut inbox, is_quiet),
@@ -130,10 +134,10 @@ impl Watcher for PortableWatcher {
     /// The scan that follows renews the watches that are dropped here.
     fn take_changes(&self) -> DiskChanges {
         let mut inbox = self.inbox.0.lock();
-        let (changes, renamed) =
-            (std::mem::take(&mut inbox.changes), std::mem::take(&mut inbox.renamed));
+        let changes = std::mem::take(&mut inbox.changes);
+        let renamed = std::mem::take(&mut inbox.renamed);
         drop(inbox);
-        self.drop_watches(|real| renamed.iter().any(|it| real.starts_with(it)));
+        self.drop_watches(|real| renamed.iter().any(|moved| real.starts_with(moved)));
         changes
     }
 
@@ -142,7 +146,9 @@ impl Watcher for PortableWatcher {
     }
 
     fn poll(&self, changes: &mut DiskChanges) {
-        self.inbox.0.lock().retries.drain().for_each(|real| changes.add(&real, Change::Unknown));
+        for real in self.inbox.0.lock().retries.drain() {
+            changes.add(&real, Change::Unknown);
+        }
     }
 
     /// There is about one for each layer.

@@ -6,7 +6,7 @@ use super::{Folder, Node};
 use crate::layer::{File, LayerId};
 use crate::path::Case;
 
-/// What is to be at a path: a file, or nothing.
+/// A path, and the file that is to be there. `None` removes what is there.
 pub type FileEdit = (Vec<u8>, Option<File>);
 
 /// A tree with computed files.
@@ -20,19 +20,20 @@ pub struct Derived {
 pub struct Unused {
     pub layer: LayerId,
     pub path: Vec<u8>,
-    /// It names the layer and the path.
+    /// The message for the user, which names the layer and the path.
     pub cause: String,
 }
 
 impl Derived {
-    /// The folders on the way to each edit must exist.
+    /// Applies `edits` to the tree `root`. The folders on the way to each must exist.
     pub fn by_edits(root: &Arc<Folder>, edits: impl IntoIterator<Item = FileEdit>) -> Self {
         Self { root: root.with_files(edits.into_iter().collect()), unused: Vec::new() }
     }
 }
 
-/// Makes in `other` the edits that turned `merged` into `derived`. Where `other` lacks a folder that
-/// has derived files, it gets a scaffold that holds only those.
+/// Copies the derived files into another tree. `merged` and `derived` are one tree before and after
+/// deriving, and the same changes are made to `other`. Where `other` lacks a folder that has derived
+/// files, it gets a scaffold, which is a folder that holds only those.
 pub(super) fn carry_over(
     merged: &Arc<Folder>,
     derived: &Arc<Folder>,

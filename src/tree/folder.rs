@@ -31,25 +31,28 @@ impl Node {
         }
     }
 
-    /// The file that its path stands for: a folder's is its `@self`.
+    /// The file at this node's path. If a path is both a file and a folder, the file is the folder's
+    /// child `@self`.
     pub fn own_file(&self) -> Option<&File> {
         self.file().or_else(|| self.folder()?.get(SELF)?.own_file())
     }
 
-    /// Whether a reader who has `self` needs no other node for `other`: they are one version of a
-    /// file, or both folders.
+    /// Whether a client that has cached `self` may keep it in place of `other`. That is so if both are
+    /// the same version of a file, or if both are folders.
     pub fn stands_for(&self, other: &Self) -> bool {
         self.file().map(File::serial) == other.file().map(File::serial)
     }
 }
 
-/// A folder's names, in bytewise order.
+/// The names of a folder's children, packed into one buffer in bytewise order. A name's *position* is
+/// its index in that order, and its *rank* is its index in the order of the case rule.
 #[derive(PartialEq)]
 pub struct Names {
     case: Case,
     text: Vec<u8>,
+    /// For each name, the offset in `text` at which it ends.
     ends: Vec<u32>,
-    /// The positions in the order of `case`. Empty if that is the bytewise order.
+    /// For each rank, the position of that name. It is empty if the two orders are the same.
     folded: Vec<u32>,
 }
 
@@ -83,9 +86,10 @@ impl Names {
         self.folded.get(rank).map_or(rank, |&at| at as usize)
     }
 
-    /// How many of the leading names satisfy `is_before`, which is given their number.
+    /// Searches by bisection for the first index for which `is_before` is false.
     fn partition(&self, is_before: impl Fn(usize) -> bool) -> usize {
-        let (mut low, mut high) = (0, self.len());
+        let mut low = 0;
+        let mut high = self.len();
         while low < high {
             let middle = low.midpoint(high);
             if is_before(middle) { low = middle + 1 } else { high = middle }
@@ -93,6 +97,7 @@ impl Names {
         low
     }
 
+    /// The position of the name that equals `name` by the case rule.
     pub fn find(&self, name: &[u8]) -> Option<usize> {
         let compare = |rank| self.case.compare(self.get(self.by_rank(rank)), name);
         let rank = self.partition(|rank| compare(rank).is_lt());
@@ -110,7 +115,7 @@ impl Names {
 pub struct Totals {
     pub files: u64,
     pub folders: u64,
-    /// Of 512 bytes, rounded up for each file.
+    /// The files' sizes in blocks of 512 bytes, rounded up for each file.
     pub blocks: u64,
 }
 
@@ -126,13 +131,15 @@ impl Totals {
 
     fn add(&mut self, node: &Node) {
         let Self { files, folders, blocks } = Self::of(node);
-        (self.files, self.folders) = (self.files + files, self.folders + folders);
+        self.files += files;
+        self.folders += folders;
         self.blocks = self.blocks.saturating_add(blocks);
     }
 
     fn remove(&mut self, node: &Node) {
         let Self { files, folders, blocks } = Self::of(node);
-        (self.files, self.folders) = (self.files - files, self.folders - folders);
+        self.files -= files;
+        self.folders -= folders;
         self.blocks = self.blocks.saturating_sub(blocks);
     }
 }
@@ -148,6 +155,7 @@ pub struct Folder {
     pub subfolders: u32,
     /// No layer of this tree has it. It only holds files that were derived from a real folder.
     pub is_scaffold: bool,
+    /// What the folder was merged from. An archive's own folder has no parts.
     pub(super) parts: Vec<Part>,
 }
 
@@ -162,12 +170,12 @@ impl Folder {
         EMPTY.clone()
     }
 
-    /// An empty folder for derived files to be put in.
+    /// Makes an empty folder into which derived files can be put.
     pub(super) fn scaffold(case: Case, is_scaffold: bool) -> Arc<Self> {
         Arc::new(Self { is_scaffold, ..Self::new(case, Vec::<(&[u8], _)>::new(), UNIX_EPOCH) })
     }
 
-    /// The children are distinct by `case`, and in its order.
+    /// Makes a folder of `children`, which must be sorted by `case`, and distinct by it.
     pub(super) fn new<N: AsRef<[u8]>>(
         case: Case,
         children: Vec<(N, Node)>,
@@ -179,7 +187,9 @@ impl Folder {
 
         let bytes = listed.iter().map(|&rank| name(rank).len()).sum();
         let mut names = Names::with_capacity(case, children.len(), bytes);
-        listed.iter().for_each(|&rank| names.push(name(rank)));
+        for &rank in &listed {
+            names.push(name(rank));
+        }
         if listed.is_sorted() {
             let mut nodes = Vec::with_capacity(children.len());
             nodes.extend(children.into_iter().map(|(_, node)| node));
@@ -193,10 +203,13 @@ impl Folder {
         Self::from_listing(names, nodes, modified)
     }
 
+    /// Makes a folder whose names are already packed. `nodes` are in the same order.
     pub(super) fn from_listing(mut names: Names, nodes: Vec<Node>, modified: SystemTime) -> Self {
         names.text.shrink_to_fit();
         let mut totals = Totals::default();
-        nodes.iter().for_each(|node| totals.add(node));
+        for node in &nodes {
+            totals.add(node);
+        }
         Self {
             names: Arc::new(names),
             subfolders: nodes.iter().filter_map(Node::folder).count() as u32,
@@ -209,9 +222,10 @@ impl Folder {
         }
     }
 
-    /// This folder with other versions of some children, which are given by position.
+    /// Returns a copy of this folder in which the children at the given positions are replaced.
     pub(super) fn with_versions(&self, children: Vec<(usize, Node)>) -> Self {
-        let (mut nodes, mut totals) = (self.nodes.clone(), self.totals);
+        let mut nodes = self.nodes.clone();
+        let mut totals = self.totals;
         for (at, node) in children {
             totals.remove(&nodes[at]);
             totals.add(&node);
@@ -220,27 +234,18 @@ impl Folder {
         Self { names: self.names.clone(), nodes, totals, parts: vec![], ..*self }
     }
 
-    /// This folder with these nodes under these names, which are distinct. `None` takes a name away.
+    /// Returns a copy of this folder with each edit applied. An edit puts a node under a name, or with
+    /// `None` removes that name. No name may occur twice.
     pub fn with_children(self: &Arc<Self>, edits: Vec<(Vec<u8>, Option<Node>)>) -> Arc<Self> {
-        let (case, place) = (self.names.case, |name: &[u8]| self.names.find(name));
-        let version = |(name, node): &(Vec<u8>, Option<Node>)| place(name).zip(node.clone());
-        let folder = match edits.iter().map(version).collect::<Option<Vec<_>>>() {
-            _ if edits.is_empty() => return self.clone(),
-            Some(versions) => self.with_versions(versions),
-            None => {
-                let mut kept: Vec<_> =
-                    self.children().map(|(name, node)| Some((name, node))).collect();
-                for (name, node) in &edits {
-                    match place(name) {
-                        Some(at) => kept[at] = node.as_ref().map(|it| (self.names.get(at), it)),
-                        None => kept.push(node.as_ref().map(|it| (&name[..], it))),
-                    }
-                }
-                let mut children: Vec<_> =
-                    kept.into_iter().flatten().map(|(name, node)| (name, node.clone())).collect();
-                children.sort_by(|a, b| case.compare(a.0, b.0));
-                Self::new(case, children, self.modified)
-            }
+        if edits.is_empty() {
+            return self.clone();
+        }
+        let replacement =
+            |(name, node): &(Vec<u8>, Option<Node>)| self.names.find(name).zip(node.clone());
+        let folder = match edits.iter().map(replacement).collect() {
+            // No name comes or goes, so the names can be shared.
+            Some(replacements) => self.with_versions(replacements),
+            None => self.with_new_names(&edits),
         };
         Arc::new(Self {
             mode: self.mode,
@@ -250,15 +255,32 @@ impl Folder {
         })
     }
 
-    /// This folder with a file, or nothing, at each of some paths. No folder is made or replaced.
+    fn with_new_names(&self, edits: &[(Vec<u8>, Option<Node>)]) -> Self {
+        let mut slots: Vec<_> = self.children().map(|(name, node)| (name, Some(node))).collect();
+        for (name, node) in edits {
+            match self.names.find(name) {
+                Some(at) => slots[at].1 = node.as_ref(),
+                None => slots.push((name, node.as_ref())),
+            }
+        }
+        let mut children: Vec<_> =
+            slots.into_iter().filter_map(|(name, node)| Some((name, node?.clone()))).collect();
+        let case = self.names.case;
+        children.sort_by(|(left, _), (right, _)| case.compare(left, right));
+        Self::new(case, children, self.modified)
+    }
+
+    /// Returns a copy of this tree with a file put at each path, or with `None` removed. An edit that
+    /// would need a new folder, or would replace one, is skipped.
     pub(super) fn with_files(self: &Arc<Self>, files: Vec<(Vec<u8>, Option<File>)>) -> Arc<Self> {
-        let (mut edits, mut below) = (Vec::new(), BTreeMap::<Vec<u8>, Vec<_>>::new());
+        let mut edits = Vec::new();
+        let mut below = BTreeMap::<Vec<u8>, Vec<_>>::new();
         for (path, file) in files {
             match path.iter().position(|&byte| byte == b'/') {
                 Some(at) => {
-                    below.entry(path[..at].into()).or_default().push((path[at + 1..].into(), file))
+                    below.entry(path[..at].into()).or_default().push((path[at + 1..].into(), file));
                 }
-                None if self.get(&path).is_some_and(|it| it.folder().is_some()) => {}
+                None if self.get(&path).is_some_and(|node| node.folder().is_some()) => {}
                 None => edits.push((path, file.map(Node::File))),
             }
         }
@@ -274,13 +296,16 @@ impl Folder {
         &self.parts
     }
 
-    /// Like `find`, but a name that is not there may be a whole path with `\` between its parts.
+    /// Finds a child as `find` does. If there is none, the name may be a whole path with `\` between
+    /// its parts.
     pub fn find_with_backslashes(&self, name: &[u8]) -> Option<(&[u8], &Node)> {
-        self.find(name).or_else(|| {
-            let mut names = path::parts(name).take_while(|_| name.contains(&b'\\'));
-            let first = self.find(names.next()?)?;
-            names.try_fold(first, |(_, node), name| node.folder()?.find(name))
-        })
+        let found = self.find(name);
+        if found.is_some() || !name.contains(&b'\\') {
+            return found;
+        }
+        let mut names = path::parts(name);
+        let first = self.find(names.next()?)?;
+        names.try_fold(first, |(_, node), name| node.folder()?.find(name))
     }
 
     /// The positions in `range` of the files that `new` does not list under the same name in the same
@@ -320,12 +345,12 @@ impl Folder {
         (self.names.get(at), &self.nodes[at])
     }
 
-    /// In bytewise order.
+    /// The children, in bytewise order of their names.
     pub fn children(&self) -> impl Iterator<Item = (&[u8], &Node)> {
         (0..self.len()).map(|at| self.child(at))
     }
 
-    /// In the order of the case rule.
+    /// The children, in the order of the case rule.
     pub(super) fn children_by_rank(&self) -> impl Iterator<Item = (&[u8], &Node)> {
         (0..self.len()).map(|rank| self.child(self.names.by_rank(rank)))
     }
@@ -344,7 +369,8 @@ impl Folder {
         self: &Arc<Self>,
         names: impl IntoIterator<Item = &'a [u8]>,
     ) -> Option<(Vec<u8>, Node)> {
-        let (mut listed, mut node) = (Vec::new(), &Node::Folder(self.clone()));
+        let mut listed = Vec::new();
+        let mut node = &Node::Folder(self.clone());
         for name in names {
             let (spelling, child) = node.folder()?.find(name)?;
             if !listed.is_empty() {
@@ -393,31 +419,43 @@ impl Folder {
         files
     }
 
-    /// Names each file that `new` adds, removes or replaces.
+    /// Calls `changed` with the path of each file that the tree `new` adds, removes or replaces.
+    /// Folders that both trees share are skipped.
     pub fn changes(&self, new: &Self, prefix: &[u8], changed: &mut dyn FnMut(&[u8])) {
         if std::ptr::eq(self, new) {
             return;
         }
         let is_same_listing = self.names == new.names;
-        let added = new
-            .children()
-            .take_while(|_| !is_same_listing)
-            .filter(|(name, _)| self.get(name).is_none());
-        let pairs = self.children().enumerate().map(|(at, (name, node))| {
-            (name, Some(node), if is_same_listing { Some(&new.nodes[at]) } else { new.get(name) })
-        });
-        for (name, old, new) in pairs.chain(added.map(|(name, node)| (name, None, Some(node)))) {
-            let [old_folder, new_folder] = [old, new].map(|node| node.and_then(Node::folder));
-            if old_folder.map(Arc::as_ptr) != new_folder.map(Arc::as_ptr) {
-                let empty = Arc::new(Self::empty());
-                let [old, new] = [old_folder, new_folder].map(|folder| folder.unwrap_or(&empty));
-                old.changes(new, &path::join(prefix, name), changed);
-            }
-            let [old, new] = [old, new].map(|node| node.and_then(Node::file).map(File::serial));
-            if old != new {
-                changed(&path::join(prefix, name));
+        for (at, (name, node)) in self.children().enumerate() {
+            let new_node = if is_same_listing { Some(&new.nodes[at]) } else { new.get(name) };
+            compare_children(prefix, name, Some(node), new_node, changed);
+        }
+        if !is_same_listing {
+            for (name, node) in new.children().filter(|(name, _)| self.get(name).is_none()) {
+                compare_children(prefix, name, None, Some(node), changed);
             }
         }
+    }
+}
+
+/// Calls `changed` for each file that differs between what two folders have under one name.
+fn compare_children(
+    prefix: &[u8],
+    name: &[u8],
+    old: Option<&Node>,
+    new: Option<&Node>,
+    changed: &mut dyn FnMut(&[u8]),
+) {
+    let old_folder = old.and_then(Node::folder);
+    let new_folder = new.and_then(Node::folder);
+    if old_folder.map(Arc::as_ptr) != new_folder.map(Arc::as_ptr) {
+        let empty = Folder::shared_empty();
+        let path = path::join(prefix, name);
+        old_folder.unwrap_or(&empty).changes(new_folder.unwrap_or(&empty), &path, changed);
+    }
+    let serial = |node: Option<&Node>| node.and_then(Node::file).map(File::serial);
+    if serial(old) != serial(new) {
+        changed(&path::join(prefix, name));
     }
 }
 
@@ -426,7 +464,7 @@ impl Folder {
 pub enum Part {
     Packed(LayerId, Arc<Folder>),
     Loose(LayerId, Arc<LooseFolder>),
-    /// A file at the folder's own path.
+    /// A file whose path is that of the folder itself. It appears in the folder as `@self`.
     Own(File),
 }
 

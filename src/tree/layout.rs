@@ -19,13 +19,13 @@ const RENAMED: &[u8] = b"@renamed";
 /// An archive's entries, as folders.
 pub struct LaidOut {
     pub root: Arc<Folder>,
-    /// The entries that are not under their own path, in order.
+    /// The entries that could not be shown under their own paths, in order.
     pub odd: Vec<u32>,
     pub has_whiteouts: bool,
 }
 
 impl LaidOut {
-    /// Only the folder that is used, within the folders that lead to its place.
+    /// Applies a layer's place. The result holds only the folder `from`, and has it at the path `to`.
     pub fn placed(self, Place { from, to, .. }: &Place, case: Case) -> Result<Self> {
         let mut root = self.root;
         let mut names = path::parts(from).peekable();
@@ -39,11 +39,11 @@ impl LaidOut {
             }
             let folders =
                 || root.children().filter_map(|(name, node)| Some((name, node.folder()?)));
-            let named = |case: Case| folders().find(|it| case.same(it.0, name));
+            let named = |case: Case| folders().find(|(other, _)| case.same(other, name));
             let Some((_, inner)) = named(Case::Sensitive).or_else(|| named(Case::Insensitive))
             else {
                 let there: Vec<_> =
-                    folders().take(12).map(|it| Escaped(it.0).to_string()).collect();
+                    folders().take(12).map(|(name, _)| Escaped(name).to_string()).collect();
                 let hint = if there.is_empty() {
                     String::new()
                 } else {
@@ -67,7 +67,8 @@ impl LaidOut {
     }
 }
 
-/// `naming` is given for a volume.
+/// Lays out the entries of an archive that `filter` does not hide. If the archive stores hashes,
+/// `naming` gives the paths.
 pub fn lay_out(
     archive: &Arc<Archive>,
     naming: Option<&dyn EntryNames>,
@@ -81,7 +82,9 @@ pub fn lay_out(
     let mut has_whiteouts = false;
     let mut add = |(entry, path): (usize, Option<_>)| {
         has_whiteouts |= archive.format().is_general
-            && path.and_then(split_stored).is_some_and(|it| it.1.starts_with(path::WHITEOUT));
+            && path
+                .and_then(split_stored)
+                .is_some_and(|(_, name)| name.starts_with(path::WHITEOUT));
         match path {
             Some(path)
                 if !filter.is_empty()
@@ -131,7 +134,9 @@ pub fn describe_renamed(archive: &Archive, odd: &[u32]) -> Error {
         format!("'{}{more}' {cause}", Escaped(&path[..path.len().min(80)]))
     };
     let mut examples: Vec<_> = odd.iter().take(5).map(describe).collect();
-    examples.extend((odd.len() > 5).then(|| format!("and {} more", odd.len() - 5)));
+    if odd.len() > 5 {
+        examples.push(format!("and {} more", odd.len() - 5));
+    }
     Error::corrupt(format!("odd names are shown under @renamed/: {}", examples.join(", ")))
 }
 
@@ -156,7 +161,7 @@ struct Layout<'a> {
     odd: Vec<u32>,
 }
 
-/// The text before the last part that means something, and that part.
+/// Splits a stored path into its folder and its last name. Trailing `/` and `.` parts are ignored.
 fn split_stored(mut path: &[u8]) -> Option<(&[u8], &[u8])> {
     loop {
         let at = path.iter().rposition(|&byte| path::is_separator(byte));
@@ -170,29 +175,31 @@ fn split_stored(mut path: &[u8]) -> Option<(&[u8], &[u8])> {
 
 impl<'a> Layout<'a> {
     fn new(archive: &'a Arc<Archive>, case: Case) -> Self {
-        let (by_name, by_prefix) = Default::default();
         Self {
             archive,
             case,
             folders: vec![PendingFolder::default()],
-            by_name,
-            by_prefix,
+            by_name: Default::default(),
+            by_prefix: Default::default(),
             odd: Vec::new(),
         }
     }
 
+    /// Puts a file into its folder. If it has no path, or an unsafe one, it is recorded as odd.
     fn add(&mut self, entry: u32, path: Option<&'a [u8]>) -> Result<()> {
         let split = path.and_then(split_stored).filter(|(_, name)| path::is_safe(name));
         let folder = split.map(|(prefix, _)| self.folder(prefix)).transpose()?.flatten();
         match folder.zip(split) {
             Some((at, (_, name))) => {
-                self.folders[at as usize].files.push((name, Member::File(entry)))
+                self.folders[at as usize].files.push((name, Member::File(entry)));
             }
             None => self.odd.push(entry),
         }
         Ok(())
     }
 
+    /// The number of the folder at a stored path, which is made if it is new. It is `None` for a path
+    /// that cannot be shown.
     fn folder(&mut self, prefix: &'a [u8]) -> Result<Option<u32>> {
         if let Some(&known) = self.by_prefix.get(prefix) {
             return Ok(known);
@@ -208,7 +215,8 @@ impl<'a> Layout<'a> {
         }
         let mut at = 0;
         for name in path::parts(prefix) {
-            let (parent, fresh) = (at, self.folders.len() as u32);
+            let parent = at;
+            let fresh = self.folders.len() as u32;
             at = *self.by_name.entry((parent, self.case.key(name))).or_insert(fresh);
             if at == fresh {
                 let most = limits::FOLDERS;
@@ -230,7 +238,8 @@ impl<'a> Layout<'a> {
         Ok(Some(at))
     }
 
-    /// `own` holds the entries whose path is this folder's.
+    /// Builds the pending folder `at`, and all below it. `own` are the files whose path is that of the
+    /// folder itself.
     fn build(&mut self, at: u32, own: Vec<u32>) -> Folder {
         let PendingFolder { folders, files: mut members, .. } =
             std::mem::take(&mut self.folders[at as usize]);
@@ -241,7 +250,8 @@ impl<'a> Layout<'a> {
 
         // Of two entries with one name the first record wins, as in the engines. Where nobody
         // chose the order of the records, the bytewise first spelling wins.
-        let (case, by_spelling) = (self.case, !self.archive.format().has_chosen_order);
+        let case = self.case;
+        let by_spelling = !self.archive.format().has_chosen_order;
         let rank = |&(name, member): &(&'a [u8], Member)| {
             (matches!(member, Member::File(_)), by_spelling.then_some(name), member)
         };
@@ -277,13 +287,14 @@ impl<'a> Layout<'a> {
     }
 }
 
+/// A child of a pending folder: the number of another pending folder, or of an entry.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Member {
     Folder(u32),
     File(u32),
 }
 
-/// `root`, with `folder` in place of whatever it has under `name`.
+/// Returns a copy of `root` that has `folder` in place of whatever it had under `name`.
 fn with_child(root: &Folder, name: &[u8], folder: Folder, case: Case) -> Folder {
     let others = root.children_by_rank().filter(|(other, _)| !case.same(other, name));
     let mut children: Vec<_> = others.map(|(name, node)| (name, node.clone())).collect();
@@ -292,8 +303,8 @@ fn with_child(root: &Folder, name: &[u8], folder: Folder, case: Case) -> Folder 
     Folder::new(case, children, root.modified)
 }
 
-/// Each name is the entry's number, then the end of its last part. The archive may have a
-/// `@renamed` of its own, whose content stays.
+/// Makes the folder `@renamed` for the `odd` entries. Each is named by its number and the end of its
+/// own name. If the archive has its `own` `@renamed`, the content of that stays.
 fn renamed(archive: &Arc<Archive>, odd: &[u32], own: Option<&Node>, case: Case) -> Folder {
     let own_folder = own.and_then(Node::folder);
     let mut children: Vec<(Vec<u8>, Node)> = match own_folder {

@@ -9,7 +9,7 @@ use crate::disk::VisitedPaths;
 use crate::error::{Error, Result};
 use crate::layer::{Context, Layer, LayerId, ModList, Redirect, Spec, Target};
 
-/// One `--mods`, as it was last acted on.
+/// One `--mods`, as it was last applied to the stack.
 #[derive(Clone)]
 pub struct LoadOrder {
     pub path: PathBuf,
@@ -25,13 +25,14 @@ pub struct LoadOrder {
     target: Target,
 }
 
-/// A new reading of a list, with its new mods opened.
+/// A list that has been read again, together with the layers that it newly names.
 pub struct ListUpdate {
     pub(super) listed: LoadOrder,
     pub new: Vec<Layer>,
 }
 
 impl LoadOrder {
+    /// Makes an empty load order, which `read` then fills.
     pub(super) fn unread(
         spec: &Spec,
         floor: usize,
@@ -49,14 +50,20 @@ impl LoadOrder {
         }
     }
 
-    /// Opens only the mods that are new. Their loose folders are yet to be loaded.
+    /// Reads the list from disk, and opens the mods that are new. Their loose folders are not scanned
+    /// yet.
     pub(super) fn read(
         &self,
         context: &Arc<Context>,
         visited: &mut VisitedPaths,
     ) -> Result<ListUpdate> {
-        let known: HashMap<&Spec, LayerId> =
-            self.list.mods.iter().map(|it| &it.spec).zip(self.ids.iter().copied()).collect();
+        let known: HashMap<&Spec, LayerId> = self
+            .list
+            .mods
+            .iter()
+            .map(|listed| &listed.spec)
+            .zip(self.ids.iter().copied())
+            .collect();
         let mut list = ModList::read(
             &context.disk,
             &self.path,
@@ -66,11 +73,12 @@ impl LoadOrder {
             |spec| known.contains_key(spec),
         )?;
         let real = |spec: &Spec| {
-            context.disk.resolve(&spec.path, &mut VisitedPaths::new()).ok().map(|it| it.0)
+            context.disk.resolve(&spec.path, &mut VisitedPaths::new()).ok().map(|(real, _)| real)
         };
-        list.mods.retain(|it| self.write.is_none() || real(&it.spec) != self.write);
+        list.mods.retain(|listed| self.write.is_none() || real(&listed.spec) != self.write);
 
-        let (mut ids, mut new) = (Vec::new(), Vec::new());
+        let mut ids = Vec::new();
+        let mut new = Vec::new();
         let mut failures = Vec::new();
         for (line, cause) in &list.bad_lines {
             failures.push((
@@ -93,16 +101,15 @@ impl LoadOrder {
         }
         failures.sort_by_key(|(line, _)| *line);
         Error::all(failures.into_iter().map(|(_, error)| error).collect())?;
-        list.skipped
-            .iter()
-            .filter(|it| !self.list.skipped.contains(it))
-            .for_each(|it| log::info!("{it}"));
+        for reason in list.skipped.iter().filter(|reason| !self.list.skipped.contains(reason)) {
+            log::info!("{reason}");
+        }
         Ok(ListUpdate { listed: Self { list, ids, ..self.clone() }, new })
     }
 
     /// Makes an error about one of its mods say where that is listed.
     pub(super) fn locate(&self, id: LayerId, error: Error) -> Error {
-        match self.ids.iter().position(|it| *it == id) {
+        match self.ids.iter().position(|own| *own == id) {
             Some(at) => self.list.mods[at].locate(&self.path, error),
             None => error,
         }

@@ -19,7 +19,8 @@ pub struct Merge<'a> {
 }
 
 impl Merge<'_> {
-    /// The folder at `path`. It is `old` itself if that was made from the same parts.
+    /// Merges `parts` into the folder at `path`. If `old` was made from the same parts, that is
+    /// returned itself.
     pub fn folder(&self, parts: Vec<Part>, path: &[u8], old: Option<&Arc<Folder>>) -> Arc<Folder> {
         let is_same = |old: &&Arc<Folder>| {
             !parts.is_empty()
@@ -49,13 +50,15 @@ impl Merge<'_> {
         Arc::new(folder)
     }
 
-    /// `old` with new versions of some children, if no more than that has changed in its parts.
-    /// Who wins each name is then as it was, so the other children need no look.
+    /// Updates `old` cheaply, if its loose parts have only got new versions of some children. No name
+    /// has then come or gone, so each name has the same winner as before. It returns `None` if more has
+    /// changed.
     fn patch(&self, parts: &[Part], path: &[u8], old: &Folder) -> Option<Folder> {
         if parts.is_empty() || parts.len() != old.parts.len() {
             return None;
         }
-        let (mut files, mut folders) = (Vec::new(), BTreeMap::new());
+        let mut files = Vec::new();
+        let mut folders = BTreeMap::new();
         for pair in old.parts.iter().zip(parts).filter(|(before, now)| !before.is_same(now)) {
             let (Part::Loose(_, before), Part::Loose(layer, now)) = pair else { return None };
             if before.listing_id != now.listing_id {
@@ -70,13 +73,17 @@ impl Merge<'_> {
                 match (old.child(at).1, &before.item, &now.item) {
                     (Node::File(served), Item::File(before), Item::File(now)) => {
                         let is_served = served.serial() == before.serial();
-                        files.extend(is_served.then(|| (at, Node::File(now.clone()))));
+                        if is_served {
+                            files.push((at, Node::File(now.clone())));
+                        }
                     }
                     (Node::Folder(merged), Item::Folder(before), Item::Folder(now)) => {
                         let parts = folders.entry(at).or_insert_with(|| merged.parts.clone());
                         let before = Part::Loose(*layer, before.clone());
                         let same = parts.iter_mut().filter(|part| part.is_same(&before));
-                        same.for_each(|part| *part = Part::Loose(*layer, now.clone()));
+                        for part in same {
+                            *part = Part::Loose(*layer, now.clone());
+                        }
                     }
                     _ => return None,
                 }
@@ -93,6 +100,7 @@ impl Merge<'_> {
         Some(folder)
     }
 
+    /// Merges the folder name by name.
     fn merge_children(&self, parts: &[Part], path: &[u8], old: Option<&Arc<Folder>>) -> Folder {
         self.report_skipped(parts, path);
 
@@ -127,6 +135,7 @@ impl Merge<'_> {
         folder
     }
 
+    /// Warns, once, of each loose entry in the folder that could not be taken into the tree.
     fn report_skipped(&self, parts: &[Part], folder: &[u8]) {
         for part in parts {
             let Part::Loose(_, loose) = part else { continue };
@@ -145,6 +154,7 @@ impl Merge<'_> {
     }
 }
 
+/// The latest time of change among the parts.
 fn newest(parts: &[Part]) -> SystemTime {
     let time = |part: &Part| match part {
         Part::Packed(_, folder) => folder.modified,
@@ -154,6 +164,7 @@ fn newest(parts: &[Part]) -> SystemTime {
     parts.iter().map(time).max().unwrap_or(UNIX_EPOCH)
 }
 
+/// The permission bits that all the parts have.
 fn strictest(parts: &[Part]) -> u16 {
     let mode = |part: &Part| match part {
         Part::Packed(_, folder) => folder.mode,

@@ -22,7 +22,7 @@ pub enum Content<'a> {
 /// One layer's entry for a name, which competes with those of the other layers.
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
-    /// In this layer's spelling.
+    /// The name, as this layer spells it.
     pub name: &'a [u8],
     pub layer: LayerId,
     pub what: Content<'a>,
@@ -49,7 +49,7 @@ impl Candidate<'_> {
     }
 }
 
-/// What a name comes to, with the spelling in which it is listed.
+/// What a name stands for in the merged tree, together with the spelling in which it is listed.
 pub enum Outcome<'a> {
     Nothing,
     File(&'a [u8], &'a File),
@@ -61,7 +61,7 @@ pub enum Outcome<'a> {
 pub struct LooseFirst {
     pub name: &'static [u8],
     pub folder: LayerId,
-    /// The layer that the folder goes just above, for this name.
+    /// For this one name, the folder is ranked just above this layer.
     pub above: LayerId,
     /// If set, the name is hidden in every layer but the folder and this one.
     pub only_with: Option<LayerId>,
@@ -71,7 +71,7 @@ pub struct LooseFirst {
 #[derive(Clone)]
 pub struct Rules {
     pub case: Case,
-    /// A file and a folder of one name both stay.
+    /// If set, a file and a folder of one name both stay, and the file appears as `@self`.
     pub(super) keep_both: bool,
     pub(super) exclude: Arc<Globs>,
     /// The real paths of loose files and folders that are not part of the tree.
@@ -82,8 +82,8 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// The candidates within a folder, those to one name together and from the lowest layer up. Within
-    /// a layer they are in bytewise order of their whole paths.
+    /// Lists what all the parts have in one folder. The candidates for one name are next to each other,
+    /// from the lowest layer up.
     pub fn candidates<'a>(&self, parts: &'a [Part], is_root: bool) -> Vec<Candidate<'a>> {
         self.candidates_where(parts, is_root, |candidate| !self.is_hidden(candidate))
     }
@@ -97,6 +97,7 @@ impl Rules {
         self.hidden.contains(real.as_os_str())
     }
 
+    /// Does what `candidates` does, but lists those for which `wanted` holds, even if they are hidden.
     pub(super) fn candidates_where<'a>(
         &self,
         parts: &'a [Part],
@@ -105,72 +106,81 @@ impl Rules {
     ) -> Vec<Candidate<'a>> {
         let mut candidates = Vec::new();
         for part in parts {
-            let mut candidate = |name, what| {
+            self.visit_entries(part, |name, what| {
                 let candidate = Candidate { name, layer: part.layer(), what, lost_to: None };
-                candidates.extend(Some(candidate).filter(&wanted));
-            };
-            match part {
-                Part::Own(file) => candidate(SELF, Content::File(file)),
-                Part::Packed(layer, folder) => {
-                    let has_whiteouts = self.with_whiteouts.contains(layer);
-                    for (name, node) in folder.children_by_rank() {
-                        match node {
-                            Node::File(file) => {
-                                match whiteout_target(name, file).filter(|_| has_whiteouts) {
-                                    Some(target) => candidate(target, Content::Whiteout),
-                                    None => candidate(name, Content::File(file)),
-                                }
-                            }
-                            Node::Folder(folder) => {
-                                if has_whiteouts && folder.get(OPAQUE).is_some() {
-                                    candidate(name, Content::Whiteout);
-                                }
-                                candidate(name, Content::Packed(folder));
-                            }
-                        }
-                    }
+                if wanted(&candidate) {
+                    candidates.push(candidate);
                 }
-                Part::Loose(_, folder) => {
-                    for entry in folder.entries.iter() {
-                        match &entry.item {
-                            Item::File(file) => match whiteout_target(&entry.name, file) {
-                                Some(target) => candidate(target, Content::Whiteout),
-                                None => candidate(&entry.name, Content::File(file)),
-                            },
-                            Item::Folder(folder) => {
-                                if folder.is_opaque {
-                                    candidate(&entry.name, Content::Whiteout);
-                                }
-                                candidate(&entry.name, Content::Loose(folder));
-                            }
-                            Item::Whiteout => candidate(&entry.name, Content::Whiteout),
-                            Item::Skipped(_) => {}
-                        }
-                    }
-                }
-            }
+            });
         }
         // The sort is stable, so the layers stay in the order of the parts.
         candidates.sort_by(|a, b| self.case.compare(a.name, b.name));
-        if let Some(LooseFirst { name, folder, above, only_with }) =
-            self.loose_first.filter(|_| is_root)
-        {
-            if let Some(other) = only_with {
-                candidates.retain(|it| {
-                    [folder, other].contains(&it.layer) || !self.case.same(it.name, name)
-                });
-            }
-            let mut groups = self.by_name(&mut candidates);
-            if let Some(namesakes) = groups.find(|group| self.case.same(group[0].name, name))
-                && let Some(last) = namesakes.iter().rposition(|it| it.layer == above)
-            {
-                namesakes[..=last].sort_by_key(|candidate| candidate.layer == folder);
-            }
+        if is_root && let Some(rule) = self.loose_first {
+            self.apply_loose_first(rule, &mut candidates);
         }
         candidates
     }
 
-    /// Splits `candidates` by name.
+    /// Calls `visit` for each entry of a part. A whiteout is given under the name that it hides, and a
+    /// folder that hides those beneath it is given as a whiteout and then as a folder.
+    fn visit_entries<'a>(&self, part: &'a Part, mut visit: impl FnMut(&'a [u8], Content<'a>)) {
+        match part {
+            Part::Own(file) => visit(SELF, Content::File(file)),
+            Part::Packed(layer, folder) => {
+                let has_whiteouts = self.with_whiteouts.contains(layer);
+                for (name, node) in folder.children_by_rank() {
+                    match node {
+                        Node::File(file) => match whiteout_target(name, file) {
+                            Some(target) if has_whiteouts => visit(target, Content::Whiteout),
+                            _ => visit(name, Content::File(file)),
+                        },
+                        Node::Folder(folder) => {
+                            if has_whiteouts && folder.get(OPAQUE).is_some() {
+                                visit(name, Content::Whiteout);
+                            }
+                            visit(name, Content::Packed(folder));
+                        }
+                    }
+                }
+            }
+            Part::Loose(_, folder) => {
+                for entry in folder.entries.iter() {
+                    match &entry.item {
+                        Item::File(file) => match whiteout_target(&entry.name, file) {
+                            Some(target) => visit(target, Content::Whiteout),
+                            None => visit(&entry.name, Content::File(file)),
+                        },
+                        Item::Folder(folder) => {
+                            if folder.is_opaque {
+                                visit(&entry.name, Content::Whiteout);
+                            }
+                            visit(&entry.name, Content::Loose(folder));
+                        }
+                        Item::Whiteout => visit(&entry.name, Content::Whiteout),
+                        Item::Skipped(_) => {}
+                    }
+                }
+            }
+        }
+    }
+
+    /// Lets the game's folder win over its archive, for the one name that the rule is about.
+    fn apply_loose_first(&self, rule: LooseFirst, candidates: &mut Vec<Candidate>) {
+        let has_the_name = |candidate: &Candidate| self.case.same(candidate.name, rule.name);
+        if let Some(other) = rule.only_with {
+            let allowed = [rule.folder, other];
+            candidates
+                .retain(|candidate| !has_the_name(candidate) || allowed.contains(&candidate.layer));
+        }
+        if let Some(namesakes) = self.by_name(candidates).find(|group| has_the_name(&group[0]))
+            && let Some(last) =
+                namesakes.iter().rposition(|candidate| candidate.layer == rule.above)
+        {
+            namesakes[..=last].sort_by_key(|candidate| candidate.layer == rule.folder);
+        }
+    }
+
+    /// Splits the result of `candidates` into groups that have one name.
     pub fn by_name<'s, 'a>(
         &self,
         candidates: &'s mut [Candidate<'a>],
@@ -202,7 +212,8 @@ impl Rules {
         !self.exclude.is_empty() && self.exclude.matches(&crate::path::join(folder, name))
     }
 
-    /// Decides among the candidates to one name, and marks those that lose.
+    /// Decides what a name stands for, from all its candidates. Each candidate that loses gets its
+    /// `lost_to` set.
     pub fn resolve<'a>(&self, namesakes: &mut [Candidate<'a>]) -> Outcome<'a> {
         // A whiteout ends all candidates of the layers below it.
         let whiteout =
@@ -210,7 +221,9 @@ impl Rules {
         let floor =
             namesakes.iter().position(|candidate| Some(candidate.layer) == whiteout).unwrap_or(0);
         let (gone, namesakes) = namesakes.split_at_mut(floor);
-        gone.iter_mut().for_each(|candidate| candidate.lost_to = whiteout);
+        for candidate in gone.iter_mut() {
+            candidate.lost_to = whiteout;
+        }
 
         let mut present = namesakes.iter().filter(|candidate| !candidate.is_whiteout());
         let Some(lowest) = present.next() else { return Outcome::Nothing };
@@ -222,26 +235,23 @@ impl Rules {
             return Outcome::Folder(name, namesakes.iter().filter_map(Candidate::part).collect());
         }
 
-        // From the top down, folders merge until a layer has a file; a file ends all below it.
-        let (mut winner, mut ended_by) = (None::<Candidate>, None);
-        for layer in namesakes.chunk_by_mut(|a, b| a.layer == b.layer).rev() {
-            let Some(first) = layer.iter().find(|candidate| !candidate.is_whiteout()).copied()
-            else {
-                continue;
-            };
-            let top = *winner.get_or_insert(first);
-            for (at, candidate) in
-                layer.iter_mut().filter(|candidate| !candidate.is_whiteout()).enumerate()
-            {
-                candidate.lost_to = match ended_by {
-                    Some(layer) => Some(layer),
-                    None if at == 0 => {
-                        (top.is_folder() != candidate.is_folder()).then_some(top.layer)
-                    }
-                    None => (!first.is_folder() || !candidate.is_folder()).then_some(first.layer),
-                };
+        // Going from the top down, folders merge until some layer has a file. That hides all below it.
+        let mut winner: Option<Candidate> = None;
+        let mut ended_by = None;
+        for same_layer in namesakes.chunk_by_mut(|a, b| a.layer == b.layer).rev() {
+            let mut present = same_layer.iter_mut().filter(|candidate| !candidate.is_whiteout());
+            let Some(first) = present.next() else { continue };
+            let top = *winner.get_or_insert(*first);
+            let is_of_another_kind = top.is_folder() != first.is_folder();
+            first.lost_to = ended_by.or(is_of_another_kind.then_some(top.layer));
+            // One layer can have several spellings of a name. Only folders merge with its first.
+            for other in present {
+                let merges = first.is_folder() && other.is_folder();
+                other.lost_to = ended_by.or((!merges).then_some(first.layer));
             }
-            ended_by = ended_by.or((!first.is_folder()).then_some(first.layer));
+            if !first.is_folder() {
+                ended_by.get_or_insert(first.layer);
+            }
         }
         match winner.map(|candidate| candidate.what) {
             Some(Content::File(file)) => Outcome::File(name, file),

@@ -65,10 +65,9 @@ impl Stack {
                 .map(|candidate| candidate.layer)
                 .collect();
             let still_lost = namesakes[standing..].iter().filter(|candidate| candidate.is_folder());
-            (lost, parts) = (
-                still_lost.filter_map(Candidate::part).collect(),
-                if let Outcome::Folder(_, parts) = outcome { parts } else { Vec::new() },
-            );
+            let next_lost = still_lost.filter_map(Candidate::part).collect();
+            parts = if let Outcome::Folder(_, parts) = outcome { parts } else { Vec::new() };
+            lost = next_lost;
         }
         layers
     }
@@ -76,8 +75,9 @@ impl Stack {
     /// The layer that the others modify: a game's archive, else the lowest archive of an engine, else
     /// the lowest layer.
     pub fn base(&self) -> &Layer {
-        let is_an_engines =
-            |layer: &&Layer| !layer.is_mod() && layer.format().is_some_and(|it| !it.is_general);
+        let is_an_engines = |layer: &&Layer| {
+            !layer.is_mod() && layer.format().is_some_and(|format| !format.is_general)
+        };
         let game =
             self.roles().game_archive.or(self.roles().game_folder).and_then(|id| self.layer(id));
         game.or_else(|| self.layers().iter().find(is_an_engines)).unwrap_or(&self.layers()[0])
@@ -90,7 +90,8 @@ impl Stack {
         (layer.archive().format() == format).then_some((folder.path(), layer))
     }
 
-    /// Whether the files of the real folders match in any letter case. `chosen` is the user's word.
+    /// Whether the files of the real folders match in any letter case. `chosen` is the value of
+    /// `--case`, if that was given.
     pub fn ignores_real_case(&self, chosen: Option<Case>) -> bool {
         let played = self.roles().played_folder().and_then(|id| self.layer(id));
         match (chosen, played) {
@@ -129,7 +130,8 @@ impl Stack {
         }
         let names = [path, &tidy].map(|path| path::join(self.subdir(), path));
         let unnamed = |view: &View| {
-            let (archive, odd) = (&view.archive, &view.laid_out.odd);
+            let archive = &view.archive;
+            let odd = &view.laid_out.odd;
             let index = archive.hashed()?;
             self.layer(archive.layer).filter(|layer| layer.place().is_plain())?;
             let entry = names.iter().find_map(|name| index.find_path(name))? as u32;
@@ -160,33 +162,40 @@ impl Stack {
 
     /// The whiteouts in the folder that these parts make, whether or not they hide anything.
     pub fn whiteouts_in(&self, parts: &[Part], is_root: bool) -> Vec<Whiteout> {
-        let (rules, mut found) = (self.rules(), Vec::new());
+        let rules = self.rules();
+        let mut found = Vec::new();
         for namesakes in rules.by_name(&mut rules.candidates(parts, is_root && !self.has_subdir()))
         {
-            let top = namesakes
-                .iter()
-                .rfind(|it| it.is_whiteout() && !it.name.starts_with(path::WHITEOUT));
+            let top = namesakes.iter().rfind(|candidate| {
+                candidate.is_whiteout() && !candidate.name.starts_with(path::WHITEOUT)
+            });
             let Some(&Candidate { name, layer, .. }) = top else { continue };
-            let below =
-                namesakes.iter().take_while(|it| it.layer != layer).filter(|it| !it.is_whiteout());
-            let mut hides: Vec<_> = below.map(|it| it.layer).collect();
+            let below = namesakes
+                .iter()
+                .take_while(|candidate| candidate.layer != layer)
+                .filter(|candidate| !candidate.is_whiteout());
+            let mut hides: Vec<_> = below.map(|candidate| candidate.layer).collect();
             hides.reverse();
             found.push(Whiteout { name: name.into(), layer, hides });
         }
         found
     }
 
-    /// What lower layers have in the folder at `path`, where a whiteout of that folder or of one above
-    /// it hides them. Such a folder was deleted and made anew.
+    /// Lists the files that lower layers have in the folder at `path`, but that are hidden since a
+    /// whiteout hides that folder or one above it. That happens when a folder is deleted and then made
+    /// again.
     pub fn whiteouts_above(&self, path: &[u8]) -> Vec<Whiteout> {
-        let (mut folder, mut found) = (self.root().clone(), Vec::new());
+        let mut folder = self.root().clone();
+        let mut found = Vec::new();
         for name in path::parts(path) {
             let mut whiteouts = self.whiteouts_in(folder.parts(), false);
-            whiteouts.retain(|it| self.rules().case.same(&it.name, name));
+            whiteouts.retain(|whiteout| self.rules().case.same(&whiteout.name, name));
             for Whiteout { layer, hides, .. } in whiteouts {
-                let lower = self.tree_of(|it| hides.contains(&it)).find_path(path);
-                let children =
-                    lower.iter().filter_map(|it| it.1.folder()).flat_map(|it| it.children());
+                let lower = self.tree_of(|id| hides.contains(&id)).find_path(path);
+                let children = lower
+                    .iter()
+                    .filter_map(|(_, node)| node.folder())
+                    .flat_map(|inner| inner.children());
                 found.extend(children.map(|(name, node)| {
                     let hides = node.file().map_or(hides.clone(), |file| vec![file.layer()]);
                     Whiteout { name: name.into(), layer, hides }

@@ -30,7 +30,7 @@ impl Stack {
         Ok(ListUpdate { listed, new: layers })
     }
 
-    /// Acts on a reading. Returns whether that has changed the layers.
+    /// Applies the result of `read_list`. It returns whether that has changed the layers.
     pub fn follow_list(&mut self, number: usize, reading: ListUpdate) -> Result<bool> {
         let is_changed = reading.listed.ids != self.lists()[number].ids;
         if is_changed {
@@ -40,8 +40,9 @@ impl Stack {
         Ok(is_changed)
     }
 
+    /// The layers in the order that they have once the list of this number is updated.
     fn layers_with(&self, number: usize, reading: &ListUpdate) -> Vec<Layer> {
-        let in_lists: HashSet<_> = self.lists().iter().flat_map(|it| &it.ids).collect();
+        let in_lists: HashSet<_> = self.lists().iter().flat_map(|list| &list.ids).collect();
         let mut order: Vec<_> =
             self.layers().iter().map(Layer::id).filter(|id| !in_lists.contains(id)).collect();
         for (at, listed) in self.lists().iter().enumerate().rev() {
@@ -49,7 +50,7 @@ impl Stack {
             order.splice(listed.floor..listed.floor, ids.iter().copied());
         }
         let by_id: HashMap<_, _> =
-            self.layers().iter().chain(&reading.new).map(|it| (it.id(), it)).collect();
+            self.layers().iter().chain(&reading.new).map(|layer| (layer.id(), layer)).collect();
         order.iter().map(|id| by_id[id].clone()).collect()
     }
 }

@@ -27,9 +27,11 @@ use crate::path::{self, Case, Escaped};
 pub(super) struct View {
     pub archive: Arc<Archive>,
     pub laid_out: Arc<LaidOut>,
-    /// For a volume, the `paths_version` of each layer when the names were gathered.
+    /// If the archive stores hashes: the `paths_version` that each layer had when names were gathered
+    /// from it.
     lenders: Vec<(LayerId, u64)>,
-    /// With the names that other layers lend.
+    /// If the archive stores hashes: the names of its entries, including those that other layers
+    /// reveal.
     naming: Option<Arc<dyn EntryNames>>,
 }
 
@@ -69,9 +71,9 @@ pub struct Stack {
     context: Arc<Context>,
     engines: &'static dyn EngineRules,
     imports: bool,
-    /// From the bottom up.
+    /// The layers, from the bottom up.
     layers: Vec<Layer>,
-    /// One for each archive layer.
+    /// There is one view for each archive layer.
     views: HashMap<LayerId, View>,
     rules: Rules,
     subdir: Vec<u8>,
@@ -79,10 +81,10 @@ pub struct Stack {
     roles: Roles,
     pub(super) lists: Vec<LoadOrder>,
     derivers: Vec<Arc<dyn Deriver>>,
-    /// The layers alone, and with the derived files.
+    /// The tree that the layers make. `root` is the same with the derived files.
     merged: Arc<Folder>,
     root: Arc<Folder>,
-    /// The same two trees without the real folders.
+    /// These are `merged` and `root` without the folders that a mount shows as they are on disk.
     lower_merged: Arc<Folder>,
     lower_root: Arc<Folder>,
     unused: Vec<Unused>,
@@ -95,7 +97,6 @@ impl Stack {
         let context = Arc::new(Context::new(disk, options.purpose, options.reading.clone())?);
         let Opened { mut layers, roles, lists, targets } =
             options.open_layers(&context, engines)?;
-        let locate = |(id, error)| lists.iter().fold(error, |error, list| list.locate(id, error));
         let has_mods = options.plays() || !lists.is_empty() || layers.iter().any(Layer::is_mod);
 
         let folds =
@@ -111,6 +112,7 @@ impl Stack {
             with_whiteouts: HashSet::default(),
             loose_first: loose_first(&layers, roles, engines),
         };
+        log::debug!("the tree's rule for letter case is {case:?}");
         let subdir = path::normalise(&options.subdir);
         context.exclusions.get_or_init(|| Exclusions {
             globs: rules.exclude.clone(),
@@ -118,7 +120,7 @@ impl Stack {
             case,
         });
         for layer in &mut layers {
-            layer.load(&context).map_err(|error| locate((layer.id(), error)))?;
+            layer.load(&context).map_err(|error| locate(&lists, layer.id(), error))?;
         }
         // A real folder keeps its twins apart whatever the case rule is.
         let is_own = |layer: &&Layer| {
@@ -137,7 +139,7 @@ impl Stack {
         }
         let failures =
             placement::place(&context, engines, &mut layers, &targets, roles.write_folder);
-        Error::all(failures.into_iter().map(locate).collect())?;
+        Error::all(failures.into_iter().map(|(id, error)| locate(&lists, id, error)).collect())?;
         let mut stack = Self {
             engines,
             imports: options.imports(),
@@ -191,7 +193,7 @@ impl Stack {
         &self.layers
     }
 
-    /// `None` once the layer has left the stack.
+    /// It returns `None` once the layer has left the stack.
     pub fn layer(&self, id: LayerId) -> Option<&Layer> {
         self.layers.iter().find(|layer| layer.id() == id)
     }
@@ -266,7 +268,10 @@ impl Stack {
 
     /// The archive, if it is the only layer.
     pub fn sole_archive(&self) -> Option<&ArchiveLayer> {
-        self.layers.first().filter(|it| self.layers.len() == 1 && it.place().is_plain())?.archive()
+        self.layers
+            .first()
+            .filter(|layer| self.layers.len() == 1 && layer.place().is_plain())?
+            .archive()
     }
 
     /// The names known for a layer that is a volume.
@@ -309,15 +314,19 @@ impl Stack {
         self.set_layers(self.layers.iter().map(choose).collect())
     }
 
-    /// Takes the layer `id` from `prepared`, a clone in which it was replaced. The work done for the
-    /// clone is kept, and only what has changed here since is merged anew. Returns the old stack.
+    /// Takes over the new version of the layer `id` from `prepared`, which is a clone of this stack in
+    /// which that layer was replaced. The merging that was done for the clone is kept, and only what
+    /// has changed here since is merged again. It returns the old stack.
     pub fn adopt(&mut self, mut prepared: Self, id: LayerId) -> Result<Self> {
         let choose =
             |ours: &Layer| prepared.layer(id).filter(|_| ours.id() == id).unwrap_or(ours).clone();
         let layers = self.layers.iter().map(choose).collect();
         prepared.lists = self.lists.clone();
         for (other, view) in self.views.iter().filter(|(other, _)| **other != id) {
-            if !prepared.views.get(other).is_some_and(|it| Arc::ptr_eq(&it.archive, &view.archive))
+            if !prepared
+                .views
+                .get(other)
+                .is_some_and(|theirs| Arc::ptr_eq(&theirs.archive, &view.archive))
             {
                 prepared.views.insert(*other, view.clone());
             }
@@ -326,14 +335,17 @@ impl Stack {
         Ok(std::mem::replace(self, prepared))
     }
 
+    /// Lays out the archives that have changed, merges the layers, and runs the derivers. If the stack
+    /// `has_tree` already, the unchanged folders of that are reused.
     fn rebuild(&mut self, has_tree: bool) -> Result<()> {
-        let view = |layer: &ArchiveLayer| {
-            let (id, view) = (layer.archive().layer, self.view(layer).at(layer.path()));
-            view.map(|view| (id, view))
-                .map_err(|error| self.lists.iter().fold(error, |error, it| it.locate(id, error)))
-        };
-        self.views =
-            self.layers.iter().filter_map(Layer::archive).map(view).collect::<Result<_>>()?;
+        let mut views = HashMap::default();
+        for layer in self.layers.iter().filter_map(Layer::archive) {
+            let id = layer.archive().layer;
+            let view = self.view(layer).at(layer.path());
+            views.insert(id, view.map_err(|error| locate(&self.lists, id, error))?);
+        }
+        self.views = views;
+        // An archive that lies in a loose layer is no file of the tree, and neither is the mount point.
         let archives = self.layers.iter().filter_map(Layer::archive);
         let archives = archives.flat_map(|layer| layer.stamps().real_paths());
         let cover = self.context.disk.cover.iter().map(|cover| &*cover.real);
@@ -357,12 +369,16 @@ impl Stack {
             self.unused.extend(unused);
         }
         self.rebuild_lower(can_reuse);
-        let known: HashSet<_> = known.iter().map(|it| &it.cause).collect();
-        let new = self.unused.iter().filter(|it| !known.contains(&it.cause));
-        new.for_each(|it| self.context.warn(Error::refused(&it.cause)));
+        let known: HashSet<_> = known.iter().map(|unused| &unused.cause).collect();
+        let new = self.unused.iter().filter(|unused| !known.contains(&unused.cause));
+        for unused in new {
+            self.context.warn(Error::refused(&unused.cause));
+        }
         Ok(())
     }
 
+    /// Builds the tree that leaves out the real folders. It gets the same derived files as the whole
+    /// tree.
     fn rebuild_lower(&mut self, can_reuse: bool) {
         if self.roles.written_folder().is_none() {
             self.lower_root = self.root.clone();
@@ -370,20 +386,24 @@ impl Stack {
         }
         let mut parts = self.root_parts();
         parts.retain(|part| !self.roles.is_real(part.layer()));
-        self.lower_merged = match parts.is_empty() {
-            true => Folder::shared_empty(),
-            false => self.merge().folder(parts, b"", can_reuse.then_some(&self.lower_merged)),
+        self.lower_merged = if parts.is_empty() {
+            Folder::shared_empty()
+        } else {
+            self.merge().folder(parts, b"", can_reuse.then_some(&self.lower_merged))
         };
         let lower = Some(&self.lower_merged);
         self.lower_root = derived::carry_over(&self.merged, &self.root, lower, self.rules.case)
             .unwrap_or_else(Folder::shared_empty);
     }
 
-    /// The archive as folders: the present view, unless the archive or its names have changed.
+    /// Lays the archive out as folders. The present view is kept, unless the archive or its names have
+    /// changed.
     fn view(&self, layer: &ArchiveLayer) -> Result<View> {
         let archive = layer.archive();
-        let lenders = self.layers.iter().take_while(|_| layer.naming().is_some());
-        let lenders: Vec<_> = lenders.map(Layer::paths_version).collect();
+        let mut lenders = Vec::new();
+        if layer.naming().is_some() {
+            lenders.extend(self.layers.iter().map(Layer::paths_version));
+        }
         let old = self.views.get(&archive.layer).filter(|view| Arc::ptr_eq(&view.archive, archive));
         if let Some(view) = old.filter(|view| view.lenders == lenders) {
             return Ok(view.clone());
@@ -426,7 +446,8 @@ impl Stack {
         archive.hashed()?.learn_names(&**own, &candidates).or_else(|| Some(own.clone()))
     }
 
-    /// What the layers bring to the root of the tree. Nothing, if its folder does not exist.
+    /// What each layer brings to the root of the tree. It is empty if the folder of `--subdir` does not
+    /// exist.
     pub fn root_parts(&self) -> Vec<Part> {
         let part = |layer: &Layer| match layer {
             Layer::Loose(loose) => Part::Loose(layer.id(), loose.root().clone()),
@@ -446,6 +467,14 @@ impl Stack {
         }
         parts
     }
+}
+
+/// If a list names the layer `id`, makes an error about that layer say on which line.
+fn locate(lists: &[LoadOrder], id: LayerId, mut error: Error) -> Error {
+    for list in lists {
+        error = list.locate(id, error);
+    }
+    error
 }
 
 fn have_same_names(old: Option<&dyn EntryNames>, new: Option<&dyn EntryNames>) -> bool {

@@ -27,7 +27,7 @@ pub struct Attributes {
     pub ino: Ino,
     pub kind: Kind,
     pub size: u64,
-    /// Of 512 bytes.
+    /// The space that it takes, in blocks of 512 bytes.
     pub blocks: u64,
     pub mode: u16,
     pub links: u32,
@@ -44,7 +44,7 @@ pub struct Attributes {
 
 /// What a name means.
 pub struct Found {
-    /// `None` for a miss.
+    /// This is `None` for a miss.
     pub attributes: Option<Attributes>,
     /// How long the client may keep the name.
     pub lifetime: Duration,
@@ -81,7 +81,8 @@ impl Attributes {
         Self { links: 0, ..Self::plain(ino, Kind::Folder, UNIX_EPOCH, Duration::ZERO) }
     }
 
-    /// `size` is `None` if the file could not be opened to learn it.
+    /// The attributes of a file of the snapshot. `size` is `None` if the file could not be opened to
+    /// learn it.
     pub(super) fn of_file(settings: &Settings, ino: Ino, file: &File, size: Option<u64>) -> Self {
         let mode = match (settings.fmask, file.loose()) {
             (Some(mask), None) => 0o777 & !mask,

@@ -33,7 +33,9 @@ impl Vfs {
     /// The size of a version. It leaves no loose file open.
     pub fn size_of(&self, file: &File) -> u64 {
         let size = file.size().unwrap_or(file.rough_size());
-        file.loose().inspect(|it| it.close());
+        if let Some(loose) = file.loose() {
+            loose.close();
+        }
         size
     }
 
@@ -52,7 +54,9 @@ impl Vfs {
                 return Err(IoKind::NotFound.into());
             };
             let opened = open(&file);
-            file.loose().inspect(|it| it.close());
+            if let Some(loose) = file.loose() {
+                loose.close();
+            }
             match opened {
                 Ok(payload) => return Ok((file, payload)),
                 Err(error) if error.kind() == ErrorKind::Changed => self.live.recheck(&file),

@@ -18,8 +18,8 @@ pub trait Client: Send + Sync {
     /// The listing of this folder, or the attributes of this file or folder, are stale.
     fn refresh(&self, ino: Ino);
 
-    /// Its attributes are stale. Unlike the other calls, this one never waits for a request, so it
-    /// may be made while answering one.
+    /// The attributes of this inode are stale. Unlike the other calls, this one never waits for a
+    /// request, so it may be made while answering one.
     fn expire_attributes(&self, _ino: Ino) {}
 
     /// Any name may be stale. This never waits either.

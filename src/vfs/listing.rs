@@ -21,8 +21,8 @@ pub struct ListingLine<'a> {
 }
 
 impl Vfs {
-    /// Lists from `offset` on, as much as `room` holds if each line takes `cost`. If the client
-    /// `keeps` the inodes, they are counted as looked up.
+    /// Lists a folder from `offset` on. It emits as many lines as fit in `room`, where each takes
+    /// `cost`. If the client `keeps` the inodes, as it does for READDIRPLUS, each counts as looked up.
     pub fn list(
         &self,
         ino: Ino,

@@ -23,18 +23,18 @@ pub const BRIEFLY: Duration = Duration::from_millis(500);
 /// How often a lookup reads a folder anew because its file has changed again.
 pub(super) const MOST_RECHECKS: usize = 8;
 
-/// What must be learnt from the disk before a file is handed to the client.
+/// What was learnt from the disk about a child, before it is handed to the client.
 #[derive(Default)]
 pub(super) enum Opened {
-    /// It is a folder, or could not be opened, or need not be.
+    /// It is a folder, or a file that was not opened.
     #[default]
     Not,
-    /// Its size, and the descriptor of a loose one.
+    /// The file's size, and its descriptor if it is a loose file.
     Version(u64, Option<Arc<Source>>),
 }
 
 impl Vfs {
-    /// The folder as it is now.
+    /// The present version of the folder `ino`. Under `--cache strict` this first takes in all changes.
     pub(super) fn snapshot(&self, ino: Ino) -> io::Result<Arc<Folder>> {
         if !self.settings.caches() {
             self.live.catch_up();
@@ -43,6 +43,7 @@ impl Vfs {
         folder.ok_or(IoKind::StaleNetworkFileHandle.into())
     }
 
+    /// Opens a file to learn its exact size.
     pub(super) fn open_version(&self, file: &File, opening: Opening) -> Result<Opened> {
         let descriptor = file.loose().map(|file| file.descriptor(opening)).transpose()?;
         Ok(Opened::Version(file.size()?, descriptor))
@@ -57,7 +58,8 @@ impl Vfs {
         node: &Node,
         opened: &Opened,
     ) -> (Attributes, Duration) {
-        let (ino, caches) = (inodes.acquire(parent, name, node), self.settings.caches());
+        let ino = inodes.acquire(parent, name, node);
+        let caches = self.settings.caches();
         match node {
             Node::File(file) => {
                 let (size, lifetime) = match opened {
@@ -88,6 +90,8 @@ impl Vfs {
         }
     }
 
+    /// Answers what `name` means in the folder `parent`. The client then holds one more reference to
+    /// the inode.
     pub fn lookup(&self, parent: Ino, name: &[u8]) -> io::Result<Found> {
         if name.len() > NAME_MAX {
             return Err(IoKind::InvalidFilename.into());
@@ -154,6 +158,7 @@ impl Vfs {
         }
     }
 
+    /// Answers `stat` for an inode that the client holds.
     pub fn attributes(&self, ino: Ino) -> io::Result<Attributes> {
         if ino == MARKER {
             return Ok(Attributes::of_empty_file(ino, forever_if(self.settings.caches())));

@@ -12,7 +12,8 @@ use crate::tree::Names;
 
 /// The offsets after `.` and `..` are 1 and 2.
 pub const FIRST: u32 = 3;
-/// How many new names a numbering takes, beyond the size of the folder, before the next begins.
+/// A numbering grows with each new name. Once it has this many more names than the folder, a fresh one
+/// is started.
 const SPARE: usize = 1 << 16;
 
 /// The offsets that have been given out for one folder. The lock on the inodes guards them.
@@ -21,7 +22,8 @@ pub struct ListingOffsets {
     previous: Option<Numbering>,
 }
 
-/// Numbers the names of one version of a folder by position, and later ones as they are met.
+/// Gives each name of a folder a number. The names of the version `base` are numbered by position, and
+/// later names in the order in which they are met.
 struct Numbering {
     first: u32,
     base: Arc<Names>,
@@ -48,7 +50,7 @@ impl ListingOffsets {
         Self { current: Numbering::new(FIRST, names), previous: None }
     }
 
-    /// The offset that follows the name at position `at`. It is below 2^31.
+    /// The offset at which a listing resumes after the name at position `at`. It is below 2^31.
     pub fn after(&mut self, names: &Arc<Names>, at: usize) -> u32 {
         if self.current.later.len() > SPARE + names.len() {
             let numbering = &self.current;
@@ -56,7 +58,8 @@ impl ListingOffsets {
             let next = Numbering::new(if end < 1 << 30 { end } else { FIRST }, names);
             self.previous = Some(std::mem::replace(&mut self.current, next));
         }
-        let (numbering, name) = (&mut self.current, names.get(at));
+        let numbering = &mut self.current;
+        let name = names.get(at);
         if Arc::ptr_eq(&numbering.base, names) {
             return numbering.first + at as u32;
         }

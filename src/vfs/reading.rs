@@ -34,6 +34,7 @@ pub(super) struct Wanted {
 }
 
 impl Vfs {
+    /// Writes an open to the trace, if there is one.
     pub fn note_open(&self, ino: Ino) {
         if let Some(trace) = &self.live.trace
             && let Some(path) = self.listed_path(ino)
@@ -42,7 +43,8 @@ impl Vfs {
         }
     }
 
-    /// Uses the time after a lookup's answer. It is for a worker that is sure to get the read too.
+    /// Reads a file that has just been looked up, while its reader is still waking. Only a worker that
+    /// is sure to get that read should call this.
     pub fn read_ahead(&self, ino: Ino, buffers: &mut WorkerBuffers) {
         if let Some(file) = self.prefetch.as_ref().and_then(|_| self.file(ino)) {
             buffers.ahead.note_lookup(&file);
@@ -71,7 +73,8 @@ impl Vfs {
         self.finish_read(self.start_read(ino, offset, reader)?, offset, length, buffers)
     }
 
-    /// Finds the version that is to be read. `None` for the empty marker. It never touches the disk.
+    /// Finds the version that is to be read, without touching the disk. It is `None` for the empty
+    /// marker file.
     pub(super) fn start_read(
         &self,
         ino: Ino,
@@ -89,6 +92,7 @@ impl Vfs {
         Ok(Some(Wanted { ino, parent: inode.parent, file: inode.file.clone() }))
     }
 
+    /// Reads from the version that `start_read` found.
     pub(super) fn finish_read<'a>(
         &self,
         wanted: Option<Wanted>,
@@ -107,6 +111,7 @@ impl Vfs {
             .map_err(|error| self.report(ino, &file, error))
     }
 
+    /// Reads a piece of a file, and checks it as `--verify` asks.
     pub(super) fn read_file<'a>(
         &self,
         ino: Ino,
@@ -118,7 +123,8 @@ impl Vfs {
         let payload = file.open()?;
         let length = payload.size().saturating_sub(offset).min(length.into()) as usize;
         buffer.resize(buffer.len().max(length), 0);
-        let (offset, piece) = (offset.min(payload.size()), &mut buffer[..length]);
+        let offset = offset.min(payload.size());
+        let piece = &mut buffer[..length];
         match self.settings.verify {
             Verify::Auto if payload.size() > CHECKED_AT_ONCE && payload.has_checksum() => {
                 payload.read_at(offset, piece)?;
@@ -131,6 +137,8 @@ impl Vfs {
         Ok(piece)
     }
 
+    /// Logs why a read failed, and returns the error for the client. A file that has changed is scanned
+    /// again.
     fn report(&self, ino: Ino, file: &File, error: Error) -> io::Error {
         let path = self.listed_path(ino).unwrap_or_default();
         let kind = error.io_kind().filter(|kind| *kind == IoKind::PermissionDenied);

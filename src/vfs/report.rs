@@ -23,7 +23,7 @@ pub struct Report {
     pub verify: String,
     pub files: u64,
     pub reloads: u64,
-    /// From the bottom up.
+    /// The layers, from the bottom up.
     pub layers: Vec<LayerReport>,
     pub damaged_count: usize,
     pub damaged: Vec<Damage>,
@@ -118,7 +118,9 @@ impl Vfs {
         };
         let unused = state.stack.unused().iter().take(MOST_DAMAGED_LISTED);
         Report {
-            unused: unused.map(|it| damage((it.path.clone(), it.cause.clone()))).collect(),
+            unused: unused
+                .map(|unused| damage((unused.path.clone(), unused.cause.clone())))
+                .collect(),
             lists: state.stack.lists().iter().zip(&state.lists).map(list).collect(),
             write: write_layer.map(|layer| path::text(path::bytes(layer.path()))),
             received: write_layer.and_then(|layer| self.received(layer.root())),
@@ -135,19 +137,23 @@ impl Vfs {
         }
     }
 
+    /// The files of the write folder that are new or changed since mounting.
     fn received(&self, now: &LooseFolder) -> Option<Vec<String>> {
         let at_start = self.write_folder_at_start.as_ref()?;
-        let (mut before, mut received) = (HashMap::default(), Vec::new());
-        let stamp = |file: &File| file.loose().map(|it| it.stamp);
-        at_start.visit(b"", &mut |path, file| _ = before.insert(path.to_vec(), stamp(file)));
+        let mut before = HashMap::default();
+        let mut received = Vec::new();
+        let stamp = |file: &File| file.loose().map(|loose| loose.stamp);
+        at_start.visit(b"", &mut |path, file| {
+            before.insert(path.to_vec(), stamp(file));
+        });
         now.visit(b"", &mut |path, file| {
-            let is_old = before
-                .get(path)
-                .copied()
-                .flatten()
-                .zip(stamp(file))
-                .is_some_and(|(a, b)| a.same_state(&b));
-            received.extend((!is_old).then(|| path::text(path)));
+            let is_old = match (before.get(path), stamp(file)) {
+                (Some(Some(then)), Some(now)) => now.same_state(then),
+                _ => false,
+            };
+            if !is_old {
+                received.push(path::text(path));
+            }
         });
         Some(received)
     }
@@ -170,9 +176,9 @@ impl Vfs {
         let folder = state.stack.find(&at)?.1.folder()?.clone();
         let name = |id| Some(path::text(path::bytes(state.stack.layer(id)?.path())));
         let whiteouts = state.stack.whiteouts_in(folder.parts(), false).into_iter();
-        let hidden = whiteouts.chain(state.stack.whiteouts_above(&at)).filter_map(|it| {
-            let hides = it.hides.into_iter().filter_map(name).collect();
-            Some(Hidden { path: path::text(&it.name), layer: name(it.layer)?, hides })
+        let hidden = whiteouts.chain(state.stack.whiteouts_above(&at)).filter_map(|whiteout| {
+            let hides = whiteout.hides.into_iter().filter_map(name).collect();
+            Some(Hidden { path: path::text(&whiteout.name), layer: name(whiteout.layer)?, hides })
         });
         Some(hidden.collect())
     }

@@ -40,7 +40,7 @@ pub struct Vfs {
     pub(super) write_folder_at_start: Option<Arc<LooseFolder>>,
     /// Whether the game's own files and those of the write folder match in any letter case.
     pub ignores_real_case: bool,
-    /// Set if the tree stands in for a game's folder.
+    /// The game, if the tree stands in for a game's folder.
     pub game: Option<Arc<Game>>,
     pub(super) adds_previews: bool,
     warnings: Mutex<HashSet<String>>,
@@ -89,7 +89,8 @@ impl Vfs {
     /// Starts the threads that follow the disk and keep `client` up to date. They never end.
     pub fn start(self: &Arc<Self>, client: Arc<dyn Client>) -> io::Result<()> {
         let start = |name, work: fn(&Self, &dyn Client)| {
-            let (vfs, client) = (self.clone(), client.clone());
+            let vfs = self.clone();
+            let client = client.clone();
             spawn(name, move || work(&vfs, &*client))
         };
         start("watch", |vfs, _| vfs.live.run())?;
@@ -130,14 +131,15 @@ impl Vfs {
         self.live.inodes().file(ino).map(|inode| inode.file.clone())
     }
 
-    /// In the spelling by which it was last asked for.
+    /// The path of an inode, in the spelling by which it was last asked for.
     pub(super) fn path(&self, ino: Ino) -> Option<Vec<u8>> {
         self.live.inodes().path(ino)
     }
 
-    /// As `ls` prints it.
+    /// The path of an inode, as `ls` prints it.
     pub(super) fn listed_path(&self, ino: Ino) -> Option<Vec<u8>> {
-        let (asked, root) = (self.path(ino)?, self.live.inodes().root().clone());
+        let asked = self.path(ino)?;
+        let root = self.live.inodes().root().clone();
         let listed = root.find_path(&asked).map(|(listed, _)| listed);
         Some(listed.unwrap_or(asked))
     }

@@ -98,7 +98,8 @@ pub struct Scene {
 
 impl Scene {
     pub fn with(files: &[(&str, impl AsRef<[u8]>)], layers: &[&str], settings: Settings) -> Self {
-        let (folder, watcher) = (tempfile::tempdir().unwrap(), Arc::new(FakeWatcher::default()));
+        let folder = tempfile::tempdir().unwrap();
+        let watcher = Arc::new(FakeWatcher::default());
         let root = folder.path().canonicalize().unwrap();
         for (path, content) in files {
             fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
@@ -122,7 +123,8 @@ impl Scene {
 
     /// Saves by rename, or with `None` deletes, and has the watcher report it.
     pub fn save(&self, path: &str, content: Option<&[u8]>) {
-        let (new, target) = (self.root.join("new"), self.root.join(path));
+        let new = self.root.join("new");
+        let target = self.root.join(path);
         match content {
             Some(content) => fs::write(&new, content).and_then(|()| fs::rename(new, target)),
             None => fs::remove_file(target),
@@ -183,7 +185,8 @@ impl Scene {
 }
 
 pub fn cecal<'a>(entries: impl IntoIterator<Item = (impl AsRef<str>, &'a [u8])>) -> Vec<u8> {
-    let (mut toc, mut data) = (crate::archive::writer::Toc::default(), Vec::new());
+    let mut toc = crate::archive::writer::Toc::default();
+    let mut data = Vec::new();
     for (path, content) in entries {
         toc.push(
             path.as_ref().as_bytes(),

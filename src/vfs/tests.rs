@@ -51,8 +51,12 @@ fn a_listing_resumes_after_its_last_name_whatever_has_changed() {
     let s = Scene::with(&files, &["mod"], Settings::default());
     let (names, offset) = s.list(0, 4);
     assert_eq!(names, [".", "..", "b", "d"]);
-    ["mod/b", "mod/d"].into_iter().for_each(|path| s.save(path, None));
-    ["mod/a", "mod/e"].into_iter().for_each(|path| s.save(path, Some(b"")));
+    for path in ["mod/b", "mod/d"] {
+        s.save(path, None);
+    }
+    for path in ["mod/a", "mod/e"] {
+        s.save(path, Some(b""));
+    }
     s.advance(Instant::now());
     let (names, offset) = s.list(offset, 1);
     assert_eq!(names, ["e"]);
@@ -64,12 +68,15 @@ fn a_listing_resumes_after_its_last_name_whatever_has_changed() {
 
 #[test]
 fn an_edit_drops_every_spelling_that_was_asked_and_no_other_name() {
-    let (s, now) = (modded(), Instant::now());
+    let s = modded();
+    let now = Instant::now();
     let folder = s.ino("Dir");
-    ["a", "A", "b", "NEW", "missing"]
-        .iter()
-        .for_each(|name| _ = s.vfs.lookup(folder, name.as_bytes()));
-    ["mod/dir/a", "mod/dir/new"].into_iter().for_each(|path| s.save(path, Some(b"1")));
+    for name in &["a", "A", "b", "NEW", "missing"] {
+        _ = s.vfs.lookup(folder, name.as_bytes());
+    }
+    for path in ["mod/dir/a", "mod/dir/new"] {
+        s.save(path, Some(b"1"));
+    }
     s.advance(now);
     let mut told = s.told(now);
     told.sort();
@@ -81,7 +88,8 @@ fn an_edit_drops_every_spelling_that_was_asked_and_no_other_name() {
 
 #[test]
 fn an_archive_is_reloaded_once_it_has_lain_still_and_a_broken_one_never() {
-    let (s, now) = (modded(), Instant::now());
+    let s = modded();
+    let now = Instant::now();
     let old = s.ino("Dir/a");
     s.save("base", Some(b"junk"));
     assert_eq!([s.advance(now), s.advance(now + follow::archive_state::AFTER_RENAME)], [0, 1]);
@@ -109,9 +117,14 @@ fn two_segments() -> [(String, Vec<u8>); 2] {
 fn two_copies_of_a_volume_end_with_the_last_event_however_late_it_is() {
     let segments = two_segments();
     let segments = segments.each_ref().map(|(path, bytes)| (&**path, &**bytes));
-    let (s, now) = (Scene::with(&segments, &["res"], Settings::default()), Instant::now());
-    segments.iter().for_each(|(path, bytes)| s.save(path, Some(bytes)));
-    [0, 1, 0].into_iter().for_each(|number| s.report_arrival(segments[number].0));
+    let s = Scene::with(&segments, &["res"], Settings::default());
+    let now = Instant::now();
+    for (path, bytes) in &segments {
+        s.save(path, Some(bytes));
+    }
+    for number in [0, 1, 0] {
+        s.report_arrival(segments[number].0);
+    }
     let after = |waits| now + follow::archive_state::AFTER_CLOSE * waits;
     assert_eq!([s.advance(now), s.advance(after(1))], [0, 1]);
     assert_eq!(s.vfs.status().reloads, 0);
@@ -124,9 +137,12 @@ fn two_copies_of_a_volume_end_with_the_last_event_however_late_it_is() {
 fn a_volume_is_not_loaded_if_another_copy_starts_during_the_attempt() {
     let segments = two_segments();
     let segments = segments.each_ref().map(|(path, bytes)| (&**path, &**bytes));
-    let (s, now) = (Scene::with(&segments, &["res"], Settings::default()), Instant::now());
+    let s = Scene::with(&segments, &["res"], Settings::default());
+    let now = Instant::now();
     let save = |number: usize| s.save(segments[number].0, Some(segments[number].1));
-    (0..2).for_each(save);
+    for number in 0..2 {
+        save(number);
+    }
     s.advance(now);
     let attempt = s.vfs.live.state().start_reloads(now + MINUTE).pop().unwrap();
     save(0);
@@ -139,7 +155,8 @@ fn a_volume_is_not_loaded_if_another_copy_starts_during_the_attempt() {
 
 #[test]
 fn an_edit_shows_while_an_archive_loads_and_survives_the_swap() {
-    let (s, now) = (modded(), Instant::now());
+    let s = modded();
+    let now = Instant::now();
     s.save("base", Some(&cecal([("Dir/a", &b"rebuilt"[..])])));
     s.advance(now);
     let attempt = s.vfs.live.state().start_reloads(now + MINUTE).pop().unwrap();
@@ -184,7 +201,8 @@ fn a_reload_expires_a_bounded_number_of_names_and_an_edit_goes_before_them() {
     assert_eq!([s.advance(now), s.advance(now + MINUTE)], [0, 1]);
     s.save("mod/probe", Some(b"2"));
     s.advance(now + MINUTE);
-    let (told, later) = (s.told(now), s.told(now + MINUTE));
+    let told = s.told(now);
+    let later = s.told(now + MINUTE);
     let expired = told.iter().filter(|line| line.starts_with("expire")).count();
     assert_eq!((&*told[0], expired), ("drop probe", MOST_LASTING_NAMES));
     // In the end all are dropped, so that the old archive can be closed.
@@ -207,7 +225,8 @@ fn an_append_in_a_large_folder_copies_only_the_neighbours_of_that_file() {
 
 #[test]
 fn a_loose_file_is_open_for_as_long_as_its_name_is_cached() {
-    let (s, now) = (modded(), Instant::now());
+    let s = modded();
+    let now = Instant::now();
     let found = s.lookup("dir/c");
     assert_eq!(found.lifetime, cache::leases::TERM);
     s.vfs.leases.sweep(now + cache::leases::TERM, &s.client);
@@ -232,7 +251,8 @@ fn large(is_damaged: bool) -> (Scene, Ino) {
 #[test]
 fn in_any_order_of_reading_the_last_piece_of_a_damaged_large_entry_fails() {
     for (seed, is_damaged) in (0..6).zip([true, false].into_iter().cycle()) {
-        let ((s, ino), mut order) = (large(is_damaged), Vec::from_iter(0..16));
+        let (s, ino) = large(is_damaged);
+        let mut order = Vec::from_iter(0..16);
         if seed > 1 {
             fastrand::Rng::with_seed(seed).shuffle(&mut order);
         }
@@ -248,7 +268,8 @@ fn the_check_of_a_large_entry_is_finished_for_a_reader_who_seeks_or_stops() {
     for (offset, wait) in
         [(12 << 20, verify::running_checks::AFTER_SEEK), (0, verify::running_checks::AFTER_PAUSE)]
     {
-        let ((s, ino), before) = (large(true), Instant::now());
+        let (s, ino) = large(true);
+        let before = Instant::now();
         s.read(ino, offset, 4096).unwrap();
         assert!(!s.vfs.checks.step(before + wait / 2, &s.vfs.damage));
         while s.vfs.checks.step(Instant::now() + wait, &s.vfs.damage) {}

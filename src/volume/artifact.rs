@@ -152,7 +152,8 @@ fn read_v2(cursor: &mut Cursor) -> Result<Artifact> {
         let hash = cursor.take::<EntryV2>()?.name;
         ensure!(!hash.is_null(), corrupt, "its name hash is all zeros");
         let path = Some(cursor.text()?).filter(|path| NameHash::of(path) == hash);
-        let (size, checksum) = (cursor.take()?, cursor.take()?);
+        let size = cursor.take()?;
+        let checksum = cursor.take()?;
         entries.push(Entry { hash, path, payload: cursor.span(size, checksum)? });
     }
     Ok(Artifact { entries, body: Some(body) })
@@ -202,7 +203,9 @@ impl Cursor<'_> {
 
 /// What precedes the payload in a version 1 artifact.
 pub fn header(name: NameHash, size: u64, checksum: u64) -> Vec<u8> {
-    let (version, size, checksum) = (1.into(), size.into(), checksum.into());
+    let version = 1.into();
+    let size = size.into();
+    let checksum = checksum.into();
     HeaderV1 { magic: *MAGIC, version, name, size, checksum }.as_bytes().into()
 }
 

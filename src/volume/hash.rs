@@ -24,7 +24,9 @@ const LANE_KEYS: [u64; 8] = [
 /// FNV-1a of the pieces in order, started from `state`.
 pub fn fnv64_from(state: u64, pieces: &[&[u8]]) -> u64 {
     let mut hasher = FnvHasher::with_key(state);
-    pieces.iter().for_each(|piece| hasher.write(piece));
+    for piece in pieces {
+        hasher.write(piece);
+    }
     hasher.finish()
 }
 
@@ -68,7 +70,7 @@ impl NameHash {
         Self(lanes.map(U64::new))
     }
 
-    /// All zeros, which to the engine means "no name".
+    /// Whether it is all zeros, which to the engine means "no name".
     pub fn is_null(&self) -> bool {
         *self == Self::default()
     }

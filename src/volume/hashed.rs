@@ -15,8 +15,10 @@ pub fn shader_path(shader: &Shader, name: Option<&[u8]>) -> Vec<u8> {
     let record = &shader.record;
     let stage =
         STAGES.iter().map(|word| word.as_bytes()).find(|word| NameHash::of(word) == record.stage);
-    let (shader_digits, stage_digits) = (record.shader.digits(), record.stage.digits());
-    let (name, stage) = (name.unwrap_or(&shader_digits), stage.unwrap_or(&stage_digits));
+    let shader_digits = record.shader.digits();
+    let stage_digits = record.stage.digits();
+    let name = name.unwrap_or(&shader_digits);
+    let stage = stage.unwrap_or(&stage_digits);
     [SHADERS, b"/", name, b"/", stage, b".", &shader.variant].concat()
 }
 
@@ -74,7 +76,7 @@ pub fn is_faithful(name: &[u8]) -> bool {
     // Most names have no part that starts with any of the bytes in question.
     let is_odd = |byte: &u8| matches!(byte, b'.' | b'@' | b'/' | b'\\');
     let mut starts = memchr::memchr2_iter(b'/', b'\\', name).map(|at| at + 1).chain([0]);
-    if starts.all(|at| name.get(at).is_some_and(|it| !is_odd(it))) {
+    if starts.all(|at| name.get(at).is_some_and(|byte| !is_odd(byte))) {
         return true;
     }
     let mut parts = name.split(|&byte| path::is_separator(byte));

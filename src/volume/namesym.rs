@@ -16,11 +16,18 @@ pub fn name(line: &[u8]) -> Option<Cow<'_, [u8]>> {
     if !escaped.contains(&b'\\') {
         return Some(escaped.into());
     }
-    let (mut escaped, mut name) = (escaped.iter().copied().peekable(), Vec::new());
+    let mut escaped = escaped.iter().copied().peekable();
+    let mut name = Vec::new();
     while let Some(byte) = escaped.next() {
         let escape =
             ESCAPES.iter().find(|(_, letter)| byte == b'\\' && escaped.peek() == Some(letter));
-        name.push(escape.inspect(|_| _ = escaped.next()).map_or(byte, |&(plain, _)| plain));
+        match escape {
+            Some(&(plain, _)) => {
+                escaped.next();
+                name.push(plain);
+            }
+            None => name.push(byte),
+        }
     }
     Some(name.into())
 }

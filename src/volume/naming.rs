@@ -17,7 +17,7 @@ pub struct Naming {
     /// For each entry, the start and length of its name in `text`. Empty until one is named.
     spans: Vec<(u32, u32)>,
     text: Vec<u8>,
-    /// By entry.
+    /// The shaders, by the number of their entry.
     shaders: Arc<BTreeMap<usize, Shader>>,
     /// A name is empty while it is unknown.
     shader_names: BTreeMap<NameHash, Vec<u8>>,
@@ -48,7 +48,11 @@ impl Naming {
         let shader_names = shaders.values().map(|shader| (shader.record.shader, vec![])).collect();
         let mut naming =
             Self { spans: vec![], text: vec![], shaders: Arc::new(shaders), shader_names };
-        naming.learn(volume, |offer| FIXED_NAMES.into_iter().for_each(offer));
+        naming.learn(volume, |offer| {
+            for name in FIXED_NAMES {
+                offer(name);
+            }
+        });
         naming
     }
 
@@ -58,11 +62,14 @@ impl Naming {
         volume: &Volume,
         source: impl FnOnce(&mut dyn FnMut(&[u8])) -> T,
     ) -> (T, usize) {
-        let (mut batch, mut matches) = (Batch::default(), 0);
+        let mut batch = Batch::default();
+        let mut matches = 0;
         let outcome = source(&mut |name| {
             batch.push(name);
-            if name.contains(&b'@') {
-                hashed::name_within(name).inspect(|within| batch.push(within));
+            if name.contains(&b'@')
+                && let Some(within) = hashed::name_within(name)
+            {
+                batch.push(within);
             }
             if batch.names.len() >= Batch::SIZE {
                 matches += self.take_batch(volume, &mut batch);

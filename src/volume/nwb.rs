@@ -32,7 +32,9 @@ pub fn candidates(path: &[u8], text: &[u8], mut offer: impl FnMut(&[u8])) {
 /// type and the variable, followed by `;` or `=`.
 fn variables(text: &[u8]) -> Vec<&[u8]> {
     let is_identifier = |token: &[u8]| token[0].is_ascii_alphabetic() || token[0] == b'_';
-    let (mut variables, mut statement, mut rest) = (Vec::new(), Vec::new(), text);
+    let mut variables = Vec::new();
+    let mut statement = Vec::new();
+    let mut rest = text;
     while let Some(token) = next_token(&mut rest) {
         if let ([kind, variable], b";" | b"=") = (&statement[..], token)
             && [*kind, *variable].into_iter().all(is_identifier)
@@ -71,7 +73,7 @@ fn next_token<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     }
 }
 
-/// Up to and with the closing quote.
+/// The length of a string's body, up to and including its closing quote.
 fn string_length(body: &[u8]) -> Option<usize> {
     let mut at = 0;
     while *body.get(at)? != b'"' {

@@ -37,7 +37,8 @@ pub struct Volume {
 }
 
 impl Volume {
-    /// `segments` is not empty. `id` serves to name a missing segment.
+    /// Opens a volume from its segments, of which there is at least one. `id` serves to name a missing
+    /// segment.
     pub fn open(path: &Path, id: Option<VolumeId>, segments: Vec<Source>) -> Result<Self> {
         let first = &segments[0];
         let header = read_header(first).at(first.path())?;
@@ -81,21 +82,25 @@ impl Volume {
 
     pub fn find(&self, hash: &NameHash) -> Option<usize> {
         let bucket = bucket(hash, self.records().len());
-        let (start, end) = (self.starts[bucket] as usize, self.starts[bucket + 1] as usize);
+        let start = self.starts[bucket] as usize;
+        let end = self.starts[bucket + 1] as usize;
         let found = self.records()[start..end].binary_search_by(|record| record.hash.cmp(hash));
         found.ok().map(|at| start + at)
     }
 
-    /// As `find` for each. It first touches what they will need, so that the cache misses overlap.
+    /// Does what `find` does for each hash. It first touches the memory that they will need, so that
+    /// the cache misses overlap.
     pub fn find_all<'a>(
         &self,
         hashes: impl Iterator<Item = &'a NameHash> + Clone,
     ) -> Vec<Option<usize>> {
         let records = self.records();
         let starts: Vec<_> =
-            hashes.clone().map(|it| self.starts[bucket(it, records.len())] as usize).collect();
+            hashes.clone().map(|hash| self.starts[bucket(hash, records.len())] as usize).collect();
         let near = starts.iter().flat_map(|&start| records[start..].iter().take(3));
-        std::hint::black_box(near.fold(0, |all, it| all ^ it.hash.0[0].get() ^ it.hash.0[7].get()));
+        std::hint::black_box(
+            near.fold(0, |all, record| all ^ record.hash.0[0].get() ^ record.hash.0[7].get()),
+        );
         hashes.map(|hash| self.find(hash)).collect()
     }
 
@@ -108,9 +113,11 @@ impl Volume {
             .map(|(span, at)| (span.0, at))
             .collect();
         starts.sort_unstable();
-        let (mut tags, mut page) = (vec![[0; TAG_SIZE]; entries.len()], [0; 4096 + TAG_SIZE]);
+        let mut tags = vec![[0; TAG_SIZE]; entries.len()];
+        let mut page = [0; 4096 + TAG_SIZE];
         for near in starts.chunk_by(|a, b| a.0 / 4096 == b.0 / 4096) {
-            let (first, last) = (near[0].0, near[near.len() - 1].0);
+            let first = near[0].0;
+            let last = near[near.len() - 1].0;
             self.segments.read_at(first, &mut page[..(last - first) as usize + TAG_SIZE])?;
             for &(start, at) in near {
                 tags[at].copy_from_slice(&page[(start - first) as usize..][..TAG_SIZE]);
@@ -209,7 +216,9 @@ fn read_header(first: &Source) -> Result<Header> {
 }
 
 fn check_segments(header: &Header, id: Option<VolumeId>, segments: &[Source]) -> Result<()> {
-    let (full, needed, count) = (header.segment_size.get(), header.next_free.get(), segments.len());
+    let full = header.segment_size.get();
+    let needed = header.next_free.get();
+    let count = segments.len();
     ensure!(full.checked_mul(count as u64).is_some(), corrupt, "its segment size overflows");
     for (number, segment) in segments.iter().enumerate() {
         let size = segment.size();
@@ -234,11 +243,13 @@ impl ReadAt for Segments {
     fn read_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> Result<()> {
         let full = self.size;
         while !buffer.is_empty() {
-            let (number, position) = (offset / full, offset % full);
+            let number = offset / full;
+            let position = offset % full;
             let length = (full - position).min(buffer.len() as u64);
             let (now, later) = buffer.split_at_mut(length as usize);
             self.files[number as usize].read_at(position, now)?;
-            (offset, buffer) = (offset + length, later);
+            offset += length;
+            buffer = later;
         }
         Ok(())
     }

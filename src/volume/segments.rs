@@ -85,8 +85,9 @@ impl SegmentFolder {
             let entry = entry.at(folder)?;
             let name = entry.file_name();
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                let volume =
-                    name.to_str().and_then(|it| it.strip_prefix('.')?.strip_suffix(BACKUP_SUFFIX));
+                let volume = name
+                    .to_str()
+                    .and_then(|name| name.strip_prefix('.')?.strip_suffix(BACKUP_SUFFIX));
                 listing.backups.extend(volume.map(Into::into));
             } else if let Some(stem) = stem(path::bytes(&name)) {
                 listing.segments.insert(stem, name);
@@ -154,7 +155,7 @@ impl SegmentFolder {
         guesses.find(|name| VolumeId::named(name) == volume).map(str::to_ascii_lowercase)
     }
 
-    /// `None` unless the volume's segment 0 has the magic. Then, whether it is full, as it must be
+    /// It returns `None` unless the volume's segment 0 has the magic. Then, whether it is full, as it must be
     /// to have others after it. That matters since a payload can imitate the magic, and the names
     /// alone do not tell which of two segments is the first.
     fn first_is_full(&self, disk: &Disk, volume: VolumeId) -> Result<Option<bool>> {
@@ -192,7 +193,8 @@ impl SegmentFolder {
 
     /// The volumes whose first segments are here.
     pub fn volumes(&self, disk: &Disk) -> Result<Vec<VolumeId>> {
-        let (mut volumes, mut later) = (Vec::new(), HashSet::default());
+        let mut volumes = Vec::new();
+        let mut later = HashSet::default();
         for volume in self.segments.keys().map(|&stem| VolumeId::owning(stem, 0)) {
             if let Some(is_full) = self.first_is_full(disk, volume)? {
                 let stems = (1..).map(|number| volume.stem(number));

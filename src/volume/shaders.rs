@@ -58,7 +58,8 @@ impl Shader {
 
 pub fn entry_hash(shader: &NameHash, variant: &[u8], stage: &NameHash) -> NameHash {
     NameHash(std::array::from_fn(|lane| {
-        let (shader, stage) = (shader.0[lane].as_bytes(), stage.0[lane].as_bytes());
+        let shader = shader.0[lane].as_bytes();
+        let stage = stage.0[lane].as_bytes();
         fnv64(&[b"nwb/shader/archive/path", shader, variant, stage]).into()
     }))
 }
@@ -137,7 +138,8 @@ mod tests {
 
     #[test]
     fn the_entry_hash_matches_the_engine() {
-        let (shader, stage) = (NameHash::of(b"project/shaders/glow"), NameHash::of(b"ps"));
+        let shader = NameHash::of(b"project/shaders/glow");
+        let stage = NameHash::of(b"ps");
         let hash = entry_hash(&shader, b"Fog=on;QUALITY=0", &stage);
         assert_eq!([hash.0[0], hash.0[7]], [0x7ea8_f65b_c89d_b7e3, 0xd641_8ea7_26cc_6ab2]);
     }

@@ -23,7 +23,7 @@ pub struct Plan {
     pub head: Vec<u8>,
     pub segment_size: u64,
     pub metadata_size: u64,
-    /// Of all segments together.
+    /// The size of all segments together.
     pub size: u64,
 }
 

@@ -29,9 +29,8 @@ fn timed(work: impl FnOnce() -> u64) {
 /// Lists each folder, then takes its entries in the order of the listing, as `tar` does.
 fn walk(folder: &Path, visit: &mut impl FnMut(&fs::DirEntry) -> u64) -> u64 {
     let entries: Vec<_> = fs::read_dir(folder).unwrap().map(Result::unwrap).collect();
-    let figure = |entry: &fs::DirEntry| match entry.file_type().unwrap().is_dir() {
-        true => walk(&entry.path(), visit),
-        false => visit(entry),
+    let figure = |entry: &fs::DirEntry| {
+        if entry.file_type().unwrap().is_dir() { walk(&entry.path(), visit) } else { visit(entry) }
     };
     entries.iter().map(figure).fold(0, u64::wrapping_add)
 }
@@ -55,7 +54,7 @@ fn read_at_once(root: &Path, paths: &[&str]) -> u64 {
     std::thread::scope(|scope| {
         [0, 1, 2, 3]
             .map(|first| scope.spawn(move || share(first)))
-            .map(|it| it.join().unwrap())
+            .map(|reader| reader.join().unwrap())
             .iter()
             .sum()
     })
@@ -91,7 +90,9 @@ fn write(root: &Path, count: usize, size: usize) -> u64 {
             fs::create_dir(&folder).unwrap();
         }
         let mut file = File::create(folder.join(format!("slot{at}"))).unwrap();
-        (0..size / piece.len()).for_each(|_| file.write_all(&piece).unwrap());
+        for _ in 0..size / piece.len() {
+            file.write_all(&piece).unwrap();
+        }
     }
     (count * size) as u64
 }
@@ -183,10 +184,10 @@ fn main() {
     let mut buffer = vec![0; 128 << 10];
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["stat", root] => {
-            timed(|| walk(root.as_ref(), &mut |entry| entry.metadata().unwrap().len()))
+            timed(|| walk(root.as_ref(), &mut |entry| entry.metadata().unwrap().len()));
         }
         ["read", root] => {
-            timed(|| walk(root.as_ref(), &mut |entry| read(&entry.path(), &mut buffer)))
+            timed(|| walk(root.as_ref(), &mut |entry| read(&entry.path(), &mut buffer)));
         }
         ["paths", root, list] => {
             let list = fs::read_to_string(list).unwrap();
@@ -198,14 +199,14 @@ fn main() {
         }
         ["seek", root, name] => timed(|| seek(&Path::new(root).join(name))),
         ["write", root, count, size] => {
-            timed(|| write(root.as_ref(), count.parse().unwrap(), size.parse().unwrap()))
+            timed(|| write(root.as_ref(), count.parse().unwrap(), size.parse().unwrap()));
         }
         ["digest", root] => timed(|| digest(root.as_ref())),
         ["keystream", path] => scramble(path == "scalar"),
         ["check", pak] => timed(|| check_serially(pak.as_ref())),
         ["edit", loose, mounted] => edit(loose.as_ref(), mounted.as_ref()),
         ["generate", format, count, output] => {
-            generate(format, count.parse().unwrap(), output.as_ref())
+            generate(format, count.parse().unwrap(), output.as_ref());
         }
         ["mount-erofs", image, point] => mount_erofs(image, point),
         _ => panic!("this program is run by tools/bench/run"),

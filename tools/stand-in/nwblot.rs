@@ -42,7 +42,8 @@ impl NwbLot {
         game.segment_size = segment_size;
 
         let length = |at| fs::metadata(format!("res/{}", segment("graphics", at))).ok();
-        let lengths: Vec<_> = (0..).map_while(length).map(|it| it.len() as usize).collect();
+        let lengths: Vec<_> =
+            (0..).map_while(length).map(|metadata| metadata.len() as usize).collect();
         let (last, full) = lengths.split_last().expect("the first was read");
         assert!(header.starts_with(b"NWBVOL1\0"));
         assert!(full.iter().all(|&length| length == segment_size) && *last <= segment_size);

@@ -21,7 +21,7 @@ pub fn rewrite(mut arguments: Vec<OsString>, cli: &clap::Command) -> Vec<OsStrin
     let name = arguments.iter().skip(1).find(|argument| !path::bytes(argument).starts_with(b"-"));
     let Some(command) = name
         .and_then(|name| cli.find_subcommand(name))
-        .filter(|it| ["mount", "run", "play"].contains(&it.get_name()))
+        .filter(|command| ["mount", "run", "play"].contains(&command.get_name()))
     else {
         return arguments;
     };
@@ -31,7 +31,8 @@ pub fn rewrite(mut arguments: Vec<OsString>, cli: &clap::Command) -> Vec<OsStrin
         .filter_map(|argument| argument.get_long());
     let longs: Vec<&str> = longs.collect();
 
-    let (mut rewritten, mut rest) = (Vec::new(), arguments.into_iter());
+    let mut rewritten = Vec::new();
+    let mut rest = arguments.into_iter();
     while let Some(argument) = rest.next() {
         let list = match path::bytes(&argument) {
             b"--" => None,
@@ -40,7 +41,7 @@ pub fn rewrite(mut arguments: Vec<OsString>, cli: &clap::Command) -> Vec<OsStrin
         };
         match list {
             Some(list) => {
-                rewritten.extend(words(&list).iter().map(|word| to_argument(word, &longs)))
+                rewritten.extend(words(&list).iter().map(|word| to_argument(word, &longs)));
             }
             None if argument == "--" => {
                 return rewritten.into_iter().chain([argument]).chain(rest).collect();
@@ -68,14 +69,16 @@ fn from_helper(arguments: Vec<OsString>) -> Vec<OsString> {
 
 /// Splits at commas, but for one after a `\`, within quotes, or between the two peppers.
 fn words(list: &[u8]) -> Vec<Vec<u8>> {
-    let (mut words, mut word, mut is_quoted) = (Vec::new(), Vec::new(), false);
+    let mut words = Vec::new();
+    let mut word = Vec::new();
+    let mut is_quoted = false;
     let mut bytes = list.iter().copied().peekable();
     while let Some(byte) = bytes.next() {
         match byte {
             b'\\' if bytes.next_if_eq(&b',').is_some() => word.push(b','),
             b'"' => is_quoted = !is_quoted,
             b',' if is_quoted || (word.starts_with(b"pepper=") && !word.contains(&b',')) => {
-                word.push(byte)
+                word.push(byte);
             }
             b',' => words.push(std::mem::take(&mut word)),
             _ => word.push(byte),
@@ -89,9 +92,10 @@ fn to_argument(word: &[u8], longs: &[&str]) -> OsString {
     let (key, value) =
         word.split_at(word.iter().position(|&byte| byte == b'=').unwrap_or(word.len()));
     let long = path::text(key).replace('_', "-");
-    let argument = match longs.contains(&&*long) {
-        true => [b"--", long.as_bytes(), value].concat(),
-        false => [b"--options=", word].concat(),
+    let argument = if longs.contains(&&*long) {
+        [b"--", long.as_bytes(), value].concat()
+    } else {
+        [b"--options=", word].concat()
     };
     path::to_os(&argument).into_owned()
 }

@@ -63,7 +63,7 @@ impl Mounting {
             return;
         };
         let mut layers: Vec<_> =
-            report.layers.iter().take(8).map(|it| name(&it.path).to_string()).collect();
+            report.layers.iter().take(8).map(|layer| name(&layer.path).to_string()).collect();
         layers.extend(
             (report.layers.len() > layers.len())
                 .then(|| format!("{} more", report.layers.len() - 8)),

@@ -79,7 +79,7 @@ impl Args {
         if self.command.is_empty() {
             let status = mount::in_background(|caller| self.serve(&real, caller))?;
             // The server has left for the root.
-            if status == 0 && std::env::current_dir().is_ok_and(|it| it.starts_with(&real)) {
+            if status == 0 && std::env::current_dir().is_ok_and(|here| here.starts_with(&real)) {
                 log::info!(
                     "your shell is still in the folder beneath the mods; `cd .` enters the mount"
                 );

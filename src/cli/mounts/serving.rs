@@ -50,8 +50,10 @@ pub struct Serving {
 impl Serving {
     pub fn mount_options(&self) -> Result<MountOptions> {
         let mut options = MountOptions::default();
-        let (verify, cache, trace, strict) =
-            (self.verify, self.cache, self.trace.clone(), self.reading.strict);
+        let verify = self.verify;
+        let cache = self.cache;
+        let trace = self.trace.clone();
+        let strict = self.reading.strict;
         options.tree = Settings { verify, cache, trace, strict, ..Settings::default() };
         options.without_preload = self.no_preload;
         self.words.iter().try_for_each(|word| options.set(word))?;
@@ -92,7 +94,7 @@ impl Serving {
             let is_a_layer = options
                 .layers
                 .iter()
-                .any(|spec| spec.path.canonicalize().is_ok_and(|it| it == real));
+                .any(|spec| spec.path.canonicalize().is_ok_and(|layer| layer == real));
             ensure!(!is_a_layer, refused, "--log-file names one of the layers");
             logging::also_to_file(log_file)?;
             options.hidden.push(real);

@@ -36,7 +36,7 @@ struct Mount {
     report: Option<Report>,
 }
 
-/// `None` if the mount is another user's.
+/// It returns `None` if the mount is another user's.
 fn examine(mounted: &Mounted) -> Result<Option<Mount>> {
     let (state, report) = match probe(mounted) {
         Server::Private => return Ok(None),
@@ -57,7 +57,10 @@ impl Args {
             }
             // A mount may go while it is being asked.
             None => (
-                mounts::arcfs_mounts()?.iter().filter_map(|it| examine(it).ok()?).collect(),
+                mounts::arcfs_mounts()?
+                    .iter()
+                    .filter_map(|mounted| examine(mounted).ok()?)
+                    .collect(),
                 Vec::new(),
             ),
         };
@@ -72,8 +75,8 @@ impl Args {
         if mounts.is_empty() {
             log::info!("nothing is mounted");
         }
-        self.style.report(&Mounts { mounts }, |out, it| {
-            it.mounts.iter().try_for_each(|mount| write(out, mount))
+        self.style.report(&Mounts { mounts }, |out, all| {
+            all.mounts.iter().try_for_each(|mount| write(out, mount))
         })?;
         Ok(crate::cli::exit::conclude(&errors, true))
     }
@@ -117,7 +120,10 @@ fn write(out: &mut dyn Write, mount: &Mount) -> io::Result<()> {
         let change = if kept.is_deletion { "deleted" } else { "changed" };
         writeln!(out, "  {change} by the game: {}, of {}", name(&kept.path), name(&kept.layer))?;
     }
-    report.unused.iter().try_for_each(|it| writeln!(out, "  not used: {}", name(&it.error)))?;
+    report
+        .unused
+        .iter()
+        .try_for_each(|unused| writeln!(out, "  not used: {}", name(&unused.error)))?;
     report
         .damaged
         .iter()

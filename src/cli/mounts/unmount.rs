@@ -26,7 +26,9 @@ impl Args {
         }
         let report = launch::last_report(&point::find(&self.mountpoint)?);
         point::unmount(&self.mountpoint, self.lazy)?;
-        report.inspect(play::list_received);
+        if let Some(report) = &report {
+            play::list_received(report);
+        }
         Ok(0)
     }
 }

@@ -65,7 +65,9 @@ fn ask(path: &Path) -> Result<Answer> {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let (mut paths, mut errors, mut has_all) = (Vec::new(), Vec::new(), true);
+        let mut paths = Vec::new();
+        let mut errors = Vec::new();
+        let mut has_all = true;
         let mut hidden = Vec::new();
         for path in &self.paths {
             match ask(path) {

@@ -29,7 +29,7 @@ pub fn unknown(method: Method) -> Error {
     decoded::unknown_method(format_args!("method {method}"))
 }
 
-/// `size` is that of the content, and `flags` are the entry's.
+/// Makes the decoder for one entry. `size` is that of its content, and `flags` are from its record.
 pub fn decoder(
     method: Method,
     flags: u16,

@@ -65,7 +65,8 @@ struct Input<S>(S, u64);
 
 impl<S: std::borrow::Borrow<Source>> ReaderAt for Input<S> {
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
-        let (source, position) = (self.0.borrow(), position.saturating_add(self.1));
+        let source = self.0.borrow();
+        let position = position.saturating_add(self.1);
         let count = source.size().saturating_sub(position).min(buffer.len() as u64) as usize;
         if count != 0 {
             source.read_at(position, &mut buffer[..count])?;
@@ -85,8 +86,8 @@ fn failure(error: rawzip::Error) -> Error {
 fn locate<S: std::borrow::Borrow<Source>>(
     source: S,
 ) -> Result<ZipArchive<Input<S>>, rawzip::Error> {
-    let (size, locator) =
-        (source.borrow().size(), ZipLocator::new().max_search_space(LONGEST_TAIL));
+    let size = source.borrow().size();
+    let locator = ZipLocator::new().max_search_space(LONGEST_TAIL);
     let locate = |input: Input<S>| {
         let end = size - input.1;
         locator.locate_in_reader(input, &mut [0; 4096], end)
@@ -124,7 +125,7 @@ pub fn has_index(source: &Source) -> bool {
 }
 
 impl Index {
-    /// Also returns the numbers of the entries that are links.
+    /// Reads the central directory. It also returns the numbers of the entries that are links.
     fn read(source: Source, options: &OpenOptions) -> Result<(Self, Vec<usize>)> {
         let source = Arc::new(source);
         let archive = locate(source.clone()).map_err(|error| match error.kind() {
@@ -210,7 +211,9 @@ impl Zip {
     }
 
     fn payload(&self, number: usize) -> Result<Payload> {
-        let (index, entry, size) = (&self.0.streams, self.entry(number), self.size(number));
+        let index = &self.0.streams;
+        let entry = self.entry(number);
+        let size = self.size(number);
         let checksum = Some(decoded::crc32(entry.crc));
         if entry.method == CompressionMethod::STORE || entry.way.compressed_size_hint() == 0 {
             let (position, length) = index.data(entry)?;
@@ -271,7 +274,8 @@ impl Reader for Zip {
     }
 
     fn span(&self, entry: usize) -> (u64, u64) {
-        let (entry, most) = (self.entry(entry), self.0.streams.source.size());
+        let entry = self.entry(entry);
+        let most = self.0.streams.source.size();
         (entry.header_position.min(most), entry.way.compressed_size_hint().min(most))
     }
 

@@ -47,7 +47,7 @@ pub fn choose(job: &Job, engine: Option<&Format>) -> Result<Selection> {
     spellings.and(selection)
 }
 
-/// `rule` says why a loose file is skipped, if it is.
+/// Chooses the files to pack. `rule` says why a loose file is skipped, if it is.
 fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> Result<Selection> {
     let Job { request, stack, .. } = job;
     let files = if request.target == Target::Static {
@@ -59,7 +59,8 @@ fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> R
 
     let mut keys = StoredKeys::new(job);
     for (shown, file) in files {
-        let (shown, file) = (&shown, &file);
+        let shown = &shown;
+        let file = &file;
 
         if file.loose().is_some() && own_names::is_staging(shown) {
             continue;
@@ -105,21 +106,21 @@ fn download_rule(target: Target, path: &[u8]) -> Option<Cow<'static, str>> {
 fn refuse_clashes(job: &Job, items: &[Item]) -> Result<()> {
     let (key, clash): (fn(&Item) -> Vec<u8>, _) = match job.request.target {
         Target::Cecal => (
-            |it| Case::Insensitive.key(&it.path).into(),
+            |item| Case::Insensitive.key(&item.path).into(),
             "are one path to a cecal, which ignores case",
         ),
-        Target::Pak | Target::Static | Target::Zip => (|it| it.path.clone(), "are one path"),
-        _ => (|it| it.hash().digits().into(), "have the same hash"),
+        Target::Pak | Target::Static | Target::Zip => (|item| item.path.clone(), "are one path"),
+        _ => (|item| item.hash().digits().into(), "have the same hash"),
     };
     // A hash of each key takes a fraction of the memory that the keys would.
-    let mut hashes: Vec<_> = items.par_iter().map(|it| (xxh3_64(&key(it)), it)).collect();
-    hashes.par_sort_unstable_by_key(|it| it.0);
-    for alike in hashes.chunk_by(|a, b| a.0 == b.0).filter(|it| it.len() > 1) {
+    let mut hashes: Vec<_> = items.par_iter().map(|item| (xxh3_64(&key(item)), item)).collect();
+    hashes.par_sort_unstable_by_key(|&(hash, _)| hash);
+    for alike in hashes.chunk_by(|a, b| a.0 == b.0).filter(|group| group.len() > 1) {
         let mut seen = HashMap::new();
         if let Some((a, b)) =
-            alike.iter().find_map(|&(_, it)| Some((seen.insert(key(it), it)?, it)))
+            alike.iter().find_map(|&(_, item)| Some((seen.insert(key(item), item)?, item)))
         {
-            let mut names = [a, b].map(|it| shown_path(job, it));
+            let mut names = [a, b].map(|item| shown_path(job, item));
             names.sort();
             let cause = format!(
                 "'{}' and '{}' {clash}; rename or exclude one",
@@ -127,7 +128,7 @@ fn refuse_clashes(job: &Job, items: &[Item]) -> Result<()> {
                 Escaped(&names[1])
             );
             return Err(Error::refused(cause)
-                .at(b.file().map_or("".as_ref(), |it| job.stack.layer_path(it))));
+                .at(b.file().map_or("".as_ref(), |file| job.stack.layer_path(file))));
         }
     }
     Ok(())
@@ -158,12 +159,13 @@ impl StoredKeys {
     fn new(job: &Job) -> Self {
         let stack = job.stack;
         let is_as_stored = !stack.has_subdir()
-            && stack.layers().iter().all(|it| {
-                it.loose().is_some()
-                    || it.place().is_plain()
-                    || it.format().is_some_and(|it| it.is_general)
+            && stack.layers().iter().all(|layer| {
+                layer.loose().is_some()
+                    || layer.place().is_plain()
+                    || layer.format().is_some_and(|layer| layer.is_general)
             });
-        let format = job.request.target.single_file().filter(|it| is_as_stored && !it.is_general);
+        let format =
+            job.request.target.single_file().filter(|format| is_as_stored && !format.is_general);
         let root = |part| match part {
             Part::Packed(layer, root) if stack.layer(layer)?.format() == format => Some(root),
             _ => None,
@@ -232,11 +234,12 @@ fn refuse_lost_spellings(job: &Job, is_wanted: impl Fn(&[u8]) -> bool) -> Result
         layer.root().visit(b"", &mut |path, _| hashes.push(hash(path)));
         hashes.sort_unstable();
         let repeated: HashSet<_> =
-            hashes.windows(2).filter(|it| it[0] == it[1]).map(|it| it[0]).collect();
+            hashes.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect();
         if repeated.is_empty() {
             continue;
         }
-        let (mut seen, mut clash) = (HashMap::default(), None);
+        let mut seen = HashMap::default();
+        let mut clash = None;
         layer.root().visit(b"", &mut |path, file| {
             let is_served =
                 || job.stack.find_file(path).is_some_and(|served| served.layer() == file.layer());

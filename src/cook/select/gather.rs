@@ -16,7 +16,7 @@ use crate::format::Payload;
 use crate::path::{self, escaped};
 use crate::volume::{NameHash, artifact, hashed, shaders};
 
-/// `None` if the request is not to gather.
+/// It returns `None` if the request is not to gather.
 pub fn gather(job: &Job) -> Result<Option<Vec<Item>>> {
     if job.request.target != Target::Volume || job.request.all {
         return Ok(None);
@@ -43,7 +43,8 @@ pub fn gather(job: &Job) -> Result<Option<Vec<Item>>> {
     paths.dedup();
 
     let read = paths.par_iter().map(|path| read(path)).collect::<Result<Vec<_>>>()?;
-    let (mut items, mut positions) = (Vec::<Item>::new(), HashMap::default());
+    let mut items = Vec::<Item>::new();
+    let mut positions = HashMap::default();
     for item in read.into_iter().flatten() {
         match positions.entry(item.hash()) {
             Entry::Vacant(free) => {
@@ -56,7 +57,7 @@ pub fn gather(job: &Job) -> Result<Option<Vec<Item>>> {
     Ok(Some(items))
 }
 
-/// Each payload's own checksum is checked when it is copied.
+/// Lists the entries of one artifact. Their checksums are checked later, when they are copied.
 fn read(path: &Path) -> Result<Vec<Item>> {
     let source = Arc::new(disk::open(path)?);
     let artifact = artifact::read(&source)?;
@@ -74,7 +75,8 @@ fn read(path: &Path) -> Result<Vec<Item>> {
 
 /// Two artifacts have one name.
 fn merge(first: &mut Item, second: Item) -> Result<()> {
-    let (ours, theirs) = (first.open()?, second.open()?);
+    let ours = first.open()?;
+    let theirs = second.open()?;
     if hashed::identify(&first.path).is_made_up {
         first.path = second.path;
     }

@@ -24,10 +24,10 @@ pub enum Origin {
 
 /// One entry of the output.
 pub struct Item {
-    /// As the output will know it.
+    /// The path that the entry has in the output.
     pub path: Vec<u8>,
     pub origin: Origin,
-    /// Of its content. `measure` fills it in.
+    /// The size of its content. `measure` fills it in.
     pub size: u64,
     /// It is a container already, and so must not be wrapped again. Its content is what is inside.
     pub(super) unwraps: Option<Pepper>,
@@ -38,7 +38,7 @@ impl Item {
         Self { path, origin, size: 0, unwraps: None }
     }
 
-    /// This item, with another version of its loose file.
+    /// Returns a copy of this item that has another version of its loose file.
     pub fn with_file(&self, file: Arc<LooseFile>) -> Self {
         Self { path: self.path.clone(), origin: Origin::File(File::Loose(file)), ..*self }
     }
@@ -84,7 +84,9 @@ impl Item {
 
     /// Frees what opening a loose file has taken.
     pub fn close(&self) {
-        self.file().and_then(File::loose).inspect(|file| file.close());
+        if let Some(file) = self.file().and_then(File::loose) {
+            file.close();
+        }
     }
 
     pub fn hash(&self) -> NameHash {

@@ -18,7 +18,8 @@ pub fn select(job: &Job) -> Result<Selection> {
     for warning in stack.take_warnings() {
         match &warning.unread {
             Some(folder)
-                if !request.include.is_empty() || engine.is_none_or(|it| (it.enters)(folder)) =>
+                if !request.include.is_empty()
+                    || engine.is_none_or(|format| (format.enters)(folder)) =>
             {
                 return Err(warning
                     .error

@@ -31,13 +31,15 @@ fn collect(job: &Job, folder: &Folder, path: &[u8], found: &mut Vec<Vec<u8>>) {
     }
     // With no base, one that has hidden a lower layer's file has done its work.
     let whiteouts = job.stack.whiteouts_in(folder.parts(), path.is_empty()).into_iter();
-    let open = whiteouts.filter(|it| job.base.is_some() || it.hides.is_empty());
+    let open = whiteouts.filter(|whiteout| job.base.is_some() || whiteout.hides.is_empty());
     found.extend(
-        open.filter(|it| !job.stack.rules().excludes(path, &it.name))
-            .map(|it| path::join(path, &it.name)),
+        open.filter(|whiteout| !job.stack.rules().excludes(path, &whiteout.name))
+            .map(|whiteout| path::join(path, &whiteout.name)),
     );
     for (name, node) in folder.children() {
-        node.folder().inspect(|inner| collect(job, inner, &path::join(path, name), found));
+        if let Some(inner) = node.folder() {
+            collect(job, inner, &path::join(path, name), found);
+        }
     }
 }
 
@@ -47,7 +49,7 @@ pub fn differing(items: Vec<Item>, base: &Stack, deletions: &[Vec<u8>]) -> Resul
     let deleted: foldhash::HashSet<_> = deletions.iter().map(|path| case.key(path)).collect();
     let differs = |item: &Item| -> Result<bool> {
         let mut above = std::iter::successors(Some(&item.path[..]), |path| {
-            Some(path::split(path).0).filter(|it| !it.is_empty())
+            Some(path::split(path).0).filter(|folder| !folder.is_empty())
         });
         match base
             .find_file(&item.path)
@@ -58,7 +60,10 @@ pub fn differing(items: Vec<Item>, base: &Stack, deletions: &[Vec<u8>]) -> Resul
         }
     };
     let keep = |item: Item| {
-        differs(&item).map_err(|error| item.name_in(error)).map(|it| it.then_some(item)).transpose()
+        differs(&item)
+            .map_err(|error| item.name_in(error))
+            .map(|differs| differs.then_some(item))
+            .transpose()
     };
     items.into_par_iter().filter_map(keep).collect()
 }

@@ -124,15 +124,16 @@ impl Sink for Draft {
 
 #[cfg(target_os = "linux")]
 impl Draft {
-    /// Has the disk work while the processors do, so that the final sync finds little left. A
-    /// stretch is sent off once the writing has passed the end of the one after it.
+    /// Starts writing finished stretches to the disk, so that the final sync has little left to do. A
+    /// stretch counts as finished once the writing has passed the end of the next one.
     fn start_writeback(&self, start: u64, end: u64) {
         const STRETCH: u64 = 4 << 20;
         if let Some(stretch) =
             (end / STRETCH).checked_sub(2).filter(|_| start / STRETCH != end / STRETCH)
         {
             let descriptor = std::os::fd::AsRawFd::as_raw_fd(&self.file);
-            let (start, how) = ((stretch * STRETCH) as _, nix::libc::SYNC_FILE_RANGE_WRITE);
+            let start = (stretch * STRETCH) as _;
+            let how = nix::libc::SYNC_FILE_RANGE_WRITE;
             // SAFETY: it takes no pointers, and the descriptor is open. The sync reports any error.
             unsafe { nix::libc::sync_file_range(descriptor, start, STRETCH as _, how) };
         }

@@ -72,9 +72,10 @@ pub fn recover(folder: &Path, name: &str) -> Result<()> {
             entries.iter().map(|entry| entry.file_name().into()).collect();
         names.sort_by_key(|name| name.as_os_str().eq_ignore_ascii_case(&first));
         for name in names {
-            match name.extension().is_some_and(|extension| extension == ADDED) {
-                true => steps::remove(&folder.join(name.with_extension("vol"))),
-                false => steps::rename(&backup.join(&name), &folder.join(&name)),
+            if name.extension().is_some_and(|extension| extension == ADDED) {
+                steps::remove(&folder.join(name.with_extension("vol")))
+            } else {
+                steps::rename(&backup.join(&name), &folder.join(&name))
             }?;
         }
         steps::sync_folder(folder)?;

@@ -27,12 +27,14 @@ struct Artifact<'a> {
 impl<'a> Artifact<'a> {
     fn new(item: &'a Item) -> Result<Self> {
         ensure!(!item.hash().is_null(), refused, "an artifact's name hash cannot be all zeros");
-        let (payload, mut hasher) = (item.open()?, FnvHasher::default());
+        let payload = item.open()?;
+        let mut hasher = FnvHasher::default();
         payload.stream(|piece| {
             hasher.write(piece);
             Ok(())
         })?;
-        let (checksum, kind) = (hasher.finish(), kind::of(&payload.head(kind::TAG_SIZE)?));
+        let checksum = hasher.finish();
+        let kind = kind::of(&payload.head(kind::TAG_SIZE)?);
         Ok(Self {
             item,
             header: artifact::header(item.hash(), item.size, checksum),
@@ -71,11 +73,15 @@ pub fn write(job: &Job, mut items: Vec<Item>) -> Result<Done> {
     let describe = |item| Artifact::new(item).map_err(|error| item.name_in(error));
     let artifacts = items.par_iter().map(describe).collect::<Result<Vec<_>>>()?;
 
-    let (mut list, mut missing, mut slots) = (String::new(), Vec::new(), 0..);
+    let mut list = String::new();
+    let mut missing = Vec::new();
+    let mut slots = 0..;
     for artifact in &artifacts {
         let (name, is_there) = artifact.find_slot(job, &mut slots)?;
         list.extend([&name, "\n"]);
-        missing.extend((!is_there || job.request.force).then_some((artifact, name)));
+        if !is_there || job.request.force {
+            missing.push((artifact, name));
+        }
     }
     let list_path = job.folder.join(artifact::LIST_NAME);
     if missing.is_empty() && stage::holds(&list_path, list.as_bytes()) {

@@ -50,7 +50,8 @@ pub fn is_there(
 }
 
 pub fn runs(items: &[Item]) -> Vec<Range<usize>> {
-    let (mut runs, mut total) = (Vec::<Range<usize>>::new(), 0u64);
+    let mut runs = Vec::<Range<usize>>::new();
+    let mut total = 0u64;
     for (at, item) in items.iter().enumerate() {
         total = total.saturating_add(item.size);
         match runs.last_mut() {
@@ -109,14 +110,17 @@ impl Copier<'_> {
         buffer.clear();
         let append = |item: &Item| self.append(item, buffer).map_err(|error| item.name_in(error));
         let hashes = items.iter().map(append).collect::<Result<_>>()?;
-        items.iter().for_each(Item::close);
+        for item in items {
+            Item::close(item);
+        }
         self.sink.write_at(start, buffer)?;
         self.progress.inc(items.iter().map(|item| item.size).sum());
         Ok(hashes)
     }
 
     fn append(self, item: &Item, buffer: &mut Vec<u8>) -> Result<u128> {
-        let ((payload, own_salt), start) = (item.open_with_salt()?, buffer.len());
+        let (payload, own_salt) = item.open_with_salt()?;
+        let start = buffer.len();
         let wrapping = self.wrap.map_or(0, |_| HEADER_SIZE);
         buffer.resize(start + wrapping + payload.size() as usize, 0);
         let content = &mut buffer[start + wrapping..];
@@ -149,7 +153,9 @@ impl Copier<'_> {
         // The salt depends on all the content, so that is read twice. The first pass checks it.
         let hash = payload.content_hash()?;
         let salt = salt(item, own_salt, hash);
-        let (keystream, mut checksum, mut done) = (Keystream::new(salt, pepper), fnv32::BASIS, 0);
+        let keystream = Keystream::new(salt, pepper);
+        let mut checksum = fnv32::BASIS;
+        let mut done = 0;
         payload.stream_unchecked(|piece| {
             checksum = fnv32::update(checksum, piece);
             keystream.apply(done, piece);

@@ -53,7 +53,8 @@ pub fn save(
     pruned: bool,
     records: impl Iterator<Item: Serialize> + Clone,
 ) -> Result<()> {
-    let (options, output) = (Settings::of(job.request), StoredStamp::of_path(job.output)?);
+    let options = Settings::of(job.request);
+    let output = StoredStamp::of_path(job.output)?;
     let manifest =
         Manifest { arcfs_manifest: VERSION, options, output, pruned, files: Streamed(records) };
     let draft = stage.start(1, own_names::manifest(job.output))?;
@@ -87,7 +88,7 @@ pub struct Record {
     /// The path; for a pak, whose purpose is to hide names, a hash of it.
     pub id: String,
     pub source: StoredStamp,
-    /// Of the content as it was packed.
+    /// The size of the content as it was packed.
     pub size: u64,
     pub hash: String,
 }
@@ -100,7 +101,7 @@ impl Manifest {
             serde_json::from_str(&read_text(&Disk::default(), &path).ok()?).ok()?;
         // Earlier releases trusted a coarse stamp, however close it was to the pack's own time.
         let written = path.metadata().ok()?.modified().ok()?;
-        for record in manifest.files.iter_mut().filter(|it| !it.source.step().is_zero()) {
+        for record in manifest.files.iter_mut().filter(|record| !record.source.step().is_zero()) {
             record.source = record.source.as_of(written);
         }
         let now = StoredStamp::of_path(output).ok()?;
@@ -115,7 +116,9 @@ impl Manifest {
             pruned: bool,
         }
         let text = read_text(&Disk::default(), &own_names::manifest(output));
-        text.is_ok_and(|text| serde_json::from_str(&text).is_ok_and(|it: Pruned| it.pruned))
+        text.is_ok_and(|text| {
+            serde_json::from_str(&text).is_ok_and(|manifest: Pruned| manifest.pruned)
+        })
     }
 
     /// Whether the output is still the one on record. Some disks, such as exFAT, give a file a new
@@ -127,10 +130,11 @@ impl Manifest {
     }
 
     fn has_content_of(&self, job: &Job) -> Option<bool> {
-        let (format, options) =
-            (job.request.target.single_file()?, job.stack.context().open_options());
+        let format = job.request.target.single_file()?;
+        let options = job.stack.context().open_options();
         let archive = (format.open)(disk::open(job.output).ok()?, &options).ok()?;
-        let hashes: HashMap<_, _> = self.files.iter().map(|it| (&it.id, &it.hash)).collect();
+        let hashes: HashMap<_, _> =
+            self.files.iter().map(|record| (&record.id, &record.hash)).collect();
         let is_recorded = |entry| {
             let hash = hex(archive.open(entry).ok()?.content_hash().ok()?);
             Some(**hashes.get(&id(job.request.target, archive.path(entry)?))? == hash)
@@ -211,9 +215,11 @@ impl StoredStamp {
                 return Some(Self { size: file.rough_size(), mtime: 0, ctime: 1, inode });
             }
             File::Loose(file) => Some(&file.stamp),
-            File::Packed(archive, _) => {
-                archive.sources().iter().map(|it| it.stamp()).max_by_key(|it| it.changed)
-            }
+            File::Packed(archive, _) => archive
+                .sources()
+                .iter()
+                .map(|source| source.stamp())
+                .max_by_key(|stamp| stamp.changed),
         }
         .map(Self::of)
     }

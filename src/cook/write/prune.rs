@@ -21,7 +21,7 @@ struct Published {
 }
 
 impl Published {
-    /// `None` if there is no pak.
+    /// It returns `None` if there is no pak.
     fn open(job: &Job) -> Result<Option<Self>> {
         let source = match disk::open(job.output) {
             Err(error) if error.is_absence() => return Ok(None),
@@ -39,7 +39,10 @@ impl Published {
     /// Whether the pak has this content under the item's path. Every byte of both is read.
     fn holds(&self, item: &Item, content: &Payload) -> Result<bool> {
         let Some(&entry) = self.entries.get(&item.path) else { return Ok(false) };
-        self.pak.open(entry).and_then(|it| it.same_content(content)).map_err(|it| item.name_in(it))
+        self.pak
+            .open(entry)
+            .and_then(|stored| stored.same_content(content))
+            .map_err(|error| item.name_in(error))
     }
 
     fn holds_all(&self, items: &[Item]) -> Result<bool> {
@@ -102,7 +105,7 @@ pub fn resume(job: &Job, items: &[Item], old: Option<&Manifest>) -> Result<Optio
     };
     let published = may_resume.then(|| Published::open(job).ok().flatten()).flatten();
     let Some(Published { pak, .. }) = published
-        .filter(|it| it.entries.len() > items.len() && it.holds_all(items).unwrap_or(false))
+        .filter(|old| old.entries.len() > items.len() && old.holds_all(items).unwrap_or(false))
     else {
         return if items.is_empty() { Err(select::nothing_to_pack(job, 0)) } else { Ok(None) };
     };
@@ -112,7 +115,8 @@ pub fn resume(job: &Job, items: &[Item], old: Option<&Manifest>) -> Result<Optio
 }
 
 fn are_the_originals(job: &Job, items: &[Item], old: &Manifest) -> bool {
-    let stamps: HashMap<_, _> = old.files.iter().map(|it| (&it.id, it.source)).collect();
+    let stamps: HashMap<_, _> =
+        old.files.iter().map(|record| (&record.id, record.source)).collect();
     items.iter().all(|item| {
         let recorded = stamps.get(&manifest::id(job.request.target, &item.path));
         recorded.zip(StoredStamp::of_item(item)).is_some_and(|(then, now)| then.is_same_file(&now))
@@ -162,7 +166,7 @@ fn read_back(job: &Job) -> Result<Published> {
         "the engine would not find all its entries"
     );
     let check = |entry| {
-        pak.open(entry)?.verify().map_err(|it| it.about(pak.path(entry).unwrap_or_default()))
+        pak.open(entry)?.verify().map_err(|error| error.about(pak.path(entry).unwrap_or_default()))
     };
     (0..pak.len()).into_par_iter().try_for_each(check).at(job.output)?;
     Ok(published)

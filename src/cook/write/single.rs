@@ -74,7 +74,8 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
 
 /// What comes out of a pak that may be the only copy is still the only copy.
 fn is_packed_onto_itself(job: &Job, items: &[Item]) -> bool {
-    let Ok(output) = job.output.metadata().map(|it| Stamp::of_path(job.output, &it)) else {
+    let Ok(output) = job.output.metadata().map(|metadata| Stamp::of_path(job.output, &metadata))
+    else {
         return false;
     };
     items.iter().filter_map(Item::file).any(|file| {
@@ -107,7 +108,8 @@ fn confirm(
     if !touched.is_empty() {
         let read = manifest::wait_for_stamps(stamps);
         let differs = |&at: &usize| -> Result<bool> {
-            let (record, payload) = (&old.files[at], items[at].open()?);
+            let record = &old.files[at];
+            let payload = items[at].open()?;
             Ok(payload.size() != record.size
                 || manifest::hex(payload.content_hash()?) != record.hash)
         };
@@ -115,7 +117,9 @@ fn confirm(
         if let Some(&at) = touched.par_iter().find_first(|at| differs(at).unwrap_or(true)) {
             return Ok(Err(format!("{} has changed", Escaped(&items[at].path))));
         }
-        touched.iter().for_each(|&at| old.files[at].source = stamps[at].as_of(read));
+        for &at in &touched {
+            old.files[at].source = stamps[at].as_of(read);
+        }
     }
     let is_saved = touched.is_empty() && old.output == StoredStamp::of_path(job.output)?;
     Ok(Ok((old, is_saved)))
@@ -144,11 +148,11 @@ fn build(job: &Job, items: &mut [Item], stamps: &[StoredStamp], is_only_copy: bo
         None => {
             let hashes = copier.copy(items, archive::writer::DATA_START)?;
             let mut toc = archive::writer::Toc::default();
-            items
-                .iter()
-                .zip(&hashes)
-                .for_each(|(item, &hash)| toc.push(&item.path, item.size, hash));
-            let (position, (header, toc)) = (toc.position(), toc.finish());
+            for (item, &hash) in items.iter().zip(&hashes) {
+                toc.push(&item.path, item.size, hash);
+            }
+            let position = toc.position();
+            let (header, toc) = toc.finish();
             (hashes, header, toc, position)
         }
     };

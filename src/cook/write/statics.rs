@@ -70,7 +70,8 @@ fn refuse_case_twins(items: &[Item]) -> Result<()> {
     let mut seen = HashMap::default();
     for Item { path, .. } in items {
         if let Some(other) = seen.insert(path::Case::Insensitive.key(path), path) {
-            let (a, b) = (Escaped(other), Escaped(path));
+            let a = Escaped(other);
+            let b = Escaped(path);
             return Err(crate::Error::refused(format!(
                 "'{a}' and '{b}' are one name on this disk"
             )));
@@ -85,14 +86,21 @@ fn refuse_to_overwrite_sources<'a>(
     items: &[Item],
     written: impl Iterator<Item = &'a Item>,
 ) -> Result<()> {
-    if job.stack.layers().iter().filter_map(Layer::loose).any(|it| it.root().real == job.folder) {
+    if job
+        .stack
+        .layers()
+        .iter()
+        .filter_map(Layer::loose)
+        .any(|layer| layer.root().real == job.folder)
+    {
         return Ok(());
     }
     let sources: HashMap<&Path, &Item> =
         items.iter().filter_map(|item| Some((&*item.file()?.loose()?.real, item))).collect();
     for item in written {
         if let Some(other) = sources.get(&*job.folder.join(path::to_os(&item.path))) {
-            let (ours, theirs) = (Escaped(&item.path), Escaped(&other.path));
+            let ours = Escaped(&item.path);
+            let theirs = Escaped(&other.path);
             ensure!(
                 item.path == other.path,
                 refused,
@@ -108,7 +116,7 @@ struct Plan {
     wrap: Option<Pepper>,
 }
 
-/// `None` if the target is already what it should be.
+/// It returns `None` if the target is already what it should be.
 fn plan(job: &Job, item: &Item, target: &Path) -> Result<Option<Plan>> {
     let (payload, own_salt) = item.open_with_salt()?;
     let is_container = own_salt.is_some();

@@ -25,10 +25,8 @@ fn namesym_path(folder: &Path, name: &str) -> PathBuf {
 
 /// The volume's segments, with strays past a gap, which `count` new ones could join up with.
 fn old_segments(folder: &Path, name: &str, count: usize) -> Result<Vec<PathBuf>> {
-    let (listing, id) = (
-        SegmentFolder::read(&Disk::default(), folder, &mut VisitedPaths::new())?,
-        VolumeId::named(name),
-    );
+    let listing = SegmentFolder::read(&Disk::default(), folder, &mut VisitedPaths::new())?;
+    let id = VolumeId::named(name);
     Ok(listing
         .numbers(id, count + 16)
         .into_iter()
@@ -156,7 +154,8 @@ impl Sink for Segments {
             let (now, later) =
                 bytes.split_at((self.size - position).min(bytes.len() as u64) as usize);
             self.drafts[(offset / self.size) as usize].write_at(position, now)?;
-            (offset, bytes) = (offset + now.len() as u64, later);
+            offset += now.len() as u64;
+            bytes = later;
         }
         Ok(())
     }

@@ -21,7 +21,7 @@ use crate::tree::Node;
 /// How many runs of small files are compressed at once.
 const RUNS_AT_ONCE: usize = 32;
 
-/// `deletions` are the paths that get a whiteout.
+/// Writes the items, and a whiteout for each path in `deletions`.
 pub fn write(job: &Job, mut items: Vec<Item>, deletions: &[Vec<u8>]) -> Result<Done> {
     let size = select::measure(&mut items)?;
     job.progress.set_length(size);
@@ -123,8 +123,8 @@ fn add(
 }
 
 fn compress(payload: &Payload, out: &mut dyn Write) -> Result<DataDescriptorOutput> {
-    let (mut encoder, mut crc) =
-        (DeflateEncoder::new(out, Compression::default()), crc32fast::Hasher::new());
+    let mut encoder = DeflateEncoder::new(out, Compression::default());
+    let mut crc = crc32fast::Hasher::new();
     payload.stream(|piece| {
         crc.update(piece);
         Ok(encoder.write_all(piece)?)

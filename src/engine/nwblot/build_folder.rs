@@ -17,7 +17,9 @@ pub fn artifacts(
     output: Option<&Path>,
 ) -> Result<Option<Vec<PathBuf>>> {
     let Some(root) = layer.loose().map(|layer| layer.root()) else { return Ok(None) };
-    if root.find(artifact::LIST_NAME.as_bytes()).is_some_and(|it| matches!(it.item, Item::File(_)))
+    if root
+        .find(artifact::LIST_NAME.as_bytes())
+        .is_some_and(|entry| matches!(entry.item, Item::File(_)))
     {
         let list = root.real.join(artifact::LIST_NAME);
         let lines = artifact::parse_list(&read_text(disk, &list)?).at(&list)?;
@@ -29,10 +31,11 @@ pub fn artifacts(
         return paths.map(Some).map_err(|error| error.hint(format!("{} lists it", escaped(&list))));
     }
     let output = output.filter(|output| !root.real.starts_with(output));
-    let (mut paths, mut has_others) = (Vec::new(), false);
+    let mut paths = Vec::new();
+    let mut has_others = false;
     root.visit(b"", &mut |path, file| {
         if let Some(file) =
-            file.loose().filter(|file| output.is_none_or(|it| !file.real.starts_with(it)))
+            file.loose().filter(|file| output.is_none_or(|output| !file.real.starts_with(output)))
         {
             has_others |= !path::has_extension(path, "nwba");
             paths.push(file.real.clone());

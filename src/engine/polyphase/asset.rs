@@ -22,12 +22,15 @@ pub struct Asset {
 }
 
 impl Asset {
-    /// Also gives its first bytes, unchecked. It reads no more than those.
+    /// Opens a file as an asset, and also returns its first bytes, unchecked. It reads no more than
+    /// those.
     pub fn peek(stack: &Stack, file: &File) -> Result<(Self, Vec<u8>)> {
         let stored = file.open_to_peek()?;
-        let (size, path, head) = (stored.size(), stored.path().into(), stored.head(HEAD_SIZE)?);
+        let size = stored.size();
+        let path = stored.path().into();
+        let head = stored.head(HEAD_SIZE)?;
         let container =
-            container::Header::parse(&head).map(|it| (it, stack.context().options.pepper));
+            container::Header::parse(&head).map(|header| (header, stack.context().options.pepper));
         let asset = Self { file: file.clone(), container, size, path };
         if container.is_none() {
             return Ok((asset, head));
@@ -38,7 +41,9 @@ impl Asset {
 
     fn unwrap(&self, stored: Payload) -> Payload {
         match self.container {
-            Some((it, pepper)) => it.unwrap(stored, pepper, container::DAMAGED_OR_OTHER_PEPPER),
+            Some((header, pepper)) => {
+                header.unwrap(stored, pepper, container::DAMAGED_OR_OTHER_PEPPER)
+            }
             None => stored,
         }
     }
@@ -52,7 +57,7 @@ impl Asset {
     }
 }
 
-/// For an asset that has passed its check.
+/// These reads are not checked, so the asset must have passed its check before.
 impl ReadAt for Asset {
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
         self.open()?.read_at(position, buffer)

@@ -33,7 +33,8 @@ struct Altered {
 }
 
 impl RegistryConfig {
-    /// For the root and for the project's folder. With no `project`, nothing is altered.
+    /// Alters the `Config.ini` in the root and the one in the project's folder. With no `project`,
+    /// nothing is altered.
     pub fn new(project: Option<&[u8]>) -> Self {
         let mut folders = project.map(|project| vec![&[][..], project]).unwrap_or_default();
         folders.dedup();
@@ -108,7 +109,7 @@ impl Altered {
     }
 }
 
-/// Each line after any byte order mark, with its line end.
+/// Splits the text into lines, each with its line end. A byte order mark is left out.
 fn lines(text: &[u8]) -> impl DoubleEndedIterator<Item = (&[u8], &[u8])> {
     let lines = text.strip_prefix(BOM).unwrap_or(text).split_inclusive(|&byte| byte == b'\n');
     lines.map(|line| {

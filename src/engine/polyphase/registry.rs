@@ -30,10 +30,10 @@ impl Deriver for CompleteRegistry {
         let mut last = self.0.lock();
         let paths_versions: Vec<_> = stack.layers().iter().map(Layer::paths_version).collect();
         let is_current = |(path, file): &Located| {
-            stack.find_file(path).is_some_and(|it| it.serial() == file.serial())
+            stack.find_file(path).is_some_and(|current| current.serial() == file.serial())
         };
-        if !last.as_ref().is_some_and(|it| {
-            it.paths_versions == paths_versions && it.inputs.iter().all(is_current)
+        if !last.as_ref().is_some_and(|known| {
+            known.paths_versions == paths_versions && known.inputs.iter().all(is_current)
         }) {
             let inputs = find(stack).map_or_else(Vec::new, |registry| {
                 let unlisted =
@@ -41,14 +41,15 @@ impl Deriver for CompleteRegistry {
                 [vec![registry], unlisted.unwrap_or_default()].concat()
             });
             let serials =
-                |inputs: &[Located]| Vec::from_iter(inputs.iter().map(|it| it.1.serial()));
-            let output = match last.take().filter(|it| serials(&it.inputs) == serials(&inputs)) {
-                Some(same) => same.output,
-                None => complete(stack, &inputs),
-            };
+                |inputs: &[Located]| Vec::from_iter(inputs.iter().map(|(_, file)| file.serial()));
+            let output =
+                match last.take().filter(|known| serials(&known.inputs) == serials(&inputs)) {
+                    Some(same) => same.output,
+                    None => complete(stack, &inputs),
+                };
             *last = Some(Completed { paths_versions, inputs, output });
         }
-        let output = last.iter().flat_map(|it| it.output.clone());
+        let output = last.iter().flat_map(|completed| completed.output.clone());
         Derived::by_edits(stack.root(), output.map(|(path, file)| (path, Some(file))))
     }
 }
@@ -57,16 +58,19 @@ impl Deriver for CompleteRegistry {
 pub fn find(stack: &Stack) -> Option<Located> {
     let root = stack.root();
     let registries = root.children().filter_map(|(name, node)| {
-        let (folder, project) = (node.folder()?, [name, b".octp"].concat());
+        let folder = node.folder()?;
+        let project = [name, b".octp"].concat();
         let (listed, registry) = folder.find(REGISTRY_NAME)?;
         let is_a_project = root.get(&project).or(folder.get(&project)).is_some();
         Some((!is_a_project, path::join(name, listed), registry.file()?.clone()))
     });
-    registries.min_by_key(|it| it.0).map(|(_, path, file)| (path, file))
+    registries
+        .min_by_key(|&(is_no_project, _, _)| is_no_project)
+        .map(|(_, path, file)| (path, file))
 }
 
 fn read(stack: &Stack, (path, file): &Located) -> Result<Registry> {
-    let text = Asset::peek(stack, file).and_then(|(it, _)| it.open()?.read());
+    let text = Asset::peek(stack, file).and_then(|(asset, _)| asset.open()?.read());
     text.map(Registry).map_err(|error| error.about(path))
 }
 
@@ -84,7 +88,8 @@ pub struct AssetTypes<'a> {
 
 impl<'a> AssetTypes<'a> {
     pub fn new(stack: &'a Stack) -> Self {
-        let (path, mut own) = (find(stack).map(|it| it.0).unwrap_or_default(), HashSet::default());
+        let path = find(stack).map(|(path, _)| path).unwrap_or_default();
+        let mut own = HashSet::default();
         for file in stack.layers().iter().filter_map(|layer| stack.file_in(layer, &path)) {
             let registry = read(stack, &(path.clone(), file));
             own.extend(registry.iter().flat_map(Registry::entries).map(|(name, _)| name.into()));
@@ -99,7 +104,7 @@ impl<'a> AssetTypes<'a> {
         Ok((header, name.ok_or_else(|| Error::unsupported("its type is unknown"))?))
     }
 
-    /// `None` unless it is an asset of a known type.
+    /// It returns `None` unless it is an asset of a known type.
     pub fn of(&self, path: &[u8], file: &File) -> Option<String> {
         let found = path::has_extension(path, "oct").then(|| self.header_and_name(file).ok())??;
         Some(path::text(found.1))
@@ -108,7 +113,8 @@ impl<'a> AssetTypes<'a> {
 
 /// The assets of the tree that `registry` lacks.
 pub fn unlisted(stack: &Stack, registry: &Located) -> Result<Vec<Located>> {
-    let (case, project) = (stack.rules().case, path::split(&registry.0).0);
+    let case = stack.rules().case;
+    let project = path::split(&registry.0).0;
     let listed: HashSet<_> =
         read(stack, registry)?.entries().map(|(_, key)| case.key(&key).into_owned()).collect();
     let mut unlisted = Vec::new();
@@ -128,15 +134,18 @@ pub fn unlisted(stack: &Stack, registry: &Located) -> Result<Vec<Located>> {
     Ok(unlisted)
 }
 
-/// `inputs` are the registry, and then the assets that it lacks. `None` if no line can be added.
+/// Makes a registry with a line for each asset that it lacked. `inputs` are the registry, and then
+/// those assets. It returns `None` if no line can be added.
 fn complete(stack: &Stack, inputs: &[Located]) -> Option<Located> {
-    let (located @ (path, _), unlisted) = inputs.split_first().filter(|it| !it.1.is_empty())?;
+    let (located @ (path, _), unlisted) =
+        inputs.split_first().filter(|(_, rest)| !rest.is_empty())?;
     let registry = read(stack, located).ok()?;
     let types = AssetTypes::new(stack);
     let line = |(key, asset): &Located| {
-        let line = match key.iter().any(|byte| b",\r\n".contains(byte)) {
-            true => Err(Error::unsupported("its path has a comma or a line end")),
-            false => types.header_and_name(asset).map(|(it, name)| it.registry_line(name, key)),
+        let line = if key.iter().any(|byte| b",\r\n".contains(byte)) {
+            Err(Error::unsupported("its path has a comma or a line end"))
+        } else {
+            types.header_and_name(asset).map(|(header, name)| header.registry_line(name, key))
         };
         line.map_err(|error| error.at(stack.layer_path(asset)).about(key))
     };

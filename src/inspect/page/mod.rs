@@ -39,7 +39,7 @@ type Row = (usize, String, String, u64, u64, Change, Option<String>);
 /// What `page.js` shows.
 #[derive(Default, Serialize)]
 pub struct Page {
-    /// One for `info`, and two for `diff`.
+    /// The names of the sources: one for `info`, and two for `diff`.
     sources: Vec<String>,
     sizes: [u64; 2],
     file_count: usize,
@@ -51,7 +51,7 @@ pub struct Page {
     /// The size of each, how many there are, and the first paths.
     duplicates: Vec<(u64, usize, Vec<String>)>,
     images: Vec<(String, Change, [Option<Picture>; 2])>,
-    /// With how many more lines there are.
+    /// For each text: its path, its change, the lines that are shown, and how many more there are.
     texts: Vec<(String, Change, Vec<String>, usize)>,
     /// What was left out, or could not be compared.
     notes: Vec<String>,
@@ -71,7 +71,7 @@ impl Budget {
     }
 }
 
-/// With nothing in it that would reorder or hide the text around it.
+/// Escapes whatever in a name would reorder or hide the text around it.
 fn shown(name: &(impl AsRef<[u8]> + ?Sized)) -> String {
     Escaped(name.as_ref()).to_string()
 }
@@ -81,50 +81,53 @@ impl Page {
         let sources = vec![shown(&info.path)];
         let mut page = Self { sources, sizes: [info.size; 2], ..Self::default() };
         let mut files: Vec<_> = info.files.iter().collect();
-        files.sort_by_key(|it| Reverse(it.size));
+        files.sort_by_key(|file| Reverse(file.size));
         page.add_files(
-            files.iter().map(|it| (&it.path[..], &*it.kind, [it.size; 2], Change::Same, None)),
+            files
+                .iter()
+                .map(|file| (&file.path[..], &*file.kind, [file.size; 2], Change::Same, None)),
         );
         page.add_duplicates(&info.duplicates);
         page
     }
 
     pub fn of_diff(stacks: [&Stack; 2], diff: &Diff, growth: &Growth) -> Self {
-        let sources = stacks.map(|it| shown(path::bytes(it.base().path()))).into();
+        let sources = stacks.map(|stack| shown(path::bytes(stack.base().path()))).into();
         let mut page =
             Self { sources, sizes: [growth.old_size, growth.new_size], ..Self::default() };
-        let tally = |change| growth.files.iter().filter(|it| it.change == change).count();
+        let tally = |change| growth.files.iter().filter(|file| file.change == change).count();
         page.tallies = [Change::Changed, Change::Added, Change::Removed, Change::Moved].map(tally);
-        let spellings = diff.case.iter().map(|it| format!("{} is now spelled {}", it.a, it.b));
-        let notes = diff.errors.iter().cloned().chain(spellings).map(|it| shown(&it));
+        let spellings =
+            diff.case.iter().map(|pair| format!("{} is now spelled {}", pair.a, pair.b));
+        let notes = diff.errors.iter().cloned().chain(spellings).map(|note| shown(&note));
         let mut budget = Budget(BYTES_FOR_NOTES);
-        page.notes = notes.filter(|it| budget.admits(it)).collect();
+        page.notes = notes.filter(|note| budget.admits(note)).collect();
         page.note_left_out(
             diff.errors.len() + diff.case.len() - page.notes.len(),
             "errors and spellings",
         );
 
         let mut same: Vec<_> = growth.same.iter().collect();
-        same.sort_by_key(|it| Reverse(it.new_size));
+        same.sort_by_key(|file| Reverse(file.new_size));
         let all: Vec<_> = growth.files.iter().chain(same).collect();
-        page.add_files(all.iter().map(|it| {
+        page.add_files(all.iter().map(|file| {
             (
-                it.path.as_bytes(),
-                it.kind(),
-                [it.old_size, it.new_size],
-                it.change,
-                it.from.as_deref(),
+                file.path.as_bytes(),
+                file.kind(),
+                [file.old_size, file.new_size],
+                file.change,
+                file.from.as_deref(),
             )
         }));
-        page.add_duplicates(&find_duplicates(all.iter().filter_map(|it| it.new.as_ref())));
+        page.add_duplicates(&find_duplicates(all.iter().filter_map(|file| file.new.as_ref())));
 
         let mut changes: Vec<_> =
-            growth.files.iter().filter(|it| it.change != Change::Moved).collect();
-        changes.sort_by_key(|it| it.change != Change::Changed);
-        let is_an_image = |it: &&FileChange| {
-            let mut sides = stacks.iter().zip([&it.old, &it.new]);
+            growth.files.iter().filter(|file| file.change != Change::Moved).collect();
+        changes.sort_by_key(|file| file.change != Change::Changed);
+        let is_an_image = |file: &&FileChange| {
+            let mut sides = stacks.iter().zip([&file.old, &file.new]);
             sides.any(|(stack, side)| {
-                side.as_ref().is_some_and(|it| pictures::is_an_image(stack, it))
+                side.as_ref().is_some_and(|side| pictures::is_an_image(stack, side))
             })
         };
         let (images, others): (Vec<_>, Vec<_>) = changes.into_par_iter().partition(is_an_image);
@@ -134,22 +137,25 @@ impl Page {
     }
 
     fn note_left_out(&mut self, count: usize, what: &str) {
-        self.notes.extend((count != 0).then(|| format!("Left out: {count} {what}.")));
+        if count != 0 {
+            self.notes.push(format!("Left out: {count} {what}."));
+        }
     }
 
-    /// They come in order of interest.
+    /// Adds files until the page's budget is spent. The most interesting must come first.
     fn add_files<'a>(
         &mut self,
         files: impl ExactSizeIterator<Item = (&'a [u8], &'a str, [u64; 2], Change, Option<&'a str>)>,
     ) {
         self.file_count = files.len();
-        let (mut budget, mut numbers) = (Budget(BYTES_FOR_FILES), HashMap::default());
+        let mut budget = Budget(BYTES_FOR_FILES);
+        let mut numbers = HashMap::default();
         for (path, kind, [old, new], change, from) in files {
             let (folder, name) = path::split(path);
             let number = *numbers.entry(folder).or_insert(self.folders.len());
             let fresh = (number == self.folders.len()).then(|| shown(folder));
             let row = (number, shown(name), shown(kind), old, new, change, from.map(shown));
-            if !budget.admits(&row) || fresh.as_ref().is_some_and(|it| !budget.admits(it)) {
+            if !budget.admits(&row) || fresh.as_ref().is_some_and(|added| !budget.admits(added)) {
                 break;
             }
             self.folders.extend(fresh);
@@ -161,11 +167,16 @@ impl Page {
 
     fn add_duplicates(&mut self, groups: &[Duplicates]) {
         self.duplicate_size = crate::limits::total(groups.iter().map(Duplicates::waste));
-        let describe = |it: &Duplicates| {
-            (it.size, it.paths.len(), it.paths.iter().take(MOST_COPIES).map(shown).collect())
+        let describe = |group: &Duplicates| {
+            (
+                group.size,
+                group.paths.len(),
+                group.paths.iter().take(MOST_COPIES).map(shown).collect(),
+            )
         };
         let mut budget = Budget(BYTES_FOR_DUPLICATES);
-        self.duplicates = groups.iter().map(describe).take_while(|it| budget.admits(it)).collect();
+        self.duplicates =
+            groups.iter().map(describe).take_while(|row| budget.admits(row)).collect();
         self.note_left_out(
             groups.len() - self.duplicates.len(),
             "of the smallest groups of duplicates",
@@ -175,13 +186,14 @@ impl Page {
     fn add_images(&mut self, [a, b]: [&Stack; 2], files: &[&FileChange]) {
         let sides = |file: &&FileChange| {
             let sides = [(a, &file.old), (b, &file.new)]
-                .map(|(stack, it)| Picture::of(stack, it.as_ref()?));
+                .map(|(stack, side)| Picture::of(stack, side.as_ref()?));
             sides.iter().any(Option::is_some).then(|| (shown(&file.path), file.change, sides))
         };
         let mut budget = Budget(BYTES_FOR_IMAGES);
-        let made =
-            files.chunks(BATCH).flat_map(|it| it.par_iter().filter_map(sides).collect::<Vec<_>>());
-        self.images = made.take_while(|it| budget.admits(it)).collect();
+        let made = files
+            .chunks(BATCH)
+            .flat_map(|batch| batch.par_iter().filter_map(sides).collect::<Vec<_>>());
+        self.images = made.take_while(|image| budget.admits(image)).collect();
         self.note_left_out(
             files.len() - self.images.len(),
             "images, which are broken or did not fit",
@@ -196,13 +208,15 @@ impl Page {
             Vec::from_iter(pieces.map(shown)).join("\t") + more
         };
         let text = |file: &&FileChange| {
-            let lines = unified::hunks(file).ok()?.filter(|it| !it.is_empty())?;
+            let lines = unified::hunks(file).ok()?.filter(|hunks| !hunks.is_empty())?;
             let first = lines.iter().take(MOST_LINES).map(line).collect();
             Some((shown(&file.path), file.change, first, lines.len().saturating_sub(MOST_LINES)))
         };
-        let (mut budget, mut left_out) = (Budget(BYTES_FOR_TEXTS), 0);
-        for text in
-            files.chunks(BATCH).flat_map(|it| it.par_iter().filter_map(text).collect::<Vec<_>>())
+        let mut budget = Budget(BYTES_FOR_TEXTS);
+        let mut left_out = 0;
+        for text in files
+            .chunks(BATCH)
+            .flat_map(|batch| batch.par_iter().filter_map(text).collect::<Vec<_>>())
         {
             if budget.admits(&text) { self.texts.push(text) } else { left_out += 1 }
         }
@@ -211,8 +225,9 @@ impl Page {
 
     pub fn save(&self, file: &Path) -> Result<()> {
         let old = disk::open(file).and_then(|old| old.head(64));
-        let is_named_so =
-            ["html", "htm"].iter().any(|it| path::has_extension(path::bytes(file), it));
+        let is_named_so = ["html", "htm"]
+            .iter()
+            .any(|extension| path::has_extension(path::bytes(file), extension));
         let may_be_a_page = |head: &[u8]| {
             !head.contains(&0)
                 && (is_named_so || head.is_empty() || head.starts_with(b"<!DOCTYPE html"))

@@ -29,23 +29,23 @@ const EXTENSIONS: [&str; 6] = ["png", "jpg", "jpeg", "gif", "bmp", "webp"];
 #[derive(Serialize)]
 pub struct Picture {
     pub url: String,
-    /// Of the original, if arcfs has decoded that.
+    /// The width and height of the original, if arcfs has decoded that.
     dimensions: Option<[u32; 2]>,
 }
 
-pub fn is_an_image(stack: &Stack, it: &SizedFile) -> bool {
+pub fn is_an_image(stack: &Stack, sized: &SizedFile) -> bool {
     let is_a_texture =
-        || path::has_extension(&it.path, "oct") && previews::is_texture(stack, &it.file);
+        || path::has_extension(&sized.path, "oct") && previews::is_texture(stack, &sized.file);
     // A preview would repeat its texture.
-    !it.file.is_preview()
-        && (EXTENSIONS.iter().any(|extension| path::has_extension(&it.path, extension))
+    !sized.file.is_preview()
+        && (EXTENSIONS.iter().any(|extension| path::has_extension(&sized.path, extension))
             || is_a_texture())
 }
 
 impl Picture {
-    /// `None` if it is too large or broken.
-    pub fn of(stack: &Stack, it: &SizedFile) -> Option<Self> {
-        let file = Some(&it.file).filter(|_| it.size <= LARGEST_DECODED)?;
+    /// It returns `None` if it is too large or broken.
+    pub fn of(stack: &Stack, sized: &SizedFile) -> Option<Self> {
+        let file = Some(&sized.file).filter(|_| sized.size <= LARGEST_DECODED)?;
         if let Some((dimensions, pixels)) = previews::pixels(stack, file) {
             return Self::shrunk(dimensions, &pixels);
         }
@@ -53,23 +53,26 @@ impl Picture {
         let (_, format) = MAGICS.iter().find(|(magic, _)| bytes.starts_with(magic))?;
         match decode(&bytes) {
             Ok((dimensions, pixels)) => Self::shrunk(dimensions, &pixels),
-            Err(_) => (it.size <= LARGEST_AS_IT_IS)
+            Err(_) => (sized.size <= LARGEST_AS_IT_IS)
                 .then(|| Self { url: url(format, &bytes), dimensions: None }),
         }
     }
 
-    /// Each pixel is the mean of a square of the original's.
+    /// Makes a thumbnail, in which each pixel is the mean of a square of the original's.
     fn shrunk(Dimensions { width, height }: Dimensions, pixels: &[u8]) -> Option<Self> {
         let step = width.max(height).div_ceil(LONGEST_SIDE) as usize;
-        let (columns, mut small) = ((width as usize).div_ceil(step), Vec::new());
+        let columns = (width as usize).div_ceil(step);
+        let mut small = Vec::new();
         for band in pixels.as_chunks::<4>().0.chunks(width as usize * step) {
             let mut sums = vec![([0u64; 4], 0); columns];
             for (at, pixel) in band.iter().enumerate() {
                 let (sum, count) = &mut sums[at % width as usize / step];
-                (*sum, *count) =
-                    (std::array::from_fn(|it| sum[it] + u64::from(pixel[it])), *count + 1);
+                *sum = std::array::from_fn(|channel| sum[channel] + u64::from(pixel[channel]));
+                *count += 1;
             }
-            small.extend(sums.iter().flat_map(|(sum, count)| sum.map(|it| (it / count) as u8)));
+            small.extend(
+                sums.iter().flat_map(|(sum, count)| sum.map(|total| (total / count) as u8)),
+            );
         }
         let mut file = Vec::new();
         let mut encoder =

@@ -178,9 +178,10 @@ impl ArchiveLayer {
         &self.place
     }
 
-    /// Which of its entries are left out.
+    /// Builds the filter that says which entries are left out, from the archive's `.arcfsignore` files.
     pub fn filter(&self, context: &Context) -> Result<Filter> {
-        let (archive, mut filter) = (&self.archive, Filter::new(self.is_mod));
+        let archive = &self.archive;
+        let mut filter = Filter::new(self.is_mod);
         for top in Filter::tops(&self.place).filter(|_| archive.format().is_general) {
             let wanted = path::join(top, IGNORE_FILE);
             let is_it = |path: &[u8]| {
@@ -188,8 +189,10 @@ impl ArchiveLayer {
             };
             let found = (0..archive.len()).find(|&entry| archive.path(entry).is_some_and(is_it));
             if let Some(entry) = found.filter(|&entry| archive.size(entry) <= LARGEST_IGNORE_FILE) {
-                let bytes =
-                    archive.open(entry).and_then(|it| it.read()).map_err(|it| it.about(&wanted))?;
+                let bytes = archive
+                    .open(entry)
+                    .and_then(|payload| payload.read())
+                    .map_err(|error| error.about(&wanted))?;
                 let file = self.path.join(path::to_os(&wanted));
                 filter.add(context, top, &file, &encoding_rs::UTF_8.decode(&bytes).0);
             }

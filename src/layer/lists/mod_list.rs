@@ -19,7 +19,7 @@ const DOCUMENTS: &str = "docx odt xlsx ods pptx epub kra ora doc txt md pdf rtf 
 /// A list of mods, as it was read at one moment.
 #[derive(Clone, Default)]
 pub struct ModList {
-    /// From the bottom up.
+    /// The mods, from the bottom up.
     pub mods: Vec<ListedMod>,
     /// What is wrong with some lines, each with its number.
     pub bad_lines: Vec<(usize, String)>,
@@ -33,7 +33,7 @@ pub struct ModList {
 #[derive(Clone)]
 pub struct ListedMod {
     pub spec: Spec,
-    /// `None` in a folder.
+    /// This is `None` in a folder.
     pub line: Option<usize>,
 }
 
@@ -103,7 +103,8 @@ impl ModList {
         landed.unwrap_or_else(|| list.into())
     }
 
-    /// `landing` is the folder in which changes to this one land, if that is another.
+    /// Reads a folder whose children are the mods. Under `play --write`, `landing` is its counterpart
+    /// in the write folder, whose entries count too.
     fn read_folder(
         disk: &Disk,
         list: &Path,
@@ -160,7 +161,7 @@ impl ModList {
             };
             match if is_known(&spec) { None } else { why_no_mod(disk, &spec.path) } {
                 Some(why) => {
-                    read.skipped.push(format!("{}: skipped: {why}", path::escaped(&spec.path)))
+                    read.skipped.push(format!("{}: skipped: {why}", path::escaped(&spec.path)));
                 }
                 None => read.mods.push(ListedMod { spec, line: None }),
             }

@@ -13,7 +13,8 @@ pub struct Redirect {
 }
 
 impl Redirect {
-    /// Where a change to `path` would land, if that lies in the game's folder.
+    /// The path in the write folder at which a change to `path` would land. It is `None` unless `path`
+    /// lies in the game's folder.
     pub fn landing(&self, disk: &Disk, path: &Path) -> Option<PathBuf> {
         let absolute = std::path::absolute(path).ok()?;
         let real_of = |path: &Path| disk.resolve(path, &mut VisitedPaths::new()).ok();

@@ -59,7 +59,7 @@ pub fn parse(disk: &Disk, list: &Path, text: &str, target: &Target) -> Vec<Line>
     parsed
 }
 
-/// `None` for an empty label, which ends an earlier one.
+/// It returns `None` for an empty label, which ends an earlier one.
 fn check_encoding(label: &str) -> Result<Option<String>> {
     #[cfg(feature = "zip")]
     if !label.is_empty() && crate::containers::encoding::Encoding::for_label(label).is_none() {

@@ -24,14 +24,15 @@ const RECENT: Duration = Duration::from_secs(600);
 /// The hashes of one version of a loose file.
 pub struct BlockHashes {
     size: u64,
-    /// Of its first and last bytes together.
+    /// The hash of its first and last bytes together.
     ends: Option<u64>,
     /// Set by the first read, to `None` if the file was too large or had already changed.
     blocks: OnceLock<Option<Box<[u64]>>>,
 }
 
 impl BlockHashes {
-    /// For the first `size` bytes of `source`. Also returns the first of those.
+    /// Hashes the two ends of the first `size` bytes of `source`. It also returns those ends, the first
+    /// end first.
     pub fn start(source: &Source, size: u64) -> Result<(Self, Vec<u8>)> {
         let ends = read_ends(source, size);
         let ends =
@@ -43,6 +44,8 @@ impl BlockHashes {
         Self { size, ends: None, blocks: OnceLock::new() }
     }
 
+    /// Hashes every block. It returns `None` if the file is too large for that, or has been rewritten
+    /// meanwhile.
     fn hash_blocks(&self, source: &Source) -> Option<Box<[u64]>> {
         let age = || source.stamp_now().ok()?.modified.elapsed().ok();
         let is_recent = || age().is_none_or(|age| age < RECENT);
@@ -58,8 +61,8 @@ impl BlockHashes {
         (source.ensure_intact().is_ok() || self.seems_appended_to(source)).then_some(blocks)
     }
 
-    /// For a file that changed before its first read. Nothing of it has been given out, so whatever
-    /// this lets pass is at worst the start of the new file, and never a mixture.
+    /// Guesses whether a file that changed before its first read was only appended to. Nothing of it
+    /// has been served yet, so a wrong guess serves the start of the new file, and never a mixture.
     fn seems_appended_to(&self, source: &Source) -> bool {
         let may_be = self.size <= 2 * END
             || source.stamp_now().is_ok_and(|now| now.same_state(source.stamp()))
@@ -83,6 +86,8 @@ pub struct Hashed {
 }
 
 impl Hashed {
+    /// Reads from a file that has changed. It succeeds only if each block that it touches still has its
+    /// hash.
     fn read_by_blocks(&self, blocks: &[u64], position: u64, buffer: &mut [u8]) -> Option<()> {
         let start = position - position % BLOCK;
         let end = (position + buffer.len() as u64).next_multiple_of(BLOCK).min(self.hashes.size);
@@ -90,7 +95,7 @@ impl Hashed {
         self.source.read_raw(start, &mut whole).ok()?;
         let expected = &blocks[(start / BLOCK) as usize..];
         let passes =
-            whole.chunks(BLOCK as usize).zip(expected).all(|(it, &hash)| xxh3_64(it) == hash);
+            whole.chunks(BLOCK as usize).zip(expected).all(|(block, &hash)| xxh3_64(block) == hash);
         passes
             .then(|| buffer.copy_from_slice(&whole[(position - start) as usize..][..buffer.len()]))
     }

@@ -25,7 +25,8 @@ pub struct LooseFile {
     pub layer: LayerId,
     pub serial: u64,
     pub health: Mutex<Health>,
-    /// `None` within if there is nothing to keep: it is plain, and is read only while it is unchanged.
+    /// This is set by the first open. It holds `None` if nothing need be kept, since the file is not
+    /// scrambled and is read only while it is unchanged.
     first_open: OnceLock<Option<Box<FirstOpen>>>,
     /// Its descriptor, for as long as anyone holds that. The lock is held while it is opened.
     source: Mutex<Weak<Source>>,
@@ -102,7 +103,7 @@ impl LooseFile {
         Ok(self.container()?.map_or(stored, unwrapped))
     }
 
-    /// Its header, if it is a container that is to be unwrapped.
+    /// The header of the file, if it is a scrambled container that is to be unscrambled.
     pub fn container(&self) -> Result<Option<container::Header>> {
         if self.context.options.raw || self.stamp.size < container::HEADER_SIZE as u64 {
             return Ok(None);
@@ -122,7 +123,8 @@ impl LooseFile {
     }
 
     pub fn open_with_hashes(&self, uses_hashes: bool) -> Result<Payload> {
-        let (source, size) = (self.descriptor(Opening::Exact)?, self.stamp.size);
+        let source = self.descriptor(Opening::Exact)?;
+        let size = self.stamp.size;
         let Some(first) = self.first() else { return Ok(Payload::new(source, 0, size, None)) };
         let stored = match first.hashes.as_ref().filter(|_| uses_hashes) {
             Some(hashes) => {
@@ -161,11 +163,12 @@ impl LooseFile {
         .map_err(|error| if error.is_absence() { self.changed() } else { error })
     }
 
-    /// Makes sure that a file which was just opened is this version.
+    /// Makes sure that a file which was just opened is this version. The first call also records what
+    /// later reads are checked against.
     fn continue_with(&self, source: Source, opening: Opening) -> Result<Source> {
         let now = *source.stamp();
-        let (is_same_file, is_same_state) =
-            (self.stamp.same_file(&now), self.stamp.same_state(&now));
+        let is_same_file = self.stamp.same_file(&now);
+        let is_same_state = self.stamp.same_state(&now);
         if let Some(first) = self.first() {
             // Each read will tell whether the bytes are intact.
             let continued = source.continuing(self.stamp, first.baseline.clone());
@@ -181,9 +184,8 @@ impl LooseFile {
             true if opening == Opening::Unread && self.context.options.raw => {
                 (Some(BlockHashes::unread(self.stamp.size)), Vec::new())
             }
-            true => {
-                BlockHashes::start(&source, self.stamp.size).map(|(it, head)| (Some(it), head))?
-            }
+            true => BlockHashes::start(&source, self.stamp.size)
+                .map(|(hashes, head)| (Some(hashes), head))?,
             false if self.context.options.raw => (None, Vec::new()),
             false => (None, source.head(container::HEADER_SIZE)?),
         };
@@ -191,8 +193,9 @@ impl LooseFile {
             source.ensure_intact()?;
         }
         let container = container::Header::parse(&head).filter(|_| !self.context.options.raw);
-        let hashes =
-            hashes.filter(|_| container.is_none_or(|it| it.checksum().is_none())).map(Arc::new);
+        let hashes = hashes
+            .filter(|_| container.is_none_or(|header| header.checksum().is_none()))
+            .map(Arc::new);
         self.first_open.get_or_init(|| {
             let first = FirstOpen { container, baseline: source.baseline().clone(), hashes };
             (container.is_some() || self.context.hashes_loose_files()).then(|| Box::new(first))
@@ -200,11 +203,12 @@ impl LooseFile {
         Ok(source)
     }
 
-    /// Leaves the descriptor to those who hold it themselves.
+    /// Removes the file's descriptor from the cache. Whoever still holds the descriptor keeps it open.
     pub fn close(&self) {
         self.context.descriptors.close(self.serial);
         // Even a dead reference keeps its memory, which is as much as all the rest of this.
-        if let Some(mut known) = self.source.try_lock().filter(|it| it.strong_count() == 0) {
+        if let Some(mut known) = self.source.try_lock().filter(|source| source.strong_count() == 0)
+        {
             *known = Weak::new();
         }
     }

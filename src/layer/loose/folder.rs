@@ -16,13 +16,13 @@ pub struct LooseFolder {
     pub real: PathBuf,
     pub modified: SystemTime,
     pub mode: u16,
-    /// In bytewise order.
+    /// The entries, in bytewise order of their names.
     pub entries: ChunkedVec<Entry>,
-    /// Equal in two snapshots if their entries differ only in the versions of files and folders.
+    /// Two snapshots of a folder have the same id if no entry has come or gone between them.
     pub listing_id: u64,
     /// It hides the folders of its name in the layers below.
     pub is_opaque: bool,
-    /// At any depth. What a link leads to can change with no event in this folder.
+    /// It has a link, at any depth. What a link leads to can change with no event in this folder.
     pub has_links: bool,
 }
 
@@ -31,7 +31,7 @@ pub struct LooseFolder {
 pub struct Entry {
     pub name: Arc<[u8]>,
     pub item: Item,
-    /// Only a link has these.
+    /// If the entry is a link: the real paths that following it went through.
     pub visited: Option<Arc<VisitedPaths>>,
 }
 
@@ -55,13 +55,15 @@ impl Item {
 pub struct Skipped {
     pub path: PathBuf,
     pub cause: String,
-    /// It may hold files, which could not be read.
+    /// It may be a folder with files in it that could not be read.
     pub is_unread: bool,
     pub was_reported: AtomicBool,
 }
 
 pub fn name_folders_above(visited: &VisitedPaths, name: &mut dyn FnMut(&Path)) {
-    visited.iter().flat_map(|real| real.ancestors().skip(1)).for_each(name);
+    for folder in visited.iter().flat_map(|real| real.ancestors().skip(1)) {
+        name(folder);
+    }
 }
 
 impl LooseFolder {
@@ -77,7 +79,8 @@ impl LooseFolder {
         }
     }
 
-    /// A folder that is not on disk, with nothing in it but `inner`. It follows `old` as a version.
+    /// Makes a folder that is not on disk, and holds only `inner` under `name`. It counts as the next
+    /// version of `old`.
     pub fn around(name: &[u8], inner: Arc<Self>, old: Option<&Arc<Self>>) -> Self {
         let empty = Self::empty();
         Self {
@@ -104,8 +107,12 @@ impl LooseFolder {
 
     /// The entry with this very name, else the first that has it by the case rule.
     pub fn find_by(&self, case: path::Case, name: &[u8]) -> Option<&Entry> {
-        let others = self.entries.iter().take_while(|_| case == path::Case::Insensitive);
-        self.find(name).or_else(|| others.into_iter().find(|entry| case.same(&entry.name, name)))
+        match self.find(name) {
+            None if case == path::Case::Insensitive => {
+                self.entries.iter().find(|entry| case.same(&entry.name, name))
+            }
+            exact => exact,
+        }
     }
 
     /// Every file at any depth, with its path below `prefix`.
@@ -119,10 +126,13 @@ impl LooseFolder {
         }
     }
 
+    /// Calls `name` with each folder that must be watched to notice a change in this one.
     pub fn folders(&self, name: &mut dyn FnMut(&Path)) {
         name(&self.real);
         for entry in self.entries.iter() {
-            entry.visited.iter().for_each(|visited| name_folders_above(visited, name));
+            if let Some(visited) = &entry.visited {
+                name_folders_above(visited, name);
+            }
             if let Item::Folder(folder) = &entry.item {
                 folder.folders(name);
             }
@@ -142,7 +152,8 @@ impl Entry {
         same_item && self.name == other.name && self.visited == other.visited
     }
 
-    /// Whether this has the same part in any merge as `old`, which has the same name.
+    /// Whether this entry wins and loses against other layers just as `old` does, so that a merge need
+    /// not be redone.
     pub fn is_a_version_of(&self, old: &Self) -> bool {
         let is_alike = match (&self.item, &old.item) {
             // Whether such a file is a whiteout depends on its size.

@@ -20,7 +20,7 @@ pub struct LooseLayer {
     visited: VisitedPaths,
     place: Place,
     filter: Arc<Filter>,
-    /// The whole folder, and what it brings to the root of the tree.
+    /// The whole folder as it is on disk. `root` is the same with the layer's place applied.
     scanned: Arc<LooseFolder>,
     root: Arc<LooseFolder>,
     /// Counts the refreshes that added, removed or renamed something, at any depth.
@@ -35,14 +35,14 @@ impl LooseLayer {
     /// An empty layer, which [`Self::load`] fills.
     pub fn new(path: &Path) -> Self {
         let root = Arc::new(LooseFolder::empty());
-        let (visited, place, filter) = Default::default();
-        let (id, scanned) = (LayerId::unused(), root.clone());
+        let id = LayerId::unused();
+        let scanned = root.clone();
         Self {
             path: path.into(),
             id,
-            visited,
-            place,
-            filter,
+            visited: Default::default(),
+            place: Default::default(),
+            filter: Default::default(),
             scanned,
             root,
             renamings: 0,
@@ -51,12 +51,13 @@ impl LooseLayer {
         }
     }
 
-    /// Must come before [`Self::load`].
+    /// Marks the layer as a mod, whose litter is hidden. This must come before [`Self::load`].
     pub fn make_mod(&mut self) {
         self.filter = Arc::new(Filter::new(true));
     }
 
-    /// Must come before [`Self::load`].
+    /// Marks the layer as one that a mount shows as it is on disk. This must come before
+    /// [`Self::load`].
     pub fn make_real(&mut self) {
         self.is_real = true;
     }
@@ -65,6 +66,7 @@ impl LooseLayer {
         self.filter.hides_litter
     }
 
+    /// Scans the folder for the first time.
     pub fn load(&mut self, context: &Arc<Context>) -> Result<()> {
         self.scanned = self.scan(context, &DiskChanges::default()).at(&self.path)?;
         self.root = self.placed().at(&self.path)?;
@@ -72,14 +74,17 @@ impl LooseLayer {
     }
 
     pub fn set_place(&mut self, context: &Arc<Context>, place: Place) -> Result<()> {
-        (self.place, self.root) = (place, Arc::new(LooseFolder::empty()));
+        self.place = place;
+        self.root = Arc::new(LooseFolder::empty());
         if self.scanned.real.as_os_str().is_empty() { Ok(()) } else { self.load(context) }
     }
 
     /// Looks at all of it again, for changes that it was not told of.
     pub fn rescan(&mut self, context: &Arc<Context>) {
         let mut changes = DiskChanges::default();
-        self.visited.iter().for_each(|real| changes.add(real, Change::Unknown));
+        for real in &self.visited {
+            changes.add(real, Change::Unknown);
+        }
         self.refresh(context, &changes);
     }
 
@@ -91,14 +96,15 @@ impl LooseLayer {
         } else if self.scanned.real.as_os_str().is_empty() {
             return false;
         } else {
-            let (real, is_plain) = (&self.scanned.real, self.place.is_plain());
+            let real = &self.scanned.real;
+            let is_plain = self.place.is_plain();
             let mut scan = Scan::new(context, self.id, real, changes, &self.filter, is_plain);
             scan.is_real = self.is_real;
             let scanned = scan.update(&self.scanned);
             self.renamings += u64::from(scan.has_new_names);
             Ok(scanned)
         };
-        if scanned.as_ref().is_ok_and(|it| Arc::ptr_eq(it, &self.scanned)) {
+        if scanned.as_ref().is_ok_and(|new| Arc::ptr_eq(new, &self.scanned)) {
             return false;
         }
         let empty = || Arc::new(LooseFolder::empty());
@@ -109,10 +115,12 @@ impl LooseLayer {
             log::warn!("{}: {cause}; the layer is empty for now", path::escaped(&self.path));
         }
         self.renamings += u64::from(trouble != self.trouble);
-        (self.trouble, self.root) = (trouble, root.unwrap_or_else(|_| empty()));
+        self.trouble = trouble;
+        self.root = root.unwrap_or_else(|_| empty());
         true
     }
 
+    /// Resolves the layer's path, reads its `.arcfsignore` files, and scans all of it.
     fn scan(&mut self, context: &Arc<Context>, changes: &DiskChanges) -> Result<Arc<LooseFolder>> {
         self.visited.clear();
         let (real, metadata) = context.disk.resolve(&self.path, &mut self.visited)?;
@@ -123,7 +131,11 @@ impl LooseLayer {
         for top in Filter::tops(&self.place) {
             // A change to it, or its coming, then has all of the layer scanned again.
             let file = real.join(path::to_os(&path::join(top, IGNORE_FILE)));
-            if context.disk.resolve(&file, &mut self.visited).is_ok_and(|it| it.1.is_file()) {
+            if context
+                .disk
+                .resolve(&file, &mut self.visited)
+                .is_ok_and(|(_, metadata)| metadata.is_file())
+            {
                 filter.add(context, top, &file, &read_text(&context.disk, &file)?);
             }
         }
@@ -138,13 +150,15 @@ impl LooseLayer {
 
     /// The whole folder, scanned anew with nothing left out.
     pub fn unfiltered(&self, context: &Arc<Context>) -> Result<Arc<LooseFolder>> {
-        let (real, changes, filter) = (self.real(), DiskChanges::default(), Filter::default());
+        let real = self.real();
+        let changes = DiskChanges::default();
+        let filter = Filter::default();
         let metadata = context.disk.metadata(real).at(&self.path)?;
         let mut scan = Scan::new(context, self.id, real, &changes, &filter, self.place.is_plain());
         scan.folder(real.into(), &metadata, None).at(&self.path)
     }
 
-    /// The folder that is used, within the folders that lead to its place.
+    /// Applies the layer's place. The result holds only the folder `from`, and has it at the path `to`.
     fn placed(&self) -> Result<Arc<LooseFolder>> {
         fn wrap(
             to: &[&[u8]],
@@ -157,7 +171,7 @@ impl LooseLayer {
         }
         let Place { from, to, .. } = &self.place;
         let inner = path::parts(from)
-            .try_fold(&self.scanned, |it, name| it.folder(Case::Insensitive, name));
+            .try_fold(&self.scanned, |folder, name| folder.folder(Case::Insensitive, name));
         let inner =
             inner.ok_or_else(|| Error::refused(format!("it has no folder {}", Escaped(from))))?;
         Ok(wrap(&path::parts(to).collect::<Vec<_>>(), inner.clone(), Some(&self.root)))
@@ -171,7 +185,7 @@ impl LooseLayer {
         &self.filter
     }
 
-    /// Its real path. Empty while it is missing.
+    /// The folder's real path. It is empty while the folder is missing.
     pub fn real(&self) -> &Path {
         &self.scanned.real
     }

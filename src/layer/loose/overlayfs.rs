@@ -18,7 +18,8 @@ pub fn is_whiteout(_metadata: &Metadata) -> bool {
 pub fn is_opaque(_folder: &Path) -> bool {
     #[cfg(target_os = "linux")]
     {
-        let (mut names, mut value) = ([0; 1024], [0]);
+        let mut names = [0; 1024];
+        let mut value = [0];
         let length = rustix::fs::listxattr(_folder, &mut names[..]).unwrap_or(0);
         let marks = ["trusted.overlay.opaque", "user.overlay.opaque", "user.fuseoverlayfs.opaque"];
         names[..length].split(|&byte| byte == 0).any(|name| {

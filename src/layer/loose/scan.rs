@@ -51,7 +51,6 @@ impl<'a> Scan<'a> {
         filter: &'a Filter,
         is_plain: bool,
     ) -> Self {
-        let (above, names) = Default::default();
         Self {
             context,
             layer,
@@ -59,8 +58,8 @@ impl<'a> Scan<'a> {
             changes,
             filter,
             is_plain,
-            above,
-            names,
+            above: Default::default(),
+            names: Default::default(),
             folders_read: 0,
             has_new_names: false,
             is_real: false,
@@ -99,7 +98,7 @@ impl<'a> Scan<'a> {
         Ok(self.assemble(real, Some(metadata), entries.into(), old))
     }
 
-    /// Reads only what the changes point at.
+    /// Returns the next snapshot of the folder `old`. It reads only the paths that have changed.
     pub fn update(&mut self, old: &Arc<LooseFolder>) -> Arc<LooseFolder> {
         let here = self.changes.at(&old.real);
         if here.is_none() && !old.has_links {
@@ -113,6 +112,8 @@ impl<'a> Scan<'a> {
         self.assemble(old.real.clone(), metadata.as_ref(), apply(old, updates), Some(old))
     }
 
+    /// Examines the entries of `old` that an event concerns, and those whose links lead to something
+    /// that changed.
     fn find_updates(&mut self, old: &LooseFolder, here: Option<&DiskChanges>) -> Updates {
         let changes = self.changes;
         let mut concerned: BTreeMap<Arc<[u8]>, bool> = here
@@ -121,10 +122,12 @@ impl<'a> Scan<'a> {
             .map(|(name, marked)| (name.into(), marked))
             .collect();
         let on_disk = here.and_then(|here| self.add_other_spellings(old, here, &mut concerned));
-        for entry in old.entries.iter().take_while(|_| old.has_links).filter(|it| it.has_links()) {
-            let visited = entry.visited.iter().flat_map(|visited| visited.iter());
-            *concerned.entry(entry.name.clone()).or_default() |=
-                visited.into_iter().any(|it| changes.touch(it));
+        if old.has_links {
+            for entry in old.entries.iter().filter(|entry| entry.has_links()) {
+                let mut visited = entry.visited.iter().flat_map(|visited| visited.iter());
+                *concerned.entry(entry.name.clone()).or_default() |=
+                    visited.any(|real| changes.touch(real));
+            }
         }
 
         let mut updates = Updates::new();
@@ -160,11 +163,12 @@ impl<'a> Scan<'a> {
             let swap = |byte: &u8| if byte.is_ascii_alphabetic() { byte ^ 0x20 } else { *byte };
             let other: Vec<u8> = name.iter().map(swap).collect();
             let exists = |name: &[u8]| disk.metadata(&old.real.join(path::to_os(name))).is_ok();
-            match exists(name) {
-                true => !name.is_ascii() || (other != name && exists(&other)),
-                false => old.entries.iter().any(|it| {
-                    it.name.len() == name.len() && Case::Insensitive.same(&it.name, name)
-                }),
+            if exists(name) {
+                !name.is_ascii() || (other != name && exists(&other))
+            } else {
+                old.entries.iter().any(|entry| {
+                    entry.name.len() == name.len() && Case::Insensitive.same(&entry.name, name)
+                })
             }
         };
         // Past a few, one listing is cheaper than asking about each.
@@ -231,7 +235,8 @@ impl<'a> Scan<'a> {
         Arc::new(LooseFolder { real, modified, mode, entries, listing_id, is_opaque, has_links })
     }
 
-    /// `None` if nothing is there any more, or it is an unfinished copy, or is hidden.
+    /// Examines one name in a folder. It returns `None` if nothing is there any more, or if the name is
+    /// hidden or is one of arcfs's own files.
     fn entry(
         &mut self,
         folder: &Path,
@@ -239,13 +244,15 @@ impl<'a> Scan<'a> {
         metadata: Option<io::Result<Metadata>>,
         old: Option<&Entry>,
     ) -> Option<Entry> {
-        let (disk, path) = (&self.context.disk, folder.join(path::to_os(&name)));
+        let disk = &self.context.disk;
+        let path = folder.join(path::to_os(&name));
         if name.starts_with(crate::disk::unnamed::HIDDEN_PREFIX.as_bytes())
             || *name == *crate::layer::loose::written::FILE_NAME.as_bytes()
         {
             return None;
         }
-        let (old, mut visited) = (old.map(|old| &old.item), None);
+        let old = old.map(|old| &old.item);
+        let mut visited = None;
         if metadata.is_none() && disk.is_another_mount(&path) {
             return Some(Entry {
                 name,
@@ -255,9 +262,9 @@ impl<'a> Scan<'a> {
         }
         self.names.push(name.clone());
         let item = match metadata.unwrap_or_else(|| disk.metadata(&path)) {
-            Ok(it)
+            Ok(metadata)
                 if !self.filter.is_empty()
-                    && self.filter.hides(&self.names.join(&b'/'), it.is_dir()) =>
+                    && self.filter.hides(&self.names.join(&b'/'), metadata.is_dir()) =>
             {
                 None
             }
@@ -275,7 +282,7 @@ impl<'a> Scan<'a> {
         Some(Entry { name, item: item?, visited: visited.map(Arc::new) })
     }
 
-    /// Where a link leads, or why it is not followed.
+    /// Resolves a link to a real path and its metadata. The error is the reason for not following it.
     fn follow(
         &self,
         link: &Path,
@@ -304,6 +311,7 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// Makes the item for something that is no link. A folder is scanned.
     fn item(&mut self, real: PathBuf, metadata: &Metadata, old: Option<&Item>) -> Option<Item> {
         if metadata.is_file() {
             return Some(Item::File(self.file(real, metadata, old)));
@@ -352,6 +360,7 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// Asks for `real` to be scanned again later, if the error was a shortage that will pass.
     pub fn retry_after(&self, error: &Error, real: &Path) {
         if let Some(observer) = self.context.disk.observer.as_ref().filter(|_| error.is_shortage())
         {
@@ -370,7 +379,9 @@ fn apply(old: &LooseFolder, mut updates: Updates) -> ChunkedVec<Entry> {
         |(name, entry): (&Arc<[u8]>, &Option<Entry>)| Some((old.position(name)?, entry.clone()?));
     if let Some(replacements) = updates.iter().map(replaced).collect::<Option<Vec<_>>>() {
         let mut entries = old.entries.clone();
-        replacements.into_iter().for_each(|(at, entry)| entries.set(at, entry));
+        for (at, entry) in replacements {
+            entries.set(at, entry);
+        }
         return entries;
     }
     let kept = old.entries.iter().filter(|entry| !updates.contains_key(&entry.name));

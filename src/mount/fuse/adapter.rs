@@ -59,7 +59,7 @@ impl Adapter {
         }
     }
 
-    /// After a panic, fuser answers the request whose reply was dropped with EIO.
+    /// Answers one request. If that panics, fuser answers with EIO when the reply is dropped.
     pub(super) fn serve(&self, request: &Request, answer: impl FnOnce()) {
         // A thread that is fetching ahead has better use for the core.
         let may_poll = self.polls && !self.vfs.is_prefetching();
@@ -123,7 +123,7 @@ impl Filesystem for Adapter {
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         self.serve(request, || {
             let found = self.vfs.lookup(ours(parent), path::bytes(name));
-            let ino = found.as_ref().ok().and_then(|it| Some(it.attributes?.ino));
+            let ino = found.as_ref().ok().and_then(|found| Some(found.attributes?.ino));
             self.replier.entry(found, reply);
             self.read_ahead(ino);
         });
@@ -228,8 +228,8 @@ impl Filesystem for Adapter {
                 (reply.remaining_capacity(), cost),
                 true,
                 |line| {
-                    let (found, name) =
-                        (self.replier.convert(&line.attributes), path::to_os(line.name));
+                    let found = self.replier.convert(&line.attributes);
+                    let name = path::to_os(line.name);
 
                     let is_full = reply.add_with_ttls(
                         found.ino,
@@ -252,7 +252,8 @@ impl Filesystem for Adapter {
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
         let totals = self.vfs.totals();
-        let (nodes, longest) = (totals.files + totals.folders + 1, NAME_MAX as u32);
+        let nodes = totals.files + totals.folders + 1;
+        let longest = NAME_MAX as u32;
         reply.statfs(totals.blocks, 0, 0, nodes, 0, 512, longest, 512);
     }
 

@@ -21,7 +21,7 @@ pub struct Kernel {
     notifier: Notifier,
     device: File,
 
-    /// Held for reading during each notification.
+    /// This is held for reading during each notification.
     gate: RwLock<()>,
     before_first: Mutex<Option<Task>>,
 }
@@ -51,7 +51,9 @@ impl Kernel {
     /// Makes a call that may wait for one of our own answers. Returns whether the kernel took it.
     pub fn send(&self, notify: impl FnOnce(&Notifier) -> io::Result<()>) -> bool {
         let mut first = self.before_first.lock();
-        first.take().into_iter().for_each(|task| task());
+        if let Some(task) = first.take() {
+            task();
+        }
         drop(first);
         let _open = self.gate.read();
         notify(&self.notifier)
@@ -67,7 +69,8 @@ impl Client for Kernel {
 
     /// Before Linux 6.2 a name can only be dropped.
     fn expire_name(&self, folder: Ino, name: &[u8]) {
-        let (folder, name) = (INodeNo(folder.into()), path::to_os(name));
+        let folder = INodeNo(folder.into());
+        let name = path::to_os(name);
         self.send(|kernel| match kernel.expire_entry(folder, &name) {
             Err(error) if error.raw_os_error() == Some(nix::libc::ENOTSUP) => {
                 kernel.inval_entry(folder, &name)

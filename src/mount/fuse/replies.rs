@@ -62,7 +62,7 @@ impl Replier {
                 );
             }
             Ok(Found { attributes: None, lifetime }) if lifetime.is_zero() => {
-                reply.error(Errno::ENOENT)
+                reply.error(Errno::ENOENT);
             }
             // Only as inode 0 is a miss cached.
             Ok(Found { attributes: None, lifetime }) => {

@@ -63,7 +63,8 @@ fn open_session<F: Filesystem>(
     let session = Session::new(adapter, point, &config).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound if point.exists() => Error::refused(NO_HELPER),
         _ => {
-            let (words, disk) = (error.to_string(), mounts::holding(point).ok().flatten());
+            let words = error.to_string();
+            let disk = mounts::holding(point).ok().flatten();
             let error = Error::refused(format!("cannot mount: {}", words.trim()));
             match advice(&words, &disk.map(|disk| disk.kind).unwrap_or_default()) {
                 Some(advice) => error.hint(advice),
@@ -128,12 +129,13 @@ mod tests {
                 .unwrap();
         let _unmounted_on_drop = session.spawn().unwrap();
 
-        let ((sender, outcome), watcher) = (std::sync::mpsc::channel(), scene.watcher.clone());
+        let (sender, outcome) = std::sync::mpsc::channel();
+        let watcher = scene.watcher.clone();
         thread::spawn(move || {
             watcher.panics.store(true, Ordering::SeqCst);
             // More often than there are threads to lose.
             let fails =
-                |_| point.join("f").metadata().is_err_and(|it| it.raw_os_error() == Some(5));
+                |_| point.join("f").metadata().is_err_and(|error| error.raw_os_error() == Some(5));
             let all_fail = (0..20).all(fails);
             watcher.panics.store(false, Ordering::SeqCst);
             sender.send(all_fail && fs::read(point.join("f")).is_ok())

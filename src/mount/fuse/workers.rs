@@ -29,7 +29,7 @@ const STALL_LIMIT: Duration = Duration::from_millis(1);
 /// state, and is not held while a request is answered.
 #[derive(Default)]
 pub struct WorkerPool {
-    /// Until it is set, no worker is parked.
+    /// The FUSE device. Until it is set, no worker is parked.
     device: OnceLock<OwnedFd>,
     state: Mutex<State>,
     recalled: Condvar,
@@ -91,7 +91,8 @@ impl WorkerPool {
     }
 
     fn park(&self, mut state: MutexGuard<State>) {
-        let (has_timer, recalls) = (state.parked == 0, state.recalls);
+        let has_timer = state.parked == 0;
+        let recalls = state.recalls;
         state.parked += 1;
         while state.recalls == recalls {
             let streak = state.streak;
@@ -106,7 +107,9 @@ impl WorkerPool {
     }
 
     fn recall(&self, state: &mut State) {
-        (state.streak, state.parked, state.recalls) = (0, 0, state.recalls + 1);
+        state.streak = 0;
+        state.parked = 0;
+        state.recalls += 1;
         state.is_lone = false;
         self.recalled.notify_all();
     }
@@ -133,20 +136,26 @@ mod tests {
         let (requests, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
         let queue = Arc::new(Mutex::new(queue));
         for _ in 0..WORKERS {
-            let (workers, queue) = (workers.clone(), queue.clone());
+            let workers = workers.clone();
+            let queue = queue.clone();
             thread::spawn(move || {
                 let fetch = || queue.lock().recv().ok();
-                std::iter::from_fn(fetch).for_each(|answer| workers.serve(7, true, answer));
+                for answer in std::iter::from_fn(fetch) {
+                    workers.serve(7, true, answer);
+                }
             });
         }
 
         // Requests keep coming until one finds its worker alone. That one then does not end.
         let (tell, told) = mpsc::channel();
-        let (never, started) = (Arc::new(Mutex::new(())), Instant::now());
+        let never = Arc::new(Mutex::new(()));
+        let started = Instant::now();
         let _held = never.lock();
         let limit = Duration::from_secs(60);
         loop {
-            let (workers, tell, never) = (workers.clone(), tell.clone(), never.clone());
+            let workers = workers.clone();
+            let tell = tell.clone();
+            let never = never.clone();
             let answer = move || {
                 let is_alone = workers.state.lock().parked == WORKERS - 1;
                 tell.send(is_alone).unwrap();

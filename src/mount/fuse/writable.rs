@@ -148,7 +148,7 @@ impl Filesystem for WritableAdapter {
         let open = |tree: &WritableTree| tree.open_file(ours(ino), access(flags.0), request.pid());
         self.serve(request, open, |opened| match opened {
             Ok((handle, is_cache_right)) => {
-                reply.opened(FileHandle(handle.0), self.open_flags(flags.0, is_cache_right))
+                reply.opened(FileHandle(handle.0), self.open_flags(flags.0, is_cache_right));
             }
             Err(error) => reply.error(errno(error)),
         });
@@ -288,7 +288,7 @@ impl Filesystem for WritableAdapter {
 
     fn opendir(&self, request: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
         self.base.serve(request, || {
-            reply.opened(FileHandle(self.tree.open_folder()), FopenFlags::empty())
+            reply.opened(FileHandle(self.tree.open_folder()), FopenFlags::empty());
         });
     }
 
@@ -627,7 +627,7 @@ impl Filesystem for WritableAdapter {
         let wanted =
             lock_request((ino, handle, owner), LockScope::Bytes(first, last), lock_type, pid);
         self.base.serve(request, || {
-            self.waiters.lock(&self.tree, (request.request_id().0, wanted), may_wait, reply)
+            self.waiters.lock(&self.tree, (request.request_id().0, wanted), may_wait, reply);
         });
     }
 
@@ -644,7 +644,7 @@ impl Filesystem for WritableAdapter {
     ) {
         let wanted = lock_request((ino, handle, owner), LockScope::WholeFile, lock_type, pid);
         self.base.serve(request, || {
-            self.waiters.lock(&self.tree, (request.request_id().0, wanted), may_wait, reply)
+            self.waiters.lock(&self.tree, (request.request_id().0, wanted), may_wait, reply);
         });
     }
 }

@@ -33,7 +33,8 @@ pub struct Caller {
     inherited: Vec<RawFd>,
 }
 
-/// Must be called before any thread is started, and before any file is opened.
+/// Forks into the caller and the server. It must be called before any thread is started, and before any
+/// file is opened.
 pub fn split(mount_dies_with_caller: bool) -> Result<Side> {
     let open = fs::read_dir("/proc/self/fd").at("/proc/self/fd".as_ref())?.flatten();
     let mut inherited: Vec<RawFd> =
@@ -41,7 +42,8 @@ pub fn split(mount_dies_with_caller: bool) -> Result<Side> {
     // That listing's own descriptor is closed by now.
     inherited.retain(|fd| *fd > 2 && fs::read_link(format!("/proc/self/fd/{fd}")).is_ok());
 
-    let (ready, parent_pipe) = (io::pipe()?, io::pipe()?);
+    let ready = io::pipe()?;
+    let parent_pipe = io::pipe()?;
     Ok(match fork()? {
         ForkResult::Parent { child } => {
             Side::Caller(Server { pid: child, ready: ready.0, parent_pipe: parent_pipe.1 })
@@ -53,7 +55,7 @@ pub fn split(mount_dies_with_caller: bool) -> Result<Side> {
     })
 }
 
-/// Must be called before any thread is started.
+/// Forks. It must be called before any thread is started.
 pub fn fork() -> io::Result<ForkResult> {
     // SAFETY: the process has one thread, so the child inherits no lock that is held.
     Ok(unsafe { unistd::fork() }?)
@@ -73,7 +75,8 @@ impl Server {
         }
     }
 
-    /// Has the server unmount, and waits for it to end. Any process that has this may call it.
+    /// Tells the server to unmount, and waits for it to end. Any process that has this value may call
+    /// it.
     pub fn stop(mut self) {
         // A paused server would never end.
         if self.parent_pipe.write_all(&[0]).is_ok() {
@@ -100,7 +103,9 @@ impl Caller {
         if !self.keeps_stderr {
             unistd::dup2_stderr(&null)?;
         }
-        self.inherited.into_iter().for_each(|fd| _ = unistd::close(fd));
+        for fd in self.inherited {
+            _ = unistd::close(fd);
+        }
         self.ready.write_all(&[0])?;
         // Its end tells that this process has ended.
         std::mem::forget(self.ready);

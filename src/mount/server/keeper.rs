@@ -48,7 +48,7 @@ pub fn ensure_no_game(mounted: &Mounted, server: Option<u32>, insists: bool) -> 
     let mut except = processes::lineage();
     except.extend(server);
     let holders = processes::holders(&mounted.point, &except);
-    let has_keeper = holders.iter().any(|it| it.as_bytes().starts_with(NAME.to_bytes()));
+    let has_keeper = holders.iter().any(|holder| holder.as_bytes().starts_with(NAME.to_bytes()));
     if has_keeper || !(insists || holders.is_empty()) {
         let way = if has_keeper {
             "end the game first"

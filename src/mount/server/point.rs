@@ -89,7 +89,8 @@ pub fn remove_made(real: &Path, count: usize) {
 /// An abstract socket is a lock that leaves no file and dies with its holder.
 fn try_lock(real: &Path) -> Option<MountLock> {
     let name = format!("arcfs-mounting-{:x}", xxhash_rust::xxh3::xxh3_64(path::bytes(real)));
-    match SocketAddr::from_abstract_name(name).and_then(|it| UnixDatagram::bind_addr(&it)) {
+    match SocketAddr::from_abstract_name(name).and_then(|address| UnixDatagram::bind_addr(&address))
+    {
         Err(error) if error.kind() == io::ErrorKind::AddrInUse => None,
         bound => Some(MountLock(bound.ok())),
     }
@@ -169,7 +170,8 @@ pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
             return Ok(());
         }
     };
-    let (mut done, mut holders) = (Ok(()), Vec::new());
+    let mut done = Ok(());
+    let mut holders = Vec::new();
     // The kernel itself holds a mount for a moment after a file is closed.
     wait_until(Duration::from_millis(500), || {
         done = detach(&mounted.point, UnmountFlags::empty());

@@ -34,13 +34,15 @@ pub struct Hint {
 impl Hint {
     /// Gives the tree its last order. Mods come and go, so only its main source tells which that is.
     pub fn read(vfs: &Arc<Vfs>) -> Option<Self> {
-        let given =
-            std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+        let given = std::env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .filter(|folder| folder.is_absolute());
         let cache = given.or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
         let name = xxhash_rust::xxh3::xxh3_64(path::bytes(&vfs.main_source()));
         let file = cache.join(format!("arcfs/order/{name:016x}"));
-        let bytes = disk::open(&file).and_then(|it| it.head(LARGEST_HINT)).unwrap_or_default();
-        let paths = bytes.split(|&byte| byte == 0).filter(|it| !it.is_empty());
+        let bytes =
+            disk::open(&file).and_then(|source| source.head(LARGEST_HINT)).unwrap_or_default();
+        let paths = bytes.split(|&byte| byte == 0).filter(|path| !path.is_empty());
         vfs.follow_order(paths.map(Into::into).collect()).then(|| Self { vfs: vfs.clone(), file })
     }
 
@@ -48,17 +50,19 @@ impl Hint {
     pub fn start_fetching(&self, kernel: Arc<Kernel>, mounted: Mounted) -> io::Result<()> {
         let vfs = self.vfs.clone();
         spawn("preload", move || {
-            let (root, looked) = (OnceLock::new(), Mutex::new(Instant::now()));
+            let root = OnceLock::new();
+            let looked = Mutex::new(Instant::now());
             vfs.preload(&*kernel, |path| {
                 let root = root.get_or_init(|| {
                     namespace::open_detached(&mounted.point)
-                        .inspect_err(|it| log::debug!("no preloading: {it}"))
+                        .inspect_err(|error| log::debug!("no preloading: {error}"))
                 });
                 let Ok(root) = root else { return false };
                 kernel.send(|_| {
                     Ok(statat(root, &*path::to_os(path), AtFlags::SYMLINK_NOFOLLOW).map(drop)?)
                 });
-                let Some(mut looked) = looked.try_lock().filter(|it| it.elapsed() > LOOK_INTERVAL)
+                let Some(mut looked) =
+                    looked.try_lock().filter(|time| time.elapsed() > LOOK_INTERVAL)
                 else {
                     return true;
                 };
@@ -79,8 +83,8 @@ impl Hint {
         new.persist(&self.file)?;
 
         let mut all: Vec<_> = fs::read_dir(folder)?.flatten().collect();
-        all.sort_by_cached_key(|it| {
-            std::cmp::Reverse(it.metadata().and_then(|it| it.modified()).ok())
+        all.sort_by_cached_key(|entry| {
+            std::cmp::Reverse(entry.metadata().and_then(|metadata| metadata.modified()).ok())
         });
         all.iter().skip(MOST_HINTS).try_for_each(|old| fs::remove_file(old.path()))
     }

@@ -63,11 +63,12 @@ fn server_state(mounted: &Mounted) -> Option<State> {
 
 /// See `disk::IS_PAUSED_MOUNT`.
 pub fn is_paused_mount(real: &Path) -> bool {
-    static POINTS: LazyLock<Vec<PathBuf>> =
-        LazyLock::new(|| mounts::arcfs_mounts().into_iter().flatten().map(|it| it.point).collect());
+    static POINTS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        mounts::arcfs_mounts().into_iter().flatten().map(|mounted| mounted.point).collect()
+    });
     POINTS.iter().any(|point| point.as_os_str() == real.as_os_str())
         && matches!(
-            mounts::at(real).ok().flatten().and_then(|it| server_state(&it)),
+            mounts::at(real).ok().flatten().and_then(|mounted| server_state(&mounted)),
             Some(State::Stopped)
         )
 }
@@ -76,7 +77,8 @@ pub fn probe(mounted: &Mounted) -> Server {
     if let Some(State::Stopped) = server_state(mounted) {
         return Server::Silent;
     }
-    let ((sender, answer), point) = (mpsc::channel(), mounted.point.clone());
+    let (sender, answer) = mpsc::channel();
+    let point = mounted.point.clone();
     thread::spawn(move || sender.send(status::ask_pid(&point).map_err(|error| error.kind())));
     match answer.recv_timeout(Duration::from_secs(2)) {
         Ok(Ok(pid)) => Server::Live(pid),

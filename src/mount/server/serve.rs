@@ -85,7 +85,9 @@ pub fn serve(
         spawn(name, move || {
             if !wait() {
                 let mounted = cleanup.lock().mount.as_ref().map(|(mounted, _)| mounted.clone());
-                mounted.filter(|it| it.is_play).inspect(point::detach_when_idle);
+                if let Some(mounted) = &mounted.filter(|mounted| mounted.is_play) {
+                    point::detach_when_idle(mounted);
+                }
             }
             let mut cleanup = cleanup.lock();
             cleanup.run();
@@ -128,7 +130,8 @@ fn start(
 ) -> Result<JoinHandle<io::Result<()>>> {
     let point = MountPoint::prepare(given)?;
     let real = cleanup.lock().point.insert(point).real.clone();
-    let made = layers.write.as_deref().map(|it| MadeFolders::make(it).at(it)).transpose()?;
+    let made =
+        layers.write.as_deref().map(|folder| MadeFolders::make(folder).at(folder)).transpose()?;
     let watcher = Arc::new(InotifyWatcher::new(&real, !is_without("inotify"))?);
     let cover = CoveredFolder { beneath: File::open(&real).at(&real)?, real: real.clone() };
     layers.reading.confine = options.allow_other;
@@ -152,14 +155,18 @@ fn start(
     let mounted =
         mounts::at(&real)?.ok_or_else(|| Error::refused("unmounted at once").at(given))?;
     // The switch is opened now, since after an unmount its number may be another mount's.
-    let (kernel, switch) = (Arc::new(kernel), guard::abort_switch(&mounted));
-    match options.auto_unmount {
-        true => guard::start(switch, Some(&real)),
-        false => kernel.before_first_notification(|| guard::start(switch, None)),
+    let kernel = Arc::new(kernel);
+    let switch = guard::abort_switch(&mounted);
+    if options.auto_unmount {
+        guard::start(switch, Some(&real));
+    } else {
+        kernel.before_first_notification(|| guard::start(switch, None));
     }
     probe::announce(&mounted)?;
     cleanup.mount = Some((mounted.clone(), kernel.clone()));
-    cleanup.point.iter_mut().for_each(MountPoint::unlock);
+    if let Some(point) = &mut cleanup.point {
+        MountPoint::unlock(point);
+    }
     made.map(MadeFolders::keep);
     // The modes that the kernel sends have had the writer's umask applied.
     rustix::process::umask(rustix::fs::Mode::empty());

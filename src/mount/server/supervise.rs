@@ -49,7 +49,9 @@ impl Supervisor {
             if let Some((_, status)) = reap(Some(child))? {
                 return Ok(status);
             }
-            self.next_signal()?.inspect(|&signal| _ = kill(child, signal));
+            if let Some(signal) = self.next_signal()? {
+                _ = kill(child, signal);
+            }
         }
     }
 
@@ -62,9 +64,9 @@ impl Supervisor {
                 Ok(None) => {
                     let Some(signal) = self.next_signal()? else { continue };
                     let children: Vec<_> = processes::children().collect();
-                    children
-                        .into_iter()
-                        .for_each(|pid| _ = kill(Pid::from_raw(pid as i32), signal));
+                    for pid in children {
+                        _ = kill(Pid::from_raw(pid as i32), signal);
+                    }
                 }
                 Err(error) if error.raw_os_error() == Some(Errno::ECHILD as i32) => {
                     return Ok(result);

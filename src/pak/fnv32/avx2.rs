@@ -33,11 +33,13 @@ const INVERSE: u32 = 0x359C_449B;
 /// For each word, in the order in which `weigh` takes them: the prime, to the power of the number of
 /// bytes after it. A power is `low + (high << 16)`, so that 16-bit multiplications will do.
 const POWERS: [[i16; WORDS]; 2] = {
-    let ([mut low, mut high], mut at) = ([[0; WORDS]; 2], 0);
+    let [mut low, mut high] = [[0; WORDS]; 2];
+    let mut at = 0;
     while at < WORDS {
         let word = at & !24 | (at & 8) << 1 | (at & 16) >> 1;
         let power = PRIME.wrapping_pow(8 * (WORDS - 1 - word) as u32);
-        (low[at], high[at]) = (power as i16, (power.wrapping_add(1 << 15) >> 16) as i16);
+        low[at] = power as i16;
+        high[at] = (power.wrapping_add(1 << 15) >> 16) as i16;
         at += 1;
     }
     [low, high]
@@ -63,7 +65,7 @@ pub fn update(state: u32, bytes: &[u8]) -> (u32, &[u8]) {
     (hash(state, &padded).wrapping_mul(INVERSE.wrapping_pow((BLOCK - rest.len()) as u32)), &[])
 }
 
-/// `products` is only room to work in.
+/// Hashes one block. `products` is only room to work in.
 #[target_feature(enable = "avx2")]
 fn hash_block(state: u32, block: &[u8; BLOCK], products: &mut [Product; 8]) -> u32 {
     for (row, words) in block.as_chunks().0.iter().enumerate() {
@@ -139,7 +141,9 @@ impl Product {
         let add = |a, b, c| (xor(a, xor(b, c)), xor(and(a, xor(b, c)), and(b, c)));
         let (f3, first) = add(f, f2, first);
         let (f19, second) = add(f3, f16, second);
-        (self.factor[bit], self.planes[bit], self.carries) = (f, xor(f19, f128), [first, second]);
+        self.factor[bit] = f;
+        self.planes[bit] = xor(f19, f128);
+        self.carries = [first, second];
     }
 }
 
@@ -188,9 +192,11 @@ fn deal(words: &[u8; 256]) -> [Vector; 8] {
 #[target_feature(enable = "avx2")]
 fn transpose(mut vectors: Planes) -> Planes {
     for (step, mask) in [(1, 0x55), (2, 0x33), (4, 0x0F)] {
-        let (by, mask) = (_mm256_set1_epi64x(step as i64), _mm256_set1_epi8(mask));
+        let by = _mm256_set1_epi64x(step as i64);
+        let mask = _mm256_set1_epi8(mask);
         for at in (0..8).filter(|at| at & step == 0) {
-            let (upper, lower) = (vectors[at], vectors[at + step]);
+            let upper = vectors[at];
+            let lower = vectors[at + step];
             let swapped = and(xor(_mm256_srlv_epi64(upper, by), lower), mask);
             vectors[at] = xor(upper, _mm256_sllv_epi64(swapped, by));
             vectors[at + step] = xor(lower, swapped);
@@ -204,9 +210,11 @@ fn transpose(mut vectors: Planes) -> Planes {
 #[target_feature(enable = "avx2")]
 fn weigh(lowest: Slice, input: &Slice) -> u32 {
     let [low_powers, high_powers]: &[[Vector; 16]; 2] = &const { transmute!(POWERS) };
-    let (mut low, mut high) = (_mm256_setzero_si256(), _mm256_setzero_si256());
+    let mut low = _mm256_setzero_si256();
+    let mut high = _mm256_setzero_si256();
     for row in 0..8 {
-        let (old, new) = (lowest[row], xor(lowest[row], input[row]));
+        let old = lowest[row];
+        let new = xor(lowest[row], input[row]);
         let pairs = [_mm256_unpacklo_epi8(old, new), _mm256_unpackhi_epi8(old, new)];
         for (at, pairs) in (2 * row..).zip(pairs) {
             // The second of each pair, less the first.
@@ -232,7 +240,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(2);
         for length in (0..5 * BLOCK).step_by(29).chain([SHORTEST, BLOCK - 1, BLOCK, 2 * BLOCK]) {
             // Few distinct bytes make long runs, and all of them make many carries.
-            let (kept, state) = ([0, 1, 0x80, 0xFF, 0xFF][length % 5], random.u32(..));
+            let kept = [0, 1, 0x80, 0xFF, 0xFF][length % 5];
+            let state = random.u32(..);
             let bytes: Vec<u8> = (0..length).map(|_| !(random.u8(..) & kept)).collect();
             let (partial, rest) = update(state, &bytes);
             assert!(rest.len() < SHORTEST);

@@ -33,6 +33,7 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
     for (depth, view) in views.iter().enumerate() {
         let at_root = view.overlap(game, b"");
         if at_root.mostly_replaces() && (depth <= 1 || at_root.replaced_in_folders != 0) {
+            explain(download, "it replaces the game's files at their own paths");
             return mirror(view, game, b"");
         }
         if is_plugin(view) {
@@ -45,17 +46,22 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
         }
         match &folders[..] {
             [] => {}
-            [only] => return mirror(view, game, only),
+            [only] => {
+                explain(download, "it replaces the game's files, with a top folder left off");
+                return mirror(view, game, only);
+            }
             several if depth == 0 => return Fit::one_of(view, several),
             _ => {}
         }
     }
     // It says that it is a plug-in.
     if let Some(folder) = plugins.filter(|_| views.iter().any(is_plugin)) {
+        explain(download, "it has a plug-in's manifest");
         return as_plugin(download, game, folder);
     }
     // It is built like one of the game's inner folders, so it is another of that kind.
     if views.last().and_then(|view| lookalike(view, game)).is_some() {
+        explain(download, "it is built like one of the game's inner folders");
         return match plugins {
             Some(folder) if !top.goes_through_plugin_folder(game) => {
                 as_plugin(download, game, folder)
@@ -69,6 +75,7 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
         if is_sure { overlap.mostly_fit() } else { overlap.all_fit() }
     };
     if let Some(view) = views.iter().find(|view| fits(view, &view.overlap(game, b""))) {
+        explain(download, "most of its files lie in folders that the game has");
         return mirror(view, game, b"");
     }
     for (depth, view) in views.iter().enumerate().rev() {
@@ -87,7 +94,12 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
     if let Some(choices) = views.iter().find_map(|view| options_in(view, game, None)) {
         return choices;
     }
+    explain(download, "most of its files match nothing in the game");
     unmatched(download, &views, game)
+}
+
+fn explain(download: &Download, reason: &str) {
+    log::debug!("placing {}: {reason}", path::Escaped(&download.name));
 }
 
 /// The inner folder of the game that has more of the names at a view's top than the game's own top has.
@@ -107,7 +119,7 @@ fn lookalike(view: &View, game: &GamePaths) -> Option<Vec<u8>> {
     Some(game.spelling(folder))
 }
 
-/// For a mod that mostly lies outside the game's folders.
+/// Places a mod that mostly lies outside the game's folders.
 fn unmatched(download: &Download, views: &[View], game: &GamePaths) -> Fit {
     let top = &views[0];
     let touches_game = |view: &View| {

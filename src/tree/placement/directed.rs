@@ -27,7 +27,8 @@ fn spelled_out(view: &View, game: &GamePaths, folder: &[u8]) -> Option<Fit> {
     None
 }
 
-/// For `--into`. Also returns a lone top folder, and whether that was kept.
+/// Places a mod under `--into`. If it has a lone top folder, this also returns that folder's name, and
+/// whether it was kept.
 pub fn into(
     download: &Download,
     game: &GamePaths,
@@ -59,14 +60,14 @@ pub fn into(
     (options_in(&view, game, Some(folder)).unwrap_or_else(|| Fit::at(&view.from, folder)), lone)
 }
 
-/// For a mod that a manager has already laid out as `folder` is.
+/// Places a mod that a mod manager has already laid out as `folder` is.
 pub fn laid_out(download: &Download, game: &GamePaths, folder: &[u8]) -> Fit {
     let is_spelled_out =
         download.top().files.iter().any(|path| path::strip_folder(CASE, path, folder).is_some());
     Fit::at(b"", &if is_spelled_out { Vec::new() } else { game.spelling(folder) })
 }
 
-/// For `--plugins`, which may be given for mods that spell that folder out.
+/// Places a mod under `--plugins`. It may spell that folder out itself.
 pub fn into_plugins(download: &Download, game: &GamePaths, folder: &[u8]) -> Fit {
     for view in download.views(game) {
         let is_a_plugin = view.has_marker(game) && !view.goes_through_plugin_folder(game);
@@ -92,9 +93,10 @@ pub fn as_plugin(download: &Download, game: &GamePaths, folder: &[u8]) -> Fit {
         let is_a_part = game.has_folder(&path::join(path::split(folder).0, name))
             || game.folders_named(name).iter().any(|other| is_in_a_plugin(path::split(other).0));
         let has_only_paperwork_beside = view.files.iter().all(|path| path.contains(&b'/'));
-        let is_wrapper = match view.from.is_empty() {
-            true => !is_a_part && has_only_paperwork_beside,
-            false => chosen == view.from && is_named_after(&view.from, name),
+        let is_wrapper = if view.from.is_empty() {
+            !is_a_part && has_only_paperwork_beside
+        } else {
+            chosen == view.from && is_named_after(&view.from, name)
         };
         if is_wrapper || inner.has_marker(game) {
             chosen.clone_from(&inner.from);

@@ -29,9 +29,9 @@ pub struct Download {
 /// The files in one folder of a mod.
 #[derive(Clone)]
 pub struct View<'a> {
-    /// That folder. It is empty for the mod's top.
+    /// The folder that is viewed. It is empty for the mod's top.
     pub from: Vec<u8>,
-    /// By their paths within it, less paperwork.
+    /// The paths of the files within that folder, except for paperwork.
     pub files: Vec<&'a [u8]>,
 }
 
@@ -181,7 +181,7 @@ impl<'a> View<'a> {
                         usize::from(replaces || game.has_folder(&path::join(to, top)));
                 }
                 None if replaces && is_one_of(without_extension(path), SAVED_NAMES) => {
-                    overlap.files -= 1
+                    overlap.files -= 1;
                 }
                 None => overlap.replaced_at_top += usize::from(replaces),
             }

@@ -83,7 +83,7 @@ fn decide(
                     Escaped(&name)
                 ),
                 Some((name, false)) => {
-                    log::info!("{source}: {place}, since the game has no {} there", Escaped(&name))
+                    log::info!("{source}: {place}, since the game has no {} there", Escaped(&name));
                 }
                 None if place.is_plain() => log::debug!("{source}: it fits as it is"),
                 None => log::info!("{source}: {place}"),

@@ -20,9 +20,11 @@ pub struct LookupReadAhead {
 }
 
 impl LookupReadAhead {
-    /// A file that fails is left to its read, which gets the error.
+    /// Notes a lookup of `file`, and reads the file if the previous lookup was followed by a read. If
+    /// that fails, the real read reports the error.
     pub fn note_lookup(&mut self, file: &File) {
-        (self.looked_up, self.size) = (Some(file.serial()), None);
+        self.looked_up = Some(file.serial());
+        self.size = None;
         if std::mem::take(&mut self.was_read)
             && file.rough_size() <= LARGEST_FILE
             && let Ok(payload) = file.open()
@@ -33,7 +35,8 @@ impl LookupReadAhead {
         }
     }
 
-    /// The answer, if this read was foreseen. With its last byte, the file is let go.
+    /// Notes a read, and returns its bytes if the file was read ahead. The bytes are forgotten once the
+    /// last of them has been returned.
     pub fn note_read(&mut self, file: &File, offset: u64, length: u32) -> Option<&[u8]> {
         let is_it = self.looked_up == Some(file.serial());
         self.was_read |= is_it;
@@ -58,8 +61,8 @@ mod tests {
             .unwrap()
             .stack;
         let file = stack.root().get(b"settings.json").unwrap().file().unwrap();
-        let (content, mut ahead) =
-            (file.open().unwrap().read().unwrap(), LookupReadAhead::default());
+        let content = file.open().unwrap().read().unwrap();
+        let mut ahead = LookupReadAhead::default();
 
         ahead.note_lookup(file);
         assert_eq!(ahead.note_read(file, 0, 4096), None);

@@ -51,7 +51,7 @@ pub struct Prefetch {
     queue: Mutex<Queue>,
     wake: Condvar,
     busy: AtomicBool,
-    /// Unset if it is not to be remembered.
+    /// The order of the last run's reads. It is not set under `--no-preload`.
     pub order: OnceLock<ReadOrder>,
 }
 
@@ -76,6 +76,7 @@ pub fn is_sent_whole(file: &File) -> bool {
 }
 
 impl Prefetch {
+    /// Notes a read that has reached the server, and queues a job if the reader is likely to want more.
     pub fn note_read(&self, inodes: &mut Inodes, ino: Ino, offset: u64, reader: u32) {
         let Some(file) = inodes.file(ino) else { return };
         let mut queue = self.queue.lock();
@@ -88,26 +89,31 @@ impl Prefetch {
         if std::mem::replace(&mut file.is_fetched, true) {
             return;
         }
-        let (folder, path) = (file.parent, file.path.clone());
+        let folder = file.parent;
+        let path = file.path.clone();
         let Some(inode) = inodes.folder(folder) else { return };
         let state = &mut inode.prefetch;
         // One file alone is no sign that more will be wanted.
         let folder_was_read = std::mem::replace(&mut state.was_read, true);
         let is_same_reader = queue.last_reader.replace(reader) == Some(reader);
         if !state.is_listed {
-            self.order.get().inspect(|order| order.note_read(&path));
+            if let Some(order) = self.order.get() {
+                order.note_read(&path);
+            }
         } else if (folder_was_read || is_same_reader)
             && !state.is_queued
             && queue.jobs.len() < MOST_FOLDER_JOBS
         {
-            (state.is_queued, queue.has_helped) = (true, true);
+            state.is_queued = true;
+            queue.has_helped = true;
             state.budget = (2 * state.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
             let start = inode.folder.names.after(path::split(&path).1);
             self.push(&mut queue, Job::Folder { folder, start, budget: state.budget });
         }
     }
 
-    /// For the first listing of a folder that has files.
+    /// Notes that a folder with files has been listed for the first time. If prefetching has been
+    /// helping, that folder is prepared.
     pub fn note_listing(&self, folder: Ino) {
         let mut queue = self.queue.lock();
         if std::mem::take(&mut queue.has_helped) {
@@ -130,7 +136,7 @@ impl Prefetch {
             || self.order.get().is_some_and(ReadOrder::is_being_fetched)
     }
 
-    /// Waits for one. The job before is done.
+    /// Marks the previous job as finished, and then blocks until there is another.
     pub fn next_job(&self) -> Job {
         let mut queue = self.queue.lock();
         loop {
@@ -143,14 +149,17 @@ impl Prefetch {
     }
 }
 
-/// The files of a folder from `start` on that nobody has asked for, until the budget is spent.
+/// Chooses the files to send from a folder. It starts at the position `start`, skips those that were
+/// fetched already, and stops when `budget` is spent.
 pub fn window(inodes: &mut Inodes, folder: Ino, start: usize, budget: u64) -> Vec<File> {
-    let Some(folder) = inodes.folder(folder).map(|it| it.folder.clone()) else { return Vec::new() };
+    let Some(folder) = inodes.folder(folder).map(|inode| inode.folder.clone()) else {
+        return Vec::new();
+    };
     let positions = (start..folder.len()).chain(0..start.min(folder.len()));
     let files = positions.take(MOST_LOOKED_AT).filter_map(|at| folder.child(at).1.file());
     let is_wanted = |file: &&File| {
         let inode = inodes.held(file.serial()).and_then(|ino| inodes.file(ino));
-        is_sent_whole(file) && inode.is_some_and(|it| !it.is_fetched)
+        is_sent_whole(file) && inode.is_some_and(|inode| !inode.is_fetched)
     };
     // The page cache holds whole pages.
     let spend = |spent: &mut u64, file: &File| {

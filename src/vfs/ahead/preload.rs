@@ -46,7 +46,8 @@ impl ReadOrder {
         places.filter(|at| at % SAMPLE != 0).map_while(|at| Some(&**self.last.get(at)?))
     }
 
-    /// Leaves so many files to the reader, or with `None` all.
+    /// Skips the next `count` files of the order, so that the reader asks for them itself. `None` skips
+    /// all the rest.
     pub fn pass_over(&self, count: Option<usize>) {
         self.cursor.fetch_add(count.unwrap_or(MOST_PATHS), Relaxed);
     }
@@ -55,11 +56,13 @@ impl ReadOrder {
         self.cursor.load(Relaxed) < self.last.len()
     }
 
-    /// The order for the next run, if this one has shown enough.
+    /// Works out the order for the next run. That is what this run asked for, plus the prefetched files
+    /// in each group of which it asked for some. It is `None` if this run asked for too few.
     pub fn next(&self) -> Option<Paths> {
         let asked = self.asked.lock();
         let places: HashMap<_, _> = self.last.iter().zip(0..).collect();
-        let (mut place, mut groups) = (0, HashSet::default());
+        let mut place = 0;
+        let mut groups = HashSet::default();
         let mut order: Vec<_> = Vec::new();
         for path in asked.iter() {
             if let Some(&known) = places.get(path) {
@@ -70,9 +73,9 @@ impl ReadOrder {
         }
         let fetched = (0..).zip(&self.last).filter(|(at, _)| at % SAMPLE != 0);
         order.extend(fetched.filter(|(at, _)| groups.contains(&(at / SAMPLE))));
-        order.sort_by_key(|it| it.0);
+        order.sort_by_key(|&(place, _)| place);
         let mut seen = HashSet::default();
-        let paths = order.into_iter().map(|it| it.1).filter(|path| seen.insert(*path));
+        let paths = order.into_iter().map(|(_, path)| path).filter(|path| seen.insert(*path));
         (asked.len() >= FEWEST_READS).then(|| paths.take(MOST_PATHS).cloned().collect())
     }
 }
@@ -82,20 +85,23 @@ mod tests {
     use super::*;
 
     fn paths(numbers: impl Iterator<Item = usize>) -> Paths {
-        numbers.map(|it| it.to_string().as_bytes().into()).collect()
+        numbers.map(|number| number.to_string().as_bytes().into()).collect()
     }
 
     /// The next order, after a run that wants these files and finds all that were fetched.
     fn run(last: Paths, wanted: &Paths) -> Option<Paths> {
         let order = ReadOrder::after(last);
         let fetched: HashSet<_> = order.to_fetch().collect();
-        wanted.iter().filter(|it| !fetched.contains(&it[..])).for_each(|it| order.note_read(it));
+        for path in wanted.iter().filter(|path| !fetched.contains(&path[..])) {
+            order.note_read(path);
+        }
         order.next()
     }
 
     #[test]
     fn the_order_follows_the_reader_though_most_reads_are_never_seen() {
-        let (first, other) = (paths(0..1000), paths(2000..3000));
+        let first = paths(0..1000);
+        let other = paths(2000..3000);
         assert_eq!(run(Paths::new(), &first), Some(first.clone()));
         assert_eq!(run(first.clone(), &first), Some(first.clone()));
         assert_eq!(run(first.clone(), &other), Some(other));

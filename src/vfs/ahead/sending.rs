@@ -30,9 +30,10 @@ struct Contents {
 }
 
 impl Contents {
-    /// Reads into the room after the files that are kept.
+    /// Reads a file into the buffer, after the files that are kept, and returns where it lies.
     fn read(&mut self, file: &File) -> Option<Range<usize>> {
-        let (payload, start) = (file.open().ok()?, self.kept.last().map_or(0, |it| it.1.end));
+        let payload = file.open().ok()?;
+        let start = self.kept.last().map_or(0, |(_, range)| range.end);
         let place = start..start + payload.size() as usize;
         self.bytes.resize(self.bytes.len().max(place.end), 0);
         file.read_checked(&payload, 0, &mut self.bytes[place.clone()]).ok().map(|()| place)
@@ -44,15 +45,20 @@ impl Contents {
     }
 
     fn get(&mut self, file: &File) -> Option<&[u8]> {
-        let kept = self.kept.iter().find(|it| it.0 == file.serial()).map(|it| it.1.clone());
+        let kept = self
+            .kept
+            .iter()
+            .find(|(serial, _)| *serial == file.serial())
+            .map(|(_, range)| range.clone());
         kept.or_else(|| self.read(file)).map(|place| &self.bytes[place])
     }
 }
 
 impl Vfs {
-    /// Does the jobs as they come, for good.
+    /// Does the prefetch jobs as they come. It never returns.
     pub fn run_prefetch(&self, prefetch: &Prefetch, client: &dyn Client) -> ! {
-        let (mut buffer, mut contents) = (Vec::new(), Contents::default());
+        let mut buffer = Vec::new();
+        let mut contents = Contents::default();
         // A reader is faster than this thread, and would overtake it and ask for the very files that
         // it is fetching. Starting from the far end, the two meet.
         let window = |folder, start, budget| {
@@ -64,7 +70,9 @@ impl Vfs {
                 Job::Prepare(folder) => {
                     contents.kept.clear();
                     let files = window(folder, 0, FIRST_BUDGET).take_while(|_| !prefetch.has_job());
-                    files.for_each(|file| contents.keep(&file));
+                    for file in files {
+                        contents.keep(&file);
+                    }
                 }
                 Job::Folder { folder, start, budget } => {
                     for file in window(folder, start, budget) {
@@ -78,11 +86,12 @@ impl Vfs {
         }
     }
 
-    /// `None` if the client does not hold the file, or has asked for it already.
+    /// Sends a whole file to the client's cache. It returns `None` if the client does not hold the
+    /// file, or has asked for it already.
     fn store_whole(&self, client: &dyn Client, file: &File, contents: &mut Contents) -> Option<()> {
         let mut inodes = self.live.inodes();
         let ino = inodes.held(file.serial())?;
-        inodes.file(ino).filter(|it| !it.is_fetched)?.is_fetched = true;
+        inodes.file(ino).filter(|inode| !inode.is_fetched)?.is_fetched = true;
         drop(inodes);
         if let Some(content) = contents.get(file) {
             self.store(client, ino, 0, content);
@@ -120,10 +129,11 @@ impl Vfs {
         }
     }
 
-    /// Sets the order of the last run, and starts noting this one's. Returns whether it can be of use.
+    /// Takes the order of the last run's reads, and starts recording this run's. It returns `false` if
+    /// preloading is off.
     pub fn follow_order(&self, last: Paths) -> bool {
         let prefetch = self.prefetch.as_ref().filter(|_| self.live.trace.is_none());
-        prefetch.is_some_and(|it| it.order.set(ReadOrder::after(last)).is_ok())
+        prefetch.is_some_and(|prefetch| prefetch.order.set(ReadOrder::after(last)).is_ok())
     }
 
     pub fn next_order(&self) -> Option<Paths> {
@@ -132,8 +142,8 @@ impl Vfs {
 
     /// Sends the last run's files. `look_up` makes the client ask for a path, and says whether to go on.
     pub fn preload(&self, client: &dyn Client, look_up: impl Fn(&[u8]) -> bool + Sync) {
-        let order = self.prefetch.as_ref().and_then(|it| it.order.get());
-        let Some(order) = order.filter(|it| it.is_being_fetched()) else { return };
+        let order = self.prefetch.as_ref().and_then(|prefetch| prefetch.order.get());
+        let Some(order) = order.filter(|order| order.is_being_fetched()) else { return };
         let spent = AtomicU64::new(0);
         let work = || {
             let mut contents = Contents::default();
@@ -151,8 +161,9 @@ impl Vfs {
             }
         };
         std::thread::scope(|scope| {
-            (1..PRELOAD_THREADS)
-                .for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, work));
+            for _ in 1..PRELOAD_THREADS {
+                _ = std::thread::Builder::new().spawn_scoped(scope, work);
+            }
             work();
         });
     }

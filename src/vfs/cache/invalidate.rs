@@ -13,8 +13,8 @@ use crate::tree::Names;
 use crate::vfs::inodes::{ChangedFolder, Inodes};
 use crate::vfs::{Client, Ino};
 
-/// An answer from the old tree may reach the client's cache after the word that it is stale. So the
-/// word about a busy folder is repeated after these delays.
+/// An answer from the old tree may reach the client after the invalidation that was meant to remove it.
+/// So the invalidations of a busy folder are repeated after these delays.
 const REPEATS: [Duration; 3] =
     [Duration::from_millis(20), Duration::from_millis(250), Duration::from_secs(2)];
 /// When the names of a reloaded archive are dropped, so that the old version can be closed.
@@ -34,6 +34,7 @@ pub enum Cause {
 /// Stale names in one folder.
 struct Batch {
     folder: Ino,
+    /// The stale names that are not files of the listing: misses, other spellings and subfolders.
     others: Vec<Box<[u8]>>,
     listing: Arc<Names>,
     /// The position in `listing` and the serial of each file that was replaced.
@@ -42,13 +43,16 @@ struct Batch {
 }
 
 enum Step {
-    /// Find and tell the stale names of a folder, from this position on.
+    /// Find the replaced files of a folder from this position on, and invalidate their names.
     Compare(ChangedFolder, usize, Cause),
-    /// Tell all but the files' names, which are cached only briefly, and compare those later.
+    /// Invalidate a folder's listing and other names now, and compare its files later. Their names are
+    /// cached only briefly anyway.
     Defer(ChangedFolder),
     /// Expire one name again.
     Expire(Ino, Box<[u8]>),
+    /// Expire the names of a batch again.
     Repeat(Arc<Batch>),
+    /// Drop the names of a batch, so that the client lets go of the old files.
     Release(Arc<Batch>),
 }
 
@@ -68,7 +72,9 @@ impl Queue {
 
     fn pop(&mut self, now: Instant) -> Option<Step> {
         let first = self.edits.pop_front().or_else(|| self.reloads.pop_front());
-        first.or_else(|| Some(self.later.first_entry().filter(|it| it.key().0 <= now)?.remove()))
+        first.or_else(|| {
+            Some(self.later.first_entry().filter(|first| first.key().0 <= now)?.remove())
+        })
     }
 
     fn schedule(&mut self, due: Instant, step: Step) {
@@ -101,6 +107,7 @@ impl Invalidator {
         }
     }
 
+    /// Queues the invalidations for the folders that a new tree has changed.
     pub fn add(&self, folders: Vec<ChangedFolder>, cause: Cause) {
         let steps = folders.into_iter().map(|folder| match cause {
             Cause::Reload if !folder.has_lasting_names => Step::Defer(folder),
@@ -119,7 +126,7 @@ impl Invalidator {
         self.wake.notify_one();
     }
 
-    /// Sends them as they come, for good.
+    /// Sends the invalidations as they become due. It never returns.
     pub fn run(&self, inodes: &Mutex<Inodes>, client: &dyn Client) -> ! {
         loop {
             while self.step(Instant::now(), inodes, client) {}
@@ -137,7 +144,7 @@ impl Invalidator {
         let Some(step) = self.queue.lock().pop(now) else { return false };
         match step {
             Step::Compare(folder, start, cause) => {
-                self.compare(folder, start, cause, now, inodes, client)
+                self.compare(folder, start, cause, now, inodes, client);
             }
             Step::Defer(folder) => {
                 self.drop_others(folder.ino, &folder.names, client);
@@ -152,12 +159,16 @@ impl Invalidator {
                 client.refresh(batch.folder);
             }
             Step::Release(batch) => {
-                batch.held(inodes, false).for_each(|name| client.drop_name(batch.folder, name));
+                for name in batch.held(inodes, false) {
+                    client.drop_name(batch.folder, name);
+                }
             }
         }
         true
     }
 
+    /// Invalidates the replaced files among one step's worth of a folder's children, and queues the
+    /// next step.
     fn compare(
         &self,
         mut folder: ChangedFolder,
@@ -181,7 +192,8 @@ impl Invalidator {
         let looks_the_same = has_same_names
             && (old.modified, old.mode, old.subfolders, old.totals.files)
                 == (new.modified, new.mode, new.subfolders, new.totals.files);
-        let (listing, is_done) = (old.names.clone(), end == old.len());
+        let listing = old.names.clone();
+        let is_done = end == old.len();
         let batch = Arc::new(Batch {
             folder: ino,
             others: std::mem::take(&mut folder.names),
@@ -192,11 +204,19 @@ impl Invalidator {
 
         let has_names = !batch.others.is_empty() || !batch.files.is_empty();
         if has_names || (start == 0 && !looks_the_same) {
+            let count = batch.others.len() + batch.files.len();
+            log::trace!("invalidating the listing of folder {ino}, and {count} names in it");
             self.drop_others(ino, &batch.others, client);
             match cause {
-                Cause::Edit => batch.names().for_each(|name| client.drop_name(ino, name)),
+                Cause::Edit => {
+                    for name in batch.names() {
+                        client.drop_name(ino, name);
+                    }
+                }
                 Cause::Reload => {
-                    batch.held(inodes, true).for_each(|name| client.expire_name(ino, name))
+                    for name in batch.held(inodes, true) {
+                        client.expire_name(ino, name);
+                    }
                 }
             }
             client.refresh(ino);
@@ -222,13 +242,15 @@ impl Batch {
         self.files.iter().map(|&(at, _)| self.listing.get(at))
     }
 
-    /// The names of the old files that the client still holds: all, or those cached for more than
-    /// a moment. A loose file's is, and a list of mods can take such a file away.
+    /// The names of the old files whose inodes the client still holds. With `only_lasting`, it leaves
+    /// out the packed files whose names expire by themselves within a moment.
     fn held(&self, inodes: &Mutex<Inodes>, only_lasting: bool) -> impl Iterator<Item = &[u8]> {
         let mut inodes = inodes.lock();
         let mut is_wanted = |serial| {
             let inode = inodes.held(serial).and_then(|ino| inodes.file(ino));
-            inode.is_some_and(|it| !only_lasting || it.is_lasting || it.file.loose().is_some())
+            inode.is_some_and(|inode| {
+                !only_lasting || inode.is_lasting || inode.file.loose().is_some()
+            })
         };
         let wanted = self.files.iter().filter(|(_, serial)| is_wanted(*serial));
         wanted.map(|&(at, _)| self.listing.get(at)).collect::<Vec<_>>().into_iter()
@@ -237,6 +259,8 @@ impl Batch {
     fn expire(&self, inodes: &Mutex<Inodes>, client: &dyn Client) {
         let files = self.held(inodes, self.cause == Cause::Reload);
         let others = self.others.iter().map(|name| &**name);
-        others.chain(files).for_each(|name| client.expire_name(self.folder, name));
+        for name in others.chain(files) {
+            client.expire_name(self.folder, name);
+        }
     }
 }

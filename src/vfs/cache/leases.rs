@@ -23,9 +23,10 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(8);
 /// If the client cannot tell whether a file is in use, it stays open for this long after its last read.
 const LINGER: Duration = Duration::from_secs(10);
 
+/// One loose file that is held open.
 struct Lease {
     _descriptor: Arc<dyn Any + Send + Sync>,
-    /// The folder whose cached listing gave the client its name, if any may have.
+    /// The folder whose cached listing may have given the client the file's name.
     parent: Option<Ino>,
     used: Instant,
     /// When to ask the client to forget the file.
@@ -48,7 +49,7 @@ pub struct Leases {
 }
 
 impl Leases {
-    /// At most `budget` files are kept open.
+    /// Makes a table that keeps at most `budget` files open.
     pub fn new(budget: usize) -> Self {
         Self { budget, state: Mutex::default(), wake: Condvar::new() }
     }
@@ -61,7 +62,8 @@ impl Leases {
         descriptor: &Arc<impl Any + Send + Sync>,
         now: Instant,
     ) -> bool {
-        let (mut state, due) = (self.state.lock(), now + TERM + GRACE);
+        let mut state = self.state.lock();
+        let due = now + TERM + GRACE;
         if state.next_sweep.is_none_or(|next| due < next) {
             state.next_sweep = Some(due);
             self.wake.notify_one();
@@ -80,7 +82,7 @@ impl Leases {
         self.state.lock().leases.remove(&ino)
     }
 
-    /// Sweeps whenever that is due, for good.
+    /// Sweeps the leases whenever that is due. It never returns.
     pub fn run(&self, context: &Context, client: &dyn Client) -> ! {
         loop {
             let mut state = self.state.lock();
@@ -96,26 +98,31 @@ impl Leases {
         }
     }
 
-    /// Has the client forget the files whose names have run out. Those in use stay open.
+    /// Asks the client to forget the files whose leases have run out. Those that a program is using
+    /// stay open.
     pub fn sweep(&self, now: Instant, client: &dyn Client) {
-        let (mut files, mut parents) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut parents = Vec::new();
         let mut state = self.state.lock();
         for (&ino, lease) in state.leases.iter_mut().filter(|(_, lease)| lease.due <= now) {
             lease.due = now + (now - lease.used).min(LONGEST_INTERVAL);
             files.push(ino);
             parents.extend(lease.parent);
         }
-        state.next_sweep = state.leases.values().map(|it| it.due.max(now + GRACE)).min();
+        state.next_sweep = state.leases.values().map(|lease| lease.due.max(now + GRACE)).min();
         drop(state);
 
         if !files.is_empty() && !client.forget_unused(&files) {
             let mut state = self.state.lock();
-            let idle: Vec<_> = state.leases.extract_if(|_, it| it.used + LINGER <= now).collect();
+            let idle: Vec<_> =
+                state.leases.extract_if(|_, lease| lease.used + LINGER <= now).collect();
             drop((state, idle));
         }
         // One fresh listing renews many names, where a cached one would leave a lookup for each.
         parents.sort_unstable();
         parents.dedup();
-        parents.into_iter().for_each(|parent| client.refresh(parent));
+        for parent in parents {
+            client.refresh(parent);
+        }
     }
 }

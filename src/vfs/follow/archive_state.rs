@@ -84,9 +84,11 @@ impl ReloadState {
         }
     }
 
-    /// For an archive that was opened a while ago, and has not been followed since.
+    /// Starts following an archive that was opened a while ago. If it has changed since, a reload is
+    /// scheduled.
     pub fn looking_again(layer: &ArchiveLayer, context: &Context, is_eager: bool) -> Self {
-        let (mut state, stamps) = (Self::new(layer, is_eager), layer.stamps_now(context));
+        let mut state = Self::new(layer, is_eager);
+        let stamps = layer.stamps_now(context);
         if stamps != state.seen {
             state.start_waiting(layer, stamps, Instant::now());
         }
@@ -107,7 +109,8 @@ impl ReloadState {
         let stamps = layer.stamps_now(context);
         let mut is_news = stamps != self.seen;
         for (real, change) in stamps.writes(changes) {
-            (is_news, self.was_written) = (true, true);
+            is_news = true;
+            self.was_written = true;
             match change {
                 Change::Writing => self.writers.insert(real.into()),
                 _ => self.writers.remove(real),
@@ -118,7 +121,9 @@ impl ReloadState {
             let files: HashSet<_> =
                 stamps.real_paths().chain(layer.stamps().real_paths()).collect();
             let was_mixed = self.latest_copy.is_mixed_with_another(&stamps);
-            changes.arrivals(files).into_iter().for_each(|real| self.latest_copy.add(real));
+            for real in changes.arrivals(files) {
+                self.latest_copy.add(real);
+            }
             // The event that completes a copy can come after its stamps were seen.
             is_news |= was_mixed && !self.latest_copy.is_mixed_with_another(&stamps);
         }
@@ -220,7 +225,7 @@ impl Attempt {
         if next.may_mix_versions(&*self.layer.archive().reader, is_being_written) {
             return true;
         }
-        let is_damaged = |entry| next.open(entry).and_then(|it| it.verify()).is_err();
+        let is_damaged = |entry| next.open(entry).and_then(|payload| payload.verify()).is_err();
         self.has_writer && (0..next.len()).any(is_damaged)
     }
 }

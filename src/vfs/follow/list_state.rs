@@ -8,6 +8,7 @@ use crate::disk::changes::{Change, DiskChanges};
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::Result;
 use crate::layer::{LooseFolder, ModList};
+use crate::path::escaped;
 use crate::tree::LoadOrder;
 
 /// How long a list, and a new mod's folders, must lie still.
@@ -44,7 +45,13 @@ impl ListState {
             let write = self.visited.last().and_then(|own| changes.write(own));
             self.has_writer = write == Some(Change::Writing);
             match write {
-                Some(Change::Writing) => self.schedule.postpone_to(now + WHILE_OPEN),
+                Some(Change::Writing) => {
+                    log::debug!(
+                        "{}: not read yet, since a program is writing it",
+                        escaped(&listed.path)
+                    );
+                    self.schedule.postpone_to(now + WHILE_OPEN);
+                }
                 Some(_) => self.schedule.postpone_to(now + QUIET),
                 // Polling marks the list again and again, which must not put the reading off for ever.
                 None => self.schedule.request(now + QUIET),
@@ -89,5 +96,6 @@ pub enum ListOutcome {
 /// Whether names are still coming to a folder, as while it is being unpacked.
 pub fn is_growing(folder: &LooseFolder) -> bool {
     let mut inner = folder.entries.iter().filter_map(|entry| entry.item.folder());
-    folder.modified.elapsed().is_ok_and(|age| age < QUIET / 2) || inner.any(|it| is_growing(it))
+    folder.modified.elapsed().is_ok_and(|age| age < QUIET / 2)
+        || inner.any(|subfolder| is_growing(subfolder))
 }

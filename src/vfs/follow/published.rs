@@ -19,7 +19,8 @@ pub struct Published {
 }
 
 impl Published {
-    /// `same_layers` is an earlier picture of the stack, if its layers and rules are still the same.
+    /// Takes a picture of the stack. `same_layers` is an earlier picture, whose layers and rules are
+    /// reused since they have not changed.
     pub fn of(stack: &Stack, same_layers: Option<&Self>) -> Self {
         let paths =
             || stack.layers().iter().map(|layer| (layer.id(), layer.path().into())).collect();

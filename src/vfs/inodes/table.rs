@@ -24,7 +24,8 @@ const FOLDERS: Range<Ino> = 1 << 30..(1 << 31) - 1;
 const MOST_SPELLINGS: usize = 1 << 16;
 /// A writable tree records the names of its real files as spellings too.
 const MOST_WRITABLE_SPELLINGS: usize = 1 << 19;
-/// A reload must expire each name that is cached for good, so their number bounds how long it takes.
+/// A reload must expire each name that is cached with no time limit, so their number bounds how long it
+/// takes.
 pub const MOST_LASTING_NAMES: usize = 131_072;
 /// An answer older than this has surely reached the client's cache.
 const IN_FLIGHT: Duration = Duration::from_secs(2);
@@ -37,9 +38,9 @@ pub struct FileInode {
     pub path: Box<[u8]>,
     /// Its content has been asked for, or sent ahead.
     pub is_fetched: bool,
-    /// Only a large file has these.
+    /// Its reader's recent jumps. Only a large file has these.
     pub seeks: Option<Box<Seeks>>,
-    /// Its name may be cached for good.
+    /// The client may cache its name until it is told otherwise.
     pub is_lasting: bool,
     /// Permission bits that it is shown with besides its own.
     pub added_mode: u16,
@@ -54,14 +55,14 @@ pub struct PrefetchState {
     pub is_listed: bool,
     pub was_read: bool,
     pub is_queued: bool,
-    /// Of the latest job.
+    /// The bytes that the latest job was allowed to send.
     pub budget: u64,
 }
 
 /// One spelling of a folder's path that the client holds.
 pub struct FolderInode {
     pub folder: Arc<Folder>,
-    /// As it was asked for.
+    /// Its path, in the spelling in which it was asked for.
     pub path: Arc<[u8]>,
     /// The tree has no folder at that path now.
     pub is_gone: bool,
@@ -69,12 +70,13 @@ pub struct FolderInode {
     pub(super) is_removed: bool,
     /// A hash of its path, which all its spellings share.
     pub(super) identity: u64,
-    /// By which its parent knows it. With backslashes in it, that is more than the last part.
+    /// The name by which its parent knows it. With backslashes in it, that is more than the last part
+    /// of its path.
     pub(super) name: Box<[u8]>,
     /// What `stat` reports: the same for all its spellings.
     pub stat_ino: Ino,
     pub parent: Ino,
-    /// Present once it has been listed.
+    /// The offsets that its listings have given out, once it has been listed.
     pub offsets: Option<ListingOffsets>,
     pub prefetch: PrefetchState,
     pub(super) subfolders: HashMap<Box<[u8]>, Ino>,
@@ -87,7 +89,6 @@ pub struct FolderInode {
 
 impl FolderInode {
     fn new(folder: Arc<Folder>, path: Arc<[u8]>, name: &[u8], stat_ino: Ino, parent: Ino) -> Self {
-        let (subfolders, spellings, prefetch) = Default::default();
         Self {
             folder,
             path,
@@ -98,9 +99,9 @@ impl FolderInode {
             identity: 0,
             name: name.into(),
             offsets: None,
-            prefetch,
-            subfolders,
-            spellings,
+            prefetch: Default::default(),
+            subfolders: Default::default(),
+            spellings: Default::default(),
             answered: None,
             has_lasting_names: false,
             lookups: 1,
@@ -118,7 +119,7 @@ pub struct ChangedFolder {
     pub names: Vec<Box<[u8]>>,
     /// An answer from the old snapshot may still be on its way.
     pub is_racy: bool,
-    /// The name of some file in it may be cached for good.
+    /// The name of some file in it may be cached with no time limit.
     pub has_lasting_names: bool,
 }
 
@@ -131,7 +132,7 @@ pub struct Inodes {
     /// The numbers of versions that now stand for real copies.
     pub(super) surrendered: HashSet<Ino>,
     is_writable: bool,
-    /// By serial, the files whose own number was taken.
+    /// The files whose preferred inode number was taken, by serial, with the number that each got.
     displaced: HashMap<u64, Ino>,
     spelling_count: usize,
     lasting_count: usize,
@@ -186,7 +187,9 @@ impl Inodes {
 
     /// Records that an answer about this folder is on its way to the client.
     pub fn note_answer(&mut self, ino: Ino) {
-        self.folder(ino).into_iter().for_each(|inode| inode.answered = Some(Instant::now()));
+        if let Some(inode) = self.folder(ino) {
+            inode.answered = Some(Instant::now());
+        }
     }
 
     /// Records a name that is not in the folder's listing. Returns whether it may be cached.
@@ -205,11 +208,13 @@ impl Inodes {
         }
     }
 
-    /// Lets a file's name be cached for good, if there is room. Returns whether it may.
+    /// Lets the client cache a file's name with no time limit, if there is room to track it. It returns
+    /// whether there is.
     pub fn make_lasting(&mut self, ino: Ino) -> bool {
         let Some(inode) = self.files.get_mut(&ino) else { return false };
         if !inode.is_lasting && self.lasting_count < MOST_LASTING_NAMES {
-            (inode.is_lasting, self.lasting_count) = (true, self.lasting_count + 1);
+            inode.is_lasting = true;
+            self.lasting_count += 1;
         }
         if let Some(parent) = self.folders.get_mut(&inode.parent) {
             parent.has_lasting_names |= inode.is_lasting;
@@ -240,7 +245,7 @@ impl Inodes {
         }
     }
 
-    /// The first free number for a file, and whether that is its own.
+    /// The first free inode number for a file, and whether that is its preferred one.
     fn free_number(&self, seed: u64) -> (Ino, bool) {
         let is_free = |(_, ino): &(usize, Ino)| {
             !self.files.contains_key(ino) && !self.surrendered.contains(ino)
@@ -254,7 +259,9 @@ impl Inodes {
         if let Some(ino) = self.held(file.serial())
             && let Some(held) = self.files.get_mut(&ino)
         {
-            (held.parent, held.path, held.lookups) = (parent, path, held.lookups + 1);
+            held.parent = parent;
+            held.path = path;
+            held.lookups += 1;
             return ino;
         }
         let (ino, is_its_own) = self.free_number(file.serial());
@@ -307,7 +314,8 @@ impl Inodes {
         ino
     }
 
-    /// Returns a file that is now forgotten, for the caller to drop with no lock held.
+    /// Takes back `count` of the client's references. If a file is then forgotten, it is returned, for
+    /// the caller to drop with no lock held.
     pub fn forget(&mut self, ino: Ino, count: u64) -> Option<File> {
         let ends = |lookups: &mut u64| {
             *lookups = lookups.saturating_sub(count);
@@ -319,7 +327,8 @@ impl Inodes {
         if ino != ROOT && self.folder(ino).is_some_and(|inode| ends(&mut inode.lookups)) {
             let gone = self.folders.remove(&ino)?;
             self.spelling_count -= gone.spellings.len();
-            let (siblings, name) = (&mut self.folder(gone.parent)?.subfolders, &gone.name);
+            let siblings = &mut self.folder(gone.parent)?.subfolders;
+            let name = &gone.name;
             if siblings.get(name) == Some(&ino) {
                 siblings.remove(name);
             }
@@ -337,7 +346,8 @@ impl Inodes {
     /// Points every folder's inode at the new tree. Its cost does not grow with the number of files.
     pub fn retarget(&mut self, root: &Arc<Folder>) -> Vec<ChangedFolder> {
         let empty = Folder::shared_empty();
-        let (mut changed, mut queue) = (Vec::new(), vec![(ROOT, Some(root.clone()))]);
+        let mut changed = Vec::new();
+        let mut queue = vec![(ROOT, Some(root.clone()))];
         while let Some((ino, new)) = queue.pop() {
             let Some(inode) = self.folders.get_mut(&ino) else { continue };
             // In a writable tree, a real folder may be there all the same.
@@ -354,9 +364,12 @@ impl Inodes {
             let mut names: Vec<_> = inode.spellings.extract_if(|name| is_stale(name)).collect();
             self.spelling_count -= names.len();
             for (name, &ino) in &inode.subfolders {
-                let [before, now] = [&old, &new]
-                    .map(|it| it.find_with_backslashes(name).and_then(|it| it.1.folder()));
-                names.extend((before.is_some() && now.is_none()).then(|| name.clone()));
+                let [before, now] = [&old, &new].map(|snapshot| {
+                    snapshot.find_with_backslashes(name).and_then(|(_, node)| node.folder())
+                });
+                if before.is_some() && now.is_none() {
+                    names.push(name.clone());
+                }
                 queue.push((ino, now.cloned()));
             }
             let is_racy = inode.answered.is_some_and(|at| at.elapsed() < IN_FLIGHT);

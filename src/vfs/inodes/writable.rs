@@ -49,7 +49,7 @@ impl Inodes {
         self.folder(parent)?.subfolders.remove(name)
     }
 
-    /// For a folder that is removed or replaced. The client never finds its inode by name again.
+    /// Marks a folder as removed or replaced. The client never finds its inode by name again.
     pub fn remove_folder(&mut self, parent: Ino, name: &[u8]) {
         if let Some(inode) = self.detach_folder(parent, name).and_then(|ino| self.folder(ino)) {
             inode.folder = Folder::shared_empty();
@@ -64,7 +64,8 @@ impl Inodes {
         let mut moved = vec![(ino, parent, Box::<[u8]>::from(name))];
         while let Some((ino, parent, name)) = moved.pop() {
             let above = &self.folders[&parent];
-            let (path, snapshot) = (path::join(&above.path, &name), snapshot_of(above, &name));
+            let path = path::join(&above.path, &name);
+            let snapshot = snapshot_of(above, &name);
             let Some(inode) = self.folder(ino) else { continue };
             moved.extend(inode.subfolders.iter().map(|(name, &inner)| (inner, ino, name.clone())));
             // A folder that is made at its former path must not show its number.

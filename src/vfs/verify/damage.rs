@@ -24,7 +24,7 @@ impl DamageLog {
     pub fn current(&self, stack: &Stack) -> Vec<(Vec<u8>, String)> {
         let mut damaged = self.0.lock();
         damaged.retain(|serial, (path, _)| {
-            stack.find_file(path).is_some_and(|it| it.serial() == *serial)
+            stack.find_file(path).is_some_and(|served| served.serial() == *serial)
         });
         damaged.values().cloned().collect()
     }

@@ -40,6 +40,7 @@ struct Progress {
 }
 
 impl Progress {
+    /// Hashes the part of `piece` that comes after what has been hashed so far.
     fn hash(&mut self, offset: u64, piece: &[u8]) {
         if let Some(fresh) = piece.get((self.hashed - offset) as usize..) {
             self.check.update(fresh);
@@ -47,10 +48,13 @@ impl Progress {
         }
     }
 
+    /// Takes in a piece that is being served. One that comes a little early is kept until its turn.
     fn take(&mut self, offset: u64, piece: &[u8], now: Instant) {
         if offset <= self.hashed {
             self.hash(offset, piece);
-            while let Some(first) = self.early.first_entry().filter(|it| *it.key() <= self.hashed) {
+            while let Some(first) =
+                self.early.first_entry().filter(|early| *early.key() <= self.hashed)
+            {
                 let (offset, piece) = first.remove_entry();
                 self.hash(offset, &piece);
             }
@@ -69,7 +73,8 @@ impl Progress {
             self.served.range(..=end).next_back().filter(|(_, to)| **to >= start)
         {
             self.served.remove(&from);
-            (start, end) = (start.min(from), end.max(to));
+            start = start.min(from);
+            end = end.max(to);
         }
         self.served.insert(start, end);
     }
@@ -99,7 +104,8 @@ pub struct RunningChecks {
 }
 
 impl RunningChecks {
-    /// Must succeed before `piece`, which was read from `payload` at `offset`, is served.
+    /// Adds `piece`, which was read from `payload` at `offset`, to the file's check. The piece may be
+    /// served only if this succeeds.
     pub fn admit(
         &self,
         file: &File,
@@ -116,11 +122,16 @@ impl RunningChecks {
         if let Some(verdict) = verdict() {
             return verdict;
         }
-        let (now, known) = (Instant::now(), self.checks.lock().get(&file.serial()).cloned());
+        let now = Instant::now();
+        let known = self.checks.lock().get(&file.serial()).cloned();
         let progress = known.unwrap_or_else(|| {
-            let (file, path, check, due) =
-                (file.clone(), path(), payload.start_check(), now + AFTER_PAUSE);
-            let (early, served, serial) = (BTreeMap::new(), BTreeMap::new(), file.serial());
+            let file = file.clone();
+            let path = path();
+            let check = payload.start_check();
+            let due = now + AFTER_PAUSE;
+            let early = BTreeMap::new();
+            let served = BTreeMap::new();
+            let serial = file.serial();
             let fresh =
                 Progress { file, path, check, hashed: 0, early, served, has_seeked: false, due };
             let progress =
@@ -142,14 +153,15 @@ impl RunningChecks {
         outcome
     }
 
-    /// Finishes the checks that their readers will not, for good.
+    /// Finishes the checks whose readers have seeked or stopped. It never returns.
     pub fn run(&self, damage: &DamageLog) -> ! {
         loop {
             if !self.step(Instant::now(), damage) {
                 let mut checks = self.checks.lock();
-                match checks.is_empty() {
-                    true => self.wake.wait(&mut checks),
-                    false => _ = self.wake.wait_for(&mut checks, AFTER_SEEK / 4),
+                if checks.is_empty() {
+                    self.wake.wait(&mut checks);
+                } else {
+                    _ = self.wake.wait_for(&mut checks, AFTER_SEEK / 4);
                 }
             }
         }
@@ -157,14 +169,21 @@ impl RunningChecks {
 
     /// Reads one slice of each file that is due. Returns whether there was any.
     pub fn step(&self, now: Instant, damage: &DamageLog) -> bool {
-        let (checks, mut has_worked): (Vec<_>, _) =
-            (self.checks.lock().values().cloned().collect(), false);
-        for mut progress in checks.iter().map(|it| it.lock()).filter(|it| it.due <= now) {
-            let (file, end) = (progress.file.clone(), progress.hashed + SLICE);
-            let outcome = file.open().and_then(|it| progress.advance_to(end.min(it.size()), &it));
+        let checks: Vec<_> = self.checks.lock().values().cloned().collect();
+        let mut has_worked = false;
+        for mut progress in
+            checks.iter().map(|check| check.lock()).filter(|progress| progress.due <= now)
+        {
+            let file = progress.file.clone();
+            let end = progress.hashed + SLICE;
+            let outcome = file
+                .open()
+                .and_then(|payload| progress.advance_to(end.min(payload.size()), &payload));
             if outcome.is_err() || !file.is_unchecked() {
                 self.checks.lock().remove(&file.serial());
-                file.loose().inspect(|file| file.close());
+                if let Some(file) = file.loose() {
+                    file.close();
+                }
             }
             match outcome {
                 Err(error) if error.kind() == ErrorKind::Corrupt => {

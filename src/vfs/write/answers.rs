@@ -15,7 +15,7 @@ pub struct Answer {
     pub folder: Ino,
     pub name: Box<[u8]>,
     pub meaning: Meaning,
-    /// `None` for a miss.
+    /// This is `None` for a miss.
     pub ino: Option<Ino>,
 }
 

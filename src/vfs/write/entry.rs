@@ -19,7 +19,7 @@ use crate::vfs::follow::published::Published;
 pub struct Site {
     /// Its path, as it is listed.
     pub path: Vec<u8>,
-    /// `None` for the root.
+    /// This is `None` for the root.
     pub entry: Option<Arc<Entry>>,
     pub lower: Option<Arc<Folder>>,
     pub game: Option<Directory>,
@@ -34,7 +34,7 @@ pub struct Site {
 pub struct Real {
     pub home: Home,
     pub directory: Directory,
-    /// As the disk spells it.
+    /// The name, as the disk spells it.
     pub name: Vec<u8>,
     pub status: Status,
     /// Set for a link to a folder that is merged with a lower one, while it is being entered.

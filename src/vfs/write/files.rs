@@ -101,7 +101,7 @@ impl WritableTree {
         for (folder, name) in self.names_of(ino) {
             match self.entry_in(folder, &name).map(|entry| (entry.path(), entry.served)) {
                 Ok((path, Served::Real(real))) if real.status.id == id => {
-                    found = Some((path, real))
+                    found = Some((path, real));
                 }
                 _ => lost_names.push((folder, name)),
             }

@@ -292,7 +292,8 @@ impl WritableTree {
         let mut nodes = self.nodes();
         let is_heard = nodes.is_heard(ino);
         if let Some(node) = nodes.get(ino) {
-            let (home, descriptor) = (node.home, node.descriptor());
+            let home = node.home;
+            let descriptor = node.descriptor();
             drop(nodes);
             let status = match descriptor {
                 Some(file) => Status::of(&*file)?,

@@ -13,7 +13,7 @@ use crate::path;
 use crate::vfs::{Client, Vfs, spawn};
 
 impl WritableTree {
-    /// `None` if the live tree is read-only.
+    /// It returns `None` if the live tree is read-only.
     pub fn open(vfs: &Arc<Vfs>) -> Result<Option<Arc<Self>>> {
         let stack = vfs.live.state().stack.clone();
         let roles = stack.roles();

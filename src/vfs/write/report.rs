@@ -116,8 +116,8 @@ impl WritableTree {
     pub(super) fn introduce_kept(&self) {
         for changes in self.kept().chunk_by(|a, b| a.layer == b.layer) {
             let Kept { layer, folder, .. } = &changes[0];
-            let (layer, folder) =
-                (path::Escaped(layer.as_bytes()), path::Escaped(folder.as_bytes()));
+            let layer = path::Escaped(layer.as_bytes());
+            let folder = path::Escaped(folder.as_bytes());
             let count = changes.len();
             log::info!(
                 "{layer}: the game has changed or deleted {count} of its files; see {folder}"

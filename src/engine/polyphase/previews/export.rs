@@ -22,12 +22,13 @@ struct Preview {
     tail: Mutex<Option<Vec<u8>>>,
 }
 
-/// It reads nothing. `None` if the asset is too large for the preview's format.
+/// Makes the preview of an asset without reading it. It returns `None` if the asset is too large for
+/// the preview's format.
 pub fn preview(asset: &Asset, media: Media) -> Option<Payload> {
     let size = asset.size() - media.start as u64;
     let (head, body_size, tail_size) = match media.content {
-        Content::Pixels(it) => {
-            (png::Stored(it).head()?, png::Stored(it).body_size(), png::TAIL_SIZE)
+        Content::Pixels(dimensions) => {
+            (png::Stored(dimensions).head()?, png::Stored(dimensions).body_size(), png::TAIL_SIZE)
         }
         Content::Samples(pcm) => (wav::head(pcm, size)?, size, size % 2),
         Content::Ogg => (Vec::new(), size, 0),
@@ -55,7 +56,8 @@ impl Preview {
 
 impl ReadAt for Preview {
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
-        let (asset, mut known) = (self.asset.open()?, self.tail.lock());
+        let asset = self.asset.open()?;
+        let mut known = self.tail.lock();
         let tail = known.clone().map_or_else(|| self.check(&asset), Ok)?;
         known.get_or_insert_with(|| tail.clone());
         drop(known);
@@ -63,12 +65,13 @@ impl ReadAt for Preview {
         let body_start = self.head.len() as u64;
         let body_end = body_start + self.body_size;
         let within = |at: u64| at.saturating_sub(position).min(buffer.len() as u64) as usize;
-        let (first, last) = (within(body_start), within(body_end));
+        let first = within(body_start);
+        let last = within(body_end);
         self.head.read_at(position.min(body_start), &mut buffer[..first])?;
         tail.read_at(position.saturating_sub(body_end), &mut buffer[last..])?;
 
-        let (at, body) =
-            (position.clamp(body_start, body_end) - body_start, &mut buffer[first..last]);
+        let at = position.clamp(body_start, body_end) - body_start;
+        let body = &mut buffer[first..last];
         let data: png::Fill = &mut |at, buffer| asset.read_at(self.media.start as u64 + at, buffer);
         match self.media.content {
             _ if body.is_empty() => Ok(()),

@@ -11,7 +11,8 @@ use crate::pak::media::{Content, HEAD_SIZE, Media};
 
 /// What `asset` becomes with the content of `file`, whose name ends in `suffix`.
 pub fn import(asset: &Asset, file: &File, suffix: &[u8]) -> Result<Payload> {
-    let (old, new) = (asset.open()?, file.open()?);
+    let old = asset.open()?;
+    let new = file.open()?;
     let head = old.head(HEAD_SIZE)?;
     let unfit = || {
         Error::unsupported("its asset is of another type, or has a layout that arcfs does not know")
@@ -24,8 +25,9 @@ pub fn import(asset: &Asset, file: &File, suffix: &[u8]) -> Result<Payload> {
     old.verify()?;
 
     let (content, data) = match &*suffix.to_ascii_lowercase() {
-        b".png" => png::decode(&new.read()?).map(|(it, data)| (Content::Pixels(it), data))?,
-        b".wav" => wav::decode(&new.read()?).map(|(it, data)| (Content::Samples(it), data))?,
+        b".png" => png::decode(&new.read()?)
+            .map(|(dimensions, data)| (Content::Pixels(dimensions), data))?,
+        b".wav" => wav::decode(&new.read()?).map(|(pcm, data)| (Content::Samples(pcm), data))?,
         _ => {
             return Err(
                 Error::unsupported("an Ogg file is not imported").hint("save it as .oct.wav")
@@ -33,9 +35,10 @@ pub fn import(asset: &Asset, file: &File, suffix: &[u8]) -> Result<Payload> {
         }
     };
     // Odd values in the other fields are the engine's own, as long as the data keeps its shape.
-    let bytes = match content == media.content && (media.start + data.len()) as u64 == old.size() {
-        true => [&head[..media.start], &data].concat(),
-        false => media.with_data(&head, content, &data).ok_or_else(unfit)?,
+    let bytes = if content == media.content && (media.start + data.len()) as u64 == old.size() {
+        [&head[..media.start], &data].concat()
+    } else {
+        media.with_data(&head, content, &data).ok_or_else(unfit)?
     };
     Ok(Payload::in_memory(bytes))
 }

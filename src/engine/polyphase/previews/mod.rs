@@ -34,7 +34,7 @@ struct Converted {
     subfolders: HashMap<Vec<u8>, Arc<Converted>>,
     /// By the serials of an asset and of the file that it imports, if any.
     outcomes: HashMap<(u64, Option<u64>), Outcome>,
-    /// At any depth.
+    /// The files that could not be imported, in this folder and in all below it.
     unused: Vec<Unused>,
 }
 
@@ -44,7 +44,7 @@ struct Outcome {
     imported: Option<File>,
     /// Why the top layer's image or sound could not be imported.
     failure: Option<String>,
-    /// With what its name has after the asset's.
+    /// The preview, and the suffix that its name has after the asset's.
     preview: Option<(&'static [u8], File)>,
 }
 
@@ -59,7 +59,7 @@ impl Previews {
 
 impl Deriver for Previews {
     fn derive(&self, stack: &Stack) -> Derived {
-        let heights = stack.layers().iter().map(|it| it.id()).zip(0..).collect();
+        let heights = stack.layers().iter().map(|layer| layer.id()).zip(0..).collect();
         let pass = Pass { stack, heights, adds_previews: self.adds_previews };
         let mut last = self.last.lock();
         let converted = pass.folder(stack.root(), b"", last.as_ref());
@@ -73,7 +73,7 @@ impl Deriver for Previews {
     }
 }
 
-/// With where its pixels start.
+/// Opens a file as a texture. It also returns the dimensions, and the offset at which the pixels start.
 fn texture(stack: &Stack, file: &File) -> Option<(Asset, Dimensions, usize)> {
     let (asset, head) = Asset::peek(stack, file).ok()?;
     let media = Media::parse(&head, asset.size())?;
@@ -85,18 +85,21 @@ pub fn is_texture(stack: &Stack, file: &File) -> bool {
     texture(stack, file).is_some()
 }
 
-/// `None` unless it is a texture, and sound.
+/// It returns `None` unless it is a texture, and sound.
 pub fn pixels(stack: &Stack, file: &File) -> Option<(Dimensions, Vec<u8>)> {
     let (asset, dimensions, start) = texture(stack, file)?;
     Some((dimensions, asset.open().ok()?.read().ok()?.split_off(start)))
 }
 
-/// For `pack`: the assets that have imported a file, and that file's absence.
+/// The edits that `pack` needs: each asset that has imported a file is replaced, and that file is
+/// removed.
 pub fn baked(stack: &Stack) -> Result<Vec<FileEdit>> {
     let mut stack = stack.clone();
     stack.derive_with(vec![Arc::new(Previews::new(false))], Vec::new())?;
     if let Some((Unused { cause, .. }, others)) = stack.unused().split_last() {
-        others.iter().for_each(|it| log::error!("{}", it.cause));
+        for unused in others {
+            log::error!("{}", unused.cause);
+        }
         return Err(Error::refused(cause));
     }
     let mut edits = Vec::new();
@@ -131,20 +134,23 @@ impl Pass<'_> {
             (name.to_vec(), self.folder(inner, &path::join(at, name), old))
         };
         let subfolders: Vec<_> = folders.map(descend).collect();
-        let mut unused: Vec<_> = subfolders.iter().flat_map(|it| it.1.unused.clone()).collect();
-        let changed = subfolders.iter().filter(|(_, it)| !Arc::ptr_eq(&it.input, &it.output));
+        let mut unused: Vec<_> =
+            subfolders.iter().flat_map(|(_, inner)| inner.unused.clone()).collect();
+        let changed =
+            subfolders.iter().filter(|(_, inner)| !Arc::ptr_eq(&inner.input, &inner.output));
         let mut edits: Vec<_> = changed
-            .map(|(name, it)| (name.clone(), Some(Node::Folder(it.output.clone()))))
+            .map(|(name, inner)| (name.clone(), Some(Node::Folder(inner.output.clone()))))
             .collect();
 
         let mut note = |(name, file): Named, cause: &str| {
-            let (path, layer) = (path::join(at, name), self.stack.layer_path(file));
+            let path = path::join(at, name);
+            let layer = self.stack.layer_path(file);
             let cause = Error::refused(cause).at(layer).about(&path).to_string();
             unused.push(Unused { layer: file.layer(), path, cause });
         };
         let assets = self.pair(input, &mut note);
         let key = |(_, asset): Named, source: Option<Named>| {
-            (asset.serial(), source.map(|it| it.1.serial()))
+            (asset.serial(), source.map(|(_, image)| image.serial()))
         };
         let convert = |&(asset, source): &(Named, Option<Named>)| {
             let known = old.and_then(|old| old.outcomes.get(&key(asset, source)).cloned());
@@ -165,15 +171,18 @@ impl Pass<'_> {
                 note(source, cause);
             }
             let Some((suffix, file)) = preview else { continue };
-            let (name, rules) = ([name, suffix].concat(), self.stack.rules());
-            let is_taken = input.get(&name).is_some_and(|it| it.folder().is_some())
-                || hidden.iter().any(|it| rules.case.same(&it.name, &name));
+            let name = [name, suffix].concat();
+            let rules = self.stack.rules();
+            let is_taken = input.get(&name).is_some_and(|node| node.folder().is_some())
+                || hidden.iter().any(|whiteout| rules.case.same(&whiteout.name, &name));
             if name.len() <= NAME_MAX && !is_taken && !rules.excludes(at, &name) {
                 edits.push((name, Some(Node::File(file.clone()))));
             }
         }
-        let (input, output) = (input.clone(), input.with_children(edits));
-        let (subfolders, outcomes) = (HashMap::from_iter(subfolders), HashMap::from_iter(outcomes));
+        let output = input.with_children(edits);
+        let input = input.clone();
+        let subfolders = HashMap::from_iter(subfolders);
+        let outcomes = HashMap::from_iter(outcomes);
         Arc::new(Converted { input, output, subfolders, outcomes, unused })
     }
 
@@ -192,7 +201,7 @@ impl Pass<'_> {
                 Some(Some(asset)) if height(asset) <= height(file) => {
                     // Of an asset's .ogg and .wav in one layer, the .wav is the edit. It comes last.
                     let best = sources.entry(asset.serial()).or_insert(source);
-                    *best = std::cmp::max_by_key(*best, source, |it| height(it.1));
+                    *best = std::cmp::max_by_key(*best, source, |(_, candidate)| height(candidate));
                 }
                 _ => {}
             }

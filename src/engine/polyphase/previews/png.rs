@@ -43,7 +43,8 @@ fn read_framed<const N: usize>(
     let unframed = |at: u64| at / frame * period + (at % frame).saturating_sub(N as u64);
     let length = (unframed(position + buffer.len() as u64) - unframed(position)) as usize;
     // It is read into the buffer's end, and each piece then moves forward to its place.
-    let (mut from, mut to) = (buffer.len() - length, 0);
+    let mut from = buffer.len() - length;
+    let mut to = 0;
     inner(unframed(position), &mut buffer[from..])?;
     while to < buffer.len() {
         let at = position + to as u64;
@@ -53,14 +54,15 @@ fn read_framed<const N: usize>(
         } else {
             let count = (frame - at % frame).min((buffer.len() - to) as u64) as usize;
             buffer.copy_within(from..from + count, to);
-            (from, to) = (from + count, to + count);
+            from += count;
+            to += count;
         }
     }
     Ok(())
 }
 
 impl Stored {
-    /// Of the rows, each with the byte that says that it is not filtered.
+    /// The size of all rows, each with its filter byte.
     fn rows_size(self) -> u64 {
         (4 * u64::from(self.0.width) + 1) * u64::from(self.0.height)
     }
@@ -69,10 +71,11 @@ impl Stored {
         self.rows_size() + BLOCK_HEADER * self.rows_size().div_ceil(BLOCK)
     }
 
-    /// `None` if the body is too large for one chunk.
+    /// It returns `None` if the body is too large for one chunk.
     pub fn head(self) -> Option<Vec<u8>> {
         let length = i32::try_from(ZLIB_HEADER.len() as u64 + self.body_size() + 4).ok()?;
-        let (sides, eight_bit_rgba) = ([self.0.width, self.0.height], [8, 6, 0, 0, 0]);
+        let sides = [self.0.width, self.0.height];
+        let eight_bit_rgba = [8, 6, 0, 0, 0];
         let fields = [sides.map(u32::to_be_bytes).as_flattened(), &eight_bit_rgba].concat();
         let start = [&b"\x89PNG\r\n\x1a\n"[..], &chunk(b"IHDR", &fields)].concat();
         Some([&start[..], &length.to_be_bytes(), b"IDAT", &ZLIB_HEADER].concat())
@@ -91,15 +94,19 @@ impl Stored {
 
     /// Reads all the pixels once, in order.
     pub fn tail(self, pixels: Fill) -> Result<Vec<u8>> {
-        let (mut crc, mut adler) = (crc32fast::Hasher::new(), simd_adler32::Adler32::new());
+        let mut crc = crc32fast::Hasher::new();
+        let mut adler = simd_adler32::Adler32::new();
         crc.update(&[&b"IDAT"[..], &ZLIB_HEADER].concat());
-        let (size, frame) = (self.body_size(), BLOCK_HEADER + BLOCK);
+        let size = self.body_size();
+        let frame = BLOCK_HEADER + BLOCK;
         let mut buffer = vec![0; size.min(4 * frame) as usize];
         for start in (0..size).step_by(buffer.len()) {
             let piece = &mut buffer[..(size - start).min(4 * frame) as usize];
             self.read_body(start, piece, pixels)?;
             crc.update(piece);
-            piece.chunks(frame as usize).for_each(|it| adler.write(&it[BLOCK_HEADER as usize..]));
+            for row in piece.chunks(frame as usize) {
+                adler.write(&row[BLOCK_HEADER as usize..]);
+            }
         }
         let adler = adler.finish().to_be_bytes();
         crc.update(&adler);

@@ -198,7 +198,8 @@ impl WritableTree {
         }
         let (real, direct_path) = self.shelf_for(Home::Game)?.make_backup_folder()?;
         fs::copy(loose.directory.path_to(&loose.name), direct_path.join(path::to_os(&loose.name)))?;
-        let (path, folder) = (entry.path(), path::escaped(&real));
+        let path = entry.path();
+        let folder = path::escaped(&real);
         log::warn!("{}: the loose file that the archive hid is now in {folder}", Escaped(&path));
         Ok(())
     }
@@ -257,7 +258,8 @@ impl WritableTree {
         let Ok((entry, Real { home, directory, name, .. })) = self.find_by_names(ino) else {
             return;
         };
-        let (Ok(shelf), path) = (self.shelf_for(home), entry.path()) else { return };
+        let Ok(shelf) = self.shelf_for(home) else { return };
+        let path = entry.path();
         if let Some(Note::Copied { origin, only_attributes: true }) = shelf.note(&path) {
             let is_kept = matches!(home, Home::Kept(_));
             shelf.try_note(

@@ -41,7 +41,8 @@ impl WritableTree {
     /// Finds the entry's place in `home`, and makes the folders that lead there.
     pub(super) fn destination(&self, entry: &Entry, home: Home) -> io::Result<Destination> {
         if let Some(real) = entry.real_in(home) {
-            let (directory, name) = (real.directory.clone(), real.name.clone());
+            let directory = real.directory.clone();
+            let name = real.name.clone();
             return Ok(Destination { home, directory, name, replaced: Some(real.clone()) });
         }
         let (folder, name) = match (&entry.literal, home) {
@@ -112,7 +113,9 @@ impl WritableTree {
 
     /// Refuses a name at which nothing may be put, because the mount would hide it.
     pub(super) fn check_name(&self, entry: &Entry) -> io::Result<()> {
-        let (place, name, path) = (&entry.folder, &entry.asked[..], entry.path());
+        let place = &entry.folder;
+        let name = &entry.asked[..];
+        let path = entry.path();
         let home = self.top().1;
         if name.len() > NAME_MAX {
             return Err(Errno::NAMETOOLONG.into());
@@ -189,6 +192,11 @@ impl WritableTree {
         kind: Kind,
     ) -> io::Result<()> {
         let path = entry.path();
+        log::debug!(
+            "{}: made at {}",
+            Escaped(&path),
+            path::escaped(&at.directory.real_of(&at.name))
+        );
         match at.home {
             Home::Write if kind == Kind::Folder => {
                 // What a deleted folder held must not come back in the new one.

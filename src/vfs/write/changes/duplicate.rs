@@ -105,7 +105,8 @@ impl WritableTree {
 
     /// Gives a copy its name, in place of whatever has that. Returns a descriptor of it.
     pub(super) fn name_copy(&self, copy: Copy, at: &Destination) -> io::Result<fs::File> {
-        let (directory, name) = (&at.directory, &at.name[..]);
+        let directory = &at.directory;
+        let name = &at.name[..];
         self.spellings.changing(directory, name, || {
             if !matches!(copy.content, Content::File(_)) && at.replaced.is_some() {
                 directory.unlink(name)?;

@@ -45,9 +45,10 @@ pub enum NewNode<'a> {
 }
 
 impl Creator {
-    /// Only a server that runs as root can make files for another user.
+    /// Whether files must be handed over to this user. Only a server that runs as root can do that.
     fn is_another(self) -> bool {
-        let (uid, gid) = (nix::unistd::geteuid(), nix::unistd::getegid());
+        let uid = nix::unistd::geteuid();
+        let gid = nix::unistd::getegid();
         uid.is_root() && (self.uid != uid.as_raw() || self.gid != gid.as_raw())
     }
 
@@ -94,7 +95,8 @@ impl WritableTree {
         let made = self.spellings.changing(&at.directory, &at.name, || make(&at))?;
         self.note_arrival(entry, &at, kind)?;
 
-        let (path, name) = (entry.path(), &entry.asked);
+        let path = entry.path();
+        let name = &entry.asked;
         self.answers().take(&path, folder, name);
         self.expire_stale_spellings(&path);
         let generation = self.generation();
@@ -177,11 +179,12 @@ impl WritableTree {
         let entry = self.entry_in(folder, name)?;
         let kind = if let NewNode::Folder { .. } = node { Kind::Folder } else { Kind::File };
         let made = self.make_named(&entry, folder, kind, |at| {
-            let (directory, name) = (&at.directory, &at.name[..]);
+            let directory = &at.directory;
+            let name = &at.name[..];
             let mut set_ids_mode = 0;
             match node {
                 NewNode::Folder { mode } => {
-                    mkdirat(directory, name, Mode::from_raw_mode(mode.into()))?
+                    mkdirat(directory, name, Mode::from_raw_mode(mode.into()))?;
                 }
                 NewNode::Link { target } => symlinkat(target, directory, name)?,
                 NewNode::Special { mode, device } => {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use crate::path::WHITEOUT;
+use crate::path::{Escaped, WHITEOUT};
 use crate::vfs::write::entry::{Entry, Real, Served, Site};
 use crate::vfs::write::home::Home;
 use crate::vfs::write::real::Directory;
@@ -28,6 +28,7 @@ impl WritableTree {
             Served::Version(_) | Served::Real(_) => {}
         }
         self.check_name(&entry)?;
+        log::debug!("{}: deleted through the mount", Escaped(&entry.path()));
         self.anchor(&entry);
         self.remove_name(&entry, |own| own.map_or(Ok(()), |own| own.directory.unlink(&own.name)))?;
         self.prune_made_folders(&entry.folder);
@@ -82,7 +83,8 @@ impl WritableTree {
         entry: &Entry,
         take_own: impl FnOnce(Option<&Real>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (own, path) = (self.own_file(entry), entry.path());
+        let own = self.own_file(entry);
+        let path = entry.path();
         let take_own = || match own {
             Some(own) => self.spellings.changing(&own.directory, &own.name, || take_own(Some(own))),
             None => take_own(None),

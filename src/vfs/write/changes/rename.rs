@@ -45,7 +45,8 @@ impl WritableTree {
         let mut copied = HashSet::default();
         loop {
             let changing = self.lock_names_to_change();
-            let (source, target) = (self.side(from)?, self.side(to)?);
+            let source = self.side(from)?;
+            let target = self.side(to)?;
             self.check_rename(&source.entry, &target.entry, how)?;
             if source.entry.path() == target.entry.path() {
                 return self.respell(&source, &target);
@@ -165,7 +166,8 @@ impl WritableTree {
     }
 
     fn move_real(&self, real: &Real, to: &Destination, how: Rename) -> io::Result<()> {
-        let (from, name) = (&real.directory, &real.name[..]);
+        let from = &real.directory;
+        let name = &real.name[..];
         self.spellings.changing(&to.directory, &to.name, || {
             let flags = match how {
                 Rename::Exchange => RenameFlags::EXCHANGE,
@@ -341,7 +343,8 @@ impl WritableTree {
             Served::Real(real) => Ok(real.clone()),
             _ => entry.real_in(self.top().1).cloned().ok_or_else(stale),
         };
-        let (first_real, second_real) = (own(&first.entry)?, own(&second.entry)?);
+        let first_real = own(&first.entry)?;
+        let second_real = own(&second.entry)?;
         if first_real.is_folder() || second_real.is_folder() {
             for entry in [&first.entry, &second.entry] {
                 let is_hidden = match self.write {
@@ -355,7 +358,8 @@ impl WritableTree {
         }
         let at = self.destination(&second.entry, second_real.home)?;
         self.move_real(&first_real, &at, Rename::Exchange)?;
-        let (first_moved, second_moved) = (self.take_name(first), self.take_name(second));
+        let first_moved = self.take_name(first);
+        let second_moved = self.take_name(second);
         self.give_name(first_moved, first.entry.served.meaning(), second, second_real.home);
         self.give_name(second_moved, second.entry.served.meaning(), first, first_real.home);
         self.expire_stale_spellings(&first.entry.path());

@@ -65,7 +65,7 @@ impl Directory {
         self.0.is_behind_link
     }
 
-    /// `None` if nothing has this name.
+    /// It returns `None` if nothing has this name.
     pub fn status_of(&self, name: &[u8]) -> io::Result<Option<Status>> {
         if name.len() > path::NAME_MAX {
             return Ok(None);
@@ -118,7 +118,7 @@ pub struct Root {
     real: PathBuf,
     /// The way to it that avoids the mount.
     direct_path: PathBuf,
-    /// `None` if the folder has not been made yet.
+    /// This is `None` if the folder has not been made yet.
     opened: Mutex<Option<Directory>>,
 }
 
@@ -137,7 +137,7 @@ impl Root {
         &self.real
     }
 
-    /// `None` if the folder does not exist. One that was deleted and made anew is opened again.
+    /// It returns `None` if the folder does not exist. One that was deleted and made anew is opened again.
     pub fn get(&self) -> Option<Directory> {
         let directory = self.opened.lock().clone()?;
         if Status::of(&directory).is_ok_and(|status| status.links == 0) {

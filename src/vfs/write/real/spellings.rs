@@ -52,7 +52,7 @@ impl Spellings {
         }
     }
 
-    /// As [`Self::find`], for a name that is known to be missing in its own spelling.
+    /// Does what [`Self::find`] does, for a name that is known to be missing in its own spelling.
     pub fn find_other(
         &self,
         folder: &Directory,

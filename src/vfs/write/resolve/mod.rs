@@ -116,7 +116,8 @@ impl WritableTree {
         Ok(entry)
     }
 
-    /// As [`Self::entry`], but a link that is merged with a lower folder stands for that folder.
+    /// Does what [`Self::entry`] does, except that a link which is merged with a lower folder stands
+    /// for that folder.
     fn followed_entry(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Entry> {
         if let Some(link_name) =
             name.strip_prefix(MERGED_PREFIX).filter(|rest| !matches!(*rest, b"" | b"." | b".."))

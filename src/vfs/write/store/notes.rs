@@ -72,7 +72,7 @@ impl MovedAway {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     pub size: u64,
-    /// In nanoseconds since 1970.
+    /// The time of the last change, in nanoseconds since 1970.
     pub modified: u64,
     /// The XXH3-128 of the content in hex, unless that was too large to read for this alone.
     pub hash: Option<String>,
