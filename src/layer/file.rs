@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 
 use super::health::Health;
-use super::rechecked::rechecked;
+use super::rechecked::with_checksum_fallback;
 use super::{Archive, DerivedFile, LayerId, LooseFile};
 use crate::error::{ErrorKind, Result};
 use crate::format::Payload;
@@ -108,7 +108,7 @@ impl File {
     pub fn open(&self) -> Result<Payload> {
         match self {
             Self::Packed(archive, entry) => {
-                Ok(rechecked(archive.open(*entry as usize)?, self.serial()))
+                Ok(with_checksum_fallback(archive.open(*entry as usize)?, self.serial()))
             }
             Self::Loose(file) => file.open(),
             Self::Derived(file) => Ok(file.payload.clone()),

@@ -26,7 +26,7 @@ struct Rechecked {
 
 /// Wraps the payload of the file version `serial`, so that it can still be read after a change on disk
 /// that has left its bytes as they were.
-pub fn rechecked(payload: Payload, serial: u64) -> Payload {
+pub fn with_checksum_fallback(payload: Payload, serial: u64) -> Payload {
     if !payload.has_checksum() || payload.size() > LARGEST {
         return payload;
     }

@@ -59,7 +59,7 @@ impl Header {
 
     /// The content of the container `stored`, which has this header. `failure` is the message for
     /// content that fails the checksum.
-    pub fn unwrap(&self, stored: Payload, pepper: Pepper, failure: &'static str) -> Payload {
+    pub fn unscramble(&self, stored: Payload, pepper: Pepper, failure: &'static str) -> Payload {
         let size = self.size().min(stored.size() - HEADER_SIZE as u64);
         let checksum = if size < self.size() {
             let stated = self.size();

@@ -188,7 +188,7 @@ impl Reader for Pak {
         let header = self.header(entry).at(self.source.path())?;
         let (position, size) = self.span(entry);
         let stored = Payload::new(self.source.clone(), position, size, None);
-        Ok(header.unwrap(stored, self.pepper, container::DAMAGED))
+        Ok(header.unscramble(stored, self.pepper, container::DAMAGED))
     }
 
     fn index_size(&self) -> u64 {

@@ -64,7 +64,7 @@ pub struct LooseFirst {
     /// For this one name, the folder is ranked just above this layer.
     pub above: LayerId,
     /// If set, the name is hidden in every layer but the folder and this one.
-    pub only_with: Option<LayerId>,
+    pub hidden_in_all_but: Option<LayerId>,
 }
 
 /// The rules by which one stack's layers are merged.
@@ -72,7 +72,7 @@ pub struct LooseFirst {
 pub struct Rules {
     pub case: Case,
     /// If set, a file and a folder of one name both stay, and the file appears as `@self`.
-    pub(super) keep_both: bool,
+    pub(super) keeps_file_and_folder: bool,
     pub(super) exclude: Arc<Globs>,
     /// The real paths of loose files and folders that are not part of the tree.
     pub(super) hidden: HashSet<OsString>,
@@ -167,7 +167,7 @@ impl Rules {
     /// Lets the game's folder win over its archive, for the one name that the rule is about.
     fn apply_loose_first(&self, rule: LooseFirst, candidates: &mut Vec<Candidate>) {
         let has_the_name = |candidate: &Candidate| self.case.same(candidate.name, rule.name);
-        if let Some(other) = rule.only_with {
+        if let Some(other) = rule.hidden_in_all_but {
             let allowed = [rule.folder, other];
             candidates
                 .retain(|candidate| !has_the_name(candidate) || allowed.contains(&candidate.layer));
@@ -231,7 +231,7 @@ impl Rules {
             .filter(|candidate| candidate.layer == lowest.layer)
             .map(|candidate| candidate.name);
         let name = spellings.fold(lowest.name, Ord::min);
-        if self.keep_both && namesakes.iter().any(Candidate::is_folder) {
+        if self.keeps_file_and_folder && namesakes.iter().any(Candidate::is_folder) {
             return Outcome::Folder(name, namesakes.iter().filter_map(Candidate::part).collect());
         }
 

@@ -27,11 +27,11 @@ use crate::path::{self, Case, Escaped};
 pub(super) struct View {
     pub archive: Arc<Archive>,
     pub laid_out: Arc<LaidOut>,
-    /// If the archive stores hashes: the `paths_version` that each layer had when names were gathered
-    /// from it.
-    lenders: Vec<(LayerId, u64)>,
-    /// If the archive stores hashes: the names of its entries, including those that other layers
-    /// reveal.
+    /// For an archive that stores hashes in place of paths: the `paths_version` that each layer had
+    /// when its paths were last tried as names.
+    name_source_versions: Vec<(LayerId, u64)>,
+    /// For an archive that stores hashes in place of paths: the names that have been found for its
+    /// entries.
     naming: Option<Arc<dyn EntryNames>>,
 }
 
@@ -41,7 +41,8 @@ pub trait Deriver: Send + Sync {
     /// The tree of `stack`, with the files that this adds, replaces or hides.
     fn derive(&self, stack: &Stack) -> Derived;
 
-    /// Whether this would add a preview at `path`, if nothing else were there.
+    /// Whether this would add a preview at `path`, if nothing else were there. A preview is an ordinary
+    /// file, such as a PNG, that shows an engine's asset.
     fn has_preview_for(&self, _stack: &Stack, _path: &[u8]) -> bool {
         false
     }
@@ -87,6 +88,7 @@ pub struct Stack {
     /// These are `merged` and `root` without the folders that a mount shows as they are on disk.
     lower_merged: Arc<Folder>,
     lower_root: Arc<Folder>,
+    /// The files that a deriver could not convert.
     unused: Vec<Unused>,
 }
 
@@ -99,14 +101,15 @@ impl Stack {
             options.open_layers(&context, engines)?;
         let has_mods = options.plays() || !lists.is_empty() || layers.iter().any(Layer::is_mod);
 
-        let folds =
+        let any_format_ignores_case =
             layers.iter().filter_map(Layer::format).any(|format| format.case == Case::Insensitive);
-        let usual_case = if folds || has_mods { Case::Insensitive } else { Case::Sensitive };
+        let usual_case =
+            if any_format_ignores_case || has_mods { Case::Insensitive } else { Case::Sensitive };
         let case = options.case.unwrap_or(usual_case);
         let mut archives = layers.iter().filter_map(Layer::archive);
         let rules = Rules {
             case,
-            keep_both: archives.any(|layer| layer.archive().hashed().is_some()),
+            keeps_file_and_folder: archives.any(|layer| layer.archive().hashed().is_some()),
             exclude: Arc::new(Globs::new(&options.exclude, case)?),
             hidden: HashSet::default(),
             with_whiteouts: HashSet::default(),
@@ -120,18 +123,19 @@ impl Stack {
             case,
         });
         for layer in &mut layers {
-            layer.load(&context).map_err(|error| locate(&lists, layer.id(), error))?;
+            layer.load(&context).map_err(|error| add_list_line(&lists, layer.id(), error))?;
         }
-        // A real folder keeps its twins apart whatever the case rule is.
-        let is_own = |layer: &&Layer| {
+        // Ignoring case must not make two of the game's own files one. A real folder is exempt, since a
+        // mount keeps its names apart under either rule.
+        let may_need_case = |layer: &&Layer| {
             !layer.is_mod()
                 && !roles.is_real(layer.id())
                 && (!options.plays() || roles.is_the_games(layer.id()))
         };
         if has_mods
             && options.case.is_none()
-            && !folds
-            && layers.iter().filter(is_own).any(has_case_twins)
+            && !any_format_ignores_case
+            && layers.iter().filter(may_need_case).any(has_case_twins)
         {
             log::debug!("letter case matters, since two of the game's files differ only by case");
             let options = Options { case: Some(Case::Sensitive), ..options.clone() };
@@ -139,7 +143,9 @@ impl Stack {
         }
         let failures =
             placement::place(&context, engines, &mut layers, &targets, roles.write_folder);
-        Error::all(failures.into_iter().map(|(id, error)| locate(&lists, id, error)).collect())?;
+        Error::all(
+            failures.into_iter().map(|(id, error)| add_list_line(&lists, id, error)).collect(),
+        )?;
         let mut stack = Self {
             engines,
             imports: options.imports(),
@@ -158,7 +164,7 @@ impl Stack {
             rules,
             roles,
         };
-        stack.rebuild(false)?;
+        stack.rebuild()?;
         if stack.root_parts().is_empty() {
             let cause = format!("--subdir {}: the tree has no such folder", Escaped(&stack.subdir));
             return Err(Error::refused(cause));
@@ -179,7 +185,8 @@ impl Stack {
         self.imports
     }
 
-    /// Says that the caller imports ordinary files by itself, as `pack` does.
+    /// Sets what `imports` returns, and adds no deriver. `pack` converts the files itself, and its
+    /// reports must know that.
     pub fn set_imports(&mut self, imports: bool) {
         self.imports = imports;
     }
@@ -215,7 +222,7 @@ impl Stack {
         !Arc::ptr_eq(&self.merged, &self.root)
     }
 
-    /// The files that could not be made into the derived files that they were meant for.
+    /// The files that a deriver could not convert.
     pub fn unused(&self) -> &[Unused] {
         &self.unused
     }
@@ -246,7 +253,7 @@ impl Stack {
     ) -> Result<()> {
         self.derivers.extend(derivers);
         self.hidden.extend(hidden);
-        self.rebuild(true)
+        self.rebuild()
     }
 
     pub(super) fn view_of(&self, layer: &Layer) -> Option<&View> {
@@ -274,7 +281,7 @@ impl Stack {
             .archive()
     }
 
-    /// The names known for a layer that is a volume.
+    /// The names that have been found for a layer that stores hashes in place of paths.
     pub fn naming(&self, layer: &Layer) -> Option<&dyn EntryNames> {
         self.views.get(&layer.id())?.naming.as_deref()
     }
@@ -296,21 +303,21 @@ impl Stack {
                 changed |= layer.refresh(&self.context, changes);
             }
         }
-        if changed { self.rebuild(true) } else { Ok(()) }
+        if changed { self.rebuild() } else { Ok(()) }
     }
 
     /// Gives the stack a new list of layers. What was worked out for those that it has already is
     /// kept, wherever they now stand. If that fails, the stack stays as it is.
     pub fn set_layers(&mut self, layers: Vec<Layer>) -> Result<()> {
         let mut next = Self { layers, ..self.clone() };
-        next.rebuild(true)?;
+        next.rebuild()?;
         *self = next;
         Ok(())
     }
 
     /// Puts a new version of a layer in place of the old one.
     pub fn replace(&mut self, next: Layer) -> Result<()> {
-        let choose = |old: &Layer| if old.id() == next.id() { &next } else { old }.clone();
+        let choose = |old: &Layer| if old.id() == next.id() { next.clone() } else { old.clone() };
         self.set_layers(self.layers.iter().map(choose).collect())
     }
 
@@ -318,16 +325,18 @@ impl Stack {
     /// which that layer was replaced. The merging that was done for the clone is kept, and only what
     /// has changed here since is merged again. It returns the old stack.
     pub fn adopt(&mut self, mut prepared: Self, id: LayerId) -> Result<Self> {
-        let choose =
-            |ours: &Layer| prepared.layer(id).filter(|_| ours.id() == id).unwrap_or(ours).clone();
+        let choose = |ours: &Layer| match prepared.layer(id) {
+            Some(new) if ours.id() == id => new.clone(),
+            _ => ours.clone(),
+        };
         let layers = self.layers.iter().map(choose).collect();
         prepared.lists = self.lists.clone();
+        // Other archives may have been reloaded since the clone was made. Our views of those are kept.
         for (other, view) in self.views.iter().filter(|(other, _)| **other != id) {
-            if !prepared
-                .views
-                .get(other)
-                .is_some_and(|theirs| Arc::ptr_eq(&theirs.archive, &view.archive))
-            {
+            let theirs = prepared.views.get(other);
+            let has_same_archive =
+                theirs.is_some_and(|theirs| Arc::ptr_eq(&theirs.archive, &view.archive));
+            if !has_same_archive {
                 prepared.views.insert(*other, view.clone());
             }
         }
@@ -335,42 +344,43 @@ impl Stack {
         Ok(std::mem::replace(self, prepared))
     }
 
-    /// Lays out the archives that have changed, merges the layers, and runs the derivers. If the stack
-    /// `has_tree` already, the unchanged folders of that are reused.
-    fn rebuild(&mut self, has_tree: bool) -> Result<()> {
+    /// Lays out the archives that have changed, merges the layers, and runs the derivers. The unchanged
+    /// folders of the tree before are reused.
+    fn rebuild(&mut self) -> Result<()> {
         let mut views = HashMap::default();
         for layer in self.layers.iter().filter_map(Layer::archive) {
             let id = layer.archive().layer;
-            let view = self.view(layer).at(layer.path());
-            views.insert(id, view.map_err(|error| locate(&self.lists, id, error))?);
+            let view = self.build_or_reuse_view(layer).at(layer.path());
+            views.insert(id, view.map_err(|error| add_list_line(&self.lists, id, error))?);
         }
         self.views = views;
         // An archive that lies in a loose layer is no file of the tree, and neither is the mount point.
         let archives = self.layers.iter().filter_map(Layer::archive);
         let archives = archives.flat_map(|layer| layer.stamps().real_paths());
-        let cover = self.context.disk.cover.iter().map(|cover| &*cover.real);
+        let mount_point = self.context.disk.cover.iter().map(|cover| &*cover.real);
         let hidden: HashSet<OsString> = archives
-            .chain(cover)
+            .chain(mount_point)
             .chain(self.hidden.iter().map(PathBuf::as_path))
             .map(Into::into)
             .collect();
 
-        let can_reuse = has_tree && hidden == self.rules.hidden;
+        let can_reuse = !self.merged.parts().is_empty() && hidden == self.rules.hidden;
         let old = can_reuse.then_some(&self.merged);
         self.rules.hidden = hidden;
         let with_whiteouts = self.views.iter().filter(|(_, view)| view.laid_out.has_whiteouts);
         self.rules.with_whiteouts = with_whiteouts.map(|(id, _)| *id).collect();
         self.merged = self.merge().folder(self.root_parts(), b"", old);
         self.root = self.merged.clone();
-        let known = std::mem::take(&mut self.unused);
+        let already_warned = std::mem::take(&mut self.unused);
         for deriver in self.derivers.clone() {
             let Derived { root, unused } = deriver.derive(self);
             self.root = root;
             self.unused.extend(unused);
         }
         self.rebuild_lower(can_reuse);
-        let known: HashSet<_> = known.iter().map(|unused| &unused.cause).collect();
-        let new = self.unused.iter().filter(|unused| !known.contains(&unused.cause));
+        let already_warned: HashSet<_> =
+            already_warned.iter().map(|unused| &unused.cause).collect();
+        let new = self.unused.iter().filter(|unused| !already_warned.contains(&unused.cause));
         for unused in new {
             self.context.warn(Error::refused(&unused.cause));
         }
@@ -398,21 +408,21 @@ impl Stack {
 
     /// Lays the archive out as folders. The present view is kept, unless the archive or its names have
     /// changed.
-    fn view(&self, layer: &ArchiveLayer) -> Result<View> {
+    fn build_or_reuse_view(&self, layer: &ArchiveLayer) -> Result<View> {
         let archive = layer.archive();
-        let mut lenders = Vec::new();
+        let mut name_source_versions = Vec::new();
         if layer.naming().is_some() {
-            lenders.extend(self.layers.iter().map(Layer::paths_version));
+            name_source_versions.extend(self.layers.iter().map(Layer::paths_version));
         }
         let old = self.views.get(&archive.layer).filter(|view| Arc::ptr_eq(&view.archive, archive));
-        if let Some(view) = old.filter(|view| view.lenders == lenders) {
+        if let Some(view) = old.filter(|view| view.name_source_versions == name_source_versions) {
             return Ok(view.clone());
         }
         let naming = self.borrow_names(layer);
         if let Some(view) =
             old.filter(|view| have_same_names(view.naming.as_deref(), naming.as_deref()))
         {
-            return Ok(View { lenders, ..view.clone() });
+            return Ok(View { name_source_versions, ..view.clone() });
         }
         let laid_out = layout::lay_out(
             archive,
@@ -425,7 +435,12 @@ impl Stack {
         if naming.is_none() && !laid_out.odd.is_empty() {
             self.context.warn(layout::describe_renamed(archive, &laid_out.odd).at(layer.path()));
         }
-        Ok(View { archive: archive.clone(), laid_out: Arc::new(laid_out), lenders, naming })
+        Ok(View {
+            archive: archive.clone(),
+            laid_out: Arc::new(laid_out),
+            name_source_versions,
+            naming,
+        })
     }
 
     /// For an archive that stores hashes: its own names, plus those that the other layers' paths reveal.
@@ -435,7 +450,7 @@ impl Stack {
         if self.layers.len() == 1 || own.count() == archive.len() {
             return Some(own.clone());
         }
-        let candidates = |offer: Offer| {
+        let offer_all_paths = |offer: Offer| {
             for other in self.layers.iter().filter(|other| other.id() != archive.layer) {
                 other.visit_paths(offer);
                 if let Some(names) = other.archive().and_then(ArchiveLayer::naming) {
@@ -443,7 +458,7 @@ impl Stack {
                 }
             }
         };
-        archive.hashed()?.learn_names(&**own, &candidates).or_else(|| Some(own.clone()))
+        archive.hashed()?.learn_names(&**own, &offer_all_paths).or_else(|| Some(own.clone()))
     }
 
     /// What each layer brings to the root of the tree. It is empty if the folder of `--subdir` does not
@@ -457,10 +472,13 @@ impl Stack {
         };
         let mut parts: Vec<_> = self.layers.iter().map(part).collect();
         for name in path::parts(&self.subdir) {
-            // The way may lead through the mount point, which is otherwise hidden.
-            let is_it = |candidate: &Candidate| self.rules.case.same(candidate.name, name);
-            parts = match self.rules.resolve(&mut self.rules.candidates_where(&parts, false, is_it))
-            {
+            // `--subdir` may pass through the mount point, so hidden entries count here.
+            let has_this_name = |candidate: &Candidate| self.rules.case.same(candidate.name, name);
+            parts = match self.rules.resolve(&mut self.rules.candidates_where(
+                &parts,
+                false,
+                has_this_name,
+            )) {
                 Outcome::Folder(_, parts) => parts,
                 _ => Vec::new(),
             };
@@ -470,7 +488,7 @@ impl Stack {
 }
 
 /// If a list names the layer `id`, makes an error about that layer say on which line.
-fn locate(lists: &[LoadOrder], id: LayerId, mut error: Error) -> Error {
+fn add_list_line(lists: &[LoadOrder], id: LayerId, mut error: Error) -> Error {
     for list in lists {
         error = list.locate(id, error);
     }
@@ -492,6 +510,7 @@ fn loose_first(layers: &[Layer], roles: Roles, engines: &dyn EngineRules) -> Opt
         name: engines.loose_first(archive.format()?)?,
         folder,
         above: archive.id(),
-        only_with: roles.written_folder().filter(|_| roles.plays),
+        // Under `play`, only the game's folder and the write folder may supply this name.
+        hidden_in_all_but: if roles.plays { roles.written_folder() } else { None },
     })
 }

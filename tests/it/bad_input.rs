@@ -10,7 +10,8 @@ fn patched(mut bytes: Vec<u8>, at: usize, patch: &[u8]) -> Vec<u8> {
 }
 
 fn bad_files() -> Vec<(Vec<u8>, &'static str)> {
-    let (cecal, pak) = (build::cecal([("a.csv", "abc")]), build::pak([("a.lua", "abc")]));
+    let cecal = build::cecal([("a.csv", "abc")]);
+    let pak = build::pak([("a.lua", "abc")]);
     let volume = || build::volume([("a", "abc"), ("b", "abc")], 4096).into_values().next().unwrap();
     vec![
         (vec![], "empty"),
@@ -130,10 +131,9 @@ fn past_a_limit_it_refuses_at_once() {
     // Each record claims the one long key.
     let key = |at| if at == 0 { "k".repeat(16_000) } else { String::new() };
     let share = |index: &mut Vec<u8>| {
-        index
-            .chunks_mut(24)
-            .take(70_000)
-            .for_each(|record| record[16..].copy_from_slice(&(16_000u64 << 32).to_le_bytes()));
+        for record in index.chunks_mut(24).take(70_000) {
+            record[16..].copy_from_slice(&(16_000u64 << 32).to_le_bytes());
+        }
     };
     s.write(
         "shared",

@@ -23,7 +23,9 @@ const DROP_INODES: &str = "sync; echo 2 > /proc/sys/vm/drop_caches";
 fn new_inode_numbers_on_exfat_void_neither_reads_nor_the_manifest() {
     needs!("fuse", "root", "mkfs.exfat", "mount.exfat-fuse");
     let s = with_disk("exfat-fuse");
-    (0..200).for_each(|at| s.write(&format!("disk/mod/{at}.lua"), at.to_string()));
+    for at in 0..200 {
+        s.write(&format!("disk/mod/{at}.lua"), at.to_string());
+    }
     s.ok("arcfs pack disk/mod disk/a.pak; arcfs mount disk/mod mnt");
     let numbers = || s.ok("stat -c %i disk/mod/7.lua disk/a.pak").out;
     let before = numbers();

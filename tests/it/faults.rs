@@ -24,7 +24,8 @@ fn a_server_with_no_descriptors_left_recovers() {
     s.write("mod/new/c", "2");
     s.replace("base", build::cecal([("a", "3")]));
     s.sh("cat mnt/b").exits(1).says("Input/output error");
-    assert_eq!(s.ok("sleep 0.3; cat mnt/a").out, "1");
+    eventually("the reload fails", || s.status()["layers"][0]["trouble"].is_string());
+    assert_eq!(s.ok("cat mnt/a").out, "1");
     s.ok(&format!("prlimit --pid {server} --nofile=500:"));
     s.becomes("mnt/new/c", Some("2"));
     s.becomes("mnt/a", Some("3"));
@@ -44,11 +45,9 @@ fn after_a_kill_under_load_the_same_command_mounts_again() {
         std::thread::scope(|scope| {
             for _ in 0..3 {
                 scope.spawn(|| {
-                    assert!(
-                        try_tree(&s.at("mnt"))
-                            .ok()
-                            .is_none_or(|tree| tree.iter().all(|(path, it)| content[path] == *it))
-                    )
+                    assert!(try_tree(&s.at("mnt")).ok().is_none_or(|tree| {
+                        tree.iter().all(|(path, bytes)| content[path] == *bytes)
+                    }));
                 });
             }
             s.ok(&format!("sleep 0.0{}; kill -9 {server}; arcfs mount a mnt", round % 4));

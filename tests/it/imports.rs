@@ -78,7 +78,7 @@ fn there_is_no_circle_of_imports() {
             )
         };
         let children =
-            sources.keys().filter(|it| it.split_last().is_some_and(|(_, up)| up == module));
+            sources.keys().filter(|other| other.split_last().is_some_and(|(_, up)| up == module));
         let all = from("crate::", &vec![])
             .into_iter()
             .chain(from(" super::", &parent))
@@ -91,7 +91,7 @@ fn there_is_no_circle_of_imports() {
     loop {
         let before = imports.clone();
         imports.retain(|module, own| {
-            own.iter().any(|it| before.contains_key(it))
+            own.iter().any(|import| before.contains_key(import))
                 && before.values().any(|all| all.contains(module))
         });
         if imports.len() == before.len() {

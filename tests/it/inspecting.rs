@@ -85,7 +85,7 @@ fn verify_checks_every_archive_in_a_folder_or_says_that_there_is_none() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it["format"].clone())
+            .map(|report| report["format"].clone())
             .collect::<Vec<_>>()
     };
     assert_eq!(formats("arcfs verify g --json"), ["loose", "pak", "cecal", "volume", "volume"]);
@@ -110,7 +110,9 @@ fn verify_reports_all_damage_entry_by_entry() {
     for (mut archive, stride) in
         [(build::cecal(entries.clone()), 1000), (build::pak(entries), 1024)]
     {
-        [3, 4, 150].iter().for_each(|at| archive[500 + at * stride] ^= 1);
+        for at in &[3, 4, 150] {
+            archive[500 + at * stride] ^= 1;
+        }
         s.write("a", archive);
         s.sh("arcfs verify a $F/pak/game.pak")
             .exits(1)

@@ -31,13 +31,16 @@ fn opened(environment: &str) -> (Sandbox, [File; 4]) {
         "echo volume > names; {environment} arcfs mount a.cecal a.pak a.vol mod mnt --names names"
     ));
     let files = NAMES.map(|name| File::open(s.at("mnt").join(name)).unwrap());
-    files.iter().for_each(|file| file.read_exact_at(&mut [0], 0).unwrap());
+    for file in &files {
+        file.read_exact_at(&mut [0], 0).unwrap();
+    }
     (s, files)
 }
 
-/// `None` for an error. Anything but the old bytes fails the test.
+/// It returns `None` for an error. Anything but the old bytes fails the test.
 fn old_bytes_at(file: &File, megabyte: usize) -> Option<()> {
-    let (mut piece, at) = ([0; 100], megabyte << 20);
+    let mut piece = [0; 100];
+    let at = megabyte << 20;
     file.read_exact_at(&mut piece, at as u64).ok()?;
     assert!(piece == noise(1, SIZE)[at..][..100], "mixed bytes");
     Some(())
@@ -112,11 +115,16 @@ fn the_library_gives_old_bytes_or_an_error() {
     write_build(&s, ".", 1);
     write_build(&s, "next", 2);
     let layers = ["a.cecal", "a.pak", "a.vol", "mod"].map(|path| s.at(path));
-    let assets =
-        layers.iter().fold(arcfs::Assets::builder(), |it, path| it.layer(path)).build().unwrap();
+    let assets = layers
+        .iter()
+        .fold(arcfs::Assets::builder(), |builder, path| builder.layer(path))
+        .build()
+        .unwrap();
     s.ok("chmod 600 a.cecal a.pak");
     let mut readers = NAMES.map(|name| assets.open(name).unwrap().unwrap());
-    readers.iter_mut().for_each(|reader| reader.read_exact(&mut [0]).unwrap());
+    for reader in &mut readers {
+        reader.read_exact(&mut [0]).unwrap();
+    }
     s.ok(&format!("sleep 0.02; chmod 640 {ALL}; for f in {ALL}; do cp -p next/$f $f; done"));
     assert!(readers.iter_mut().all(|reader| reader.read(&mut [0; 9]).is_err()));
 }
@@ -124,7 +132,8 @@ fn the_library_gives_old_bytes_or_an_error() {
 #[test]
 fn an_append_harms_no_reader_and_a_longer_rewrite_fools_none() {
     needs!("fuse");
-    let (s, content) = (Sandbox::new(), noise(1, SIZE));
+    let s = Sandbox::new();
+    let content = noise(1, SIZE);
     s.write("mod/log", &content);
     s.write("mod/other", &content);
     s.ok("arcfs mount mod mnt");
@@ -136,7 +145,9 @@ fn an_append_harms_no_reader_and_a_longer_rewrite_fools_none() {
     assert!(old_bytes_at(&read, 2).is_some());
 
     let log = File::options().write(true).open(s.at("mod/log")).unwrap();
-    [5 << 20, 2 * SIZE as u64].iter().for_each(|&at| log.write_all_at(b"new", at).unwrap());
+    for &at in &[5 << 20, 2 * SIZE as u64] {
+        log.write_all_at(b"new", at).unwrap();
+    }
     s.write("mod/other", noise(2, SIZE + 1));
     assert_eq!([old_bytes_at(&read, 5), old_bytes_at(&other, 5)], [None; 2]);
 }
@@ -151,13 +162,13 @@ fn a_file_that_grows_without_a_pause_can_be_read() {
         let mut log = File::options().append(true).open(s.at("mod/log")).unwrap();
         std::thread::scope(|scope| {
             let reader = scope.spawn(|| {
-                (0..50).for_each(|_| {
-                    assert!(s.read("mnt/log").chunks(5).all(|it| b"line\n".starts_with(it)))
-                });
+                for _ in 0..50 {
+                    assert!(s.read("mnt/log").chunks(5).all(|line| b"line\n".starts_with(line)));
+                }
             });
-            (0..1_000_000)
-                .take_while(|_| !reader.is_finished())
-                .for_each(|_| log.write_all(b"line\n").unwrap());
+            for _ in (0..1_000_000).take_while(|_| !reader.is_finished()) {
+                log.write_all(b"line\n").unwrap();
+            }
         });
     }
 }
@@ -166,7 +177,9 @@ fn a_file_that_grows_without_a_pause_can_be_read() {
 fn a_fresh_open_just_after_a_save_or_a_deletion_never_fails() {
     needs!("fuse");
     let s = Sandbox::new();
-    (0..1500).for_each(|at| s.write(&format!("mod/{at}"), "old"));
+    for at in 0..1500 {
+        s.write(&format!("mod/{at}"), "old");
+    }
     s.write("base", build::cecal((0..1500).map(|at| (at.to_string(), "packed"))));
     s.ok("ulimit -n 1024; arcfs mount base mod mnt; ls -l mnt >/dev/null");
     for at in (0..1500).step_by(5) {
@@ -186,7 +199,8 @@ fn idle_files_are_closed_and_those_in_use_are_not() {
     s.write("mod/idle", "1");
     s.write("mod/used", "old");
     s.ok("arcfs mount mod mnt; cat mnt/idle");
-    let (mut used, mut text) = (File::open(s.at("mnt/used")).unwrap(), String::new());
+    let mut used = File::open(s.at("mnt/used")).unwrap();
+    let mut text = String::new();
     let open = format!("ls -l /proc/{}/fd", s.server());
     s.ok(&open).prints("mod/idle");
     s.ok(&format!("while {open} | grep -q mod/idle; do sleep 0.1; done"));
@@ -202,13 +216,17 @@ fn a_damaged_large_entry_is_never_copied_and_a_sound_one_is_read_once() {
     let entries = [("bad", &content), ("seeked", &content), ("sound", &content)];
     for mut archive in [build::cecal(entries), build::pak(entries)] {
         let s = Sandbox::new();
-        [5, 45].iter().for_each(|megabyte| archive[megabyte << 20] ^= 1);
+        for megabyte in &[5, 45] {
+            archive[megabyte << 20] ^= 1;
+        }
         s.write("a", archive);
         s.ok("arcfs mount a mnt --log-file log");
         let server = s.server();
         assert!(s.read("mnt/sound") == content && bytes_read(server) < 44 << 20);
         s.ok("head -c1 mnt/bad; tail -c1 mnt/bad mnt/seeked");
-        (0..2).for_each(|_| _ = s.sh("cp mnt/bad copy").exits(1).says("Input/output error"));
+        for _ in 0..2 {
+            _ = s.sh("cp mnt/bad copy").exits(1).says("Input/output error");
+        }
         eventually("the seeker's file is checked too", || s.status()["damaged_count"] == 2);
         assert!(s.text("log").unwrap().contains("seeked: damaged"));
     }

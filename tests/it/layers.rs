@@ -175,7 +175,9 @@ fn which_and_the_attribute_name_the_layers() {
 fn status_and_which_hold_hundreds_of_layers() {
     needs!("fuse");
     let s = Sandbox::new();
-    (0..300).for_each(|at| s.write(&format!("layers/{at:0250}/f"), at.to_string()));
+    for at in 0..300 {
+        s.write(&format!("layers/{at:0250}/f"), at.to_string());
+    }
     s.ok("arcfs mount layers/* mnt");
     assert_eq!(s.text("mnt/f").unwrap(), "299");
     assert_eq!(s.status()["layers"].as_array().unwrap().len(), 300);

@@ -40,23 +40,29 @@ fn a_game_folder_is_read_by_its_engines_rules() {
 
 #[test]
 fn threads_seek_and_read_any_range() {
-    let (s, content) = (Sandbox::new(), noise(1, 100_000));
+    let s = Sandbox::new();
+    let content = noise(1, 100_000);
     s.write("a.pak", build::pak([("f", &content)]));
     s.write_all("res", &build::volume([("f", &content)], 4096));
     for source in ["a.pak", "res"] {
         let assets = Assets::builder().layer(s.at(source)).build().unwrap();
         let read = |seed| {
-            let (mut random, mut reader) =
-                (fastrand::Rng::with_seed(seed), assets.open("f").unwrap().unwrap());
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut reader = assets.open("f").unwrap().unwrap();
             for _ in 0..200 {
-                let (start, mut piece) = (random.usize(..101_000), Vec::new());
+                let start = random.usize(..101_000);
+                let mut piece = Vec::new();
                 reader.seek(SeekFrom::Start(start as u64)).unwrap();
                 reader.by_ref().take(5000).read_to_end(&mut piece).unwrap();
                 assert!(piece == content[start.min(100_000)..(start + 5000).min(100_000)]);
             }
             assert!(reader.seek(SeekFrom::End(-100_001)).is_err());
         };
-        std::thread::scope(|scope| (0..4).for_each(|seed| _ = scope.spawn(move || read(seed))));
+        std::thread::scope(|scope| {
+            for seed in 0..4 {
+                scope.spawn(move || read(seed));
+            }
+        });
     }
 }
 

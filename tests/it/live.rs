@@ -38,7 +38,9 @@ fn a_file_is_added_grows_shrinks_is_saved_and_deleted() {
     s.ok("rm mod/dir/a.txt");
     shows("packed");
     s.write("mod/dir/.wh.A.txt", "");
-    spellings.iter().for_each(|path| s.becomes(path, None));
+    for path in &spellings {
+        s.becomes(path, None);
+    }
 }
 
 #[test]
@@ -47,11 +49,13 @@ fn a_cached_miss_ends_in_every_spelling_asked() {
     let s = mounted("");
     let spellings = ["mnt/dir/new.png", "mnt/DIR/New.PNG", "mnt/x/y/z/deep", "mnt/X/Y/z/DEEP"];
     assert!(spellings.iter().all(|path| !s.at(path).exists()));
-    let (listed, time) =
-        (s.list("mnt/DIR"), s.at("mnt/dir").metadata().unwrap().modified().unwrap());
+    let listed = s.list("mnt/DIR");
+    let time = s.at("mnt/dir").metadata().unwrap().modified().unwrap();
     s.write("mod/dir/NEW.png", "1");
     s.write("mod/x/y/Z/deep", "1");
-    spellings.iter().for_each(|path| s.becomes(path, Some("1")));
+    for path in &spellings {
+        s.becomes(path, Some("1"));
+    }
     eventually("it is listed", || s.list("mnt/DIR").len() == listed.len() + 1);
     eventually("the time advances", || {
         s.at("mnt/dir").metadata().unwrap().modified().unwrap() > time
@@ -76,14 +80,15 @@ fn a_file_held_open_keeps_its_old_bytes_or_fails() {
     let open = |content: &[u8]| {
         s.replace("mod/big", content);
         eventually("it shows", || {
-            s.at("mnt/big").metadata().is_ok_and(|it| it.len() == content.len() as u64)
+            s.at("mnt/big").metadata().is_ok_and(|metadata| metadata.len() == content.len() as u64)
         });
         let mut held = File::open(s.at("mnt/big")).unwrap();
         held.read_exact(&mut [0; 10]).unwrap();
         held
     };
     let old = noise(1, 20 << 20);
-    let (mut held, mut rest) = (open(&old), Vec::new());
+    let mut held = open(&old);
+    let mut rest = Vec::new();
     s.replace("mod/big", "new");
     s.becomes("mnt/big", Some("new"));
     held.read_to_end(&mut rest).unwrap();
@@ -156,7 +161,9 @@ fn two_mounts_in_one_layer_do_not_show_each_other() {
     s.ok("echo 1 > f; arcfs mount . a; arcfs mount . b").says("another arcfs mount");
     // Each has read the folder again by the time that it shows the new file.
     s.ok("touch . later");
-    ["a/later", "b/later"].iter().for_each(|path| s.becomes(path, Some("")));
+    for path in &["a/later", "b/later"] {
+        s.becomes(path, Some(""));
+    }
     assert_eq!([s.list("a"), s.list("b")], [["f", "later"], ["f", "later"]]);
 }
 
@@ -170,8 +177,9 @@ fn a_change_whose_event_is_lost_in_an_overflow_still_shows() {
     let paused = Paused::new(&s, "mnt");
     // Two files take turns, since a repeated event is merged with the one before.
     let files = ["mod/x", "mod/y"].map(|path| File::create(s.at(path)).unwrap());
-    (0..=room.trim().parse().unwrap())
-        .for_each(|at: usize| files[at % 2].write_all_at(b"1", 0).unwrap());
+    for at in 0..=room.trim().parse::<usize>().unwrap() {
+        files[at % 2].write_all_at(b"1", 0).unwrap();
+    }
     s.write("mod/dir/a.txt", "new");
     s.write("mod/made/f", "1");
     drop(paused);
@@ -195,7 +203,9 @@ fn an_excluded_folder_is_neither_read_nor_watched() {
 fn a_long_listing_skips_no_file_that_survives() {
     needs!("fuse");
     let s = Sandbox::new();
-    (0..6000).for_each(|at| s.write(&format!("mod/{at:04}"), ""));
+    for at in 0..6000 {
+        s.write(&format!("mod/{at:04}"), "");
+    }
     for options in ["", "--cache strict"] {
         s.ok(&format!("arcfs mount mod mnt {options}"));
         let mut seen = Vec::new();
@@ -204,10 +214,9 @@ fn a_long_listing_skips_no_file_that_survives() {
             if at % 1000 == 500 {
                 // What has been listed goes, and so does every tenth of what has not.
                 let ahead = (0..6000).step_by(10).map(|at| format!("{at:04}"));
-                seen.iter()
-                    .cloned()
-                    .chain(ahead)
-                    .for_each(|name| _ = fs::remove_file(s.at("mod").join(name)));
+                for name in seen.iter().cloned().chain(ahead) {
+                    _ = fs::remove_file(s.at("mod").join(name));
+                }
                 s.write(&format!("mod/+{at}"), "");
                 s.becomes(&format!("mnt/+{at}"), Some(""));
             }
@@ -219,7 +228,9 @@ fn a_long_listing_skips_no_file_that_survives() {
                 .all(|at| seen.binary_search(&format!("{at:04}")).is_ok())
         );
         s.ok("arcfs unmount mnt; rm -r mod");
-        (0..6000).for_each(|at| s.write(&format!("mod/{at:04}"), ""));
+        for at in 0..6000 {
+            s.write(&format!("mod/{at:04}"), "");
+        }
     }
 }
 
@@ -228,7 +239,8 @@ fn with_a_strict_cache_a_change_shows_to_the_very_next_call() {
     needs!("fuse");
     let s = mounted("--cache strict");
     for round in 0..200 {
-        let (text, path) = (round.to_string(), format!("n{round}/f"));
+        let text = round.to_string();
+        let path = format!("n{round}/f");
         assert!(!s.at("mnt").join(&path).exists());
         s.write(&format!("mod/{path}"), &text);
         s.write("mod/dir/A.txt", &text);

@@ -1,6 +1,6 @@
 //! Tests from outside: they run the program, and read real mounts.
 
-#![cfg(all(feature = "mount", target_os = "linux"))]
+#![cfg(mounts)]
 
 #[macro_use]
 mod support;

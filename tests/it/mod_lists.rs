@@ -50,7 +50,8 @@ fn a_mount_follows_the_list_and_reads_no_mod_twice() {
     s.ok("arcfs mount g/game.cecal mnt -o mods=mods.txt");
     s.write("mods.txt", "mods/Mod 10\nmods/mod 2.zip");
     s.becomes(A, Some("two"));
-    let (open, inode) = (File::open(s.at(A)).unwrap(), s.ok(&format!("stat -c %i {A}")).out);
+    let open = File::open(s.at(A)).unwrap();
+    let inode = s.ok(&format!("stat -c %i {A}")).out;
     s.replace("mods.txt", "mods/mod 2.zip\nmods/Mod 10");
     s.becomes(A, Some("ten"));
     s.write("mods/Mod 10/ui/a.png", "edited");
@@ -71,7 +72,7 @@ fn a_bad_missing_or_half_saved_list_leaves_the_last_good_order() {
     needs!("fuse", "zip");
     let s = with_mods();
     s.write("mods.txt", "mods/Mod 10");
-    s.ok("arcfs mount g/game.cecal mnt --mods mods.txt");
+    s.ok("arcfs mount g/game.cecal mnt --mods mods.txt -v --log-file log");
     s.write("mods.txt", "mods/mod 2.zip\nlater/Late.zip");
     eventually("the line is reported", || trouble(&s).contains("line 2"));
     s.ok("arcfs status mnt").prints("line 2");
@@ -83,9 +84,11 @@ fn a_bad_missing_or_half_saved_list_leaves_the_last_good_order() {
 
     s.ok("rm mods.txt");
     eventually("its absence is reported", || trouble(&s).contains("No such file"));
+    let waits = s.times_logged("a program is writing it");
     let mut half = File::create(s.at("mods.txt")).unwrap();
     writeln!(half, "mods/mod 2.zip").unwrap();
-    // Twice as long as any list has to lie still.
+    eventually("the writer is noticed", || s.times_logged("a program is writing it") > waits);
+    // From then on, this is twice as long as any list has to lie still.
     std::thread::sleep(std::time::Duration::from_millis(1400));
     assert_eq!(s.text(A).unwrap(), "late");
     writeln!(half, "mods/Mod 10").unwrap();

@@ -64,7 +64,8 @@ impl Model {
                         .map(|content| (vec!["@self".into()], Some(content))),
                 );
             } else {
-                (node.file, node.children) = (file, None);
+                node.file = file;
+                node.children = None;
                 continue;
             }
             if has_folder {
@@ -77,9 +78,9 @@ impl Model {
         for Node { spelling, file, children } in folder.values() {
             let own = if children.is_some() { "/@self" } else { "" };
             files.extend(file.clone().map(|content| (format!("{prefix}{spelling}{own}"), content)));
-            children.iter().for_each(|children| {
-                Self::flatten(children, &format!("{prefix}{spelling}/"), files)
-            });
+            if let Some(children) = children {
+                Self::flatten(children, &format!("{prefix}{spelling}/"), files);
+            }
         }
     }
 }
@@ -126,7 +127,9 @@ impl World {
             if world.kinds[layer] == Kind::Loose {
                 fs::create_dir(world.s.at(&layer.to_string())).unwrap();
             }
-            (0..6).for_each(|_| world.edit(layer));
+            for _ in 0..6 {
+                world.edit(layer);
+            }
         }
         world
     }
@@ -141,12 +144,15 @@ impl World {
     /// An edit that the disk refuses, such as a file where a folder is, changes nothing.
     fn edit(&mut self, layer: usize) {
         self.counter += 1;
-        let (name, content) = (layer.to_string(), self.counter.to_string().into_bytes());
-        let (path, other, kind) = (self.path(), self.path(), self.kinds[layer]);
+        let name = layer.to_string();
+        let content = self.counter.to_string().into_bytes();
+        let path = self.path();
+        let other = self.path();
+        let kind = self.kinds[layer];
         if kind != Kind::Loose {
             let entries = &mut self.archives[layer];
             entries.retain(|known, _| {
-                ![&path, &other].iter().any(|it| it.eq_ignore_ascii_case(known))
+                ![&path, &other].iter().any(|changed| changed.eq_ignore_ascii_case(known))
             });
             entries.insert(if kind == Kind::Volume { path.to_lowercase() } else { path }, content);
             return match kind {
@@ -158,8 +164,10 @@ impl World {
                 ),
             };
         }
-        let (root, scratch) = (self.s.at(&name), self.s.at(&format!("scratch{}", self.counter)));
-        let (path, other) = (root.join(path), root.join(other));
+        let root = self.s.at(&name);
+        let scratch = self.s.at(&format!("scratch{}", self.counter));
+        let path = root.join(path);
+        let other = root.join(other);
         _ = fs::create_dir_all(path.parent().unwrap());
         _ = match self.random.u8(..20) {
             0..7 => fs::write(path, content),
@@ -176,12 +184,13 @@ impl World {
     }
 
     fn expected(&self) -> Files {
-        let (mut root, mut files) = (BTreeMap::new(), Files::new());
+        let mut root = BTreeMap::new();
+        let mut files = Files::new();
         for (layer, &kind) in self.kinds.iter().enumerate() {
             let split = |path: &str| path.split('/').map(String::from).collect::<Vec<_>>();
             let mut entries: Vec<Entry> = self.archives[layer]
                 .iter()
-                .map(|(path, it)| (split(path), Some(it.clone())))
+                .map(|(path, bytes)| (split(path), Some(bytes.clone())))
                 .collect();
             let top = self.s.at(&layer.to_string());
             let mut queue = if kind == Kind::Loose { vec![top.clone()] } else { vec![] };
@@ -221,8 +230,9 @@ fn the_tree_agrees_with_the_model() {
         for step in 0..6 {
             let builder = arcfs::Assets::builder().names(world.s.at("names"));
             let builder = (0..world.kinds.len())
-                .fold(builder, |it, layer| it.layer(world.s.at(&layer.to_string())));
-            let (assets, expected) = (builder.build().unwrap(), world.expected());
+                .fold(builder, |builder, layer| builder.layer(world.s.at(&layer.to_string())));
+            let assets = builder.build().unwrap();
+            let expected = world.expected();
             let found = assets
                 .list("")
                 .into_iter()
@@ -256,8 +266,11 @@ fn a_live_mount_agrees_with_the_model() {
         let mut asked = Vec::new();
         for step in 0..40 {
             asked.push(world.path());
-            (0..world.random.usize(1..4)).for_each(|_| world.edit_any());
-            let (expected, mnt) = (world.expected(), world.s.at("mnt"));
+            for _ in 0..world.random.usize(1..4) {
+                world.edit_any();
+            }
+            let expected = world.expected();
+            let mnt = world.s.at("mnt");
             // Every spelling ever asked for is in the kernel's cache, as a hit or as a miss.
             let agrees = |path: &String| {
                 fs::read(mnt.join(path)).ok().as_ref() == world.lookup(&expected, path)

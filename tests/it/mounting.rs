@@ -67,13 +67,16 @@ fn a_busy_mount_names_its_holders_and_can_go_lazily() {
     let held = File::open(s.at("mnt/assets/audio/theme.ogg")).unwrap();
     let busy = s.refuses("arcfs unmount mnt", &format!("(pid {})", std::process::id()));
     assert!(!busy.err.contains(&format!("(pid {})", s.server())));
+    let old = s.server();
     s.ok("arcfs unmount --lazy mnt");
     assert_eq!(s.mounts(), 0);
     held.read_exact_at(&mut [0; 100], 0).unwrap();
     // The old server, when it ends, leaves a new mount at its place alone.
     s.ok(MOUNT);
     drop(held);
-    s.ok("sleep 0.2; cat mnt/settings.json");
+    let threads = || std::fs::read_dir(format!("/proc/{old}/task")).map_or(0, Iterator::count);
+    crate::support::eventually("the old server ends", || threads() <= 1);
+    s.ok("cat mnt/settings.json");
 }
 
 #[test]
@@ -175,7 +178,8 @@ pub fn bytes_read(server: u64) -> u64 {
 fn the_tail_of_a_huge_entry_costs_no_more_than_its_head_and_a_slow_read_holds_up_no_other() {
     needs!("fuse");
     let s = Sandbox::new();
-    let (size, file) = (1u64 << 40, File::create(s.at("a.cecal")).unwrap());
+    let size = 1u64 << 40;
+    let file = File::create(s.at("a.cecal")).unwrap();
     let small = build::cecal_record(b"small", size + 22, 4, xxhash_rust::xxh3::xxh3_128(b"tail"));
     file.write_all_at(&build::cecal_header(26 + size, 2), 0).unwrap();
     file.write_all_at(
@@ -198,7 +202,8 @@ fn the_tail_of_a_huge_entry_costs_no_more_than_its_head_and_a_slow_read_holds_up
 #[test]
 fn one_flipped_byte_fails_that_file_alone() {
     needs!("fuse");
-    let (bad, good) = (noise(1, 3_000_000), noise(2, 5000));
+    let bad = noise(1, 3_000_000);
+    let good = noise(2, 5000);
     for mut archive in [
         build::cecal([("bad", &bad), ("good", &good)]),
         build::pak([("bad", &bad), ("good", &good)]),
@@ -223,7 +228,8 @@ fn only_always_checks_an_entry_over_8_mib_before_its_first_byte() {
     needs!("fuse");
     let s = Sandbox::new();
     let mut archive = build::cecal([("over", vec![0; (8 << 20) + 1]), ("limit", vec![0; 8 << 20])]);
-    (archive[100], archive[9 << 20]) = (1, 1);
+    archive[100] = 1;
+    archive[9 << 20] = 1;
     s.write("a", archive);
     s.ok("arcfs mount a mnt; head -c1 mnt/over; ! head -c1 mnt/limit || false; arcfs unmount mnt");
     s.sh("arcfs mount a mnt --verify always; head -c1 mnt/over")

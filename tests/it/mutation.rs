@@ -24,15 +24,19 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
         2 => bytes[at..end].fill(0xff),
         3 => bytes[at..end].fill(0),
         4 => bytes[at..end].fill(b"/\\.@\"\t\n"[random.usize(..7)]),
-        _ => bytes[at..end].iter_mut().take(1).for_each(|byte| *byte ^= 1 << random.u8(..8)),
+        _ => {
+            for byte in bytes[at..end].iter_mut().take(1) {
+                *byte ^= 1 << random.u8(..8);
+            }
+        }
     }
 }
 
 #[test]
 fn mutated_inputs_are_read_or_refused() {
     for target in fuzzing::TARGETS {
-        let (seeds, mut random) =
-            (fuzzing::seeds(target, &fixture("")), fastrand::Rng::with_seed(7));
+        let seeds = fuzzing::seeds(target, &fixture(""));
+        let mut random = fastrand::Rng::with_seed(7);
         assert!(
             seeds.iter().all(|seed| exercise(target, seed, true) > 0),
             "{target}: a seed is not valid"
@@ -40,7 +44,9 @@ fn mutated_inputs_are_read_or_refused() {
         let mut deep = 0;
         for round in 0..400 {
             let mut input = seeds[round % seeds.len()].clone();
-            (0..random.usize(1..4)).for_each(|_| mutate(&mut input, &mut random));
+            for _ in 0..random.usize(1..4) {
+                mutate(&mut input, &mut random);
+            }
             deep += usize::from(exercise(target, &input, round % 10 == 0) > 0);
         }
         assert!(deep > 10, "{target}: only {deep} inputs got as far as an entry");

@@ -6,9 +6,9 @@ use crate::support::{Sandbox, build, files, noise};
 fn versions() -> Sandbox {
     let s = Sandbox::new();
     for (folder, seed) in [("old", 0), ("new", 100)] {
-        (0..12).for_each(|at| {
-            s.write(&format!("{folder}/f{at}.oct"), noise(seed + at, 400_000 * (at as usize % 5)))
-        });
+        for at in 0..12 {
+            s.write(&format!("{folder}/f{at}.oct"), noise(seed + at, 400_000 * (at as usize % 5)));
+        }
     }
     s
 }
@@ -106,7 +106,8 @@ fn prune_believes_no_manifest() {
     s.ok("arcfs pack src a.pak; echo -n new > src/a.lua; arcfs pack src b.pak");
     // This is the manifest that a disk with coarse times could have led to.
     let read = |name| serde_json::from_slice::<serde_json::Value>(&s.read(name)).unwrap();
-    let (mut stale, fresh) = (read("a.pak.manifest.json"), read("b.pak.manifest.json"));
+    let mut stale = read("a.pak.manifest.json");
+    let fresh = read("b.pak.manifest.json");
     stale["files"][0]["source"] = fresh["files"][0]["source"].clone();
     s.write("a.pak.manifest.json", stale.to_string());
     s.ok("arcfs pack src a.pak").prints("up to date");
@@ -163,7 +164,8 @@ fn a_full_disk_leaves_the_old_output() {
 fn two_packs_to_one_output_take_turns() {
     let s = versions();
     for format in FORMATS {
-        let (one, other) = (pack("old", format), pack("new", format));
+        let one = pack("old", format);
+        let other = pack("new", format);
         s.ok(&format!("for i in 1 2 3; do {one} & first=$!; {other}; wait $first; done"));
         assert!(holds(&s, format).is_some() && !has_leftovers(&s), "{format:?}");
     }

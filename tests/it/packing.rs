@@ -34,12 +34,12 @@ fn digest(s: &Sandbox, output: &str) -> String {
 
 #[test]
 fn outputs_are_pinned_whatever_the_order_and_times_of_the_files() {
-    let (one, other) = (Sandbox::new(), Sandbox::new());
+    let one = Sandbox::new();
+    let other = Sandbox::new();
     one.write_all("src", &game());
-    game()
-        .iter()
-        .rev()
-        .for_each(|(path, content)| other.write(&format!("elsewhere/{path}"), content));
+    for (path, content) in game().iter().rev() {
+        other.write(&format!("elsewhere/{path}"), content);
+    }
     let digests = FORMATS.map(|(format, output)| {
         one.ok(&format!("arcfs pack src {output} --format {format} --all"));
         other.ok(&format!("touch -d 2001-01-01 elsewhere/z; RAYON_NUM_THREADS=5 arcfs cook ./elsewhere/ ./{output} --format {format} --all"));
@@ -77,7 +77,8 @@ fn volumes_are_byte_for_byte_the_engines() {
         "namesym",
         "straddle",
     ] {
-        let (s, mut engines) = (Sandbox::new(), try_tree(&fixture("volume").join(name)).unwrap());
+        let s = Sandbox::new();
+        let mut engines = try_tree(&fixture("volume").join(name)).unwrap();
         engines.retain(|name, _| name.ends_with(".vol"));
         let field = |at: usize| {
             u64::from_le_bytes(*engines["eda18e57f4796c04.vol"][at..].first_chunk().unwrap())
@@ -92,8 +93,9 @@ fn volumes_are_byte_for_byte_the_engines() {
 #[test]
 fn random_trees_come_back_from_every_format() {
     for seed in 0..12 {
-        let (s, mut random, mut tree) =
-            (Sandbox::new(), fastrand::Rng::with_seed(seed), Files::new());
+        let s = Sandbox::new();
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut tree = Files::new();
         for at in 0..random.usize(1..25) {
             let folder: String = (0..random.usize(..4))
                 .map(|_| ["A/", "b c/", "É/", ".d/", "日本/"][random.usize(..5)])
@@ -136,7 +138,9 @@ fn each_engine_takes_its_own_files_and_the_summary_shows_the_rest() {
         "s.vert",
         "AssetRegistry.txt",
     ];
-    paths.iter().for_each(|path| s.write(&format!("src/{path}"), "x"));
+    for path in &paths {
+        s.write(&format!("src/{path}"), "x");
+    }
     s.ok("arcfs pack src a.cecal")
         .prints("packed 2 files")
         .prints("left out 1 file of git")
@@ -337,7 +341,7 @@ fn build_folders_of_both_versions_are_gathered() {
 fn gathering_collapses_repeats_and_unites_shader_indexes() {
     let s = Sandbox::new();
     let index = |name, shaders: &[&str], source| {
-        s.write(name, build::artifact("shader/index.bin", &build::shader_index(shaders, source)))
+        s.write(name, build::artifact("shader/index.bin", &build::shader_index(shaders, source)));
     };
     s.write("build/a.nwba", build::artifact("x", b"same"));
     s.write("build/sub/b.nwba", build::artifact("X", b"same"));
@@ -366,7 +370,8 @@ fn artifacts_are_the_engines_bytes_and_identical_ones_are_reused() {
             .map(|name| format!("build/{name}"))
             .collect::<Vec<_>>()
     };
-    let (before, inode) = (listed(), s.at(&listed()[0]).metadata().unwrap().ino());
+    let before = listed();
+    let inode = s.at(&listed()[0]).metadata().unwrap().ino();
     assert_eq!(
         [s.read(&before[0]), s.read(&before[1])],
         [build::artifact("a", b"1"), build::artifact("b", b"2")]
@@ -386,12 +391,11 @@ fn what_a_release_wrote_still_opens() {
     assert_eq!(s.ok("arcfs ls volume").out, s.ok("arcfs ls source").out);
     // A manifest is tied to its output's stamp, which no checkout keeps.
     for output in ["game.cecal", "game.pak"] {
-        let (name, now) = (format!("{output}.manifest.json"), s.at(output).metadata().unwrap());
+        let name = format!("{output}.manifest.json");
+        let now = s.at(output).metadata().unwrap();
         let mut manifest: serde_json::Value = serde_json::from_slice(&s.read(&name)).unwrap();
-        let (mtime, ctime) = (
-            now.mtime() * 1_000_000_000 + now.mtime_nsec(),
-            now.ctime() * 1_000_000_000 + now.ctime_nsec(),
-        );
+        let mtime = now.mtime() * 1_000_000_000 + now.mtime_nsec();
+        let ctime = now.ctime() * 1_000_000_000 + now.ctime_nsec();
         manifest["output"] =
             json!({"size": now.len(), "mtime": mtime, "ctime": ctime, "inode": now.ino()});
         s.write(&name, manifest.to_string());

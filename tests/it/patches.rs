@@ -38,11 +38,13 @@ fn a_patch_holds_only_what_differs() {
 #[test]
 fn base_plus_patch_equals_base_plus_folder() {
     for seed in 0..25 {
-        let (s, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(seed));
+        let s = Sandbox::new();
+        let mut random = fastrand::Rng::with_seed(seed);
         let mut tree = |prefixes: &[&str]| -> Files {
             let entry = |_| {
                 let mut name = || random.char('a'..='c');
-                let (folder, name) = (format!("{}/{}", name(), name()), name());
+                let folder = format!("{}/{}", name(), name());
+                let name = name();
                 match (random.choice(prefixes).unwrap(), random.u8(..4)) {
                     (&"", _) => (format!("{folder}/{name}.x"), vec![random.u8(..2)]),
                     (_, 0) => (folder.replace('/', "/.wh."), vec![]),

@@ -75,7 +75,9 @@ fn a_polyphase_game_sees_new_assets_of_two_mods_and_saves() {
     s.ok("cat g/Game/AssetRegistry.txt").prints("Texture,Game/Assets/T_A.oct,00000000000000ab\n");
     s.replace("a/Game/Scripts/Main.lua", "edited");
     game.comes_to_load("Game/Scripts/Main.lua", "edited");
-    ["level 1", "level 2"].into_iter().for_each(|text| game.save(text));
+    for text in ["level 1", "level 2"] {
+        game.save(text);
+    }
     assert_eq!(game.quit(), Some(0));
     assert_eq!(
         Vec::from_iter(s.tree("g").into_keys()),

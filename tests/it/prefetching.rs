@@ -32,7 +32,9 @@ fn folders(count: u64) -> Files {
 
 /// As `fread` does, which makes the kernel ask for a file in several pieces.
 fn read_by_pages(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut file, mut content, mut page) = (File::open(path)?, Vec::new(), [0; 4096]);
+    let mut file = File::open(path)?;
+    let mut content = Vec::new();
+    let mut page = [0; 4096];
     while let count @ 1.. = file.read(&mut page)? {
         content.extend(&page[..count]);
     }
@@ -83,7 +85,7 @@ fn a_damaged_file_is_never_sent_ahead() {
             if lists && let Some(folder) = path.strip_suffix("/00") {
                 assert_eq!(s.list(&format!("mnt/{folder}")).len(), 40);
             }
-            let read = read_by_pages(&s.at("mnt").join(path)).map_err(|it| it.raw_os_error());
+            let read = read_by_pages(&s.at("mnt").join(path)).map_err(|error| error.raw_os_error());
             let expected = if is_damaged(path) { Err(&Some(5)) } else { Ok(bytes) };
             assert!(read.as_ref() == expected, "{path}, lists: {lists}");
         }
@@ -93,11 +95,13 @@ fn a_damaged_file_is_never_sent_ahead() {
 #[test]
 fn a_reader_who_turns_to_stat_calls_has_little_fetched() {
     needs!("fuse");
-    let (s, content) = (Sandbox::new(), folders(20));
+    let s = Sandbox::new();
+    let content = folders(20);
     s.write("a", build::pak(&content));
     for (lists, most) in [(false, 400_000), (true, 3 << 20)] {
         s.ok("arcfs mount a mnt");
-        let (server, mut files) = (s.server(), content.iter());
+        let server = s.server();
+        let mut files = content.iter();
         if lists {
             s.list("mnt/00");
         }
@@ -119,7 +123,8 @@ fn a_reader_who_turns_to_stat_calls_has_little_fetched() {
 #[test]
 fn what_was_sent_ahead_does_not_outlive_an_edit() {
     needs!("fuse");
-    let (s, mut content) = (Sandbox::new(), folders(2));
+    let s = Sandbox::new();
+    let mut content = folders(2);
     s.write_all("mod", &content);
     s.ok("arcfs mount mod mnt; cat mnt/00/* >/dev/null");
     let server = s.server();
@@ -158,7 +163,8 @@ fn run_by_path(s: &Sandbox, options: &str, expected: &Files) -> u64 {
 #[test]
 fn the_next_mount_fetches_what_the_last_one_read_unless_told_not_to() {
     needs!("fuse");
-    let (s, mut content) = (Sandbox::new(), folders(4));
+    let s = Sandbox::new();
+    let mut content = folders(4);
     s.write("a", build::cecal(&content));
     let hints = || try_tree(s.cache.path()).unwrap();
     assert!(run_by_path(&s, "--no-preload", &content) < 1 << 20 && hints().is_empty());
@@ -169,7 +175,9 @@ fn the_next_mount_fetches_what_the_last_one_read_unless_told_not_to() {
     s.ok("for _ in $(seq 20); do arcfs mount a mnt; sleep 0.002; fusermount3 -u mnt; done");
 
     // A stale hint brings the new bytes, and none of a damaged file.
-    content.values_mut().for_each(|bytes| bytes.reverse());
+    for bytes in content.values_mut() {
+        bytes.reverse();
+    }
     let mut archive = build::cecal(&content);
     archive[26] ^= 1;
     content.insert("00/00".into(), vec![]);
@@ -185,15 +193,17 @@ fn the_next_mount_fetches_what_the_last_one_read_unless_told_not_to() {
 #[test]
 fn scattered_reads_have_their_surroundings_fetched_but_never_all_of_a_damaged_file() {
     needs!("fuse");
-    let (s, content) = (Sandbox::new(), noise(1, 32 << 20));
+    let s = Sandbox::new();
+    let content = noise(1, 32 << 20);
     let mut archive = build::cecal([("sound", &content), ("damaged", &content)]);
     archive[26 + content.len() + 5000] ^= 1;
     s.write("a", archive);
     s.ok("arcfs mount a mnt");
     let server = s.server();
     let scatter = |name: &str| {
-        let (file, mut page) = (File::open(s.at(name)).unwrap(), [0; 4096]);
-        for at in (0..64).map(|it| (it * 7 % 32) << 20 | (1 + it) << 13) {
+        let file = File::open(s.at(name)).unwrap();
+        let mut page = [0; 4096];
+        for at in (0..64).map(|step| (step * 7 % 32) << 20 | (1 + step) << 13) {
             let read = std::os::unix::fs::FileExt::read_exact_at(&file, &mut page, at as u64);
             assert!(read.is_err() || page == content[at..at + 4096]);
         }

@@ -26,7 +26,9 @@ fn game() -> Sandbox {
 #[test]
 fn previews_are_exact_from_every_kind_of_source() {
     needs!("convert", "sox");
-    let (s, pixels, samples) = (Sandbox::new(), noise(1, 4 * 300 * 70), noise(2, 999));
+    let s = Sandbox::new();
+    let pixels = noise(1, 4 * 300 * 70);
+    let samples = noise(2, 999);
     let assets = Files::from([
         ("old.oct".into(), texture(1, 300, 70, &pixels)),
         ("new.oct".into(), texture(31, 70, 300, &pixels)),
@@ -40,9 +42,9 @@ fn previews_are_exact_from_every_kind_of_source() {
     ]);
     s.write("a.pak", build::pak(&assets));
     s.write_all("plain", &assets);
-    assets.iter().for_each(|(path, it)| {
-        s.write(&format!("static/{path}"), build::container(it, build::PEPPER))
-    });
+    for (path, asset) in &assets {
+        s.write(&format!("static/{path}"), build::container(asset, build::PEPPER));
+    }
     for source in ["a.pak", "plain", "static", "static --raw"] {
         s.ok(&format!("rm -rf out; arcfs extract {source} out --previews --strict '*.oct.*'"));
         assert_eq!(s.tree("out").len(), 5, "{source}");
@@ -101,7 +103,8 @@ fn a_png_is_taken_as_editors_save_it() {
 #[test]
 fn a_wav_replaces_the_samples() {
     needs!("sox");
-    let (s, samples) = (game(), noise(4, 400));
+    let s = game();
+    let samples = noise(4, 400);
     s.write("samples", &samples);
     let save = |options| {
         s.ok(&format!("sox -t raw -r 48000 -c 2 -b 16 -e signed samples {options} m/{HIT}.wav"))
@@ -140,7 +143,8 @@ fn a_broken_or_stray_image_is_reported_and_changes_nothing() {
 #[test]
 fn an_image_is_credited_placed_and_baked() {
     needs!("convert", "zip", "unzip");
-    let (s, red) = (game(), texture(31, 2, 2, &[255, 0, 0, 255].repeat(4)));
+    let s = game();
+    let red = texture(31, 2, 2, &[255, 0, 0, 255].repeat(4));
     s.ok(&format!("convert -size 2x2 xc:red m/{ROCK}.png; cp -r m w; zip -qr w.zip w"));
     let report = s.ok("arcfs conflicts g/Content.pak m --previews --json").json();
     assert_eq!(report["layers"][1]["overrides"][0]["path"], ROCK);
@@ -169,7 +173,8 @@ fn types_are_shown() {
     let s = game();
     s.ok("arcfs ls -l g/Content.pak --previews").prints(&format!("Texture    {ROCK}\n"));
     let info = s.ok("arcfs info g/Content.pak --previews --json").json();
-    let names: Vec<_> = info["by_type"].as_array().unwrap().iter().map(|it| &it["name"]).collect();
+    let names: Vec<_> =
+        info["by_type"].as_array().unwrap().iter().map(|share| &share["name"]).collect();
     assert_eq!(names, ["Texture", "SoundWave", "txt"]);
 }
 
@@ -179,8 +184,8 @@ fn saving_the_preview_under_play_is_the_whole_job() {
     let s = game();
     let becomes = |expected: Vec<u8>| {
         eventually("the asset follows", || {
-            std::fs::read(s.at(&format!("g/{ROCK}"))).is_ok_and(|it| it == expected)
-        })
+            std::fs::read(s.at(&format!("g/{ROCK}"))).is_ok_and(|bytes| bytes == expected)
+        });
     };
     s.ok("arcfs play g --previews --write m; ln -s g mnt");
     for (colour, pixel, save) in [
@@ -211,7 +216,7 @@ fn which_names_the_mod_whose_image_has_lost() {
         arcfs play g red blue"
     ));
     let out = s.ok(&format!("arcfs which g/{ROCK}")).out;
-    let positions = ["/blue\n", "/red\n", "Content.pak"].map(|it| out.find(it).expect(&out));
+    let positions = ["/blue\n", "/red\n", "Content.pak"].map(|word| out.find(word).expect(&out));
     assert!(positions.is_sorted(), "{out}");
 }
 
@@ -220,7 +225,7 @@ fn each_save_in_place_reaches_the_asset_and_deleting_the_image_undoes_it() {
     needs!("fuse", "convert");
     let s = game();
     let becomes = |path: String, expected: Vec<u8>| {
-        eventually(&path, || std::fs::read(s.at(&path)).is_ok_and(|it| it == expected))
+        eventually(&path, || std::fs::read(s.at(&path)).is_ok_and(|bytes| bytes == expected));
     };
     s.ok("arcfs play g --previews --write m");
     let preview = s.read(&format!("g/{ROCK}.png"));
@@ -254,7 +259,8 @@ fn the_write_folders_own_asset_keeps_its_bytes_beneath_an_image() {
             "convert xc:red m/{ROCK}.png; arcfs play g --previews --write m -- sh -ec 't={ROCK}; {change}'"
         ));
         let after = s.tree("m");
-        let holders = after.iter().filter(|it| *it.1 == own).map(|it| it.0.as_str());
+        let holders =
+            after.iter().filter(|(_, bytes)| **bytes == own).map(|(path, _)| path.as_str());
         assert_eq!(Vec::from_iter(holders), Vec::from_iter(now_at), "{change}");
         assert!(!after.keys().any(|path| path.ends_with(".wav")), "{change}");
     }

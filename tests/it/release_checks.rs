@@ -23,7 +23,7 @@ fn stat_puts_growth_first_and_a_moved_folder_on_one_line() {
     let s = builds();
     let out = s.sh("arcfs diff a.cecal b.cecal --stat").exits(1).out;
     let lines: Vec<_> =
-        out.lines().map(|it| Vec::from_iter(it.split_whitespace()).join(" ")).collect();
+        out.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" ")).collect();
     let expected = [
         "1000 B 3.91 KiB +2.93 KiB changed art/big.png",
         "0 B 5 B +5 B added new.csv",
@@ -66,7 +66,8 @@ fn patch_and_git_turn_a_into_b() {
     needs!("patch", "git");
     let names = ["a.lua", "d/b c.lua", "d/é\"\t.lua", "e/f/g.lua", "h"];
     for seed in 0..20 {
-        let (s, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(seed));
+        let s = Sandbox::new();
+        let mut random = fastrand::Rng::with_seed(seed);
         let mut tree = || -> Files {
             let mut text = || {
                 let lines: [&[u8]; 6] = [b"a\n", b"b\r\n", b"\xe9\n", b"--- x\n", b"\n", b"c"];
@@ -78,7 +79,8 @@ fn patch_and_git_turn_a_into_b() {
             };
             names.iter().filter_map(|name| Some((name.to_string(), text()?))).collect()
         };
-        let (mut a, mut b) = (tree(), tree());
+        let mut a = tree();
+        let mut b = tree();
         a.extend(files(&[("Case", "1\n"), ("Both", "1\n")]));
         b.extend(files(&[("case", "1\n"), ("both", "2\n")]));
         s.write("a.pak", build::pak(&a));
@@ -130,7 +132,7 @@ fn a_dry_run_names_each_rule_and_writes_nothing() {
     let s = Sandbox::new();
     s.write_all(
         "src",
-        &files(&["a.png", "assets/Bin/trash.png", "b.bin", "wip/c.png"].map(|it| (it, "x"))),
+        &files(&["a.png", "assets/Bin/trash.png", "b.bin", "wip/c.png"].map(|path| (path, "x"))),
     );
     let pack = "arcfs pack src out/a.cecal --dry-run --exclude wip";
     s.ok(pack)
@@ -149,7 +151,7 @@ fn a_dry_run_names_each_rule_and_writes_nothing() {
 #[test]
 fn a_dry_run_names_what_an_ignore_file_hides() {
     let s = Sandbox::new();
-    s.write_all("src", &files(&["a.png", "wip/b.png", "ui/c.png"].map(|it| (it, "x"))));
+    s.write_all("src", &files(&["a.png", "wip/b.png", "ui/c.png"].map(|path| (path, "x"))));
     s.write("src/.arcfsignore", "wip/\r\nc.png\r\n");
     s.ok("(cd src && zip -qr ../src.zip .)");
     for source in ["src", "src.zip"] {
@@ -203,8 +205,8 @@ fn surprises_are_notes_that_strict_ignores() {
 
 #[test]
 fn sha256sum_checks_a_loose_tree_against_the_hashes() {
-    let (s, tree) =
-        (Sandbox::new(), files(&[("a b", "1"), ("d/new\nline", "2"), ("-", "3"), ("e\x1b", "")]));
+    let s = Sandbox::new();
+    let tree = files(&[("a b", "1"), ("d/new\nline", "2"), ("-", "3"), ("e\x1b", "")]);
     s.write("a.pak", build::pak(&tree));
     s.write_all("loose", &tree);
     let check = "arcfs ls --hash a.pak > sums; cd loose; sha256sum --strict -c ../sums";

@@ -8,6 +8,9 @@ use std::time::Duration;
 
 use crate::support::{Files, Paused, Sandbox, build, eventually, noise, try_tree};
 
+/// What the server logs when it has examined a changed archive, and has not taken it.
+const HELD_BACK: &str = "not reloaded yet";
+
 fn version(number: u64) -> Files {
     (0..20).map(|at| (format!("d/f{at}"), noise(number * 100 + at, 30_000))).collect()
 }
@@ -22,7 +25,8 @@ fn a_file_opened_before_a_rename_keeps_its_old_bytes() {
     let s = Sandbox::new();
     s.write("a", build::cecal(version(1)));
     s.ok("arcfs mount a mnt");
-    let (mut held, mut content) = (File::open(s.at("mnt/d/f3")).unwrap(), Vec::new());
+    let mut held = File::open(s.at("mnt/d/f3")).unwrap();
+    let mut content = Vec::new();
     s.replace("a", build::pak(version(2)));
     shows(&s, &version(2));
     held.read_to_end(&mut content).unwrap();
@@ -34,7 +38,8 @@ fn a_file_opened_before_a_rename_keeps_its_old_bytes() {
 #[test]
 fn a_slow_rewrite_in_place_gives_old_bytes_or_an_error_and_then_the_new_tree() {
     needs!("fuse");
-    let (old, new) = (version(1), version(2));
+    let old = version(1);
+    let new = version(2);
     let volume = |files| build::volume(files, 1 << 20).into_values().next().unwrap();
     for (before, after) in [
         (build::cecal(&old), build::cecal(&new)),
@@ -96,7 +101,9 @@ fn a_truncated_archive_gives_errors_and_never_zeros() {
         assert_eq!(fs::read(s.at("mnt").join(path)).unwrap_err().raw_os_error(), Some(5));
     }
     eventually("status tells", || {
-        s.status()["layers"][0]["trouble"].as_str().is_some_and(|it| it.contains("cut off"))
+        s.status()["layers"][0]["trouble"]
+            .as_str()
+            .is_some_and(|trouble| trouble.contains("cut off"))
     });
 }
 
@@ -107,7 +114,7 @@ fn a_broken_or_deleted_archive_leaves_the_old_one_served() {
     s.write("out/a", build::cecal(version(1)));
     s.ok("arcfs mount out/a mnt");
     let trouble = |words: &str| {
-        s.status()["layers"][0]["trouble"].as_str().is_some_and(|it| it.contains(words))
+        s.status()["layers"][0]["trouble"].as_str().is_some_and(|trouble| trouble.contains(words))
     };
     s.replace("out/a", "junk");
     eventually("junk is reported", || trouble("not an archive"));
@@ -125,13 +132,18 @@ fn a_volume_is_reloaded_only_once_its_segments_form_a_whole() {
     let s = Sandbox::new();
     s.write_all("res", &build::volume(version(1), 250_000));
     s.write("names", version(1).into_keys().collect::<Vec<_>>().join("\n"));
-    s.ok("arcfs mount res mnt --names names");
+    s.ok("arcfs mount res mnt --names names -v --log-file log");
     // The layout is the same, so that each half-way state passes the loader's checks.
     let new = build::volume(version(2), 250_000);
-    for name in (0..3).map(|number| build::segment_name("graphics", number)) {
-        std::thread::sleep(Duration::from_millis(300));
-        assert!(s.tree("mnt") == version(1));
+    for number in 0..3 {
+        let name = build::segment_name("graphics", number);
+        let refusals = s.times_logged(HELD_BACK);
         s.replace(&format!("res/{name}"), &new[&name]);
+        if number < 2 {
+            eventually("the mixture is judged", || s.times_logged(HELD_BACK) > refusals);
+            assert_eq!(s.status()["reloads"], 0);
+            assert!(s.tree("mnt") == version(1));
+        }
     }
     shows(&s, &version(2));
 }
@@ -143,11 +155,12 @@ fn nor_is_a_half_copied_volume_served_that_lies_over_one_which_was_never_loaded(
         let s = Sandbox::new();
         s.write_all("res", &build::volume(version(1), 250_000));
         s.write("names", version(1).into_keys().collect::<Vec<_>>().join("\n"));
-        s.ok("arcfs mount res mnt --names names");
+        s.ok("arcfs mount res mnt --names names -v --log-file log");
         let copy = |number, segments: Range<usize>| {
             let new = build::volume(version(number), 250_000);
             for name in segments.map(|number| build::segment_name("graphics", number)) {
-                let (path, bytes) = (format!("res/{name}"), &new[&name]);
+                let path = format!("res/{name}");
+                let bytes = &new[&name];
                 if in_place { s.write(&path, bytes) } else { s.replace(&path, bytes) }
             }
         };
@@ -155,7 +168,7 @@ fn nor_is_a_half_copied_volume_served_that_lies_over_one_which_was_never_loaded(
         copy(2, 0..3);
         copy(3, 0..2);
         drop(paused);
-        std::thread::sleep(Duration::from_millis(600));
+        eventually("the mixture is judged", || s.times_logged(HELD_BACK) > 0);
         assert_eq!(s.status()["reloads"], 0);
         copy(3, 2..3);
         shows(&s, &version(3));
@@ -194,7 +207,9 @@ fn a_mount_follows_pack_in_every_format_and_lets_go_of_old_versions() {
 fn a_link_to_an_archive_can_be_repointed() {
     needs!("fuse");
     let s = Sandbox::new();
-    (1..3).for_each(|number| s.write(&format!("build{number}/a"), build::cecal(version(number))));
+    for number in 1..3 {
+        s.write(&format!("build{number}/a"), build::cecal(version(number)));
+    }
     s.ok("ln -s build1 latest; arcfs mount latest/a mnt; ln -sfn build2 latest");
     shows(&s, &version(2));
 }

@@ -27,7 +27,8 @@ pub fn expected(list: &str) -> BTreeMap<String, String> {
 fn check(arguments: &str, list: &str) {
     let s = Sandbox::new();
     s.ok(&format!("cd $F; arcfs mount --strict {arguments} $OLDPWD/mnt"));
-    let (expected, tree) = (expected(list), s.tree("mnt"));
+    let expected = expected(list);
+    let tree = s.tree("mnt");
     let mut unclaimed: Vec<_> = tree.values().map(|content| sha256(content)).collect();
     for (path, hash) in &expected {
         // A shader is listed by its hash alone.

@@ -20,8 +20,8 @@ struct Reply {
 impl Server {
     fn start(s: &Sandbox, layers: &str) -> Self {
         let mut command = s.command(&format!("exec arcfs serve {layers} 2> log"));
-        let (mut child, mut url) =
-            (command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap(), String::new());
+        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut url = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut url).unwrap();
         Self { child, url: url.trim_end().into() }
     }
@@ -33,18 +33,20 @@ impl Server {
         };
         let (line, headers) = request
             .split_once('\n')
-            .map_or((request, String::new()), |it| (it.0, format!("{}\r\n", it.1)));
+            .map_or((request, String::new()), |(first, rest)| (first, format!("{}\r\n", rest)));
         let own =
             if headers.contains("Host") { String::new() } else { format!("Host: {host}\r\n") };
-        let (mut stream, mut bytes) = (TcpStream::connect(host).unwrap(), Vec::new());
-        let (line, length) = (line.replace('~', secret), body.len());
+        let mut stream = TcpStream::connect(host).unwrap();
+        let mut bytes = Vec::new();
+        let line = line.replace('~', secret);
+        let length = body.len();
         let text = format!(
             "{line} HTTP/1.1\r\n{own}{headers}Connection: close\r\nContent-Length: {length}\r\n\r\n{body}"
         );
         stream.write_all(text.as_bytes()).unwrap();
         // A server that has not read all of a request resets the connection after its answer.
         _ = stream.read_to_end(&mut bytes);
-        let end = bytes.windows(4).position(|it| it == b"\r\n\r\n").expect(request);
+        let end = bytes.windows(4).position(|end| end == b"\r\n\r\n").expect(request);
         let head = String::from_utf8_lossy(&bytes[..end]).to_lowercase();
         Reply { status: head[9..12].parse().unwrap(), head, body: bytes[end + 4..].into() }
     }

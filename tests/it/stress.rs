@@ -37,20 +37,22 @@ fn is_written_in_place(path: &str) -> bool {
 
 fn is_right(path: &str, read: &[u8]) -> bool {
     let whole = read.first_chunk().map(|bytes| content(path, u64::from_le_bytes(*bytes)));
-    match is_written_in_place(path) {
-        true => read.is_empty() || whole.is_some_and(|whole| whole.starts_with(read)),
-        false => whole.is_some_and(|whole| whole == read),
+    if is_written_in_place(path) {
+        read.is_empty() || whole.is_some_and(|whole| whole.starts_with(read))
+    } else {
+        whole.is_some_and(|whole| whole == read)
     }
 }
 
 #[test]
 fn the_check_knows_a_wrong_read() {
-    let (path, other) = (path(0, FILES - 1), content(&path(0, FILES - 1), 1));
+    let other = content(&path(0, FILES - 1), 1);
+    let path = path(0, FILES - 1);
     let whole = content(&path, 0);
     let mixed = [&whole[..20], &other[20..]].concat();
     assert!(
         is_right(&path, &whole)
-            && [&[][..], &whole[..20], &mixed].iter().all(|it| !is_right(&path, it))
+            && [&[][..], &whole[..20], &mixed].iter().all(|bytes| !is_right(&path, bytes))
     );
 }
 
@@ -66,9 +68,12 @@ fn saves_appends_touches_and_deletions_fail_no_fresh_reader() {
     let s = Sandbox::lasting(length() + Duration::from_secs(90));
     let paths: Vec<String> = (0..3 * FILES).map(|at| path(at / FILES, at % FILES)).collect();
     s.write("names", paths.join("\n"));
-    (0..3).for_each(|folder| rebuild(&s, folder, 0, true));
+    for folder in 0..3 {
+        rebuild(&s, folder, 0, true);
+    }
     s.ok("mkdir -p mod/{cecal,pak,volume}; arcfs mount a.cecal a.pak res mod mnt --names names");
-    let (started, reads) = (Instant::now(), AtomicU64::new(0));
+    let started = Instant::now();
+    let reads = AtomicU64::new(0);
     let read = |seed| {
         let mut random = Rng::with_seed(seed);
         while started.elapsed() < length() {
@@ -82,7 +87,9 @@ fn saves_appends_touches_and_deletions_fail_no_fresh_reader() {
     };
     let mut edits = 0;
     std::thread::scope(|scope| {
-        (0..4).for_each(|seed| _ = scope.spawn(move || read(seed)));
+        for seed in 0..4 {
+            _ = scope.spawn(move || read(seed));
+        }
         let mut random = Rng::with_seed(99);
         while started.elapsed() < length() {
             edits += 1;
@@ -96,14 +103,14 @@ fn saves_appends_touches_and_deletions_fail_no_fresh_reader() {
                     _ = fs::File::options()
                         .append(true)
                         .open(file)
-                        .map(|mut it| it.write_all(b"+++").unwrap())
+                        .map(|mut opened| opened.write_all(b"+++").unwrap());
                 }
                 17..22 => _ = s.ok(&format!("touch -c mod/{path}")),
                 22..25 => {
                     _ = fs::set_permissions(
                         file,
                         PermissionsExt::from_mode(0o600 | random.u32(..0o100)),
-                    )
+                    );
                 }
                 _ => _ = fs::remove_file(file),
             }
@@ -126,7 +133,7 @@ fn rebuild(s: &Sandbox, folder: usize, version: u64, in_place: bool) {
     let entries = (0..FILES)
         .map(|file| path(folder, file))
         .map(|path| (content(&path, version), path))
-        .map(|(it, path)| (path, it));
+        .map(|(bytes, path)| (path, bytes));
     let put =
         |path: &str, bytes| if in_place { s.write(path, bytes) } else { s.replace(path, bytes) };
     match folder {
@@ -134,10 +141,12 @@ fn rebuild(s: &Sandbox, folder: usize, version: u64, in_place: bool) {
         1 => put("a.pak", build::pak(entries)),
         _ => {
             let segments = build::volume(entries, 400_000);
-            segments.iter().for_each(|(name, bytes)| put(&format!("res/{name}"), bytes.clone()));
-            (segments.len()..40).for_each(|number| {
-                _ = fs::remove_file(s.at("res").join(build::segment_name("graphics", number)))
-            });
+            for (name, bytes) in &segments {
+                put(&format!("res/{name}"), bytes.clone());
+            }
+            for number in segments.len()..40 {
+                _ = fs::remove_file(s.at("res").join(build::segment_name("graphics", number)));
+            }
         }
     }
 }
@@ -166,7 +175,8 @@ fn nor_with_a_write_layer() {
 /// Saves through the mount in the ways that games do, and reads each save back, until it is over.
 fn keep_saving(s: &Sandbox, is_over: &AtomicBool) {
     for round in (0..).take_while(|_| !is_over.load(Relaxed)) {
-        let (name, bytes) = (format!("saves/{}", round % 7), content("save", round));
+        let name = format!("saves/{}", round % 7);
+        let bytes = content("save", round);
         let [mounted, real] = ["mnt", "w"].map(|top| s.at(&format!("{top}/{name}")));
         match round % 3 {
             0 => s.write(&format!("mnt/{name}"), &bytes),
@@ -175,7 +185,10 @@ fn keep_saving(s: &Sandbox, is_over: &AtomicBool) {
                 fs::rename(s.at("mnt/saves/new"), &mounted).unwrap();
             }
         }
-        assert!([&mounted, &real].iter().all(|it| fs::read(it).unwrap() == bytes), "save {round}");
+        assert!(
+            [&mounted, &real].iter().all(|place| fs::read(place).unwrap() == bytes),
+            "save {round}"
+        );
         if round % 5 == 0 {
             fs::remove_file(mounted).unwrap();
         }
@@ -188,13 +201,18 @@ fn stress(has_write_layer: bool) {
     let s = Sandbox::lasting(length + Duration::from_secs(90));
     let paths: Vec<String> = (0..3 * FILES).map(|at| path(at / FILES, at % FILES)).collect();
     s.write("names", paths.join("\n"));
-    (0..3).for_each(|folder| rebuild(&s, folder, 0, true));
+    for folder in 0..3 {
+        rebuild(&s, folder, 0, true);
+    }
     s.ok("mkdir -p mod/{cecal,pak,volume}");
     let write = if has_write_layer { "--write w" } else { "" };
     s.ok(&format!("arcfs mount a.cecal a.pak res mod mnt --names names --verify never {write}"));
-    let (server, at_start) = (s.server(), (s.tree("mnt"), usage(s.server())).1);
+    let server = s.server();
+    let at_start = (s.tree("mnt"), usage(s.server())).1;
 
-    let (is_over, reads, failures) = (AtomicBool::new(false), AtomicU64::new(0), AtomicU64::new(0));
+    let is_over = AtomicBool::new(false);
+    let reads = AtomicU64::new(0);
+    let failures = AtomicU64::new(0);
     let read = |seed| {
         let mut random = Rng::with_seed(seed);
         while !is_over.load(Relaxed) {
@@ -207,20 +225,26 @@ fn stress(has_write_layer: bool) {
                 Ok(bytes) => assert!(is_right(path, &bytes), "wrong bytes in {path}"),
                 // Where the old bytes are gone, a read fails. The name is never missing.
                 Err(error) => {
-                    assert_eq!((error.raw_os_error(), failures.fetch_add(1, Relaxed)).0, Some(5))
+                    assert_eq!((error.raw_os_error(), failures.fetch_add(1, Relaxed)).0, Some(5));
                 }
             }
             reads.fetch_add(1, Relaxed);
         }
     };
 
-    let (mut packed, mut loose, mut edits, mut rebuilds) = ([0; 3], BTreeMap::new(), 0u64, 0);
+    let mut packed = [0; 3];
+    let mut loose = BTreeMap::new();
+    let mut edits = 0u64;
+    let mut rebuilds = 0;
     std::thread::scope(|scope| {
-        (0..4).for_each(|seed| _ = scope.spawn(move || read(seed)));
+        for seed in 0..4 {
+            _ = scope.spawn(move || read(seed));
+        }
         if has_write_layer {
             scope.spawn(|| keep_saving(&s, &is_over));
         }
-        let (mut random, started) = (Rng::with_seed(99), Instant::now());
+        let mut random = Rng::with_seed(99);
+        let started = Instant::now();
         while started.elapsed() < length {
             edits += 1;
             let path = &paths[random.usize(..paths.len())];
@@ -228,14 +252,15 @@ fn stress(has_write_layer: bool) {
             match random.u8(..30) {
                 0 => {
                     let folder = random.usize(..3);
-                    (packed[folder], rebuilds) = (packed[folder] + 1, rebuilds + 1);
+                    packed[folder] += 1;
+                    rebuilds += 1;
                     rebuild(&s, folder, packed[folder], random.bool());
                 }
                 1..15 if is_written_in_place(path) => {
-                    s.write(&file, content(path, *loose.entry(path).insert_entry(edits).get()))
+                    s.write(&file, content(path, *loose.entry(path).insert_entry(edits).get()));
                 }
                 1..15 => {
-                    s.replace(&file, content(path, *loose.entry(path).insert_entry(edits).get()))
+                    s.replace(&file, content(path, *loose.entry(path).insert_entry(edits).get()));
                 }
                 _ => _ = loose.remove(path).map(|_| fs::remove_file(s.at(&file)).unwrap()),
             }
@@ -250,12 +275,12 @@ fn stress(has_write_layer: bool) {
         for asked in (0..40).map(|_| s.at("mnt").join(respell(path, &mut random))) {
             // Two whole copies of a volume can arrive just as a half-done one would, and then wait 10 s.
             within(Duration::from_secs(18), &format!("{asked:?} is current"), || {
-                fs::read(&asked).is_ok_and(|it| it == expected)
+                fs::read(&asked).is_ok_and(|bytes| bytes == expected)
             });
         }
     }
-    let (reloads, [reads, failures]) =
-        (s.status()["reloads"].take(), [reads, failures].map(AtomicU64::into_inner));
+    let reloads = s.status()["reloads"].take();
+    let [reads, failures] = [reads, failures].map(AtomicU64::into_inner);
     println!(
         "{reads} reads, of which {failures} failed cleanly; {edits} edits, {rebuilds} rebuilds, {reloads} reloads"
     );

@@ -28,7 +28,7 @@ fn both_systems_pack_the_same_bytes() {
 #[test]
 fn an_edit_that_keeps_size_and_time_is_packed() {
     let s = project();
-    for format in FORMATS.into_iter().filter(|it| *it != "artifacts") {
+    for format in FORMATS.into_iter().filter(|format| *format != "artifacts") {
         let pack = format!("arcfs pack src {format} --all --format {format}");
         s.ok(&format!("printf 1 > src/run; touch -d 2020-01-01 src/run; {pack}"));
         s.ok(&format!("printf 2 > src/run; touch -d 2020-01-01 src/run; {pack}"));
@@ -71,7 +71,7 @@ fn packs_take_turns_and_may_replace_their_source() {
 fn extract_refuses_what_the_disk_cannot_name_and_counts_truly() {
     let odd = ["CON", "aux.txt", "d/C:x", "dot.", "space ", "what?", "twin", "TWIN"];
     let s = Sandbox::new();
-    s.write("a.pak", build::pak(odd.into_iter().chain(["fine"]).map(|it| (it, it))));
+    s.write("a.pak", build::pak(odd.into_iter().chain(["fine"]).map(|name| (name, name))));
     for force in ["", "--force"] {
         let ran = s.sh(&format!("arcfs extract a.pak out {force}"));
         let out = s.tree("out");
@@ -80,7 +80,11 @@ fn extract_refuses_what_the_disk_cannot_name_and_counts_truly() {
             .exits(if is_windows() { 2 } else { 0 })
             .says(&format!("extracted {} files", out.len()));
         assert_eq!(out.len(), if is_windows() { 2 } else { 9 });
-        assert!(odd.iter().all(|it| out.contains_key(*it) || ran.err.contains(it)), "{}", ran.err);
+        assert!(
+            odd.iter().all(|name| out.contains_key(*name) || ran.err.contains(name)),
+            "{}",
+            ran.err
+        );
     }
 }
 

@@ -88,7 +88,7 @@ impl Change {
         match self {
             Self::Write(bytes) => fs::write(&path, bytes)?,
             Self::Append(bytes) => {
-                File::options().append(true).create(true).open(&path)?.write_all(bytes)?
+                File::options().append(true).create(true).open(&path)?.write_all(bytes)?;
             }
             Self::WriteAt(offset, bytes) => open()?.write_all_at(bytes, *offset)?,
             Self::Truncate(size) => open()?.set_len(*size)?,

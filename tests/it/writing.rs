@@ -142,7 +142,8 @@ fn what_write_and_msync_have_returned_survives_the_server() {
 #[test]
 fn a_copy_up_is_whole_or_absent_when_the_server_is_killed() {
     needs!("fuse");
-    let (s, content) = (Sandbox::new(), noise(1, 48 << 20));
+    let s = Sandbox::new();
+    let content = noise(1, 48 << 20);
     s.write("base.cecal", build::cecal([("big", &content)]));
     let mut cut_short = 0;
     for written in [1, 16 << 20, 40 << 20, 48 << 20] {
@@ -191,7 +192,8 @@ fn only_what_is_kept_is_copied_and_a_long_name_can_be_deleted() {
 #[test]
 fn a_damaged_entry_is_not_copied_up() {
     needs!("fuse");
-    let (s, mut archive) = (Sandbox::new(), build::cecal([("a", "packed")]));
+    let s = Sandbox::new();
+    let mut archive = build::cecal([("a", "packed")]);
     archive[26] ^= 1;
     s.write("base.cecal", archive);
     s.ok(&format!("{MOUNT}; fails sh -c 'echo >> mnt/a'; test ! -e w/a; echo -n new > mnt/a"));

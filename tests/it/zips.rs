@@ -8,14 +8,15 @@ use crate::support::{Sandbox, files, fixture, noise, try_tree};
 fn samples() -> Vec<String> {
     let names = fs::read_dir(fixture("zip"))
         .unwrap()
-        .map(|it| it.unwrap().file_name().into_string().unwrap());
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
     names.filter(|name| name != "source" && !name.starts_with("odd-")).collect()
 }
 
 #[test]
 fn every_sample_mounts_and_verifies() {
     needs!("fuse");
-    let (s, source) = (Sandbox::new(), try_tree(&fixture("zip/source")).unwrap());
+    let s = Sandbox::new();
+    let source = try_tree(&fixture("zip/source")).unwrap();
     assert_eq!(samples().len(), 18);
     for name in samples() {
         s.ok(&format!("cp $F/zip/{name} any; arcfs verify any; arcfs mount --strict any mnt"));
@@ -41,8 +42,9 @@ fn the_library_reads_them() {
 
 #[test]
 fn no_damage_gives_wrong_bytes_or_a_panic() {
-    let (s, source, mut random) =
-        (Sandbox::new(), try_tree(&fixture("zip/source")).unwrap(), fastrand::Rng::with_seed(1));
+    let s = Sandbox::new();
+    let source = try_tree(&fixture("zip/source")).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
     for name in samples() {
         let whole = fs::read(fixture("zip").join(&name)).unwrap();
         for _ in 0..60 {
@@ -134,8 +136,9 @@ fn seeking_reads_the_archive_once_and_a_new_download_shows() {
     s.write("big", &content);
     for make in ["zip -q1 new.zip big; mv new.zip a", "7z a -mx1 new.7z big; mv new.7z a"] {
         s.ok(&format!("{make}; mkdir -p tmp; TMPDIR=$PWD/tmp arcfs mount a mnt"));
-        let (file, mut random, mut piece) =
-            (File::open(s.at("mnt/big")).unwrap(), fastrand::Rng::with_seed(2), [0; 100]);
+        let file = File::open(s.at("mnt/big")).unwrap();
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut piece = [0; 100];
         for at in (0..200).map(|_| random.usize(..content.len() - 100)) {
             file.read_exact_at(&mut piece, at as u64).unwrap();
             assert_eq!(piece, content[at..at + 100]);

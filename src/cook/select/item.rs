@@ -75,7 +75,7 @@ impl Item {
             && let Some(header) = container::Header::of(&payload)?
         {
             payload.verify()?;
-            let content = header.unwrap(payload, pepper, container::DAMAGED_OR_OTHER_PEPPER);
+            let content = header.unscramble(payload, pepper, container::DAMAGED_OR_OTHER_PEPPER);
             return Ok((content, Some(header.salt())));
         }
         let header = self.file().and_then(File::loose).map(|file| file.container()).transpose()?;

@@ -35,14 +35,14 @@ impl Asset {
         if container.is_none() {
             return Ok((asset, head));
         }
-        let plain = asset.unwrap(stored);
+        let plain = asset.unscramble(stored);
         Ok((Self { size: plain.size(), ..asset }, plain.head(HEAD_SIZE)?))
     }
 
-    fn unwrap(&self, stored: Payload) -> Payload {
+    fn unscramble(&self, stored: Payload) -> Payload {
         match self.container {
             Some((header, pepper)) => {
-                header.unwrap(stored, pepper, container::DAMAGED_OR_OTHER_PEPPER)
+                header.unscramble(stored, pepper, container::DAMAGED_OR_OTHER_PEPPER)
             }
             None => stored,
         }
@@ -53,7 +53,7 @@ impl Asset {
     }
 
     pub fn open(&self) -> Result<Payload> {
-        self.file.open().map(|stored| self.unwrap(stored))
+        self.file.open().map(|stored| self.unscramble(stored))
     }
 }
 

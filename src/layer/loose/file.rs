@@ -12,7 +12,7 @@ use crate::disk::{self, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::format::Payload;
 use crate::layer::health::Health;
-use crate::layer::rechecked::rechecked;
+use crate::layer::rechecked::with_checksum_fallback;
 use crate::layer::{Context, LayerId};
 use crate::pak::container;
 
@@ -25,10 +25,11 @@ pub struct LooseFile {
     pub layer: LayerId,
     pub serial: u64,
     pub health: Mutex<Health>,
-    /// This is set by the first open. It holds `None` if nothing need be kept, since the file is not
-    /// scrambled and is read only while it is unchanged.
+    /// This is unset until the file is opened. It then holds `None` if the file is neither scrambled
+    /// nor hashed.
     first_open: OnceLock<Option<Box<FirstOpen>>>,
-    /// Its descriptor, for as long as anyone holds that. The lock is held while it is opened.
+    /// A weak reference to the open file. It is locked during `open`, so that two threads do not both
+    /// open the file.
     source: Mutex<Weak<Source>>,
     context: Arc<Context>,
 }
@@ -38,9 +39,10 @@ pub struct LooseFile {
 pub enum Opening {
     /// It must be just as the scan saw it.
     Exact,
-    /// It grows faster than it can be scanned. This version is then its first bytes.
+    /// It may have grown since the scan. Only the length that the scan saw is then served.
     MayHaveGrown,
-    /// It is only to be held open, so none of it is read.
+    /// It is only to be held open. Its ends are not read, unless that is needed to tell whether it is
+    /// scrambled.
     Unread,
 }
 
@@ -98,9 +100,10 @@ impl LooseFile {
 
     pub fn size(&self) -> Result<u64> {
         let stored = self.stamp.size;
-        let unwrapped =
+        // A container that is cut off holds less than its header says.
+        let content_size =
             |header: container::Header| header.size().min(stored - container::HEADER_SIZE as u64);
-        Ok(self.container()?.map_or(stored, unwrapped))
+        Ok(self.container()?.map_or(stored, content_size))
     }
 
     /// The header of the file, if it is a scrambled container that is to be unscrambled.
@@ -111,10 +114,10 @@ impl LooseFile {
         if self.first_open.get().is_none() {
             self.descriptor(Opening::Exact)?;
         }
-        Ok(self.first().and_then(|first| first.container))
+        Ok(self.first_open_state().and_then(|first| first.container))
     }
 
-    fn first(&self) -> Option<&FirstOpen> {
+    fn first_open_state(&self) -> Option<&FirstOpen> {
         self.first_open.get()?.as_deref()
     }
 
@@ -125,7 +128,9 @@ impl LooseFile {
     pub fn open_with_hashes(&self, uses_hashes: bool) -> Result<Payload> {
         let source = self.descriptor(Opening::Exact)?;
         let size = self.stamp.size;
-        let Some(first) = self.first() else { return Ok(Payload::new(source, 0, size, None)) };
+        let Some(first) = self.first_open_state() else {
+            return Ok(Payload::new(source, 0, size, None));
+        };
         let stored = match first.hashes.as_ref().filter(|_| uses_hashes) {
             Some(hashes) => {
                 Payload::new(Arc::new(Hashed { source, hashes: hashes.clone() }), 0, size, None)
@@ -133,17 +138,21 @@ impl LooseFile {
             None => Payload::new(source, 0, size, None),
         };
         let Some(header) = first.container else { return Ok(stored) };
-        let content =
-            header.unwrap(stored, self.context.options.pepper, container::DAMAGED_OR_OTHER_PEPPER);
-        Ok(rechecked(content, self.serial))
+        let content = header.unscramble(
+            stored,
+            self.context.options.pepper,
+            container::DAMAGED_OR_OTHER_PEPPER,
+        );
+        Ok(with_checksum_fallback(content, self.serial))
     }
 
-    /// The open file. While it is held, a rename or a deletion cannot take the bytes away.
+    /// Opens the file, unless it is open already. While the result is held, a rename or a deletion
+    /// cannot take the bytes away.
     pub fn descriptor(&self, opening: Opening) -> Result<Arc<Source>> {
         let mut known = self.source.lock();
         let source = match known.upgrade() {
             Some(source) => source,
-            None => Arc::new(self.continue_with(self.open_on_disk()?, opening)?),
+            None => Arc::new(self.check_opened(self.open_on_disk()?, opening)?),
         };
         *known = Arc::downgrade(&source);
         drop(known);
@@ -163,16 +172,17 @@ impl LooseFile {
         .map_err(|error| if error.is_absence() { self.changed() } else { error })
     }
 
-    /// Makes sure that a file which was just opened is this version. The first call also records what
-    /// later reads are checked against.
-    fn continue_with(&self, source: Source, opening: Opening) -> Result<Source> {
-        let now = *source.stamp();
-        let is_same_file = self.stamp.same_file(&now);
-        let is_same_state = self.stamp.same_state(&now);
-        if let Some(first) = self.first() {
-            // Each read will tell whether the bytes are intact.
-            let continued = source.continuing(self.stamp, first.baseline.clone());
-            return if is_same_file || is_same_state { Ok(continued) } else { Err(self.changed()) };
+    /// Makes sure that a file which was just opened is this version.
+    fn check_opened(&self, source: Source, opening: Opening) -> Result<Source> {
+        let is_same_file = self.stamp.same_file(source.stamp());
+        let is_same_state = self.stamp.same_state(source.stamp());
+        if let Some(first) = self.first_open_state() {
+            // With the same inode, each read checks the bytes. With the same size and times, this is
+            // the same file on a disk that renumbers its inodes, as exFAT does.
+            if !is_same_file && !is_same_state {
+                return Err(self.changed());
+            }
+            return Ok(source.continuing(self.stamp, first.baseline.clone()));
         }
         let has_grown = opening == Opening::MayHaveGrown
             && is_same_file
@@ -180,33 +190,42 @@ impl LooseFile {
         if !is_same_state && !has_grown {
             return Err(self.changed());
         }
-        let (hashes, head) = match self.context.hashes_loose_files() {
-            true if opening == Opening::Unread && self.context.options.raw => {
-                (Some(BlockHashes::unread(self.stamp.size)), Vec::new())
-            }
-            true => BlockHashes::start(&source, self.stamp.size)
-                .map(|(hashes, head)| (Some(hashes), head))?,
-            false if self.context.options.raw => (None, Vec::new()),
-            false => (None, source.head(container::HEADER_SIZE)?),
-        };
-        if opening == Opening::Exact && hashes.is_some() {
+        self.record_first_open(&source, opening)?;
+        Ok(source)
+    }
+
+    /// Finds out whether the file is scrambled, and records what later reads are checked against.
+    fn record_first_open(&self, source: &Source, opening: Opening) -> Result<()> {
+        let wants_hashes = self.context.hashes_loose_files();
+        let needs_header = !self.context.options.raw;
+        let mut hashes = None;
+        let mut head = Vec::new();
+        if wants_hashes && opening == Opening::Unread && !needs_header {
+            hashes = Some(BlockHashes::unread(self.stamp.size));
+        } else if wants_hashes {
+            let (started, ends) = BlockHashes::start(source, self.stamp.size)?;
+            hashes = Some(started);
+            head = ends;
+        } else if needs_header {
+            head = source.head(container::HEADER_SIZE)?;
+        }
+        if opening == Opening::Exact && wants_hashes {
             source.ensure_intact()?;
         }
-        let container = container::Header::parse(&head).filter(|_| !self.context.options.raw);
-        let hashes = hashes
-            .filter(|_| container.is_none_or(|header| header.checksum().is_none()))
-            .map(Arc::new);
+        let container = if needs_header { container::Header::parse(&head) } else { None };
+        let has_own_checksum = container.is_some_and(|header| header.checksum().is_some());
+        let hashes = if has_own_checksum { None } else { hashes.map(Arc::new) };
         self.first_open.get_or_init(|| {
             let first = FirstOpen { container, baseline: source.baseline().clone(), hashes };
-            (container.is_some() || self.context.hashes_loose_files()).then(|| Box::new(first))
+            (container.is_some() || wants_hashes).then(|| Box::new(first))
         });
-        Ok(source)
+        Ok(())
     }
 
     /// Removes the file's descriptor from the cache. Whoever still holds the descriptor keeps it open.
     pub fn close(&self) {
         self.context.descriptors.close(self.serial);
-        // Even a dead reference keeps its memory, which is as much as all the rest of this.
+        // A dead `Weak` still holds the `Source`'s allocation, which is about as large as this struct.
         if let Some(mut known) = self.source.try_lock().filter(|source| source.strong_count() == 0)
         {
             *known = Weak::new();

@@ -22,12 +22,15 @@ use super::tree::WritableTree;
 use crate::trace::Event;
 use crate::vfs::{Ino, WorkerBuffers};
 
+/// As the number of bytes that a copy needs, this stands for all of them.
+const WHOLE_FILE: u64 = u64::MAX;
+
 /// How a write is to be made.
 #[derive(Clone, Copy)]
 pub struct WriteOptions {
-    /// The bytes go to the end of the real file, wherever the client takes that to be.
+    /// For `O_APPEND`: the bytes go to the real end of the file, whatever offset the client gives.
     pub appends: bool,
-    /// The writer may not leave set-user-ID and set-group-ID in place.
+    /// The set-user-ID and set-group-ID bits are cleared before writing.
     pub drops_privileges: bool,
 }
 
@@ -37,26 +40,29 @@ impl WritableTree {
         if access.writes {
             self.vfs.stop_sending_ahead(ino);
         }
-        let _unchanging = self.lock_names_to_resolve();
+        let _names_locked = self.lock_names_to_resolve();
         let mut nodes = self.nodes();
+        // After ESTALE the kernel retries only once, so a retry must not fail for a changed name.
         let is_retry = nodes.end_retry(thread);
         let home = nodes.get(ino).map(|node| node.home);
         drop(nodes);
+        // An inode with no node is a file of the snapshot, and not a real one.
         let Some(home) = home else {
             if access.writes && !is_retry {
-                self.ensure_version_is_served(ino)?;
+                self.ensure_path_still_names_version(ino)?;
             }
             self.vfs.note_open(ino);
             self.nodes().count_open(ino, access.writes);
             return Ok((Handle::new(access), true));
         };
 
-        let on_disk = if self.takes_content(home) { access } else { Access::READ };
+        let on_disk = if self.writes_content_in_place(home) { access } else { Access::READ };
         let file = Arc::new(self.open_on_disk(ino, on_disk, is_retry)?);
         let now = Status::of(&*file)?;
         let mut nodes = self.nodes();
         let node = nodes.get(ino).ok_or_else(stale)?;
         let is_unchanged = node.cached.same_state(&now);
+        // The id stays, since the node is filed under it. overlayfs changes an id when it copies a file up.
         node.cached = Status { id: node.cached.id, ..now };
         if on_disk.reads {
             node.reader.get_or_insert_with(|| file.clone());
@@ -72,14 +78,15 @@ impl WritableTree {
         Ok((Handle::new(access), is_unchanged))
     }
 
-    /// Whether the content of the files in `home` is changed where they lie. A copy of an archive's
-    /// file is kept only for its attributes, and moves to the game's folder when it is written.
-    pub(super) fn takes_content(&self, home: Home) -> bool {
-        self.takes_writes(home)
+    /// Whether the content of a file in `home` can be written where it lies. That is not so for an
+    /// archive's file that was copied to the shelf for a `chmod` or the like: its first write moves it
+    /// to the game's folder.
+    pub(super) fn writes_content_in_place(&self, home: Home) -> bool {
+        self.changes_in_place(home)
             && !matches!(home, Home::Kept(layer) if self.roles.is_the_games(layer))
     }
 
-    fn ensure_version_is_served(&self, ino: Ino) -> io::Result<()> {
+    fn ensure_path_still_names_version(&self, ino: Ino) -> io::Result<()> {
         let (file, path) = self.vfs.file(ino).zip(self.vfs.path(ino)).ok_or(Errno::PERM)?;
         if self.entry_at(&path)?.served.meaning() == Meaning::Version(file.serial()) {
             Ok(())
@@ -122,6 +129,7 @@ impl WritableTree {
                 self.remember_save(path);
             }
         }
+        // A retry prefers the descriptor that is held. Otherwise that is used only if no name is left.
         match (found, descriptor) {
             (_, Some(descriptor)) if is_retry => reopen(&descriptor, access.flags()),
             (Some((_, real)), _) => real.open(access.flags()),
@@ -133,22 +141,24 @@ impl WritableTree {
     /// Ends an open, once the program has closed its last descriptor and mapping of it.
     pub fn release(&self, ino: Ino, handle: Handle) {
         self.locks.release_handle(ino, handle);
-        let _closed_after_unlocking = self.nodes().count_close(ino, handle.writes());
+        let unused_files = self.nodes().count_close(ino, handle.writes());
+        // Closing can be slow, so it happens after the lock on the nodes has been released.
+        drop(unused_files);
     }
 
-    /// Reads for the thread `reader`. Fewer than `length` bytes come only at the end of the file.
+    /// Reads for a program's `thread`. Fewer than `length` bytes come only at the end of the file.
     pub fn read<'a>(
         &self,
         ino: Ino,
         offset: u64,
         length: u32,
-        reader: u32,
+        thread: u32,
         buffers: &'a mut WorkerBuffers,
     ) -> io::Result<&'a [u8]> {
         let mut nodes = self.nodes();
         let Some(node) = nodes.get(ino) else {
-            // The version is taken before the lock goes, so that no copy can come in between.
-            let version = self.vfs.start_read(ino, offset, reader);
+            // The lock is still held, so no write can turn this inode into a real file meanwhile.
+            let version = self.vfs.start_read(ino, offset, thread);
             drop(nodes);
             return self.vfs.finish_read(version?, offset, length, buffers);
         };
@@ -202,14 +212,16 @@ impl WritableTree {
             node.cached = Status { id: node.cached.id, ..after };
         }
         node.last_write = Some(Instant::now());
-        let was_unwritten_copy = std::mem::take(&mut node.is_unwritten_copy);
+        let was_copied_only_for_attributes =
+            std::mem::take(&mut node.is_copied_only_for_attributes);
         let write_back = node.write_back.clone();
         drop(nodes);
-        if was_unwritten_copy {
+        if was_copied_only_for_attributes {
             self.note_written_copy(ino);
         }
-        if let Some(write_back) = write_back {
-            self.write_back(&write_back, &file)?;
+        // The game has written to a scratch copy of an altered file, so the real file must follow.
+        if let Some(original) = write_back {
+            self.write_back(&original, &file)?;
         }
         outcome
     }
@@ -220,15 +232,16 @@ impl WritableTree {
         drop(nodes);
         match known {
             Some((_, Some(writer))) => Ok(writer),
-            Some((home, None)) if self.takes_content(home) => {
-                let _unchanging = self.lock_names_to_resolve();
+            Some((home, None)) if self.writes_content_in_place(home) => {
+                let _names_locked = self.lock_names_to_resolve();
                 let access = Access { reads: false, writes: true };
-                self.open_on_disk(ino, access, true).map(Arc::new)
+                let tolerates_lost_names = true;
+                self.open_on_disk(ino, access, tolerates_lost_names).map(Arc::new)
             }
             _ => {
                 let copied = self.copy_inode(ino, CopyPurpose::Content { needed });
                 if copied.is_err() {
-                    // A write through `mmap` is in the client's cache already.
+                    // A write through `mmap` has changed the client's pages already, so they must be dropped.
                     self.tasks.add(Task::Refresh(ino));
                 }
                 copied
@@ -236,7 +249,7 @@ impl WritableTree {
         }
     }
 
-    /// Returns once the bytes are in the real file. Fewer than all are written only if the disk is full.
+    /// Returns once the bytes are in the real file. If an error comes after some of them, such as a full disk, the count is short.
     pub fn write(
         &self,
         ino: Ino,
@@ -245,7 +258,7 @@ impl WritableTree {
         options: WriteOptions,
     ) -> io::Result<usize> {
         let flags = if options.appends { ReadWriteFlags::APPEND } else { ReadWriteFlags::empty() };
-        self.change_content(ino, u64::MAX, |file| {
+        self.change_content(ino, WHOLE_FILE, |file| {
             if options.drops_privileges {
                 drop_privileges(file)?;
             }
@@ -259,7 +272,7 @@ impl WritableTree {
                 }
             }
             if options.appends && Status::of(file)?.size != offset + done as u64 {
-                // The client has cached these bytes at the end that it knew.
+                // The bytes landed at another offset than the client has cached them at.
                 self.tasks.add(Task::Refresh(ino));
             }
             Ok(done)
@@ -268,7 +281,7 @@ impl WritableTree {
 
     pub fn allocate(&self, ino: Ino, offset: u64, length: u64, mode: u32) -> io::Result<()> {
         let mode = FallocateFlags::from_bits_retain(mode);
-        self.change_content(ino, u64::MAX, |file| {
+        self.change_content(ino, WHOLE_FILE, |file| {
             Ok(rustix::fs::fallocate(file, mode, offset, length)?)
         })
     }
@@ -286,10 +299,10 @@ impl WritableTree {
     /// Makes the names in a folder survive a power cut.
     pub fn sync_folder(&self, ino: Ino) -> io::Result<()> {
         let place = {
-            let _unchanging = self.lock_names_to_resolve();
+            let _names_locked = self.lock_names_to_resolve();
             self.place_of(ino)?
         };
-        match place.directory(self.top().1) {
+        match place.directory(self.top_home()) {
             Some(directory) => File::open(descriptor_path(directory))?.sync_all(),
             None => Ok(()),
         }

@@ -100,7 +100,7 @@ impl WritableTree {
     }
 
     fn check_answer(&self, path: &[u8], answer: Answer, change: Change, client: &dyn Client) {
-        let unchanging = self.lock_names_to_resolve();
+        let names_locked = self.lock_names_to_resolve();
         let entry = self.entry_in(answer.folder, &answer.name);
         // One of our own changes may have renewed the answer in the meantime.
         if !self.answers().at(path).contains(&answer) {
@@ -108,10 +108,10 @@ impl WritableTree {
         }
         if !still_holds(&answer, &entry) {
             self.answers().remove(path, &answer);
-            drop(unchanging);
+            drop(names_locked);
             return self.expire(answer, client);
         }
-        drop(unchanging);
+        drop(names_locked);
         match (entry.map(|entry| entry.served), answer.ino) {
             (Ok(Served::Real(real)), Some(ino)) => {
                 self.check_content(ino, &real.status, change, client);

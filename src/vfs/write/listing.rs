@@ -61,7 +61,7 @@ impl WritableTree {
         if offset == 0 && !self.vfs.settings.caches() {
             self.vfs.live.catch_up();
         }
-        let _unchanging = self.lock_names_to_resolve();
+        let _names_locked = self.lock_names_to_resolve();
         let generation = self.generation();
         let place = match self.place_of(ino) {
             Err(error) if is_stale(&error) => return Err(rustix::io::Errno::NOENT.into()),

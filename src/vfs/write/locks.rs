@@ -127,7 +127,7 @@ impl WritableTree {
         let real = self
             .nodes()
             .get(request.ino)
-            .and_then(|node| node.descriptor().filter(|_| self.takes_content(node.home)));
+            .and_then(|node| node.descriptor().filter(|_| self.writes_content_in_place(node.home)));
         let mut files = self.locks.0.lock();
         let holders = files.entry(request.ino).or_default();
         if let Some(holder) = holders.get_mut(&request.key()) {

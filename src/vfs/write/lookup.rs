@@ -44,7 +44,7 @@ impl WritableTree {
         if !self.vfs.settings.caches() {
             self.vfs.live.catch_up();
         }
-        let _unchanging = self.lock_names_to_resolve();
+        let _names_locked = self.lock_names_to_resolve();
         let is_retry = self.nodes().is_retrying(thread);
         let mut attempts = 0;
         loop {
@@ -248,7 +248,7 @@ impl WritableTree {
             mode: status.mode & !mask.unwrap_or(0),
             links: status.links,
             // A file that is only ever copied belongs to whoever mounted it, as its copy will.
-            owner: self.takes_writes(home).then_some((status.uid, status.gid)),
+            owner: self.changes_in_place(home).then_some((status.uid, status.gid)),
             device: status.device,
             accessed: status.accessed,
             modified: status.modified,
@@ -288,7 +288,7 @@ impl WritableTree {
     }
 
     pub fn attributes(&self, ino: Ino) -> io::Result<Attributes> {
-        let _unchanging = self.lock_names_to_resolve();
+        let _names_locked = self.lock_names_to_resolve();
         let mut nodes = self.nodes();
         let is_heard = nodes.is_heard(ino);
         if let Some(node) = nodes.get(ino) {
@@ -349,7 +349,7 @@ impl WritableTree {
     }
 
     pub fn read_link(&self, ino: Ino) -> io::Result<Vec<u8>> {
-        let _unchanging = self.lock_names_to_resolve();
+        let _names_locked = self.lock_names_to_resolve();
         if let Ok((_, Real { shown_target: Some(target), .. })) = self.find_by_names(ino) {
             return Ok(target);
         }

@@ -38,7 +38,7 @@ pub struct RealNode {
     /// If it is only a scratch copy: the path of the file that its content is written back to.
     pub write_back: Option<Vec<u8>>,
     /// It was copied only for the sake of its attributes, and has not been written to since.
-    pub is_unwritten_copy: bool,
+    pub is_copied_only_for_attributes: bool,
     lookups: u64,
 }
 
@@ -113,7 +113,7 @@ impl Nodes {
             anchor: None,
             last_write: None,
             write_back: None,
-            is_unwritten_copy: false,
+            is_copied_only_for_attributes: false,
             lookups,
         };
         self.by_id.insert(status.id, ino);

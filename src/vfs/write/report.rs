@@ -13,7 +13,7 @@ use crate::vfs::report::{Hidden, Kept, Report};
 impl WritableTree {
     /// The entry of a file or folder. `None` for the root, and for what has lost its name.
     fn entry_of(&self, ino: Ino) -> Option<Entry> {
-        let _unchanging = self.lock_names_to_resolve();
+        let _names_locked = self.lock_names_to_resolve();
         if self.nodes().get(ino).is_some() {
             return self.find_by_names(ino).ok().map(|(entry, _)| entry);
         }
@@ -65,7 +65,7 @@ impl WritableTree {
     pub fn hidden_in(&self, folder: Ino) -> Option<Vec<Hidden>> {
         self.vfs.live.catch_up();
         let mut hidden = self.vfs.hidden_in(folder)?;
-        let _unchanging = self.lock_names_to_resolve();
+        let _names_locked = self.lock_names_to_resolve();
         let place = self.place_of(folder).ok()?;
         let text = |path: &std::path::Path| path::text(path::bytes(path));
         for (name, node) in place.lower.iter().flat_map(|lower| lower.children()) {

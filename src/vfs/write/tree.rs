@@ -102,24 +102,28 @@ impl WritableTree {
     /// The real path of the folder that takes the writes, and a descriptor of it.
     pub fn written_folder(&self) -> io::Result<(&Path, std::fs::File)> {
         let folder = std::fs::File::open(descriptor_path(self.top_directory()?))?;
-        Ok((self.top().0.root.real(), folder))
+        Ok((self.top_folder().root.real(), folder))
     }
 
     /// The folder that takes new files.
-    pub(super) fn top(&self) -> (&RealFolder, Home) {
-        match (&self.write, &self.game) {
-            (Some(write), _) => (write, Home::Write),
-            (None, Some(game)) => (game, Home::Game),
-            (None, None) => unreachable!("`open` makes no tree without a real folder"),
-        }
+    pub(super) fn top_folder(&self) -> &RealFolder {
+        self.write
+            .as_ref()
+            .or(self.game.as_ref())
+            .expect("`open` makes no tree without a real folder")
+    }
+
+    /// The home of new files.
+    pub(super) fn top_home(&self) -> Home {
+        if self.write.is_some() { Home::Write } else { Home::Game }
     }
 
     pub(super) fn top_directory(&self) -> io::Result<Directory> {
-        self.top().0.root.make(0o755)
+        self.top_folder().root.make(0o755)
     }
 
     /// Whether the files in `home` are changed where they lie.
-    pub(super) fn takes_writes(&self, home: Home) -> bool {
+    pub(super) fn changes_in_place(&self, home: Home) -> bool {
         self.write.is_none() || home == Home::Write
     }
 

@@ -4,9 +4,12 @@
 pub type Files = std::collections::BTreeMap<String, Vec<u8>>;
 
 pub fn cecal<P: AsRef<[u8]>, C: AsRef<[u8]>>(entries: impl IntoIterator<Item = (P, C)>) -> Vec<u8> {
-    let (mut data, mut toc, mut count) = (Vec::new(), Vec::new(), 0u32);
+    let mut data = Vec::new();
+    let mut toc = Vec::new();
+    let mut count = 0u32;
     for (path, content) in entries {
-        let (path, content) = (path.as_ref(), content.as_ref());
+        let path = path.as_ref();
+        let content = content.as_ref();
         toc.extend(cecal_record(
             path,
             26 + data.len() as u64,
@@ -62,7 +65,8 @@ pub fn container(plain: &[u8], pepper: [u32; 2]) -> Vec<u8> {
 }
 
 fn scramble(data: &[u8], salt: u32, pepper: [u32; 2]) -> Vec<u8> {
-    let (k0, k1) = (mix(0x9E37_79B9, pepper[0], salt), mix(0x85EB_CA77, pepper[1], salt));
+    let k0 = mix(0x9E37_79B9, pepper[0], salt);
+    let k1 = mix(0x85EB_CA77, pepper[1], salt);
     let stream = (0..).flat_map(|word| mix(word, k0, k1).to_le_bytes());
     data.iter().zip(stream).map(|(byte, key)| byte ^ key).collect()
 }
@@ -86,7 +90,9 @@ pub fn pak_with<P: AsRef<[u8]>>(
     pepper: [u32; 2],
     tamper: impl FnOnce(&mut Vec<u8>),
 ) -> Vec<u8> {
-    let (mut data, mut keys, mut records) = (Vec::new(), Vec::<u8>::new(), Vec::new());
+    let mut data = Vec::new();
+    let mut keys = Vec::<u8>::new();
+    let mut records = Vec::new();
     for (key, bytes) in stored {
         let key = key.as_ref();
         let fields = [32 + data.len(), bytes.len(), keys.len(), key.len()];
@@ -147,20 +153,21 @@ pub fn volume<P: AsRef<str>, C: AsRef<[u8]>>(
 ) -> Files {
     let entries: Vec<_> = entries.into_iter().collect();
     let metadata = 64 + 80 * entries.len();
-    let (mut index, mut data) = (Vec::new(), Vec::<u8>::new());
+    let mut index = Vec::new();
+    let mut data = Vec::<u8>::new();
     for (path, content) in &entries {
         index.extend(name_hash(path.as_ref()));
         index.extend(
             [metadata + data.len(), content.as_ref().len()]
                 .iter()
-                .flat_map(|&it| (it as u64).to_le_bytes()),
+                .flat_map(|&number| (number as u64).to_le_bytes()),
         );
         data.extend(content.as_ref());
     }
     let fields = [segment_size, metadata, entries.len(), index.len(), metadata + data.len()];
     let whole = [
         b"NWBVOL1\0",
-        fields.map(|it| (it as u64).to_le_bytes()).as_flattened(),
+        fields.map(|field| (field as u64).to_le_bytes()).as_flattened(),
         &index,
         &[0; 16],
         &data,
@@ -183,7 +190,8 @@ pub fn artifact(path: &str, payload: &[u8]) -> Vec<u8> {
 pub fn shader_index(shaders: &[&str], source_checksum: u8) -> Vec<u8> {
     let mut bytes = [&b"NWBSDX1\0"[..], &(shaders.len() as u32).to_le_bytes()].concat();
     for shader in shaders {
-        let (shader, stage) = (name_hash(shader), name_hash("ps"));
+        let shader = name_hash(shader);
+        let stage = name_hash("ps");
         let lane = |(a, b)| {
             fnv64(&[&b"nwb/shader/archive/path"[..], a, b"default", b].concat()).to_le_bytes()
         };
@@ -225,7 +233,8 @@ pub fn texture(version: u32, width: u32, height: u32, pixels: &[u8]) -> Vec<u8> 
 
 /// A whole sound, with `extra` more bytes of settings. Data that starts as an Ogg file is marked as one.
 pub fn sound(extra: usize, [channels, bits, rate]: [u32; 3], data: &[u8]) -> Vec<u8> {
-    let (size, frame) = (data.len() as u32, channels * bits / 8);
+    let size = data.len() as u32;
+    let frame = channels * bits / 8;
     let fields =
         [channels, bits, rate, size / (bits / 8), frame, rate * frame].map(u32::to_le_bytes);
     let is_ogg = [u8::from(data.starts_with(b"OggS"))];

@@ -121,7 +121,7 @@ fn mend_pak(input: &[u8]) -> Vec<u8> {
 fn mend_png(mut bytes: Vec<u8>) -> Vec<u8> {
     let mut at = 8;
     while let Some(length) =
-        bytes.get(at..).and_then(|it| it.first_chunk()).map(|it| u32::from_be_bytes(*it))
+        bytes.get(at..).and_then(|rest| rest.first_chunk()).map(|word| u32::from_be_bytes(*word))
         && let Some((checked, crc)) = bytes[at + 4..].split_at_mut_checked(4 + length as usize)
         && let Some(crc) = crc.first_chunk_mut()
     {
@@ -141,7 +141,7 @@ fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
     };
     let segment = |number| format!("source/{}", build::segment_name("graphics", number));
     let volume = |entries: &[(&str, &[u8])]| {
-        write(&segment(0), &whole_volume(&build::volume(entries.iter().copied(), 1 << 30)))
+        write(&segment(0), &whole_volume(&build::volume(entries.iter().copied(), 1 << 30)));
     };
     let named =
         ["a", "project/props/flag/cloth", "engine/samplers/point"].map(|name| (name, &b"x"[..]));
@@ -163,10 +163,9 @@ fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
         "container" => write("source/file", &mend_containers(input.into())),
         "volume" => {
             let size = input.get(8..10).map_or(0, |size| u16::from_le_bytes([size[0], size[1]]));
-            input
-                .chunks(usize::from(size).max(200))
-                .enumerate()
-                .for_each(|(number, bytes)| write(&segment(number), bytes));
+            for (number, bytes) in input.chunks(usize::from(size).max(200)).enumerate() {
+                write(&segment(number), bytes);
+            }
         }
         "shaders" => {
             // The volume holds the entries that the first records name, whatever those are.
@@ -175,8 +174,9 @@ fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
                 1 << 30,
             ));
             for (record, hash) in [(1, input.get(140..204)), (2, input.get(359..423))] {
-                hash.into_iter()
-                    .for_each(|hash| bytes[48 + 80 * record..][..64].copy_from_slice(hash));
+                if let Some(hash) = hash {
+                    bytes[48 + 80 * record..][..64].copy_from_slice(hash);
+                }
             }
             write(&segment(0), &bytes);
         }
@@ -187,7 +187,10 @@ fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
                 ("namesym", "b.namesym"),
                 ("nwb", "assets/props/flag.nwb"),
             ];
-            write(&format!("names/{}", name.iter().find(|it| it.0 == target).unwrap().1), input);
+            write(
+                &format!("names/{}", name.iter().find(|(known, _)| *known == target).unwrap().1),
+                input,
+            );
         }
     }
     (folder.join("source"), folder.join("names"))

@@ -79,7 +79,8 @@ pub fn noise(seed: u64, length: usize) -> Vec<u8> {
 }
 
 pub fn try_tree(root: &Path) -> std::io::Result<Files> {
-    let (mut found, mut queue) = (Files::new(), vec![root.to_owned()]);
+    let mut found = Files::new();
+    let mut queue = vec![root.to_owned()];
     while let Some(folder) = queue.pop() {
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();
@@ -173,7 +174,8 @@ impl Sandbox {
     pub fn lasting(limit: Duration) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
-        let (root, (alive, ended)) = (folder.path().canonicalize().unwrap(), mpsc::channel());
+        let root = folder.path().canonicalize().unwrap();
+        let (alive, ended) = mpsc::channel();
         let watched = root.clone();
         thread::spawn(move || {
             if ended.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
@@ -199,7 +201,16 @@ impl Sandbox {
             if is_windows() { concat!(env!("CARGO_MANIFEST_DIR"), "/tests/wine:") } else { "" };
         let mut command = Command::new("timeout");
         command
-            .args(["-k", "2", &(self.limit.as_secs() * 2 / 3).to_string(), "bash", "-euc", &script])
+            .args([
+                "-k",
+                "2",
+                &(self.limit.as_secs() * 2 / 3).to_string(),
+                "bash",
+                "-euo",
+                "pipefail",
+                "-c",
+                &script,
+            ])
             .current_dir(&self.root)
             .env("PATH", format!("{wine}{built}:{built}/examples:{}", env::var("PATH").unwrap()))
             .env("F", fixture(""))
@@ -214,8 +225,9 @@ impl Sandbox {
     pub fn sh(&self, script: &str) -> Ran {
         let output = self.command(script).stdin(Stdio::null()).output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let (out, err, status) =
-            (text(&output.stdout), text(&output.stderr), output.status.code().unwrap_or(-1));
+        let out = text(&output.stdout);
+        let err = text(&output.stderr);
+        let status = output.status.code().unwrap_or(-1);
         Ran { script: script.into(), status, bytes: output.stdout, out, err }
     }
 
@@ -237,7 +249,9 @@ impl Sandbox {
 
     pub fn write_all(&self, folder: &str, files: &Files) {
         fs::create_dir_all(self.at(folder)).unwrap();
-        files.iter().for_each(|(path, content)| self.write(&format!("{folder}/{path}"), content));
+        for (path, content) in files {
+            self.write(&format!("{folder}/{path}"), content);
+        }
     }
 
     /// Saves as an editor does: beside the sandbox's layers, then by rename.
@@ -273,6 +287,11 @@ impl Sandbox {
     pub fn list(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.at(folder)).unwrap();
         entries.map(|entry| entry.unwrap().file_name().to_string_lossy().into()).collect()
+    }
+
+    /// How often the server that was started with `-v --log-file log` has logged these words.
+    pub fn times_logged(&self, words: &str) -> usize {
+        self.text("log").unwrap_or_default().matches(words).count()
     }
 
     pub fn mounts(&self) -> usize {

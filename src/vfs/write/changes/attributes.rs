@@ -130,10 +130,10 @@ impl WritableTree {
         let _changing = self.lock_names_to_change();
         let home = self.nodes().get(ino).map(|node| node.home);
         if let Some(home) = home {
-            return self.takes_writes(home).then(|| self.descriptor_of(ino)).transpose();
+            return self.changes_in_place(home).then(|| self.descriptor_of(ino)).transpose();
         }
         if self.vfs.file(ino).is_none() {
-            let directory = self.make_directory(&*self.place_of(ino)?, self.top().1)?;
+            let directory = self.make_directory(&*self.place_of(ino)?, self.top_home())?;
             return Ok(Some(Arc::new(directory.as_fd().try_clone_to_owned()?.into())));
         }
         // Only a change to its content may put a derived file's bytes in place of the user's own.
@@ -150,7 +150,7 @@ impl WritableTree {
         ino: Ino,
         ask: impl FnOnce(&Path) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
-        let _unchanging = self.lock_names_to_resolve();
+        let _names_locked = self.lock_names_to_resolve();
         if self.nodes().get(ino).is_some() {
             return ask(&descriptor_path(&*self.descriptor_of(ino)?)).map(Some);
         }

@@ -52,7 +52,7 @@ impl WritableTree {
             match known {
                 // Another thread has copied it meanwhile.
                 Some((_, Some(writer))) => return Ok(writer),
-                Some((home, None)) if self.takes_content(home) => {
+                Some((home, None)) if self.writes_content_in_place(home) => {
                     return reopen(&*self.descriptor_of(ino)?, OFlags::RDWR).map(Arc::new);
                 }
                 _ => {}
@@ -114,7 +114,7 @@ impl WritableTree {
         loop {
             let changing = self.lock_names_to_change();
             let entry = self.entry_at(path)?;
-            let at = self.destination(&entry, self.top().1)?;
+            let at = self.destination(&entry, self.top_home())?;
             if let Some(copy) = made.take_if(|copy| copy.of == entry.served.meaning()) {
                 let ino = self.inode_of(copy.of);
                 return self.put_copy(&entry, copy, &at, CopyPurpose::WHOLE, ino).map(drop);
@@ -170,7 +170,7 @@ impl WritableTree {
             for answer in answers.into_iter().filter(|answer| answer.ino == Some(ino)) {
                 if let Some(node) = self.nodes().get(ino) {
                     node.add_name(answer.folder, &answer.name);
-                    node.is_unwritten_copy = only_attributes;
+                    node.is_copied_only_for_attributes = only_attributes;
                 }
                 let renewed = Answer { meaning: Meaning::Real(status.id), ..answer };
                 self.answers().record(&path, renewed.clone());
@@ -213,7 +213,7 @@ impl WritableTree {
         let Content::File(unnamed) = copy.content else { return Err(stale()) };
         let file = Arc::new(unnamed.file);
         let version = self.vfs.live.inodes().name_of_file(ino);
-        self.adopt(ino, self.top().1, &file)?;
+        self.adopt(ino, self.top_home(), &file)?;
         if let Some(node) = self.nodes().get(ino) {
             node.anchor = Some(file.clone());
             // A scratch copy keeps a name that does not lead to it, which makes the next open stale.
@@ -243,8 +243,8 @@ impl WritableTree {
             node.names = original.as_ref().map(|(node, _)| node.names.clone()).unwrap_or_default();
             node.last_write = Some(std::time::Instant::now());
             node.reader = reader.filter(|_| opens.all != 0);
-            node.writer =
-                (opens.for_writing != 0 && self.takes_content(home)).then(|| file.clone());
+            node.writer = (opens.for_writing != 0 && self.writes_content_in_place(home))
+                .then(|| file.clone());
         }
         drop(nodes);
         if let Some(client) = self.client.get() {

@@ -116,7 +116,7 @@ impl WritableTree {
         let place = &entry.folder;
         let name = &entry.asked[..];
         let path = entry.path();
-        let home = self.top().1;
+        let home = self.top_home();
         if name.len() > NAME_MAX {
             return Err(Errno::NAMETOOLONG.into());
         }
@@ -216,7 +216,7 @@ impl WritableTree {
             Home::Game => {
                 self.remember_save(&path);
                 if let Some(kept) =
-                    entry.kept.as_ref().filter(|kept| !self.takes_content(kept.home))
+                    entry.kept.as_ref().filter(|kept| !self.writes_content_in_place(kept.home))
                 {
                     kept.directory.unlink(&kept.name)?;
                 }

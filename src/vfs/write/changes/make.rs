@@ -86,7 +86,7 @@ impl WritableTree {
         if entry.served.exists() {
             return Err(Errno::EXIST.into());
         }
-        let home = if kind == Kind::Folder { self.top().1 } else { self.home_for(entry) };
+        let home = if kind == Kind::Folder { self.top_home() } else { self.home_for(entry) };
         let at = self.destination(entry, home)?;
         if let Some(left_over) = at.replaced.as_ref().filter(|_| matches!(home, Home::Kept(_))) {
             left_over.directory.unlink(&left_over.name)?;
@@ -144,7 +144,7 @@ impl WritableTree {
         creator: Creator,
     ) -> io::Result<(Found, Handle)> {
         let _changing = self.lock_names_to_change();
-        let home = self.top().1;
+        let home = self.top_home();
         let directory = self.make_directory(&*self.place_of(folder)?, home)?;
         let file =
             directory.open(b".", OFlags::RDWR | OFlags::TMPFILE, creator.first_mode(mode))?;
@@ -205,7 +205,7 @@ impl WritableTree {
     /// Gives a file another name.
     pub fn link(&self, ino: Ino, (folder, name): (Ino, &[u8])) -> io::Result<Found> {
         let home = self.nodes().get(ino).map(|node| node.home);
-        if !home.is_some_and(|home| self.takes_content(home)) {
+        if !home.is_some_and(|home| self.writes_content_in_place(home)) {
             self.copy_inode(ino, CopyPurpose::WHOLE)?;
         }
         let _changing = self.lock_names_to_change();

@@ -70,7 +70,7 @@ impl WritableTree {
     /// its place.
     pub(super) fn own_file<'a>(&self, entry: &'a Entry) -> Option<&'a Real> {
         match &entry.served {
-            Served::Real(real) => Some(real).filter(|real| self.takes_writes(real.home)),
+            Served::Real(real) => Some(real).filter(|real| self.changes_in_place(real.home)),
             Served::Version(_) if self.write.is_some() => entry.write.as_ref(),
             Served::Version(file) if self.roles.is_real(file.layer()) => entry.game.as_ref(),
             _ => None,
@@ -155,7 +155,7 @@ impl WritableTree {
         let place = self.enter(entry.clone())?;
         self.ensure_empty(&place)?;
         self.clear_folder(&place)?;
-        let own = entry.real_in(self.top().1).filter(|real| real.is_folder());
+        let own = entry.real_in(self.top_home()).filter(|real| real.is_folder());
         let remove_own = || {
             let Some(own) = own else { return Ok(()) };
             self.spellings.changing(&own.directory, &own.name, || remove_real_folder(own))

@@ -117,7 +117,8 @@ impl WritableTree {
             return Ok(true);
         }
         let copy = copy.filter(|copy| copy.of == meaning);
-        let movable = self.own_file(&source.entry).filter(|own| self.takes_content(own.home));
+        let movable =
+            self.own_file(&source.entry).filter(|own| self.writes_content_in_place(own.home));
         if copy.is_none() && movable.is_none() {
             return Ok(false);
         }
@@ -231,7 +232,7 @@ impl WritableTree {
         if entry.served.is_folder() {
             return self.make_folder_real(&entry.path(), copied);
         }
-        if matches!(&entry.served, Served::Real(real) if self.takes_content(real.home)) {
+        if matches!(&entry.served, Served::Real(real) if self.writes_content_in_place(real.home)) {
             return Ok(());
         }
         let ino = self.inode_of(entry.served.meaning()).ok_or_else(stale)?;
@@ -239,7 +240,7 @@ impl WritableTree {
     }
 
     fn make_folder_real(&self, path: &[u8], copied: &mut Paths) -> io::Result<()> {
-        let home = self.top().1;
+        let home = self.top_home();
         let children = {
             let _changing = self.lock_names_to_change();
             let place = self.place_at(path)?;
@@ -261,7 +262,7 @@ impl WritableTree {
                     self.copy_path(&child.path())?;
                 }
             } else if home == Home::Game
-                && child.kept.as_ref().is_some_and(|kept| self.takes_content(kept.home))
+                && child.kept.as_ref().is_some_and(|kept| self.writes_content_in_place(kept.home))
             {
                 // Both the game's own file and the changed one must survive. `mv` then copies.
                 return Err(Errno::XDEV.into());
@@ -289,7 +290,7 @@ impl WritableTree {
         how: Rename,
         copied: &Paths,
     ) -> io::Result<()> {
-        let home = self.top().1;
+        let home = self.top_home();
         let own = source.entry.real_in(home).ok_or_else(stale)?;
         let at = self.destination(&target.entry, home)?;
         if home == Home::Write {
@@ -320,7 +321,7 @@ impl WritableTree {
 
     /// Gives a folder another spelling of its name. The client does not ask this for a file.
     fn respell(&self, source: &Side, target: &Side) -> io::Result<()> {
-        if let Some(own) = source.entry.real_in(self.top().1) {
+        if let Some(own) = source.entry.real_in(self.top_home()) {
             let mut at = self.destination(&source.entry, own.home)?;
             at.name = target.name.into();
             self.move_real(own, &at, Rename::Replace)?;
@@ -333,7 +334,7 @@ impl WritableTree {
     fn pass_name(&self, source: &Side, target: &Side) {
         let moved = self.take_name(source);
         self.vfs.live.inodes().remove_folder(target.folder, target.name);
-        self.give_name(moved, source.entry.served.meaning(), target, self.top().1);
+        self.give_name(moved, source.entry.served.meaning(), target, self.top_home());
         self.expire_stale_spellings(&source.entry.path());
         self.expire_stale_spellings(&target.entry.path());
     }
@@ -341,7 +342,7 @@ impl WritableTree {
     fn exchange(&self, first: &Side, second: &Side) -> io::Result<()> {
         let own = |entry: &Entry| match &entry.served {
             Served::Real(real) => Ok(real.clone()),
-            _ => entry.real_in(self.top().1).cloned().ok_or_else(stale),
+            _ => entry.real_in(self.top_home()).cloned().ok_or_else(stale),
         };
         let first_real = own(&first.entry)?;
         let second_real = own(&second.entry)?;

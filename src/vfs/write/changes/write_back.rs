@@ -27,7 +27,7 @@ impl WritableTree {
         let at = {
             let _changing = self.lock_names_to_change();
             let entry = self.entry_at(path)?;
-            self.destination(&entry, self.top().1)?
+            self.destination(&entry, self.top_home())?
         };
         // The game may keep a link here, which its own write would follow too.
         let mut options = File::options();
