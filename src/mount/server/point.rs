@@ -143,9 +143,12 @@ fn clear(mounted: &Mounted) -> Result<()> {
 
 /// Frees the mount if its server has died. Returns where it was.
 pub fn clear_if_dead(mounted: &Mounted) -> Result<Option<PathBuf>> {
-    let Some(now) = mounted.find_again()?.filter(|now| matches!(probe(now), Server::Dead)) else {
+    // The kernel reuses a mount's numbers at once, so a dead mount that has them may be another's.
+    let is_ours = |now: &Mounted| now.point == mounted.point || !mounted.point.exists();
+    let Some(now) = mounted.find_again()?.filter(is_ours) else { return Ok(None) };
+    if !matches!(probe(&now), Server::Dead) {
         return Ok(None);
-    };
+    }
     clear(&now).map(|()| Some(now.point))
 }
 
