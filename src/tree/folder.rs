@@ -157,6 +157,8 @@ pub struct Folder {
     pub is_scaffold: bool,
     /// What the folder was merged from. An archive's own folder has no parts.
     pub(super) parts: Vec<Part>,
+    /// The names that its layers have whiteouts for, in the order of the case rule.
+    pub(super) whiteouts: Vec<Box<[u8]>>,
 }
 
 impl Folder {
@@ -219,6 +221,7 @@ impl Folder {
             totals,
             is_scaffold: false,
             parts: vec![],
+            whiteouts: vec![],
         }
     }
 
@@ -231,7 +234,8 @@ impl Folder {
             totals.add(&node);
             nodes.set(at, node);
         }
-        Self { names: self.names.clone(), nodes, totals, parts: vec![], ..*self }
+        let whiteouts = self.whiteouts.clone();
+        Self { names: self.names.clone(), nodes, totals, parts: vec![], whiteouts, ..*self }
     }
 
     /// Returns a copy of this folder with each edit applied. An edit puts a node under a name, or with
@@ -251,6 +255,7 @@ impl Folder {
             mode: self.mode,
             is_scaffold: self.is_scaffold,
             parts: self.parts.clone(),
+            whiteouts: self.whiteouts.clone(),
             ..folder
         })
     }
@@ -294,6 +299,32 @@ impl Folder {
     /// What it was merged from. An archive's own folder has no parts.
     pub fn parts(&self) -> &[Part] {
         &self.parts
+    }
+
+    /// Whether one of its layers hides this name in all that lies beneath that layer.
+    pub fn has_whiteout(&self, name: &[u8]) -> bool {
+        self.whiteouts.binary_search_by(|hidden| self.names.case.compare(hidden, name)).is_ok()
+    }
+
+    /// Calls `changed` with the path of each whiteout that this tree has and `other` lacks.
+    pub fn whiteouts_not_in(&self, other: &Self, prefix: &[u8], changed: &mut dyn FnMut(&[u8])) {
+        // An archive's own folder has no whiteout at any depth.
+        if std::ptr::eq(self, other) || self.parts.is_empty() {
+            return;
+        }
+        for name in self.whiteouts.iter().filter(|name| !other.has_whiteout(name)) {
+            changed(&path::join(prefix, name));
+        }
+        if self.subfolders == 0 {
+            return;
+        }
+        let empty = Self::shared_empty();
+        for (name, node) in self.children() {
+            if let Node::Folder(inner) = node {
+                let theirs = other.get(name).and_then(Node::folder).unwrap_or(&empty);
+                inner.whiteouts_not_in(theirs, &path::join(prefix, name), changed);
+            }
+        }
     }
 
     /// Finds a child as `find` does. If there is none, the name may be a whole path with `\` between

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::{Folder, Node, Outcome, Part, Rules};
+use super::{Candidate, Folder, Node, Outcome, Part, Rules};
 use crate::error::Error;
 use crate::layer::{Context, Item, Warning};
 use crate::path;
@@ -106,7 +106,11 @@ impl Merge<'_> {
 
         let mut children = Vec::new();
         let mut candidates = self.rules.candidates(parts, self.starts_at_root && path.is_empty());
+        let mut whiteouts = Vec::new();
         for namesakes in self.rules.by_name(&mut candidates) {
+            if namesakes.iter().any(Candidate::is_whiteout) {
+                whiteouts.push(namesakes[0].name.into());
+            }
             match self.rules.resolve(namesakes) {
                 Outcome::Nothing => {}
                 Outcome::File(name, _) | Outcome::Folder(name, _)
@@ -122,6 +126,7 @@ impl Merge<'_> {
         drop(candidates);
 
         let mut folder = Folder::new(self.rules.case, children, newest(parts));
+        folder.whiteouts = whiteouts;
         if let Some(old) = old {
             if old.names == folder.names {
                 folder.names = old.names.clone();

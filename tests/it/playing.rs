@@ -226,3 +226,20 @@ fn a_win32_program_under_wine_reads_a_mod_and_saves() {
         arcfs play g mod -- wine cmd /c 'mkdir Saves & copy /b data\LEVEL.txt SAVES\Slot.tmp & ren saves\slot.TMP Slot.sav'");
     assert_eq!(s.tree("g"), files(&[("Data/Level.txt", "own"), ("Saves/Slot.sav", "modded")]));
 }
+
+#[test]
+fn a_mods_whiteout_hides_a_loose_file_of_the_game_and_keeps_it_safe() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    let game = files(&[("a", "a"), ("b", "b"), ("d/c", "c"), ("d/e", "e"), ("f/g", "g")]);
+    s.write_all("g", &game);
+    s.write_all("m", &files(&[(".wh.a", ""), ("d/.wh.c", ""), (".wh.f", ""), ("f/h", "h")]));
+    s.ok("arcfs play g m");
+    assert_eq!(s.tree("g"), files(&[("b", "b"), ("d/e", "e"), ("f/h", "h")]));
+    s.ok("fails cp g/b g/a; fails mv g/b g/d/c; fails cp g/b g/f/g");
+    s.ok("rm m/d/.wh.c; touch m/.wh.b");
+    s.becomes("g/d/c", Some("c"));
+    s.becomes("g/b", None);
+    s.ok("arcfs unmount g");
+    assert_eq!(s.tree("g"), game);
+}

@@ -32,7 +32,7 @@ pub trait Follower: Send + Sync {
     fn disk_changed(&self, changes: &DiskChanges);
 
     /// The tree of archives, mods and derived files has a new version.
-    fn lower_tree_changed(&self);
+    fn lower_tree_changed(&self, old: &Folder, new: &Folder);
 }
 
 /// A stack that follows the disk, and the inodes that the client holds in it.
@@ -177,7 +177,7 @@ impl LiveTree {
         if let Some(follower) = self.follower()
             && !Arc::ptr_eq(&before.root, &published.root)
         {
-            follower.lower_tree_changed();
+            follower.lower_tree_changed(&before.root, &published.root);
         }
     }
 

@@ -162,6 +162,11 @@ impl Site {
         }
     }
 
+    /// Whether a mod's whiteout hides what the game's folder has under this name.
+    pub fn hides_games(&self, name: &[u8]) -> bool {
+        self.lower.as_ref().is_some_and(|lower| lower.has_whiteout(name))
+    }
+
     /// The lower folder, unless that only holds derived files.
     pub fn layered(&self) -> Option<&Arc<Folder>> {
         self.lower.as_ref().filter(|folder| !folder.is_scaffold)
@@ -176,6 +181,12 @@ impl Entry {
 
     pub fn lower_file(&self) -> Option<&File> {
         self.lower.as_ref()?.file()
+    }
+
+    /// Whether a mod's whiteout hides this name in the game's folder, or a folder above it.
+    pub fn is_hidden_in_game(&self) -> bool {
+        self.folder.hides_games(&self.asked)
+            || self.folder.entry.as_ref().is_some_and(|above| above.is_hidden_in_game())
     }
 
     /// Its real entries, from the top down.

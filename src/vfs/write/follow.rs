@@ -15,6 +15,7 @@ use super::tasks::Task;
 use super::tree::WritableTree;
 use crate::disk::changes::{Change, DiskChanges};
 use crate::path;
+use crate::tree::Folder;
 use crate::vfs::follow::live::Follower;
 use crate::vfs::{Client, Ino, ROOT, catch_panic};
 
@@ -42,7 +43,14 @@ impl Follower for WritableTree {
         }
     }
 
-    fn lower_tree_changed(&self) {
+    fn lower_tree_changed(&self, old: &Folder, new: &Folder) {
+        // A whiteout that comes or goes changes no name of the lower tree, but one of the game's.
+        let mut check = |path: &[u8]| {
+            self.answers().generation += 1;
+            self.tasks.add(Task::Check(path.into(), Change::Unknown));
+        };
+        old.whiteouts_not_in(new, b"", &mut check);
+        new.whiteouts_not_in(old, b"", &mut check);
         self.tasks.add(Task::ReviewCopies);
     }
 }

@@ -45,6 +45,10 @@ impl WritableTree {
             let name = real.name.clone();
             return Ok(Destination { home, directory, name, replaced: Some(real.clone()) });
         }
+        if home == Home::Game && entry.is_hidden_in_game() {
+            let reason = "a mod deletes it; with --write FOLDER the change would go there";
+            return Err(self.refuse(entry, reason));
+        }
         let (folder, name) = match (&entry.literal, home) {
             (_, Home::Kept(_)) => return self.kept_destination(&entry.path(), home),
             (Some((folder, literal)), Home::Game) => (folder, literal),

@@ -175,7 +175,9 @@ impl WritableTree {
             served: Served::Nothing,
             literal: None,
         };
-        if let Some(directory) = &folder.game {
+        if let Some(directory) = &folder.game
+            && !folder.hides_games(name)
+        {
             self.look_in_game(&mut entry, directory)?;
         }
         entry.beneath = self.served_beneath(&mut entry)?;
