@@ -2,7 +2,9 @@
 //!
 //! This is the stack that `arcfs mount` shows, without FUSE. It reads `.cecal` archives,
 //! Polyphase's `Content.pak` and Static files, and NWBLot's cooked volumes. Depend on it with
-//! `default-features = false` to leave the program out. The feature `zip` adds zip and 7z archives.
+//! `default-features = false` to leave the program out. The feature `zip` adds zip, 7z, RAR and
+//! tar archives. The feature `packs` adds those, Godot's packs, LÖVE's games, Valve's VPK, and
+//! Bethesda's BSA and BA2.
 //!
 //! ```
 //! let assets = arcfs::Assets::builder()
@@ -34,9 +36,15 @@ mod trace;
 mod format;
 
 mod archive;
+#[cfg(feature = "packs")]
+mod bethesda;
 #[cfg(feature = "zip")]
 mod containers;
+#[cfg(feature = "packs")]
+mod godot;
 mod pak;
+#[cfg(feature = "packs")]
+mod valve;
 mod volume;
 
 mod layer;

@@ -47,3 +47,20 @@ pub fn check_name_bytes(total: u64) -> Result<()> {
 pub fn total(sizes: impl Iterator<Item = u64>) -> u64 {
     sizes.fold(0, u64::saturating_add)
 }
+
+/// Counts the paths of one archive against the limits, as its index is read.
+#[derive(Default)]
+pub struct PathBudget {
+    count: u64,
+    bytes: u64,
+}
+
+impl PathBudget {
+    pub fn spend(&mut self, path: &[u8]) -> Result<()> {
+        self.count += 1;
+        self.bytes += path.len() as u64;
+        check_entries(self.count)?;
+        check_path_length(path.len())?;
+        check_name_bytes(self.bytes)
+    }
+}

@@ -150,6 +150,12 @@ pub fn has_extension(path: &[u8], wanted: &str) -> bool {
     extension(path).is_some_and(|found| found.eq_ignore_ascii_case(wanted.as_bytes()))
 }
 
+/// Returns `path` without `suffix`, if it ends in that in any letter case.
+pub fn strip_suffix<'a>(path: &'a [u8], suffix: &[u8]) -> Option<&'a [u8]> {
+    let (start, end) = path.split_at(path.len().checked_sub(suffix.len())?);
+    end.eq_ignore_ascii_case(suffix).then_some(start)
+}
+
 /// The path that a shown one stands for: `x/@self` is `x`.
 pub fn without_self(path: &[u8]) -> &[u8] {
     match split(path) {

@@ -75,7 +75,7 @@ fn parse_pepper(text: &str) -> Result<Pepper, &'static str> {
 }
 
 fn parse_encoding(label: &str) -> Result<String, &'static str> {
-    let known = crate::containers::encoding::Encoding::for_label(label).map(|_| label.into());
+    let known = crate::format::encoding::Encoding::for_label(label).map(|_| label.into());
     known.ok_or("expected a label such as cp437, cp866, shift_jis, gbk or windows-1252")
 }
 

@@ -1,6 +1,5 @@
 //! The archives that mods are downloaded in. They belong to no engine, and each stands for a folder.
 
-pub mod encoding;
 mod links;
 mod piped;
 pub mod rar;

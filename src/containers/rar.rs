@@ -12,10 +12,10 @@ use rars::{
     ExtractionDecision,
 };
 
-use super::encoding::Names;
+use crate::format::encoding::Names;
 use super::links::{self, Link};
 use super::piped::{self, Output};
-use crate::disk::source::Source;
+use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::{Format, OpenOptions, Payload, Reader};
@@ -160,8 +160,8 @@ fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
 }
 
 impl Streams for Members {
-    fn source(&self) -> &Source {
-        &self.source
+    fn source(&self) -> &dyn ReadAt {
+        &*self.source
     }
 
     fn start(&self, stream: usize) -> Result<Decoder> {

@@ -13,7 +13,7 @@ use super::links::{self, Link};
 use super::piped;
 use super::sevenz_index::{self, HEADER_SIZE, MAGIC, MEMORY_LIMIT_KIB};
 use super::zstd::Frames;
-use crate::disk::source::Source;
+use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::{Format, Payload, Reader};
@@ -201,8 +201,8 @@ impl Reader for SevenZ {
 }
 
 impl Streams for Blocks {
-    fn source(&self) -> &Source {
-        &self.source
+    fn source(&self) -> &dyn ReadAt {
+        &*self.source
     }
 
     fn start(&self, block: usize) -> Result<Decoder> {

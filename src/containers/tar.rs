@@ -10,10 +10,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tar::EntryType;
 
-use super::encoding::Names;
+use crate::format::encoding::Names;
 use super::links::{self, Link};
 use super::zstd::Frames;
-use crate::disk::source::Source;
+use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::{Format, OpenOptions, Payload, Reader};
@@ -88,8 +88,8 @@ pub fn is_one(source: &Source) -> bool {
 }
 
 impl Streams for Stream {
-    fn source(&self) -> &Source {
-        &self.source
+    fn source(&self) -> &dyn ReadAt {
+        &*self.source
     }
 
     fn start(&self, _: usize) -> Result<Decoder> {

@@ -25,6 +25,11 @@ pub trait ReadAt: Send + Sync {
     /// The file to name in an error.
     fn path(&self) -> &Path;
 
+    /// Fails unless all that has been read so far is known to be the old bytes.
+    fn ensure_intact(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Returns a reader of the same file as it is now, though it may have changed. Only a checksum can
     /// then tell whether the bytes are still the same.
     fn as_it_is_now(&self) -> Result<(Arc<dyn ReadAt>, FileState)> {
@@ -45,6 +50,7 @@ impl ReadAt for Vec<u8> {
 
 /// An open file, which gives the bytes that it had when it was opened or else an error. Any thread
 /// may read it.
+#[derive(Clone)]
 pub struct Source {
     file: Arc<File>,
     /// The path as the user knows it.
@@ -95,12 +101,6 @@ impl Source {
         self.stamp_now().is_ok_and(|now| now.size > size)
     }
 
-    /// Fails unless all that has been read so far is known to be the old bytes.
-    pub fn ensure_intact(&self) -> Result<()> {
-        let is_intact = self.baseline.holds_for(&self.file).at(&self.path)?;
-        if is_intact { Ok(()) } else { Err(Error::changed().at(&self.path)) }
-    }
-
     pub fn stamp(&self) -> &Stamp {
         &self.stamp
     }
@@ -142,6 +142,11 @@ impl ReadAt for Source {
         let outcome = self.read_raw(position, buffer);
         self.ensure_intact()?;
         outcome.at(&self.path)
+    }
+
+    fn ensure_intact(&self) -> Result<()> {
+        let is_intact = self.baseline.holds_for(&self.file).at(&self.path)?;
+        if is_intact { Ok(()) } else { Err(Error::changed().at(&self.path)) }
     }
 
     fn as_it_is_now(&self) -> Result<(Arc<dyn ReadAt>, FileState)> {

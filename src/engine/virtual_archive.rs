@@ -15,6 +15,7 @@ use parking_lot::RwLock;
 use crate::disk::source::{ReadAt, Source};
 use crate::error::Result;
 use crate::format::Payload;
+use crate::format::composed::overlap;
 use crate::layer::loose::descriptors;
 use crate::layer::{Archive, DerivedFile, File, Input, Layer, LayerId, LooseFolder, Opening};
 use crate::path;
@@ -76,17 +77,6 @@ impl Content {
             Self::Keyed(_, payload) => payload.read_at(offset, buffer),
         }
     }
-}
-
-/// For a read of `buffer` at `position`: the part of it that falls into the `size` bytes at `start`,
-/// and the offset of that part within those bytes.
-fn overlap(start: u64, size: u64, position: u64, buffer: &mut [u8]) -> Option<(u64, &mut [u8])> {
-    let from = start.max(position);
-    let to = (start + size).min(position + buffer.len() as u64);
-    if from >= to {
-        return None;
-    }
-    Some((from - start, &mut buffer[(from - position) as usize..(to - position) as usize]))
 }
 
 /// One range of the address space.

@@ -29,7 +29,8 @@ pub type Decoder = Box<dyn Read + Send>;
 
 /// The compressed streams of one archive, by number: a zip's entries, or a 7z's blocks.
 pub trait Streams: Send + Sync + 'static {
-    fn source(&self) -> &Source;
+    /// What the streams are decoded from.
+    fn source(&self) -> &dyn ReadAt;
 
     fn start(&self, stream: usize) -> Result<Decoder>;
 }
@@ -246,6 +247,11 @@ pub fn crc32(expected: u32) -> Checksum {
     Checksum::new(expected.into(), || Box::new(crc32fast::Hasher::new()))
 }
 
+/// A check that any content passes, once all of it has been decoded without an error.
+pub fn to_the_end() -> Checksum {
+    Checksum { expected: 0, ..Checksum::failing(String::new()) }
+}
+
 impl Digest for crc32fast::Hasher {
     fn update(&mut self, piece: &[u8]) {
         self.update(piece);
@@ -307,7 +313,7 @@ mod tests {
     }
 
     impl Streams for Counting {
-        fn source(&self) -> &Source {
+        fn source(&self) -> &dyn ReadAt {
             &self.0
         }
 

@@ -2,10 +2,15 @@
 //! defines a [`Format`], and one line in `layer::formats`.
 
 mod checksum;
+pub mod composed;
 #[cfg(feature = "zip")]
 pub mod decoded;
 #[cfg(feature = "zip")]
 mod decoded_cache;
+#[cfg(feature = "zip")]
+pub mod encoding;
+#[cfg(feature = "packs")]
+pub mod fields;
 pub mod hashed;
 mod payload;
 pub mod single;

@@ -47,6 +47,15 @@ impl Payload {
         Self::new(Arc::new(bytes), 0, size, None)
     }
 
+    pub fn with_checksum(self, checksum: Checksum) -> Self {
+        Self { checksum: Some(checksum), ..self }
+    }
+
+    /// Returns `size` of its bytes from `offset` on, which must lie within it. They have no checksum.
+    pub fn slice(&self, offset: u64, size: u64) -> Self {
+        Self::new(self.store.clone(), self.start + offset, size, None)
+    }
+
     pub fn size(&self) -> u64 {
         self.size
     }

@@ -8,15 +8,14 @@ use crate::disk::source::{ReadAt, Source};
 use crate::error::Result;
 use crate::{disk, path};
 
-pub static FORMAT: Format = Format::general("file", b"", |source, _| {
-    let is_executable = source.metadata().is_ok_and(|metadata| disk::mode(&metadata) & 0o100 != 0);
-    Ok(Box::new(Single { source: Arc::new(source), is_executable }))
-});
+pub static FORMAT: Format = Format::general("file", b"", |source, _| Ok(open(vec![source])));
 
-/// An archive whose one entry is the file itself.
-struct Single {
-    source: Arc<Source>,
-    is_executable: bool,
+/// An archive whose entries are the files themselves. It has several only if they belong together, as
+/// the parts of a VPK do.
+struct Single(Vec<Source>);
+
+pub fn open(files: Vec<Source>) -> Box<dyn Reader> {
+    Box::new(Single(files))
 }
 
 impl Reader for Single {
@@ -25,27 +24,28 @@ impl Reader for Single {
     }
 
     fn sources(&self) -> &[Source] {
-        std::slice::from_ref(&self.source)
+        &self.0
     }
 
     fn len(&self) -> usize {
-        1
+        self.0.len()
     }
 
-    fn path(&self, _: usize) -> Option<&[u8]> {
-        self.source.path().file_name().map(path::bytes)
+    fn path(&self, entry: usize) -> Option<&[u8]> {
+        self.0[entry].path().file_name().map(path::bytes)
     }
 
-    fn is_executable(&self, _: usize) -> bool {
-        self.is_executable
+    fn is_executable(&self, entry: usize) -> bool {
+        self.0[entry].metadata().is_ok_and(|metadata| disk::mode(&metadata) & 0o100 != 0)
     }
 
-    fn span(&self, _: usize) -> (u64, u64) {
-        (0, self.source.size())
+    fn span(&self, entry: usize) -> (u64, u64) {
+        (0, self.0[entry].size())
     }
 
-    fn open(&self, _: usize) -> Result<Payload> {
-        Ok(Payload::new(self.source.clone(), 0, self.source.size(), None))
+    fn open(&self, entry: usize) -> Result<Payload> {
+        let file = &self.0[entry];
+        Ok(Payload::new(Arc::new(file.clone()), 0, file.size(), None))
     }
 
     fn index_size(&self) -> u64 {

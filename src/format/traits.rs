@@ -27,8 +27,8 @@ pub struct Format {
     pub version: u32,
     /// The first bytes of each of its archives. It is empty if they have none in common.
     pub magic: &'static [u8],
-    /// Whether a file that starts with no format's magic ends in an archive of this one.
-    pub is_at_end_of: fn(&Source) -> bool,
+    /// Whether a file that starts with no format's magic is an archive of this one, or ends in one.
+    pub is_found_in: fn(&Source) -> bool,
     /// Opens a file that was recognised by its start or by its end.
     pub open: Open,
     /// Set if an archive of this format can consist of several files.
@@ -40,6 +40,8 @@ pub struct Format {
     /// It belongs to no engine, and stands for a folder. So it may be a mod, and may have whiteouts
     /// and an `.arcfsignore`.
     pub is_general: bool,
+    /// Its games load a mod's archive themselves, so one that is given as a mod is not opened.
+    pub stays_whole_as_mod: bool,
     /// The rule by which its engine's own packer would skip a loose file at this path, if any.
     pub skips: fn(&[u8]) -> Option<Cow<'static, str>>,
     /// Whether that packer would look into this folder.
@@ -53,12 +55,13 @@ impl Format {
             name,
             version: 1,
             magic,
-            is_at_end_of: |_| false,
+            is_found_in: |_| false,
             open,
             locate: None,
             case: Case::Sensitive,
             has_chosen_order: true,
             is_general: true,
+            stays_whole_as_mod: false,
             skips: litter::rule,
             enters: |folder| !path::parts(folder).any(litter::is_litter),
         }
@@ -88,6 +91,8 @@ pub struct OpenOptions {
 
 /// An archive that consists of several files on disk, such as an index and its numbered parts.
 pub trait FileSet: Send + Sync {
+    fn format(&self) -> &'static Format;
+
     /// Lists the files that it has now. `visited` gets the paths on which that list depends.
     fn members(&self, disk: &Disk, visited: &mut VisitedPaths) -> Members;
 
@@ -122,6 +127,11 @@ pub struct Fault {
 pub trait Reader: Any + Send + Sync {
     fn format(&self) -> &'static Format;
 
+    /// The version of the format that this archive has.
+    fn version(&self) -> u32 {
+        self.format().version
+    }
+
     /// The archive's file, or its segments.
     fn sources(&self) -> &[Source];
 
@@ -134,6 +144,14 @@ pub trait Reader: Any + Send + Sync {
     /// Whether the entry stands for a folder, which then exists even if it is empty.
     fn is_folder(&self, _entry: usize) -> bool {
         false
+    }
+
+    /// Whether the entry is a whiteout, which hides a path in the layers beneath.
+    fn is_whiteout(&self, entry: usize) -> bool {
+        let is_named_so = |path| {
+            path::parts(path).next_back().is_some_and(|name| name.starts_with(path::WHITEOUT))
+        };
+        self.format().is_general && self.path(entry).is_some_and(is_named_so) && self.size(entry) == 0
     }
 
     fn is_executable(&self, _entry: usize) -> bool {
@@ -180,6 +198,11 @@ pub trait Reader: Any + Send + Sync {
 
     /// A hash of the entry's content, if the index has one for every entry.
     fn content_hash(&self, _entry: usize) -> Option<u128> {
+        None
+    }
+
+    /// The CRC-32 of the entry's content, if the index has it.
+    fn crc32(&self, _entry: usize) -> Option<u32> {
         None
     }
 

@@ -140,7 +140,7 @@ pub fn describe(stack: &Stack) -> Result<Info> {
     Ok(Info {
         path: path::text(path::bytes(layer.path())),
         format: layer.kind(),
-        version: layer.format().map(|format| format.version),
+        version: archive.map(|archive| archive.version()),
         entries,
         named: entries.saturating_sub(unnamed),
         layers: stack

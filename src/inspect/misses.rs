@@ -17,7 +17,7 @@ const MOST_ALIKE: usize = 16;
 /// A file of one of these types could be meant for one of another in the same list.
 const KINDS: [&str; 3] =
     ["png jpg jpeg tga bmp gif dds webp oct", "wav ogg mp3 flac oct", "obj gltf glb fbx iqm oct"];
-const ARCHIVES: &str = "zip 7z rar cecal pak vol";
+const ARCHIVES: &str = "zip 7z rar cecal pak vol pck";
 
 /// What a layer probably meant to do, and does not.
 pub struct Miss {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::disk::source::Source;
 use crate::disk::text::read_text;
 use crate::disk::{self, Disk, VisitedPaths};
-use crate::engine::polyphase::registry;
+use crate::engine::{self, polyphase::registry};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{Fault, Reader};
 use crate::layer::{Archive, File, LooseFile};
@@ -64,14 +64,13 @@ impl Report {
     /// Records how an archive within this folder has fared.
     pub fn include(&mut self, path: &[u8], archive: Result<&Self, Error>) {
         self.nothing_to_check = false;
-        let is_named_like_a_download =
-            ["zip", "7z"].iter().any(|extension| path::has_extension(path, extension));
+        let must_open = engine::is_named_as_archive(path::split(path).1);
         let path = Some(path).filter(|path| !path.is_empty());
         match archive {
             Ok(report) if report.problems.is_empty() => {}
             Ok(_) => self.problem(path, "the archive fails its checks"),
-            // An encrypted download is not damaged.
-            Err(error) if error.kind() == ErrorKind::Unsupported && is_named_like_a_download => {
+            // An encrypted download, or a kind of archive that arcfs does not read, is not damaged.
+            Err(error) if error.kind() == ErrorKind::Unsupported && !must_open => {
                 self.notes.push(format!("not checked: {error}"));
             }
             Err(error) if error.kind() == ErrorKind::Unsupported => {

@@ -14,6 +14,16 @@ const FORMATS: &[&Format] = &[
     &crate::archive::FORMAT,
     &crate::pak::FORMAT,
     &crate::volume::FORMAT,
+    #[cfg(feature = "packs")]
+    &crate::godot::FORMAT,
+    #[cfg(feature = "packs")]
+    &crate::valve::FORMAT,
+    #[cfg(feature = "packs")]
+    &crate::bethesda::BSA,
+    #[cfg(feature = "packs")]
+    &crate::bethesda::BA2,
+    #[cfg(feature = "packs")]
+    &crate::bethesda::MORROWIND,
     #[cfg(feature = "zip")]
     &crate::containers::zip::FORMAT,
     #[cfg(feature = "zip")]
@@ -25,7 +35,7 @@ const FORMATS: &[&Format] = &[
 /// The format whose magic the file starts with.
 pub fn by_magic(source: &Source) -> Result<Option<&'static Format>> {
     let head = source.head(32)?;
-    Ok(FORMATS.iter().copied().find(|format| head.starts_with(format.magic)))
+    Ok(FORMATS.iter().copied().find(|format| !format.magic.is_empty() && head.starts_with(format.magic)))
 }
 
 /// The format of a file that is meant to be an archive.
@@ -41,7 +51,7 @@ pub fn recognise(source: &Source) -> Result<Option<&'static Format>> {
     if crate::containers::tar::is_one(source) {
         return Ok(Some(&crate::containers::tar::FORMAT));
     }
-    let found = FORMATS.iter().copied().find(|format| (format.is_at_end_of)(source));
+    let found = FORMATS.iter().copied().find(|format| (format.is_found_in)(source));
     #[cfg(feature = "zip")]
     let found = found.or_else(|| crate::containers::find_behind_program(source));
     Ok(found)
@@ -72,7 +82,7 @@ pub fn looks_like_archive(source: &Source) -> Result<bool> {
 
 /// Whether a file of this name is meant to be opened as an archive.
 pub fn is_named_as_archive(file: &Path) -> bool {
-    is_named_as_download(file) || has_one_of(file, "cecal pak vol")
+    is_named_as_download(file) || has_one_of(file, "cecal pak vol pck love")
 }
 
 /// Whether it is named as one of the archives that mods are downloaded in.
@@ -91,6 +101,8 @@ pub fn has_one_of(file: &Path, extensions: &str) -> bool {
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
 const NO_ZIP: &str = "a zip, 7z or RAR archive, and arcfs was built without its feature `zip`";
+const NO_PACKS: &str =
+    "an archive of Godot, Valve or Bethesda, and arcfs was built without its feature `packs`";
 const FOREIGN: &[(&[u8], &str)] = &[
     (LFS_POINTER, "a Git LFS pointer, not the archive itself; run `git lfs pull`"),
     (b"PLYOBF", "a single PLYOBF file, not an archive; give the folder that holds it"),
@@ -101,11 +113,14 @@ const FOREIGN: &[(&[u8], &str)] = &[
     (b"PK\x03\x04", NO_ZIP),
     (b"7z\xbc\xaf\x27\x1c", NO_ZIP),
     (b"Rar!\x1a\x07", NO_ZIP),
+    (b"GDPC", NO_PACKS),
+    (b"\x34\x12\xaa\x55", NO_PACKS),
+    (b"BSA\0", NO_PACKS),
+    (b"BTDX", NO_PACKS),
     (b"!<arch>", "an ar archive or a Debian package; unpack it, and give the folder"),
     (b"PACK", "another engine's pak (Quake's), not Polyphase's"),
-    (b"GDPC", "another engine's pack (Godot's)"),
     (b"UnityFS", "another engine's bundle (Unity's)"),
-    (b"\x34\x12\xaa\x55", "another engine's pak (Valve's VPK)"),
+    (b"AKPK", "a package of Wwise sounds, not a Godot pack"),
 ];
 /// An Unreal pak has this in its footer.
 const UNREAL_MAGIC: &[u8] = b"\xe1\x12\x6f\x5a";
@@ -127,6 +142,11 @@ pub fn explain(source: &Source) -> Result<Error> {
             "a segment of a volume whose first segment is missing or damaged",
         ));
     }
+    #[cfg(feature = "packs")]
+    if let Some(directory) = crate::valve::directory_of_part(name) {
+        let error = Error::unsupported("one part of a VPK, which has no index of its own");
+        return Ok(error.hint(format!("give {}", path::Escaped(&directory))));
+    }
     let cause = if head.is_empty() {
         "the file is empty"
     } else if FORMATS.iter().any(|format| format.magic.starts_with(&head)) {
@@ -136,7 +156,8 @@ pub fn explain(source: &Source) -> Result<Error> {
     } else if footer.windows(4).any(|bytes| bytes == UNREAL_MAGIC) {
         "another engine's pak (Unreal's), not Polyphase's"
     } else {
-        "not an archive that arcfs reads: a cecal, a Polyphase pak, an NWBLot volume, a zip, a 7z, a RAR or a tar"
+        "not an archive that arcfs reads: a cecal, a Polyphase pak, an NWBLot volume, a Godot pack, \
+         a VPK, a BSA, a BA2, a zip, a 7z, a RAR or a tar"
     };
     Ok(Error::unsupported(cause))
 }

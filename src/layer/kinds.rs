@@ -60,14 +60,18 @@ impl Layer {
                     .ok_or_else(|| Error::from(error).at(path))?
             }
         };
-        let storage = Storage::of(context, file)?;
+        let mut storage = Storage::of(context, file)?;
         if metadata.is_dir() && matches!(storage, Storage::File) {
             return Ok(Self::Loose(LooseLayer::new(path)));
         }
         let may_be_plain = (spec.is_mod || spec.to.is_some() || spec.target != Target::Automatic)
             && file == path
             && metadata.is_file();
+        if may_be_plain && spec.is_mod {
+            storage = storage.for_mod(context, file)?;
+        }
         if may_be_plain
+            && matches!(storage, Storage::File)
             && !formats::is_named_as_archive(file)
             && !formats::looks_like_archive(&context.disk.open(file, &mut VisitedPaths::new())?)?
         {
@@ -157,7 +161,7 @@ impl Layer {
             if layer.is_mod && path::parts(&path).any(crate::litter::is_litter) {
                 continue;
             } else if let Some(path) = layer.place.apply(Case::Insensitive, &path) {
-                visit(&path, &|| archive.format().is_general && archive.size(entry) == 0);
+                visit(&path, &|| archive.is_whiteout(entry));
             }
         }
     }

@@ -81,10 +81,7 @@ pub fn lay_out(
     let mut layout = Layout::new(archive, case);
     let mut has_whiteouts = false;
     let mut add = |(entry, path): (usize, Option<_>)| {
-        has_whiteouts |= archive.format().is_general
-            && path
-                .and_then(split_stored)
-                .is_some_and(|(_, name)| name.starts_with(path::WHITEOUT));
+        has_whiteouts |= archive.is_whiteout(entry);
         match path {
             Some(path)
                 if !filter.is_empty()

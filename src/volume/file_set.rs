@@ -18,7 +18,7 @@ pub static FORMAT: Format = Format {
     name: "volume",
     version: VERSION,
     magic: MAGIC_STEM,
-    is_at_end_of: |_| false,
+    is_found_in: |_| false,
     locate: Some(locate),
     open: |source, _| {
         let path = source.path().to_owned();
@@ -27,6 +27,7 @@ pub static FORMAT: Format = Format {
     case: Case::Insensitive,
     has_chosen_order: false,
     is_general: false,
+    stays_whole_as_mod: false,
     skips: |_| None,
     enters: |_| true,
 };
@@ -68,6 +69,10 @@ fn locate(disk: &Disk, path: &Path, options: &OpenOptions) -> Result<Option<Arc<
 }
 
 impl FileSet for SegmentSet {
+    fn format(&self) -> &'static Format {
+        &FORMAT
+    }
+
     fn members(&self, disk: &Disk, visited: &mut VisitedPaths) -> Members {
         let mut members = Members::default();
         // The engine's tools put the name file beside the segments, or one folder up.

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
 
 use super::{codecs, record};
-use crate::containers::encoding::Names;
+use crate::format::encoding::Names;
 use crate::containers::links::{self, Link};
 use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, Result, ensure};
@@ -24,7 +24,7 @@ const LARGEST_RECORD: usize = 200_000;
 const INPUT_BUFFER: u64 = 64 << 10;
 
 pub static FORMAT: Format =
-    Format { is_at_end_of: ends_the_file, ..Format::general("zip", b"PK\x03\x04", open) };
+    Format { is_found_in: ends_the_file, ..Format::general("zip", b"PK\x03\x04", open) };
 
 fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
     let (index, link_entries) = Index::read(source, options)?;
@@ -192,8 +192,8 @@ impl Index {
 }
 
 impl Streams for Index {
-    fn source(&self) -> &Source {
-        &self.source
+    fn source(&self) -> &dyn ReadAt {
+        &*self.source
     }
 
     fn start(&self, stream: usize) -> Result<Decoder> {
@@ -276,7 +276,8 @@ impl Reader for Zip {
     fn span(&self, entry: usize) -> (u64, u64) {
         let entry = self.entry(entry);
         let most = self.0.streams.source.size();
-        (entry.header_position.min(most), entry.way.compressed_size_hint().min(most))
+        let position = entry.header_position.saturating_add(self.0.streams.archive.get_ref().1);
+        (position.min(most), entry.way.compressed_size_hint().min(most))
     }
 
     fn size(&self, entry: usize) -> u64 {
@@ -285,6 +286,10 @@ impl Reader for Zip {
 
     fn open(&self, entry: usize) -> Result<Payload> {
         self.payload(entry).map_err(|error| error.at(self.0.streams.source.path()))
+    }
+
+    fn crc32(&self, entry: usize) -> Option<u32> {
+        Some(self.entry(entry).crc)
     }
 
     /// Each entry has a header too, so this is all that is not data.

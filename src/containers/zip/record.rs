@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use rawzip::ZipFileHeaderRecord;
 use rawzip::time::ZipDateTimeKind;
 
-use crate::containers::encoding::Names;
+use crate::format::encoding::Names;
 
 /// The extra field that has a version, the CRC of the plain name, and the name in UTF-8.
 const UNICODE_PATH: u16 = 0x7075;

@@ -26,6 +26,8 @@ pub enum Storage {
     Unopened,
     /// It is several files.
     Set(Arc<dyn FileSet>),
+    /// It is several files that are not opened, and are themselves the layer's entries.
+    UnopenedSet(Arc<dyn FileSet>),
 }
 
 impl Storage {
@@ -35,9 +37,22 @@ impl Storage {
         Ok(set.map_or(Self::File, Self::Set))
     }
 
+    /// Leaves the archive at `path` unopened, if its games load a mod's archive as it is.
+    pub fn for_mod(self, context: &Context, path: &Path) -> Result<Self> {
+        Ok(match self {
+            Self::Set(set) if set.format().stays_whole_as_mod => Self::UnopenedSet(set),
+            Self::File => {
+                let format = formats::recognise(&context.disk.open(path, &mut VisitedPaths::new())?)?;
+                let stays_whole = format.is_some_and(|format| format.stays_whole_as_mod);
+                if stays_whole { Self::Unopened } else { self }
+            }
+            other => other,
+        })
+    }
+
     fn file_set(&self) -> Option<&dyn FileSet> {
         match self {
-            Self::Set(set) => Some(&**set),
+            Self::Set(set) | Self::UnopenedSet(set) => Some(&**set),
             Self::File | Self::Unopened => None,
         }
     }
@@ -55,6 +70,14 @@ impl Storage {
         let open = || context.disk.open(path, &mut VisitedPaths::new());
         match self {
             Self::Set(set) => set.open(&context.disk, path, &options),
+            Self::UnopenedSet(set) => {
+                let visited = &mut VisitedPaths::new();
+                let mut files = Vec::new();
+                for member in set.members(&context.disk, visited).files {
+                    files.push(context.disk.open(&member, visited)?);
+                }
+                Ok(single::open(files))
+            }
             Self::Unopened => (single::FORMAT.open)(open()?, &options),
             Self::File => {
                 let source = open()?;

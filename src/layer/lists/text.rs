@@ -62,7 +62,7 @@ pub fn parse(disk: &Disk, list: &Path, text: &str, target: &Target) -> Vec<Line>
 /// It returns `None` for an empty label, which ends an earlier one.
 fn check_encoding(label: &str) -> Result<Option<String>> {
     #[cfg(feature = "zip")]
-    if !label.is_empty() && crate::containers::encoding::Encoding::for_label(label).is_none() {
+    if !label.is_empty() && crate::format::encoding::Encoding::for_label(label).is_none() {
         return Err(Error::refused(format!("'{label}' is no known encoding")));
     }
     Ok((!label.is_empty()).then(|| label.into()))

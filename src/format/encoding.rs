@@ -5,10 +5,7 @@ use oem_cp::code_table::DECODING_TABLE_CP_MAP;
 use oem_cp::code_table_type::TableType;
 
 use crate::error::{Error, Result};
-use crate::format::OpenOptions;
-
-/// What is assumed where nothing is said. It is what zip prescribes.
-const DEFAULT: &str = "cp437";
+use super::traits::OpenOptions;
 
 /// The encoding of names that are not UTF-8.
 pub enum Encoding {
@@ -50,8 +47,13 @@ pub struct Names {
 }
 
 impl Names {
+    /// Where the user has named no encoding, this assumes the one that zip prescribes.
     pub fn new(options: &OpenOptions) -> Result<Self> {
-        let label = options.encoding.as_deref().unwrap_or(DEFAULT);
+        Self::with_default(options, "cp437")
+    }
+
+    pub fn with_default(options: &OpenOptions, default: &str) -> Result<Self> {
+        let label = options.encoding.as_deref().unwrap_or(default);
         let unknown = || Error::refused(format!("'{label}' is no known encoding"));
         let encoding = Encoding::for_label(label).ok_or_else(unknown)?;
         Ok(Self { encoding, is_chosen: options.encoding.is_some(), first_guess: None })
