@@ -34,6 +34,7 @@ mod path;
 mod trace;
 
 mod format;
+mod image;
 
 mod archive;
 #[cfg(feature = "packs")]

@@ -47,7 +47,11 @@ fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
         let position = fields.u64()?;
         let stored_size = fields.u32()?.into();
         let size = fields.u32()?.into();
-        ensure!(fields.u32()? == END_OF_RECORD, corrupt, "a damaged BA2: record {number} has no end mark");
+        ensure!(
+            fields.u32()? == END_OF_RECORD,
+            corrupt,
+            "a damaged BA2: record {number} has no end mark"
+        );
         let data = match stored_size {
             0 => Data::plain(position, size),
             _ => Data { position, stored_size, size, method },

@@ -77,7 +77,11 @@ fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
         folders.push(name);
         for _ in 0..count {
             let _hash = fields.u64()?;
-            records.push(Record { folder, size_field: fields.u32()?, position: fields.u32()?.into() });
+            records.push(Record {
+                folder,
+                size_field: fields.u32()?,
+                position: fields.u32()?.into(),
+            });
         }
     }
 
@@ -85,7 +89,8 @@ fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
     let mut index = Index::new(&source, options)?;
     for record in records {
         let path = path::join(&folders[record.folder], &fields.name_with_nul()?);
-        let data = header.locate_data(&source, &path, &record).map_err(|error| error.about(&path))?;
+        let data =
+            header.locate_data(&source, &path, &record).map_err(|error| error.about(&path))?;
         index.add(&path, data)?;
     }
     Ok(index.into_reader(&FORMAT, version, fields.position()))
@@ -96,7 +101,8 @@ impl Header {
     /// real size.
     fn locate_data(&self, source: &Source, path: &[u8], record: &Record) -> Result<Data> {
         let stored_size = u64::from(record.size_field & (OTHER_METHOD - 1));
-        let is_compressed = (self.flags & IS_COMPRESSED != 0) != (record.size_field & OTHER_METHOD != 0);
+        let is_compressed =
+            (self.flags & IS_COMPRESSED != 0) != (record.size_field & OTHER_METHOD != 0);
         let has_path = self.flags & HAS_PATHS_IN_DATA != 0;
         if stored_size == 0 || !(is_compressed || has_path) {
             return Ok(Data::plain(record.position, stored_size));

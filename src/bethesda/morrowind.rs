@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::reader::{Data, Index, of_bethesda};
 use crate::disk::source::{ReadAt, Source};
-use crate::path;
 use crate::error::Result;
 use crate::format::fields::{self, Fields};
 use crate::format::{Format, OpenOptions, Reader};
+use crate::path;
 
 const VERSION: u32 = 0x100;
 const HEADER_SIZE: u64 = 12;
@@ -28,7 +28,8 @@ fn is_one(source: &Source) -> bool {
     };
     let tables_size = u64::from(tables_size);
     let count = u64::from(count);
-    let fits = count != 0 && count * RECORD_SIZE < tables_size && source.holds(HEADER_SIZE, tables_size);
+    let fits =
+        count != 0 && count * RECORD_SIZE < tables_size && source.holds(HEADER_SIZE, tables_size);
     fits || path::has_extension(path::bytes(source.path()), "bsa")
 }
 

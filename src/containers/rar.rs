@@ -12,12 +12,12 @@ use rars::{
     ExtractionDecision,
 };
 
-use crate::format::encoding::Names;
 use super::links::{self, Link};
 use super::piped::{self, Output};
 use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
+use crate::format::encoding::Names;
 use crate::format::{Format, OpenOptions, Payload, Reader};
 use crate::limits;
 

@@ -10,12 +10,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tar::EntryType;
 
-use crate::format::encoding::Names;
 use super::links::{self, Link};
 use super::zstd::Frames;
 use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
+use crate::format::encoding::Names;
 use crate::format::{Format, OpenOptions, Payload, Reader};
 use crate::{limits, path};
 

@@ -1,17 +1,29 @@
 //! The list of engines, and the questions that are put to all of them.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-use super::traits::Engine;
+use super::traits::{Engine, Preview};
 use super::{cecal, nwblot, polyphase};
 use crate::error::{Error, Result};
 use crate::format::Format;
-use crate::layer::{ArchiveLayer, Context, GameFolder};
+use crate::layer::{ArchiveLayer, Context, File, GameFolder};
 use crate::path::escaped;
-use crate::tree::EngineRules;
+use crate::tree::{EngineRules, Stack};
 
 /// If a folder has the archives of several engines, the earlier engine wins.
-pub const ENGINES: &[&dyn Engine] = &[&cecal::Cecal, &polyphase::Polyphase, &nwblot::NwbLot];
+pub const ENGINES: &[&dyn Engine] = &[
+    &cecal::Cecal,
+    &polyphase::Polyphase,
+    &nwblot::NwbLot,
+    #[cfg(feature = "packs")]
+    &super::godot::Godot,
+    #[cfg(feature = "packs")]
+    &super::love::Love,
+];
+
+static STUB_SUFFIXES: LazyLock<Vec<&[u8]>> =
+    LazyLock::new(|| ENGINES.iter().flat_map(|engine| engine.stub_suffixes()).copied().collect());
 
 /// Answers a stack's questions by asking each engine in turn.
 pub struct AllEngines;
@@ -54,6 +66,19 @@ impl EngineRules for AllEngines {
     fn asset_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
         ENGINES.iter().find_map(|engine| engine.asset_of(path))
     }
+
+    fn stub_suffixes(&self) -> &[&'static [u8]] {
+        &STUB_SUFFIXES
+    }
+
+    fn is_library_folder(&self, format: &Format, name: &[u8]) -> bool {
+        ENGINES.iter().any(|engine| engine.is_library_folder(format, name))
+    }
+}
+
+/// Shows a file as an ordinary image or sound, if it is such an asset of some engine.
+pub fn preview(stack: &Stack, path: &[u8], file: &File) -> Option<Preview> {
+    ENGINES.iter().find_map(|engine| engine.preview(stack, path, file))
 }
 
 /// The archives that the game in `folder` would try, up to the first that opens.

@@ -4,10 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::format::Format;
+use crate::format::{Format, Payload};
 use crate::layer::{File, GameFolder};
 use crate::path::{self, Case};
 use crate::tree::{Derived, Deriver, Stack};
+
+/// An asset as an ordinary file: the suffix for its name, such as `.png`, and its content.
+pub type Preview = (&'static [u8], Payload);
 
 /// One game engine: where its games keep their data, and what they must be shown to load a mod.
 pub trait Engine: Sync {
@@ -28,6 +31,26 @@ pub trait Engine: Sync {
 
     /// The path of the asset that a file stands for, if that is another than the file's own.
     fn asset_of<'a>(&self, _path: &'a [u8]) -> Option<&'a [u8]> {
+        None
+    }
+
+    /// What an export adds to a source's name, for the stub that it leaves in the source's place.
+    fn stub_suffixes(&self) -> &'static [&'static [u8]] {
+        &[]
+    }
+
+    /// The path of each converted file in the stack, with the path of its source.
+    fn source_names(&self, _stack: &Stack) -> Vec<(Vec<u8>, Vec<u8>)> {
+        Vec::new()
+    }
+
+    /// Whether a folder of this name, in an archive of this format, is no place for plug-ins.
+    fn is_library_folder(&self, _format: &Format, _name: &[u8]) -> bool {
+        false
+    }
+
+    /// Shows a file as an ordinary image or sound, if it is such an asset of this engine's.
+    fn preview(&self, _stack: &Stack, _path: &[u8], _file: &File) -> Option<Preview> {
         None
     }
 

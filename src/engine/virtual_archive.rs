@@ -15,7 +15,7 @@ use parking_lot::RwLock;
 use crate::disk::source::{ReadAt, Source};
 use crate::error::Result;
 use crate::format::Payload;
-use crate::format::composed::overlap;
+use crate::format::composed::{joined, overlap};
 use crate::layer::loose::descriptors;
 use crate::layer::{Archive, DerivedFile, File, Input, Layer, LayerId, LooseFolder, Opening};
 use crate::path;
@@ -31,6 +31,8 @@ pub enum Content {
     Archive(Arc<Archive>),
     /// The checked content of one file of the tree.
     File(File),
+    /// The path of an entry, a header that depends only on that and the file, and then the file.
+    Member(Vec<u8>, Payload, File),
     /// Any other bytes, with a key that only the same bytes can have.
     Keyed(Vec<u8>, Payload),
 }
@@ -41,6 +43,7 @@ enum Identity {
     /// The archive's address. Its range keeps it alive, so no other archive can get that address.
     Archive(usize),
     File(u64),
+    Member(Vec<u8>, u64),
     Key(Vec<u8>),
 }
 
@@ -49,6 +52,7 @@ impl Content {
         match self {
             Self::Archive(archive) => Identity::Archive(Arc::as_ptr(archive) as usize),
             Self::File(file) => Identity::File(file.serial()),
+            Self::Member(path, _, file) => Identity::Member(path.clone(), file.serial()),
             Self::Keyed(key, _) => Identity::Key(key.clone()),
         }
     }
@@ -57,6 +61,7 @@ impl Content {
         match self {
             Self::Archive(archive) => archive.sources().iter().map(Source::size).sum(),
             Self::File(file) => file.rough_size(),
+            Self::Member(_, header, file) => header.size() + file.rough_size(),
             Self::Keyed(_, payload) => payload.size(),
         }
     }
@@ -74,6 +79,9 @@ impl Content {
                 Ok(())
             }
             Self::File(file) => file.read_checked(&file.open()?, offset, buffer),
+            Self::Member(_, header, file) => {
+                joined(header.clone(), file.self_checking()?).read_at(offset, buffer)
+            }
             Self::Keyed(_, payload) => payload.read_at(offset, buffer),
         }
     }
@@ -92,6 +100,8 @@ struct Ranges {
     by_offset: BTreeMap<u64, Arc<Range>>,
     offsets: HashMap<Identity, u64>,
     end: u64,
+    /// How many of the ranges keep a file open.
+    descriptor_count: usize,
 }
 
 /// The address space that all versions of one virtual archive share.
@@ -133,9 +143,11 @@ impl VirtualArchive {
             return (offset, size);
         }
         let offset = ranges.end.next_multiple_of(PAGE);
-        let has_spare_descriptors = ranges.by_offset.len() < descriptors::limit() / 8;
         let descriptor = match &content {
-            Content::File(File::Loose(file)) if has_spare_descriptors => {
+            Content::File(File::Loose(file)) | Content::Member(_, _, File::Loose(file))
+                if ranges.descriptor_count < descriptors::limit() / 8 =>
+            {
+                ranges.descriptor_count += 1;
                 file.descriptor(Opening::Unread).ok()
             }
             _ => None,
@@ -147,6 +159,12 @@ impl VirtualArchive {
         ranges.offsets.insert(identity, offset);
         ranges.end = offset.saturating_add(size).min(i64::MAX as u64);
         (offset, size)
+    }
+
+    /// Makes sure that the next version has at least this size.
+    pub fn grow_to(&self, size: u64) {
+        let mut ranges = self.ranges.write();
+        ranges.end = ranges.end.max(size);
     }
 
     /// Makes a version that has all that was placed so far. When its index is first read, `make_index`

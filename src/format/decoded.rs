@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::checksum::{Checksum, Digest};
 use super::decoded_cache::{CHUNK, ChunkCache};
+use super::payload::Payload;
 use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
@@ -203,6 +204,32 @@ impl<S: Streams> ReadAt for Decoded<S> {
     fn path(&self) -> &Path {
         self.archive.streams.source().path()
     }
+}
+
+/// One file that can only be decoded whole, such as an image.
+struct Whole<F> {
+    stored: Payload,
+    decode: F,
+}
+
+impl<F: Fn(&Payload) -> Result<Vec<u8>> + Send + Sync + 'static> Streams for Whole<F> {
+    fn source(&self) -> &dyn ReadAt {
+        self.stored.store()
+    }
+
+    fn start(&self, _: usize) -> Result<Decoder> {
+        Ok(Box::new(io::Cursor::new((self.decode)(&self.stored)?)))
+    }
+}
+
+/// Returns the `size` bytes that `decode` makes of `stored`. It is called when they are read, and again
+/// once they have left the cache.
+pub fn on_demand(
+    stored: Payload,
+    size: u64,
+    decode: impl Fn(&Payload) -> Result<Vec<u8>> + Send + Sync + 'static,
+) -> Payload {
+    Payload::new(Cached::new(Whole { stored, decode }).decoded(0, size), 0, size, None)
 }
 
 /// A range of a source, for a library that reads and seeks. Positions count from the range's start.

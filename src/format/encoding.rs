@@ -4,8 +4,8 @@ use encoding_rs::Encoding as WebEncoding;
 use oem_cp::code_table::DECODING_TABLE_CP_MAP;
 use oem_cp::code_table_type::TableType;
 
-use crate::error::{Error, Result};
 use super::traits::OpenOptions;
+use crate::error::{Error, Result};
 
 /// The encoding of names that are not UTF-8.
 pub enum Encoding {

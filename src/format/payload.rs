@@ -56,6 +56,10 @@ impl Payload {
         Self::new(self.store.clone(), self.start + offset, size, None)
     }
 
+    pub(super) fn store(&self) -> &dyn ReadAt {
+        &*self.store
+    }
+
     pub fn size(&self) -> u64 {
         self.size
     }

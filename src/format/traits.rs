@@ -151,7 +151,9 @@ pub trait Reader: Any + Send + Sync {
         let is_named_so = |path| {
             path::parts(path).next_back().is_some_and(|name| name.starts_with(path::WHITEOUT))
         };
-        self.format().is_general && self.path(entry).is_some_and(is_named_so) && self.size(entry) == 0
+        self.format().is_general
+            && self.path(entry).is_some_and(is_named_so)
+            && self.size(entry) == 0
     }
 
     fn is_executable(&self, _entry: usize) -> bool {

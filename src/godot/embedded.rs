@@ -40,7 +40,8 @@ fn elf_section(source: &Source) -> Option<u64> {
     let address = |position| {
         if is_64_bit { number::<8>(source, position) } else { number::<4>(source, position) }
     };
-    let [table_field, sizes_field, offset_field] = if is_64_bit { [40, 58, 24] } else { [32, 46, 16] };
+    let [table_field, sizes_field, offset_field] =
+        if is_64_bit { [40, 58, 24] } else { [32, 46, 16] };
     let table = address(table_field).filter(|table| *table < source.size())?;
     let record_size = number::<2>(source, sizes_field)?;
     let count = number::<2>(source, sizes_field + 2)?;

@@ -72,7 +72,7 @@ impl Dialect {
 
     fn prefix(self, path: &[u8]) -> &'static [u8] {
         // A path such as `user://x` has a scheme of its own.
-        let has_scheme = memchr::memmem::find(path, b"://").is_some();
+        let has_scheme = memchr::memchr_iter(b':', path).any(|at| path[at..].starts_with(b"://"));
         if self.has_prefix && !has_scheme { PATH_PREFIX } else { b"" }
     }
 
@@ -80,11 +80,15 @@ impl Dialect {
         (self.prefix(path).len() + path.len()).next_multiple_of(4)
     }
 
+    /// The size of the record for this path in the directory.
+    pub fn record_size(self, path: &[u8]) -> u64 {
+        let fields = if self.version >= 2 { 40 } else { 36 };
+        fields + self.padded_length(path) as u64
+    }
+
     /// The size of what [`Self::head`] gives for records with these paths.
     pub fn head_size<'a>(self, paths: impl Iterator<Item = &'a [u8]>) -> u64 {
-        let record_size = if self.version >= 2 { 40 } else { 36 };
-        let records: u64 = paths.map(|path| record_size + self.padded_length(path) as u64).sum();
-        self.header_size() + 4 + records
+        self.header_size() + 4 + paths.map(|path| self.record_size(path)).sum::<u64>()
     }
 
     /// The header and the directory of a pack that begins `start` bytes into its file.

@@ -69,7 +69,6 @@ impl Pack {
             source,
             dialect: Dialect { version, engine, has_prefix: version <= 2 },
             start,
-            // The program counts as part of the index, since it is not dead space.
             index_size: header.position() + RESERVED_SIZE,
             records: Vec::new(),
         };
@@ -155,7 +154,11 @@ fn check_pack_flags(flags: u32) -> Result<()> {
         unsupported,
         "a sparse Godot pack, which holds only an index; give the folder that has its files"
     );
-    ensure!(flags & !PACK_RELATIVE == 0, unsupported, "a Godot pack with the unknown flags {flags:#x}");
+    ensure!(
+        flags & !PACK_RELATIVE == 0,
+        unsupported,
+        "a Godot pack with the unknown flags {flags:#x}"
+    );
     Ok(())
 }
 

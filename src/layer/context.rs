@@ -29,6 +29,8 @@ pub struct ReadOptions {
     pub encoding: Option<String>,
     /// If set, a link that leads out of its layer is skipped.
     pub confine: bool,
+    /// If set, the entries of a virtual archive are served without being checked.
+    pub skips_checks: bool,
 }
 
 /// Why a stack is opened. Each purpose implies a few rules for reading it.

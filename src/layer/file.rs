@@ -1,5 +1,6 @@
 //! One version of one file, from any kind of layer.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -8,6 +9,7 @@ use parking_lot::Mutex;
 use super::health::Health;
 use super::rechecked::with_checksum_fallback;
 use super::{Archive, DerivedFile, LayerId, LooseFile};
+use crate::disk::source::ReadAt;
 use crate::error::{ErrorKind, Result};
 use crate::format::Payload;
 
@@ -115,6 +117,12 @@ impl File {
         }
     }
 
+    /// Returns a payload that can be part of a derived file. It keeps nothing open, and its first read
+    /// checks the whole file.
+    pub fn self_checking(&self) -> Result<Payload> {
+        Ok(Payload::new(Arc::new(SelfChecking(self.clone())), 0, self.size()?, None))
+    }
+
     /// Opens the file only to look at its header. Unlike `open`, this does not make the first read hash
     /// a loose file.
     pub fn open_to_peek(&self) -> Result<Payload> {
@@ -175,5 +183,21 @@ impl File {
             }
         }
         payload.read_at(offset, buffer)
+    }
+}
+
+struct SelfChecking(File);
+
+impl ReadAt for SelfChecking {
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        self.0.read_checked(&self.0.open()?, position, buffer)
+    }
+
+    fn path(&self) -> &Path {
+        match &self.0 {
+            File::Packed(archive, _) => archive.sources()[0].path(),
+            File::Loose(file) => &file.real,
+            File::Derived(file) => file.payload.path(),
+        }
     }
 }

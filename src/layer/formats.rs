@@ -35,7 +35,10 @@ const FORMATS: &[&Format] = &[
 /// The format whose magic the file starts with.
 pub fn by_magic(source: &Source) -> Result<Option<&'static Format>> {
     let head = source.head(32)?;
-    Ok(FORMATS.iter().copied().find(|format| !format.magic.is_empty() && head.starts_with(format.magic)))
+    Ok(FORMATS
+        .iter()
+        .copied()
+        .find(|format| !format.magic.is_empty() && head.starts_with(format.magic)))
 }
 
 /// The format of a file that is meant to be an archive.

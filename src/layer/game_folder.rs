@@ -49,6 +49,30 @@ impl<'a> GameFolder<'a> {
         })
     }
 
+    /// The programs for Linux, and then those for Windows.
+    pub fn programs_by_system(&self) -> Vec<Vec<PathBuf>> {
+        let mut for_linux = Vec::new();
+        let mut for_windows = Vec::new();
+        // A program that was unpacked from a zip may have lost its executable bit.
+        let may_be_one = |path: &Path, metadata: &Metadata| {
+            let is_named_so =
+                ["exe", "x86_64", "x86_32", "arm64"].iter().any(|end| has_extension(path, end));
+            let is_library = has_extension(path, "so") || has_extension(path, "dll");
+            metadata.is_file() && !is_library && (is_named_so || disk::mode(metadata) & 0o111 != 0)
+        };
+        for path in self.paths_where(may_be_one) {
+            let head = self.disk.open(path, &mut VisitedPaths::new()).and_then(|file| file.head(4));
+            match &head.unwrap_or_default()[..] {
+                [b'M', b'Z', ..] => for_windows.push(path.into()),
+                _ if has_extension(path, "exe") => for_windows.push(path.into()),
+                _ if has_extension(path, "pck") || has_extension(path, "love") => {}
+                [b'P', b'K', ..] => {}
+                _ => for_linux.push(path.into()),
+            }
+        }
+        vec![for_linux, for_windows]
+    }
+
     /// The entry with exactly this name, or else all entries that have it in another case.
     pub fn named(&self, name: &[u8]) -> Vec<PathBuf> {
         for case in [Case::Sensitive, Case::Insensitive] {

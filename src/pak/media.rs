@@ -2,6 +2,8 @@
 //! that describe those. An asset counts only if its sizes add up exactly, since later versions and
 //! console builds differ.
 
+use crate::image::Dimensions;
+
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -13,13 +15,6 @@ const FIRST_VERSION_WITH_QUALITY: u32 = 8;
 /// Volume, pitch, audio class and compression settings. The last three bytes came at a version that
 /// is not known, so each length is tried.
 const SOUND_SETTINGS: std::ops::RangeInclusive<usize> = 11..=14;
-
-/// What a texture's pixels are: red, green, blue and alpha, the top row first.
-#[derive(Clone, Copy, PartialEq, Debug)]
-pub struct Dimensions {
-    pub width: u32,
-    pub height: u32,
-}
 
 /// What a sound's samples are. They are stored as in a WAV file.
 #[derive(Clone, Copy, PartialEq, Debug)]

@@ -13,6 +13,8 @@ pub type FileEdit = (Vec<u8>, Option<File>);
 pub struct Derived {
     pub root: Arc<Folder>,
     pub unused: Vec<Unused>,
+    /// If set, a mount shows only these files beside its real folders, and not the whole tree.
+    pub served: Option<Vec<FileEdit>>,
 }
 
 /// A layer's file that was meant as the input of a computed one, and cannot be used.
@@ -25,9 +27,13 @@ pub struct Unused {
 }
 
 impl Derived {
-    /// Applies `edits` to the tree `root`. The folders on the way to each must exist.
+    /// Applies `edits` to the tree `root`.
     pub fn by_edits(root: &Arc<Folder>, edits: impl IntoIterator<Item = FileEdit>) -> Self {
-        Self { root: root.with_files(edits.into_iter().collect()), unused: Vec::new() }
+        Self {
+            root: root.with_files(edits.into_iter().collect()),
+            unused: Vec::new(),
+            served: None,
+        }
     }
 }
 
@@ -47,7 +53,9 @@ pub(super) fn carry_over(
     let mut edits = Vec::new();
     for (name, node) in derived.children() {
         match (node, merged.get(name)) {
-            (Node::File(File::Derived(_)), _) => edits.push((name.to_vec(), Some(node.clone()))),
+            (Node::File(File::Derived(_)), _) | (Node::Folder(_), None) => {
+                edits.push((name.to_vec(), Some(node.clone())))
+            }
             (Node::Folder(after), Some(Node::Folder(before))) if !Arc::ptr_eq(before, after) => {
                 let inner = carry_over(before, after, in_other(name).and_then(Node::folder), case);
                 edits.extend(inner.map(|inner| (name.to_vec(), Some(Node::Folder(inner)))));

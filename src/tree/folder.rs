@@ -275,25 +275,38 @@ impl Folder {
         Self::new(case, children, self.modified)
     }
 
-    /// Returns a copy of this tree with a file put at each path, or with `None` removed. An edit that
-    /// would need a new folder, or would replace one, is skipped.
+    /// Returns a copy of this tree with a file put at each path, or with `None` removed. Folders are
+    /// made as needed. An edit that would replace a folder, or need one in place of a file, is skipped.
+    /// Of two edits for one path, the later counts.
     pub(super) fn with_files(self: &Arc<Self>, files: Vec<(Vec<u8>, Option<File>)>) -> Arc<Self> {
-        let mut edits = Vec::new();
-        let mut below = BTreeMap::<Vec<u8>, Vec<_>>::new();
+        let case = self.names.case;
+        let mut edits = BTreeMap::new();
+        let mut below = BTreeMap::<Vec<u8>, (Vec<u8>, Vec<_>)>::new();
         for (path, file) in files {
             match path.iter().position(|&byte| byte == b'/') {
                 Some(at) => {
-                    below.entry(path[..at].into()).or_default().push((path[at + 1..].into(), file));
+                    let folder = below.entry(case.key(&path[..at]).into());
+                    let (_, inner) = folder.or_insert_with(|| (path[..at].into(), Vec::new()));
+                    inner.push((path[at + 1..].into(), file));
                 }
                 None if self.get(&path).is_some_and(|node| node.folder().is_some()) => {}
-                None => edits.push((path, file.map(Node::File))),
+                None => {
+                    _ = edits.insert(case.key(&path).into_owned(), (path, file.map(Node::File)))
+                }
             }
         }
-        edits.extend(below.into_iter().filter_map(|(name, files)| {
-            let folder = self.get(&name)?.folder()?.with_files(files);
-            Some((name, Some(Node::Folder(folder))))
-        }));
-        self.with_children(edits)
+        for (key, (name, files)) in below {
+            let folder = match self.get(&name) {
+                Some(Node::Folder(folder)) => folder.with_files(files),
+                None if files.iter().any(|(_, file)| file.is_some()) => {
+                    Arc::new(Self::new(case, Vec::<(&[u8], _)>::new(), self.modified))
+                        .with_files(files)
+                }
+                _ => continue,
+            };
+            edits.insert(key, (name, Some(Node::Folder(folder))));
+        }
+        self.with_children(edits.into_values().collect())
     }
 
     /// What it was merged from. An archive's own folder has no parts.
@@ -393,6 +406,16 @@ impl Folder {
 
     pub fn get(&self, name: &[u8]) -> Option<&Node> {
         self.find(name).map(|(_, node)| node)
+    }
+
+    /// The file at a tidy path below this folder.
+    pub fn file_at(&self, path: &[u8]) -> Option<&File> {
+        let (folders, name) = path::split(path);
+        let mut folder = self;
+        for part in folders.split(|&byte| byte == b'/').filter(|part| !part.is_empty()) {
+            folder = folder.get(part)?.folder()?;
+        }
+        folder.get(name)?.file()
     }
 
     /// The node that the names lead to, with its path as it is listed.

@@ -14,6 +14,7 @@ pub mod placement;
 mod precedence;
 mod queries;
 mod reorder;
+mod sources;
 mod stack;
 
 pub use derived::{Derived, FileEdit, Unused};

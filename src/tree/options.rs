@@ -45,6 +45,18 @@ pub trait EngineRules: Sync {
 
     /// The path of the asset that a file stands for, if that is another than the file's own.
     fn asset_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]>;
+
+    /// What is added to a source's name to give that of its stub. `tree::sources` explains these.
+    fn stub_suffixes(&self) -> &[&'static [u8]];
+
+    /// Whether a folder of this name, in an archive of this format, is no place for plug-ins.
+    fn is_library_folder(&self, format: &Format, name: &[u8]) -> bool;
+
+    /// The path of the source that a file stands for, if it is named like a stub.
+    fn source_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        let source = self.stub_suffixes().iter().find_map(|suffix| path.strip_suffix(*suffix))?;
+        Some(source).filter(|source| !crate::path::split(source).1.is_empty())
+    }
 }
 
 /// The layers that have a part of their own to play.

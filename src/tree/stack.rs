@@ -372,12 +372,19 @@ impl Stack {
         self.merged = self.merge().folder(self.root_parts(), b"", old);
         self.root = self.merged.clone();
         let already_warned = std::mem::take(&mut self.unused);
+        let mut only_served = None;
         for deriver in self.derivers.clone() {
-            let Derived { root, unused } = deriver.derive(self);
+            let Derived { root, unused, served } = deriver.derive(self);
             self.root = root;
             self.unused.extend(unused);
+            only_served = served.or(only_served);
         }
-        self.rebuild_lower(can_reuse);
+        match only_served {
+            Some(files) => {
+                self.lower_root = Folder::scaffold(self.rules.case, false).with_files(files)
+            }
+            None => self.rebuild_lower(can_reuse),
+        }
         let already_warned: HashSet<_> =
             already_warned.iter().map(|unused| &unused.cause).collect();
         let new = self.unused.iter().filter(|unused| !already_warned.contains(&unused.cause));

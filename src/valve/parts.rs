@@ -27,7 +27,8 @@ struct Parts(PathBuf);
 
 fn locate(disk: &Disk, path: &Path, _: &OpenOptions) -> Result<Option<Arc<dyn FileSet>>> {
     let has_magic = || {
-        let head = disk.open(path, &mut VisitedPaths::new()).and_then(|file| file.head(MAGIC.len()));
+        let head =
+            disk.open(path, &mut VisitedPaths::new()).and_then(|file| file.head(MAGIC.len()));
         head.is_ok_and(|head| head == MAGIC)
     };
     if path::strip_suffix(path::bytes(path), DIRECTORY_END).is_some() && has_magic() {
@@ -52,7 +53,11 @@ pub fn directory_of_part(name: &[u8]) -> Option<Vec<u8>> {
 
 impl Parts {
     /// Lists the parts by number. It also returns the real path of their folder.
-    fn list(&self, disk: &Disk, visited: &mut VisitedPaths) -> Result<(BTreeMap<u16, PathBuf>, PathBuf)> {
+    fn list(
+        &self,
+        disk: &Disk,
+        visited: &mut VisitedPaths,
+    ) -> Result<(BTreeMap<u16, PathBuf>, PathBuf)> {
         let parent = self.0.parent().filter(|folder| !folder.as_os_str().is_empty());
         let (real, _) = disk.resolve(parent.unwrap_or(Path::new(".")), visited)?;
         let own_name = path::bytes(self.0.file_name().unwrap_or_default());

@@ -110,7 +110,12 @@ impl Vpk {
                     let mut entry = read_record(&mut tree, path)?;
                     if entry.part == THIS_FILE && entry.size != 0 {
                         entry.position += tree_end;
-                        fields::ensure_within(&source, &entry.path, entry.position, entry.size.into())?;
+                        fields::ensure_within(
+                            &source,
+                            &entry.path,
+                            entry.position,
+                            entry.size.into(),
+                        )?;
                     }
                     self.entries.push(entry);
                 }
@@ -200,7 +205,8 @@ impl Reader for Vpk {
     fn open(&self, entry: usize) -> Result<Payload> {
         let entry = &self.entries[entry];
         let directory = self.parts[&THIS_FILE].0.clone();
-        let preload = Payload::new(directory, entry.preload_position, entry.preload_size.into(), None);
+        let preload =
+            Payload::new(directory, entry.preload_position, entry.preload_size.into(), None);
         let content = match (entry.preload_size, entry.size) {
             (_, 0) => preload,
             (0, _) => self.rest_of(entry)?,

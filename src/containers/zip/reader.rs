@@ -7,11 +7,11 @@ use std::time::SystemTime;
 use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, ZipLocator};
 
 use super::{codecs, record};
-use crate::format::encoding::Names;
 use crate::containers::links::{self, Link};
 use crate::disk::source::{ReadAt, Source};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
+use crate::format::encoding::Names;
 use crate::format::{Format, OpenOptions, Payload, Reader};
 use crate::limits;
 

@@ -67,6 +67,16 @@ impl Engine for Polyphase {
     fn converter(&self, _: &Stack, adds_previews: bool) -> Option<Arc<dyn Deriver>> {
         Some(Arc::new(super::previews::Previews::new(adds_previews)))
     }
+
+    #[cfg(feature = "cli")]
+    fn preview(
+        &self,
+        stack: &Stack,
+        path: &[u8],
+        file: &File,
+    ) -> Option<crate::engine::traits::Preview> {
+        path::has_extension(path, "oct").then(|| super::previews::preview(stack, file))?
+    }
 }
 
 /// Tells of further paks and of embedded assets, both of which win over the mods.

@@ -42,7 +42,8 @@ impl Storage {
         Ok(match self {
             Self::Set(set) if set.format().stays_whole_as_mod => Self::UnopenedSet(set),
             Self::File => {
-                let format = formats::recognise(&context.disk.open(path, &mut VisitedPaths::new())?)?;
+                let format =
+                    formats::recognise(&context.disk.open(path, &mut VisitedPaths::new())?)?;
                 let stays_whole = format.is_some_and(|format| format.stays_whole_as_mod);
                 if stays_whole { Self::Unopened } else { self }
             }

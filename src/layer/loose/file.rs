@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 
 use super::block_hashes::{BlockHashes, Hashed};
-use crate::disk::source::Source;
+use crate::disk::source::{ReadAt, Source};
 use crate::disk::stamp::{Baseline, Stamp};
 use crate::disk::{self, VisitedPaths};
 use crate::error::{At, Error, Result};

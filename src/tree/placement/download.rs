@@ -169,7 +169,8 @@ impl<'a> View<'a> {
         // With nothing else to go by, a text file or a picture is an asset like any other.
         let mut files: Vec<_> = self.assets(game).collect();
         if files.is_empty() {
-            files = self.files.iter().copied().filter(|path| !is_metadata(path)).collect();
+            files = self.files.clone();
+            files.retain(|path| !is_metadata(path) || game.has_file(&path::join(to, path)));
         }
         for path in files {
             overlap.files += 1;

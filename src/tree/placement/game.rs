@@ -44,6 +44,8 @@ pub struct GamePaths {
     /// The archives whose entries may be known only by their hashes.
     hashed: Vec<Arc<Archive>>,
     plugin_folder: Option<Vec<u8>>,
+    /// The names that, in this game's engine, are no folder for plug-ins.
+    library_names: Vec<&'static [u8]>,
     /// The names of the files that most of the game's own plug-ins have at their top.
     markers: HashSet<Vec<u8>>,
 }
@@ -92,6 +94,9 @@ impl GamePaths {
             layer.visit_paths(&mut |path| {
                 if is_the_games(path) {
                     game.add_file(engines.asset_of(path).unwrap_or(path));
+                    if let Some(source) = engines.source_of(path) {
+                        game.files.insert(key(source));
+                    }
                 }
             });
             layer.visit_folders(&mut |path| {
@@ -99,6 +104,11 @@ impl GamePaths {
                     game.add_folder(path);
                 }
             });
+            if let Some(format) = layer.format() {
+                let names = PLUGIN_FOLDERS.iter().map(|name| name.as_bytes());
+                game.library_names
+                    .extend(names.filter(|name| engines.is_library_folder(format, name)));
+            }
             let archive = layer.archive().map(|layer| layer.archive());
             if let Some(archive) = archive
                 && let Some(index) = archive.hashed()
@@ -156,6 +166,9 @@ impl GamePaths {
     pub(super) fn holds_libraries(&self, folder: &[u8]) -> bool {
         let (parent, name) = path::split(folder);
         let has_one = |inner: &str| self.has_folder(&path::join(folder, inner.as_bytes()));
+        if self.library_names.iter().any(|known| name.eq_ignore_ascii_case(known)) {
+            return true;
+        }
         name.eq_ignore_ascii_case(b"plugins")
             && (key(parent).ends_with(b"_DATA")
                 || is_one_of(last_name(parent), "engine lib lib64 qt qt5 qt6")

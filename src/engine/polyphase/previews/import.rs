@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{export, png, wav};
+use super::{export, wav};
 use crate::engine::polyphase::asset::Asset;
 use crate::error::{Error, Result};
 use crate::format::Payload;
+use crate::image::png;
 use crate::layer::File;
 use crate::pak::media::{Content, HEAD_SIZE, Media};
 

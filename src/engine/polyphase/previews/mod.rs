@@ -5,7 +5,6 @@
 
 mod export;
 mod import;
-pub mod png;
 mod wav;
 
 use std::sync::Arc;
@@ -16,8 +15,9 @@ use rayon::prelude::*;
 
 use super::asset::Asset;
 use crate::error::{Error, Result};
+use crate::format::Payload;
 use crate::layer::{DerivedFile, File, Input, LayerId};
-use crate::pak::media::{self, Content, Dimensions, Media};
+use crate::pak::media::{self, Media};
 use crate::path::{self, NAME_MAX};
 use crate::tree::{Derived, Deriver, FileEdit, Folder, Node, Stack, Unused};
 
@@ -64,7 +64,7 @@ impl Deriver for Previews {
         let mut last = self.last.lock();
         let converted = pass.folder(stack.root(), b"", last.as_ref());
         let Converted { output, unused, .. } = &**last.insert(converted);
-        Derived { root: output.clone(), unused: unused.clone() }
+        Derived { root: output.clone(), unused: unused.clone(), served: None }
     }
 
     fn has_preview_for(&self, stack: &Stack, path: &[u8]) -> bool {
@@ -73,22 +73,11 @@ impl Deriver for Previews {
     }
 }
 
-/// Opens a file as a texture. It also returns the dimensions, and the offset at which the pixels start.
-fn texture(stack: &Stack, file: &File) -> Option<(Asset, Dimensions, usize)> {
+/// An asset as an ordinary file, and the suffix that its name would get.
+pub fn preview(stack: &Stack, file: &File) -> Option<(&'static [u8], Payload)> {
     let (asset, head) = Asset::peek(stack, file).ok()?;
     let media = Media::parse(&head, asset.size())?;
-    let Content::Pixels(dimensions) = media.content else { return None };
-    Some((asset, dimensions, media.start))
-}
-
-pub fn is_texture(stack: &Stack, file: &File) -> bool {
-    texture(stack, file).is_some()
-}
-
-/// It returns `None` unless it is a texture, and sound.
-pub fn pixels(stack: &Stack, file: &File) -> Option<(Dimensions, Vec<u8>)> {
-    let (asset, dimensions, start) = texture(stack, file)?;
-    Some((dimensions, asset.open().ok()?.read().ok()?.split_off(start)))
+    Some((media.content.suffix(), export::preview(&asset, media)?))
 }
 
 /// The edits that `pack` needs: each asset that has imported a file is replaced, and that file is
@@ -212,22 +201,18 @@ impl Pass<'_> {
     }
 
     fn convert(&self, folder: &[u8], (asset_name, file): Named, source: Option<Named>) -> Outcome {
-        let peeked = Asset::peek(self.stack, file);
         let asset_path = path::join(folder, asset_name);
         let own = Input::new(file.layer(), &asset_path);
         let Some((name, source)) = source else {
-            let preview = peeked.ok().and_then(|(asset, head)| {
-                let media = Media::parse(&head, asset.size())?;
-                let suffix = media.content.suffix();
-                let payload = export::preview(&asset, media)?;
+            let preview = preview(self.stack, file).map(|(suffix, payload)| {
                 let mut preview = DerivedFile::new(payload, own, Vec::new(), file.modified());
                 preview.is_preview = true;
-                Some((suffix, preview.into()))
+                (suffix, preview.into())
             });
             return Outcome { preview, ..Outcome::default() };
         };
         let suffix = &name[media::asset_of(name).map_or(0, <[u8]>::len)..];
-        let asset = peeked.map(|(asset, _)| asset);
+        let asset = Asset::peek(self.stack, file).map(|(asset, _)| asset);
         let import = |source: &File, suffix: &[u8]| {
             let asset = asset.as_ref().map_err(|error| error.cause().to_owned())?;
             let payload =

@@ -3,10 +3,15 @@
 //! A preview is not compressed. So its size follows from its dimensions, and each of its bytes from
 //! a known place in the pixels.
 
+use std::path::Path;
+use std::sync::Arc;
+
 use png::{ColorType, DecodingError, Transformations};
 
+use super::dimensions::Dimensions;
+use crate::disk::source::ReadAt;
 use crate::error::{Error, Result, ensure};
-use crate::pak::media::Dimensions;
+use crate::format::{Payload, composed};
 
 /// The most that one of deflate's stored blocks holds, and the size of its header.
 const BLOCK: u64 = 0xffff;
@@ -14,8 +19,6 @@ const BLOCK_HEADER: u64 = 5;
 const ZLIB_HEADER: [u8; 2] = [0x78, 0x01];
 /// The two checksums of the data, and the last chunk.
 pub const TAIL_SIZE: u64 = 4 + 4 + 12;
-/// No graphics card of the engine's takes a longer side.
-const LONGEST_SIDE: u32 = 16_384;
 /// Deflate makes at most this many bytes of one.
 const MOST_EXPANSION: usize = 1032;
 
@@ -114,6 +117,45 @@ impl Stored {
     }
 }
 
+/// The body of a PNG, read from its pixels on demand.
+struct Body {
+    layout: Stored,
+    pixels: Payload,
+}
+
+impl ReadAt for Body {
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        self.layout.read_body(position, buffer, &mut |at, buffer| self.pixels.read_at(at, buffer))
+    }
+
+    fn path(&self) -> &Path {
+        self.pixels.path()
+    }
+}
+
+/// A PNG file of these pixels, which are not read until it is. It returns `None` if they are too many.
+pub fn of_pixels(dimensions: Dimensions, pixels: Payload) -> Option<Payload> {
+    let layout = Stored(dimensions);
+    let head = Payload::in_memory(layout.head()?);
+    let body = Arc::new(Body { layout, pixels: pixels.clone() });
+    let body = Payload::new(body, 0, layout.body_size(), None);
+    let tail = composed::deferred(TAIL_SIZE, move || {
+        layout.tail(&mut |at, buffer| pixels.read_at(at, buffer))
+    });
+    Some(composed::joined(composed::joined(head, body), tail))
+}
+
+/// Reads a PNG's dimensions, and makes sure that it is not cut off. Its pixels are not decoded.
+pub fn inspect(file: &Payload) -> Result<Dimensions> {
+    let mut decoder = png::Decoder::new(std::io::Cursor::new(file.head(64)?));
+    let (width, height) = decoder.read_header_info().map_err(broken)?.size();
+    let end = chunk(b"IEND", &[]);
+    let tail_size = file.size().min(64 << 10);
+    let tail = file.slice(file.size() - tail_size, tail_size).read()?;
+    ensure!(memchr::memmem::rfind(&tail, &end).is_some(), corrupt, "a PNG that is cut off");
+    Dimensions { width, height }.check()
+}
+
 fn broken(error: DecodingError) -> Error {
     match error {
         DecodingError::IoError(_) => Error::corrupt("a PNG that is cut off"),
@@ -129,12 +171,7 @@ pub fn decode(file: &[u8]) -> Result<(Dimensions, Vec<u8>)> {
     decoder.set_ignore_iccp_chunk(true);
     let mut reader = decoder.read_info().map_err(broken)?;
     let (width, height) = reader.info().size();
-    let is_within = width.max(height) <= LONGEST_SIDE;
-    ensure!(
-        is_within,
-        unsupported,
-        "{width} by {height} is over the limit of {LONGEST_SIDE} a side"
-    );
+    Dimensions { width, height }.check()?;
     let is_possible = reader.info().raw_bytes() / MOST_EXPANSION <= file.len();
     ensure!(is_possible, corrupt, "a PNG that is cut off");
 
@@ -165,8 +202,7 @@ mod tests {
             let png = Stored(Dimensions { width, height });
             let mut pixels = vec![0; (4 * width * height) as usize];
             random.fill(&mut pixels);
-            let fill: Fill =
-                &mut |at, buffer| crate::disk::source::ReadAt::read_at(&pixels, at, buffer);
+            let fill: Fill = &mut |at, buffer| pixels.read_at(at, buffer);
             let mut body = Vec::new();
             while let left @ 1.. = png.body_size() - body.len() as u64 {
                 let most = random.choice([3, 100_000]).unwrap();

@@ -1,0 +1,25 @@
+//! The names by which people know the files that an engine stores in a converted form.
+
+use foldhash::HashMap;
+
+use super::all::ENGINES;
+use crate::path;
+use crate::tree::Stack;
+
+/// For each converted file of a stack, the path of its source, such as `icon.png`.
+pub struct SourceNames(HashMap<Vec<u8>, Vec<u8>>);
+
+impl SourceNames {
+    /// This reads every stub.
+    pub fn of(stack: &Stack) -> Self {
+        Self(ENGINES.iter().flat_map(|engine| engine.source_names(stack)).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn get(&self, stored: &[u8]) -> Option<String> {
+        self.0.get(stored).map(|source| path::text(source))
+    }
+}

@@ -1,0 +1,9 @@
+//! Ordinary image files, as which the engines' textures are shown.
+
+mod dimensions;
+#[cfg(feature = "cli")]
+pub mod png;
+#[cfg(feature = "cli")]
+pub mod webp;
+
+pub use dimensions::Dimensions;
