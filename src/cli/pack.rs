@@ -6,6 +6,7 @@ use super::print::{self, Style, count, name, parse_size, size};
 use super::sources::{SourceArgs, Stacking};
 use crate::cook::{self, Request, Summary, Target};
 use crate::error::{Error, Result};
+use crate::godot::layout::Dialect;
 use crate::volume::writer::Sizes;
 
 /// Write an archive from a folder, another archive, or a stack of layers
@@ -23,13 +24,17 @@ pub struct Args {
     #[arg(value_name = "SOURCE OUTPUT", required = true)]
     operands: Vec<OsString>,
 
-    /// What to write [default: by OUTPUT's extension, .cecal, .pak or .zip]
+    /// What to write [default: by OUTPUT's extension, .cecal, .pak, .pck or .zip]
     #[arg(long, value_enum)]
     format: Option<Target>,
 
     /// Make a patch: leave out what this source has already. A zip keeps the deletions too
     #[arg(long, value_name = "SOURCE")]
     base: Option<PathBuf>,
+
+    /// For a .pck: the Godot that will load it, such as 3.5 or 4.3 [default: as the pack among the sources]
+    #[arg(long, value_name = "VERSION", value_parser = parse_godot)]
+    godot: Option<Dialect>,
 
     /// Take every file
     #[arg(long)]
@@ -73,6 +78,10 @@ pub struct Args {
     reading: SourceArgs,
 }
 
+fn parse_godot(text: &str) -> Result<Dialect, &'static str> {
+    Dialect::of_engine(text).ok_or("expected a version of Godot 3 or 4, such as 3.5 or 4.3")
+}
+
 impl Args {
     pub fn run(self) -> Result<u8> {
         let (layers, [output]) = self.stacking.split(&self.operands)? else {
@@ -96,6 +105,7 @@ impl Args {
             strict: self.reading.strict,
             sizes: Sizes { segment: self.segment_size, metadata: self.metadata_size },
             writes_names: !self.no_names,
+            godot: self.godot,
         };
         let summary = cook::pack(&request, &print::progress("packing"))?;
         self.style.report(&summary, write).map(|()| 0)

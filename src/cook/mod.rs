@@ -23,13 +23,13 @@ use request::{Done, Job, Skip, leads_to};
 pub use request::{Request, Summary, Target};
 use select::{Item, Selection};
 use write::manifest::Manifest;
-use write::{artifacts, single, statics, volumes, zip};
+use write::{artifacts, pck, single, statics, volumes, zip};
 
 use crate::disk::output::MadeFolders;
 use crate::disk::{Disk, real_path};
-use crate::engine;
 use crate::engine::polyphase::previews;
 use crate::engine::polyphase::registry::CompleteRegistry;
+use crate::engine::{self, godot};
 use crate::error::{At, Result, ensure};
 use crate::inspect::misses;
 use crate::layer::Purpose;
@@ -113,6 +113,7 @@ fn write(
             return Ok(Done { size: select::measure(&mut items)?, ..Done::default() });
         }
         Target::Zip => zip::write(job, items, deletions)?,
+        Target::Pck => pck::write(job, items, deletions)?,
         Target::Volume => volumes::write(job, items)?,
         Target::Static => statics::write(job, items)?,
         Target::Artifacts => artifacts::write(job, items)?,
@@ -154,7 +155,7 @@ fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>
             refused,
             "artifacts need a folder of their own"
         ),
-        Target::Static | Target::Zip => {}
+        Target::Pck | Target::Static | Target::Zip => {}
     }
     // On top of the base, the source is placed and checked as it would be in a game.
     if let Some(base) = &request.base {
@@ -162,9 +163,14 @@ fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>
         options.layers.insert(0, base.clone());
     }
     let mut stack = engine::open(&options, Disk::default())?.stack;
-    stack.set_imports(request.source.previews);
+    stack.set_imports(request.source.previews || request.target == Target::Pck);
     misses::report(&stack);
-    let baked = request.source.previews.then(|| previews::baked(&stack)).transpose()?;
+    let baked = if request.target == Target::Pck {
+        let dialect = request.dialect(godot::stubs::first_pack(&stack).map(|(_, pack)| pack))?;
+        Some(godot::convert::baked(&stack, dialect.engine[0], request.base.is_some())?)
+    } else {
+        request.source.previews.then(|| previews::baked(&stack)).transpose()?
+    };
     let mut base = request.base.as_ref().map(|_| stack.clone());
     if let Some(base) = &mut base {
         ensure!(stack.layers().len() > 1, refused, "there is no layer to pack");

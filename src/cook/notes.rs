@@ -1,9 +1,9 @@
 //! What a build engineer may not expect of a pack, though it is no fault.
 
-use super::request::{Job, Request, Skip};
+use super::request::{Job, Request, Skip, Target};
 use super::select::Item;
 use crate::disk::{self, Disk};
-use crate::engine;
+use crate::engine::{self, repacked::is_native_library};
 use crate::error::Result;
 use crate::glob::Globs;
 use crate::layer::Purpose;
@@ -28,6 +28,20 @@ pub fn log(job: &Job, items: &[Item]) {
         log::info!(
             "note: without --dry-run, --prune would delete the originals of the packed files"
         );
+    }
+
+    if job.request.target == Target::Pck {
+        let is_a_mods = |item: &&Item| {
+            item.file().is_some_and(|file| {
+                job.source_pack().is_none_or(|(pack, _)| pack.id() != file.layer())
+            })
+        };
+        for item in items.iter().filter(|item| is_native_library(&item.path)).filter(is_a_mods) {
+            let library = Escaped(&item.path);
+            log::info!(
+                "note: {library}: Godot loads no native library from a pack; copy it beside the game"
+            );
+        }
     }
 
     let stack = job.stack;

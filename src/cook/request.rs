@@ -8,9 +8,11 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use crate::disk::real_path;
+use crate::engine::godot::stubs::first_pack;
 use crate::error::{Error, Result, ensure};
 use crate::format::Format;
-use crate::layer::Spec;
+use crate::godot::{self, Pack, layout::Dialect};
+use crate::layer::{Layer, Spec};
 use crate::tree::{Options, Stack};
 use crate::volume::segments;
 use crate::volume::writer::Sizes;
@@ -26,6 +28,8 @@ pub enum Target {
     Pak,
     /// One zip file, for a mod or a patch
     Zip,
+    /// One Godot pack
+    Pck,
     /// A folder with the segments of an NWBLot volume
     Volume,
     /// A folder with Polyphase's files scrambled one by one
@@ -41,6 +45,7 @@ impl Target {
             Self::Cecal => Some(&archive::FORMAT),
             Self::Pak => Some(&pak::FORMAT),
             Self::Zip => Some(&crate::containers::zip::FORMAT),
+            Self::Pck => Some(&godot::FORMAT),
             _ => None,
         }
     }
@@ -48,10 +53,11 @@ impl Target {
     pub fn of_output(output: &Path) -> Result<Self> {
         let name =
             output.file_name().map(path::bytes).filter(|_| !output.is_dir()).unwrap_or_default();
-        let known = [("cecal", Self::Cecal), ("pak", Self::Pak), ("zip", Self::Zip)];
+        let known =
+            [("cecal", Self::Cecal), ("pak", Self::Pak), ("pck", Self::Pck), ("zip", Self::Zip)];
         let found = known.into_iter().find(|(extension, _)| path::has_extension(name, extension));
         let cause =
-            "a folder, or not named .cecal, .pak or .zip, so --format must say what to write";
+            "a folder, or not named .cecal, .pak, .pck or .zip, so --format must say what to write";
         found.map(|(_, target)| target).ok_or_else(|| Error::refused(cause).at(output))
     }
 }
@@ -75,6 +81,8 @@ pub struct Request {
     pub strict: bool,
     pub sizes: Sizes,
     pub writes_names: bool,
+    /// What `--godot` says.
+    pub godot: Option<Dialect>,
 }
 
 /// What `pack` did.
@@ -122,6 +130,25 @@ pub struct Job<'a> {
     pub progress: &'a ProgressBar,
 }
 
+impl Job<'_> {
+    /// The Godot pack that the output is modelled on: the base, or else the lowest among the sources.
+    pub fn source_pack(&self) -> Option<(&Layer, &Pack)> {
+        self.base.and_then(first_pack).or_else(|| first_pack(self.stack))
+    }
+
+    pub fn dialect(&self) -> Result<Dialect> {
+        self.request.dialect(self.source_pack().map(|(_, pack)| pack))
+    }
+
+    /// Whether the output can hide a file of what it is put on top of.
+    pub fn holds_deletions(&self) -> bool {
+        match self.request.target {
+            Target::Pck => self.dialect().is_ok_and(Dialect::has_removals),
+            target => target == Target::Zip,
+        }
+    }
+}
+
 /// What a writer did.
 #[derive(Default)]
 pub struct Done {
@@ -137,7 +164,23 @@ impl Request {
         self.source.reading.volume.as_deref().unwrap_or(segments::DEFAULT_NAME).to_ascii_lowercase()
     }
 
+    /// The kind of Godot pack to write, given the one among the sources.
+    pub fn dialect(&self, source: Option<&Pack>) -> Result<Dialect> {
+        self.godot.or(source.map(|pack| pack.dialect)).ok_or_else(|| {
+            Error::refused(
+                "no source is a Godot pack, so --godot must say which version will load it",
+            )
+            .hint("for example, --godot 4.3")
+            .at(&self.output)
+        })
+    }
+
     pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.godot.is_none() || self.target == Target::Pck,
+            refused,
+            "--godot is only for a .pck"
+        );
         self.output
             .file_name()
             .map(path::bytes)
@@ -173,7 +216,7 @@ impl Request {
     /// What the staging folder is named after.
     pub fn label(&self, output: &Path) -> Vec<u8> {
         match self.target {
-            Target::Cecal | Target::Pak | Target::Zip => {
+            Target::Cecal | Target::Pak | Target::Pck | Target::Zip => {
                 output.file_name().map(path::bytes).unwrap_or_default().into()
             }
             Target::Volume => self.volume_name().into(),

@@ -42,6 +42,7 @@ fn request(root: &Path, target: Target, files: &Files) -> Request {
             Sizes::default()
         },
         writes_names: true,
+        godot: None,
     }
 }
 

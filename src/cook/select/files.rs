@@ -58,11 +58,19 @@ fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> R
     let mut selection = Selection { items: Vec::with_capacity(files.len()), ..Default::default() };
 
     let mut keys = StoredKeys::new(job);
+    // Godot minds letter case, so a file must be spelled as the pack that it joins has it.
+    let model = job.source_pack().filter(|_| request.target == Target::Pck);
     for (shown, file) in files {
         let shown = &shown;
         let file = &file;
 
         if file.loose().is_some() && own_names::is_staging(shown) {
+            continue;
+        }
+        let is_beside_pack = request.target == Target::Pck
+            && stack.roles().game_archive.is_some()
+            && stack.roles().game_folder == Some(file.layer());
+        if is_beside_pack {
             continue;
         }
         let rule = match file {
@@ -78,7 +86,14 @@ fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> R
         }
         let path = match keys.find(shown, file) {
             Some(key) => key,
-            None => stored_path(request.target, shown).at(stack.layer_path(file))?,
+            None => {
+                let mut path = stored_path(request.target, shown).at(stack.layer_path(file))?;
+                if let Some((pack, _)) = model.filter(|_| !shown.starts_with(b"@renamed/")) {
+                    let owner = job.base.filter(|base| base.layer(pack.id()).is_some());
+                    path = owner.unwrap_or(stack).path_as_in(pack, &path, file);
+                }
+                path
+            }
         };
         // A pak's entries and decoded loose files have lost their wrapping already.
         let is_decoded = match file {
@@ -109,7 +124,9 @@ fn refuse_clashes(job: &Job, items: &[Item]) -> Result<()> {
             |item| Case::Insensitive.key(&item.path).into(),
             "are one path to a cecal, which ignores case",
         ),
-        Target::Pak | Target::Static | Target::Zip => (|item| item.path.clone(), "are one path"),
+        Target::Pak | Target::Pck | Target::Static | Target::Zip => {
+            (|item| item.path.clone(), "are one path")
+        }
         _ => (|item| item.hash().digits().into(), "have the same hash"),
     };
     // A hash of each key takes a fraction of the memory that the keys would.

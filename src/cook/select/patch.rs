@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Item;
-use crate::cook::request::{Job, Target};
+use crate::cook::request::Job;
 use crate::error::Result;
 use crate::path::{self, Escaped};
 use crate::tree::{Folder, Stack};
@@ -12,9 +12,9 @@ use crate::tree::{Folder, Stack};
 pub fn deletions(job: &Job) -> Vec<Vec<u8>> {
     let mut found = Vec::new();
     collect(job, job.stack.root(), b"", &mut found);
-    if let Some(first) = found.first().filter(|_| job.request.target != Target::Zip) {
+    if let Some(first) = found.first().filter(|_| !job.holds_deletions()) {
         log::warn!(
-            "{}: only a zip can hold a deletion, so its whiteouts are dropped: {} in all, such as that of {}",
+            "{}: only a zip can hold a deletion, and a pack from Godot 4.4 on, so its whiteouts are dropped: {} in all, such as that of {}",
             path::escaped(&job.request.output),
             found.len(),
             Escaped(first)

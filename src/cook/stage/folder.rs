@@ -3,11 +3,13 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::steps::{create, make_folder, remove_folder, rename, step};
+use super::steps::{create, make_folder, remove_folder, rename, step, sync_folder};
 use crate::cook::own_names::{STAGE, hidden};
 use crate::cook::request::Job;
 use crate::error::{At, Result};
+use crate::format::Payload;
 
 /// Takes the bytes of an output, in any order and from any thread.
 pub trait Sink: Sync {
@@ -86,6 +88,16 @@ impl Draft {
         step(&self.staged.target, || write(&mut out).and_then(|()| out.flush()))
     }
 
+    /// Lets whoever may read it also run it. A file system with no modes refuses, and needs none.
+    pub fn make_executable(&self) {
+        #[cfg(unix)]
+        if let Ok(metadata) = self.file.metadata() {
+            let mode = u32::from(crate::disk::mode(&metadata));
+            let mode = mode | (mode & 0o444) >> 2;
+            _ = self.file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+        }
+    }
+
     pub fn set_len(&self, length: u64) -> Result<()> {
         step(&self.staged.target, || self.file.set_len(length))
     }
@@ -99,6 +111,21 @@ impl Staged {
     /// The caller syncs the folder afterwards.
     pub fn publish(&self) -> Result<()> {
         rename(&self.path, &self.target)
+    }
+
+    /// Publishes the only file of a job, unless the output has the same bytes. Returns whether it did.
+    pub fn publish_if_changed(&self, job: &Job) -> Result<bool> {
+        let whole = |path| {
+            let source = crate::disk::open(path).ok()?;
+            let size = source.size();
+            Some(Payload::new(Arc::new(source), 0, size, None))
+        };
+        let is_same = || whole(&self.path)?.same_content(&whole(&self.target)?).ok();
+        if !job.request.force && is_same() == Some(true) {
+            return Ok(false);
+        }
+        self.publish().and_then(|()| sync_folder(job.folder)).at(job.output)?;
+        Ok(true)
     }
 }
 

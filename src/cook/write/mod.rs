@@ -3,6 +3,7 @@
 pub mod artifacts;
 mod copy;
 pub mod manifest;
+pub mod pck;
 mod prune;
 pub mod single;
 pub mod statics;

@@ -11,8 +11,8 @@ use rayon::prelude::*;
 use super::copy::{RUN_SIZE, runs};
 use crate::cook::request::{Done, Job};
 use crate::cook::select::{self, Item};
-use crate::cook::stage::{self, Stage};
-use crate::error::{At, Error, Result};
+use crate::cook::stage::Stage;
+use crate::error::{Error, Result};
 use crate::format::Payload;
 use crate::layer::File;
 use crate::path::{self, Escaped, WHITEOUT};
@@ -59,17 +59,7 @@ pub fn write(job: &Job, mut items: Vec<Item>, deletions: &[Vec<u8>]) -> Result<D
 
     let staged = draft.finish()?;
     select::ensure_unchanged(&items)?;
-    let whole = |path| {
-        let source = crate::disk::open(path).ok()?;
-        let size = source.size();
-        Some(Payload::new(std::sync::Arc::new(source), 0, size, None))
-    };
-    let is_same = || whole(&staged.path)?.same_content(&whole(job.output)?).ok();
-    let up_to_date = !job.request.force && is_same() == Some(true);
-    if !up_to_date {
-        staged.publish().and_then(|()| stage::sync_folder(job.folder)).at(job.output)?;
-    }
-    Ok(Done { up_to_date, size, ..Done::default() })
+    Ok(Done { up_to_date: !staged.publish_if_changed(job)?, size, ..Done::default() })
 }
 
 /// The empty folders that the base lacks, or would lose to one of the `deletions`.
