@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::glob::Globs;
 use crate::inspect::diff::{self, Diff};
 use crate::inspect::growth::{Change, FileChange, Growth, Move, difference};
+use crate::inspect::info::with_source;
 use crate::inspect::page::Page;
 use crate::inspect::unified::{self, Lines};
 use crate::layer::Purpose;
@@ -179,7 +180,9 @@ fn write_names(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
     for (label, paths) in
         [("added", &diff.added), ("removed", &diff.removed), ("changed", &diff.changed)]
     {
-        paths.iter().try_for_each(|path| writeln!(out, "{label:<8} {}", name(path)))?;
+        for path in paths {
+            writeln!(out, "{label:<8} {}", name(&with_source(path, diff.sources.get(path))))?;
+        }
     }
     write_case(out, diff)
 }
@@ -202,14 +205,14 @@ fn write_stat(out: &mut dyn Write, growth: &Growth) -> io::Result<()> {
         return Ok(());
     }
     title(out, "by file")?;
-    for FileChange { path, change, old_size, new_size, .. } in &growth.files {
+    for file @ FileChange { change, old_size, new_size, .. } in &growth.files {
         let label = match change {
             Change::Added => "added",
             Change::Removed => "removed",
             Change::Changed => "changed",
             Change::Moved | Change::Same => continue,
         };
-        row(out, *old_size, *new_size, &format!("{label:<8} {path}"))?;
+        row(out, *old_size, *new_size, &format!("{label:<8} {}", file.title()))?;
     }
     for Move { from, to, files, size } in growth.moves() {
         let number = if files == 1 {

@@ -88,8 +88,13 @@ fn write(out: &mut dyn Write, info: &Info) -> io::Result<()> {
     };
     table(out, "by type", info.by_type.iter().map(share))?;
     table(out, "by top folder", info.by_folder.iter().map(share))?;
-    let file =
-        |largest: &info::Largest| format!("{:>12}  {}", size(largest.size), name(&largest.path));
+    let file = |largest: &info::Largest| {
+        format!(
+            "{:>12}  {}",
+            size(largest.size),
+            name(&info::with_source(&largest.path, largest.source.as_ref()))
+        )
+    };
     table(out, "largest files", info.largest.iter().map(file))?;
     let group = |group: &info::Duplicates| {
         let more = if group.paths.len() > 4 {

@@ -57,8 +57,8 @@ pub struct SourceArgs {
     #[arg(long)]
     raw: bool,
 
-    /// Show Polyphase's textures and sounds as X.oct.png, .wav or .ogg too, and let a layer's file of such
-    /// a name replace the asset's content
+    /// Show Godot's and Polyphase's textures as PNG files too, and Polyphase's sounds as WAV or Ogg. A
+    /// layer's file of such a name then replaces the asset
     #[arg(long)]
     pub previews: bool,
     /// Refuse where arcfs would otherwise warn and go on
@@ -97,7 +97,7 @@ impl SourceArgs {
                 volume: self.volume.clone(),
                 encoding: self.encoding.clone(),
                 raw: self.raw,
-                confine: false,
+                ..ReadOptions::default()
             },
             previews: self.previews,
             ..Options::default()

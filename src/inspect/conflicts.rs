@@ -1,17 +1,19 @@
 //! What each layer of a stack does to the others.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::misses::Miss;
+use crate::engine::SourceNames;
 use crate::layer::{File, Layer, LayerId};
 use crate::litter::{is_metadata, is_paperwork};
 use crate::pak::media::asset_of;
 use crate::path;
-use crate::tree::{Candidate, Content, Outcome, Part, Stack};
+use crate::tree::{Candidate, Content, Folder, Outcome, Part, Stack};
 
 /// The report of `conflicts`.
 #[derive(Default, Serialize)]
@@ -68,6 +70,8 @@ pub struct Relation {
 /// Walks the layers as the merge does, and writes down who wins and who loses.
 struct Collector<'a> {
     stack: &'a Stack,
+    /// The tree with no derived files.
+    plain: Arc<Folder>,
     /// Each layer's position in the report.
     positions: foldhash::HashMap<LayerId, usize>,
     report: Conflicts,
@@ -112,6 +116,7 @@ pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bo
     let positions = stack.layers().iter().zip(0..).map(|(layer, at)| (layer.id(), at)).collect();
     let mut collector = Collector {
         stack,
+        plain: stack.tree_of(|_| true),
         positions,
         report,
         covered: Vec::new(),
@@ -131,6 +136,10 @@ pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bo
         collector.report.errors.extend(outcome.err().map(|error| error.to_string()));
     }
 
+    let names = SourceNames::of(stack);
+    if !names.is_empty() {
+        collector.rename_to_sources(&names);
+    }
     collector.find_clashes();
     collector.find_idle(misses);
     let mut report = collector.report;
@@ -185,7 +194,10 @@ impl Collector<'_> {
         let is_between_mods = [loss.winner, loss.loser].iter().all(|id| self.mods.contains(id));
         // A store's metadata means nothing to a game that has no such file itself.
         let is_the_games = |layer: &Layer| {
-            !self.mods.contains(&layer.id()) && self.stack.file_in(layer, &loss.path).is_some()
+            let has_stub = |tree| self.stack.stub_for(tree, &loss.path).is_some();
+            !self.mods.contains(&layer.id())
+                && (self.stack.file_in(layer, &loss.path).is_some()
+                    || self.stack.archive_tree(layer).is_some_and(has_stub))
         };
         let is_at_top = |id| {
             let to = self.stack.layer(id).map(|layer| &layer.place().to[..]).unwrap_or_default();
@@ -194,10 +206,72 @@ impl Collector<'_> {
         let is_metadata = is_at_top(loss.loser)
             && is_at_top(loss.winner)
             && !self.stack.layers().iter().any(is_the_games);
+        if self.is_combined(&loss) {
+            return;
+        }
         if is_between_mods && loss.winner != loss.loser && !is_paperwork(&loss.path) && !is_metadata
         {
             self.lost.push(loss);
         }
+    }
+
+    /// Whether the tree serves a file that both layers' versions of this path went into.
+    fn is_combined(&self, loss: &Loss) -> bool {
+        let Some(File::Derived(served)) = self.stack.root().file_at(&loss.path) else {
+            return false;
+        };
+        let went_in = |layer: LayerId| {
+            served.inputs().iter().any(|input| input.layer == layer && *input.path == loss.path)
+        };
+        went_in(loss.loser) && went_in(loss.winner)
+    }
+
+    /// Calls each stub and each converted file by the name of its source, and lists that only once.
+    fn rename_to_sources(&mut self, names: &SourceNames) {
+        let engines = self.stack.engines();
+        let source_of =
+            |path: &[u8]| names.get(path).or_else(|| engines.source_of(path).map(path::text));
+        let rename = |path: &mut String| {
+            if let Some(source) = source_of(path.as_bytes()) {
+                *path = source;
+            }
+        };
+        for loss in &mut self.lost {
+            if let Some(source) = source_of(&loss.path) {
+                loss.path = source.into();
+            }
+        }
+        for LayerReport { adds, overrides, repeats, hides, loses, .. } in &mut self.report.layers {
+            // A source counts under the first of these lists that has one of its files.
+            let mut listed = HashSet::default();
+            for list in [loses, overrides, hides, repeats] {
+                list.retain_mut(|relation| {
+                    rename(&mut relation.path);
+                    listed.insert(relation.path.clone())
+                });
+            }
+            adds.retain_mut(|path| {
+                rename(path);
+                listed.insert(path.clone())
+            });
+        }
+    }
+
+    /// Settles a source file against the stub that another layer has for it. Returns whether there is one.
+    fn meets_stub(&mut self, path: &[u8], file: &File) -> bool {
+        let stub =
+            self.stack.stub_for(&self.plain, path).filter(|stub| stub.layer() != file.layer());
+        let Some(stub) = stub else { return false };
+        if self.stack.unused().iter().any(|unused| unused.path == path) {
+            return true;
+        }
+        if self.positions[&stub.layer()] > self.positions[&file.layer()] {
+            self.lost_file(path, file, stub.layer(), Some((path.into(), &stub)));
+        } else {
+            self.lost_file(path, &stub, file.layer(), Some((path.into(), file)));
+            self.covered.push((path.into(), file.clone(), stub));
+        }
+        true
     }
 
     fn find_clashes(&mut self) {
@@ -293,7 +367,7 @@ impl Collector<'_> {
             return true;
         }
         if let Some(new @ File::Derived(_)) =
-            stack.find_file(path).filter(|served| served.layer() != layer)
+            stack.find_file(path).filter(|served| served.layer() != layer && !served.is_preview())
         {
             self.lost_file(path, file, new.layer(), Some((path.into(), &new)));
             self.covered.push((path.into(), new, file.clone()));
@@ -302,7 +376,7 @@ impl Collector<'_> {
     }
 
     fn served(&mut self, path: Vec<u8>, file: &File, namesakes: &[Candidate]) {
-        if self.stack.imports() && self.imported(&path, file) {
+        if self.meets_stub(&path, file) || (self.stack.imports() && self.imported(&path, file)) {
             return;
         }
         // The candidate that would be served in its place: the first of the highest layer that it beat.

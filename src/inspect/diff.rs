@@ -1,5 +1,6 @@
 //! Compares two trees of any formats.
 
+use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use foldhash::{HashMap, HashMapExt};
@@ -7,6 +8,7 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::engine::SourceNames;
 use crate::layer::File;
 use crate::limits::total;
 use crate::path::{self, Case};
@@ -23,6 +25,9 @@ pub struct Diff {
     pub changed: Vec<String>,
     /// Paths that differ only in case. If the content differs too, it is also `changed`.
     pub case: Vec<Spellings>,
+    /// For each of these paths that an engine has converted a file to, the path of that file.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: BTreeMap<String, String>,
     /// Files that could not be compared.
     pub errors: Vec<String>,
     #[serde(skip)]
@@ -107,6 +112,12 @@ pub fn compare(
         }
     }
     diff.changed.sort();
+    let names = [b, a].map(SourceNames::of);
+    for path in diff.added.iter().chain(&diff.removed).chain(&diff.changed) {
+        if let Some(source) = names.iter().find_map(|names| names.get(path.as_bytes())) {
+            diff.sources.insert(path.clone(), source);
+        }
+    }
     let pairs =
         pairs.into_iter().zip(outcomes).map(|((a, b), same)| (a, b, matches!(same, Ok(false))));
     diff.matching = Matching { only_a, only_b, pairs: pairs.collect() };

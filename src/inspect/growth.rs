@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::diff::{Entry, Matching, take_pairs};
-use super::info::{SizedFile, kinds};
+use super::info::{SizedFile, kinds, with_source};
+use crate::engine::SourceNames;
 use crate::limits::total;
 use crate::path::{self, Case};
 use crate::tree::Stack;
@@ -34,6 +35,9 @@ pub struct FileChange {
     pub new_size: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
+    /// The path of the file that an engine has converted to this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     #[serde(skip)]
     pub old: Option<SizedFile>,
     #[serde(skip)]
@@ -92,6 +96,7 @@ impl FileChange {
                 .as_ref()
                 .filter(|_| change == Change::Moved)
                 .map(|file| path::text(&file.path)),
+            source: named.and_then(|file| file.source.clone()),
             change,
             old_size,
             new_size,
@@ -108,6 +113,11 @@ impl FileChange {
         })
     }
 
+    /// Its path, after that of its source if it has one.
+    pub fn title(&self) -> String {
+        with_source(&self.path, self.source.as_ref())
+    }
+
     pub fn kind(&self) -> &str {
         self.new.as_ref().or(self.old.as_ref()).map_or("", |file| &file.kind)
     }
@@ -120,10 +130,17 @@ impl FileChange {
 impl Growth {
     pub fn of(Matching { only_a, only_b, pairs }: Matching, a: &Stack, b: &Stack) -> Self {
         let kinds = [kinds(a), kinds(b)];
+        let names = [a, b].map(SourceNames::of);
         // What cannot be read is an error of the diff already, or does not matter to it.
         let sized = |side: usize, (path, file): Entry| {
             let size = file.size().unwrap_or(file.rough_size());
-            SizedFile { size, kind: kinds[side](&path, &file).unwrap_or_default(), path, file }
+            SizedFile {
+                size,
+                kind: kinds[side](&path, &file).unwrap_or_default(),
+                source: names[side].get(&path),
+                path,
+                file,
+            }
         };
         let [mut removed, mut added]: [Vec<_>; 2] =
             [(0, only_a), (1, only_b)].map(|(side, entries)| {

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::disk::source::Source;
+use crate::engine::SourceNames;
 use crate::engine::polyphase::registry::AssetTypes;
 use crate::error::Result;
 use crate::layer::{Archive, File};
@@ -56,6 +57,8 @@ pub struct Info {
 #[derive(Serialize)]
 pub struct Largest {
     pub path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     pub size: u64,
 }
 
@@ -87,6 +90,8 @@ pub struct SizedFile {
     pub file: File,
     pub size: u64,
     pub kind: String,
+    /// The path of the file that an engine has converted to this one.
+    pub source: Option<String>,
 }
 
 /// Names a file's type: by its content in a volume, and for an asset with previews. Else it is the extension.
@@ -108,8 +113,15 @@ pub fn kinds(stack: &Stack) -> impl Fn(&[u8], &File) -> Result<String> + Sync {
 
 pub fn describe(stack: &Stack) -> Result<Info> {
     let kind_of = kinds(stack);
+    let names = SourceNames::of(stack);
     let sized = |(path, file): (Vec<u8>, File)| {
-        Ok(SizedFile { size: file.size()?, kind: kind_of(&path, &file)?, path, file })
+        Ok(SizedFile {
+            size: file.size()?,
+            kind: kind_of(&path, &file)?,
+            source: names.get(&path),
+            path,
+            file,
+        })
     };
     // A preview takes no room.
     let stored = stack.root().files(b"").into_par_iter().filter(|(_, file)| !file.is_preview());
@@ -161,7 +173,11 @@ pub fn describe(stack: &Stack) -> Result<Info> {
         by_type: shares(&files, |sized| sized.kind.clone()),
         by_folder: shares(&files, folder_of),
         largest: largest
-            .map(|sized| Largest { path: path::text(&sized.path), size: sized.size })
+            .map(|sized| Largest {
+                path: path::text(&sized.path),
+                source: sized.source.clone(),
+                size: sized.size,
+            })
             .collect(),
         duplicate_size: total(duplicates.iter().map(Duplicates::waste)),
         duplicates,
@@ -242,4 +258,9 @@ pub fn log_naming(stack: &Stack) {
             log::info!("{}: {named} of {entries} named{advice}", escaped(layer.path()));
         }
     }
+}
+
+/// A path as reports show it: after the name of its source, if an engine has converted that to it.
+pub fn with_source(path: &str, source: Option<&String>) -> String {
+    source.map_or_else(|| path.into(), |source| format!("{source} ({path})"))
 }

@@ -14,6 +14,7 @@ use crate::tree::{Candidate, Content, Outcome, Part, Stack};
 const MOST_NAMED: usize = 3;
 /// So many names with one stem are a series, not a mistake.
 const MOST_ALIKE: usize = 16;
+const MOST_STUBS_TRIED: usize = 256;
 /// A file of one of these types could be meant for one of another in the same list.
 const KINDS: [&str; 3] =
     ["png jpg jpeg tga bmp gif dds webp oct", "wav ogg mp3 flac oct", "obj gltf glb fbx iqm oct"];
@@ -197,7 +198,30 @@ impl Walk<'_> {
         for named in names {
             by_stem.entry(stem(named.0.name)).or_default().push(named);
         }
+        let stack = self.stack;
         for (ours, _) in names {
+            let is_its_stub = |theirs: &Candidate| {
+                let is_ours = |source: &[u8]| {
+                    let mut own =
+                        std::iter::once(ours.name).chain(stack.engines().asset_of(ours.name));
+                    own.any(|name| stack.rules().case.same(source, name))
+                };
+                self.heights[&theirs.layer] < self.heights[&ours.layer]
+                    && stack.engines().source_of(theirs.name).is_some_and(is_ours)
+            };
+            let mut alike = by_stem[&stem(ours.name)].iter().take(MOST_STUBS_TRIED);
+            if alike.any(|(theirs, _)| is_its_stub(theirs)) {
+                self.replacing.insert(ours.layer);
+                if !stack.imports() {
+                    let path = path::join(folder, ours.name);
+                    let note = "replaces the game's only under `arcfs play`, with --previews, or in a .pck";
+                    self.near
+                        .entry(ours.layer)
+                        .or_default()
+                        .push(format!("{} {note}", Escaped(&path)));
+                }
+                continue;
+            }
             let is_its_asset = |theirs: &[u8]| {
                 asset_of(ours.name).is_some_and(|asset| self.stack.rules().case.same(asset, theirs))
             };

@@ -79,7 +79,8 @@ fn describe(played: &Game, stack: &Stack) -> Vec<String> {
     game.changes(&stack.tree_of(|_| true), b"", &mut |path| {
         let target = stack.engines().asset_of(path).unwrap_or(path::without_self(path));
         let before =
-            game.descend(path::parts(target)).is_some_and(|(_, node)| node.own_file().is_some());
+            game.descend(path::parts(target)).is_some_and(|(_, node)| node.own_file().is_some())
+                || stack.stub_for(&game, path).is_some();
         match stack.find_file(path) {
             Some(_) if stack.unused().iter().any(|unused| unused.path == path) => {}
             Some(file) if before => effects.entry(file.layer()).or_default().replaces += 1,

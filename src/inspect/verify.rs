@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::disk::source::Source;
 use crate::disk::text::read_text;
 use crate::disk::{self, Disk, VisitedPaths};
-use crate::engine::{self, polyphase::registry};
+use crate::engine::{self, SourceNames, polyphase::registry};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::{Fault, Reader};
 use crate::layer::{Archive, File, LooseFile};
@@ -131,7 +131,11 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
             check_loose(&files, progress, &mut report)
         }
     };
-    for (path, error) in failures {
+    let names = (!failures.is_empty()).then(|| SourceNames::of(stack));
+    for (path, mut error) in failures {
+        if let Some(source) = names.as_ref().and_then(|names| names.get(path)) {
+            error = error.hint(format!("it is the game's {source}"));
+        }
         report.failure(Some(path), error);
     }
     report.notes.extend(unlisted_assets(stack));

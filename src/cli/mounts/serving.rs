@@ -66,11 +66,9 @@ impl Serving {
     }
 
     pub fn tree_options(&self, layers: Vec<Spec>) -> Options {
-        Options {
-            purpose: Purpose::Serve,
-            write: self.write.clone(),
-            ..self.reading.options(layers)
-        }
+        let mut options = self.reading.options(layers);
+        options.reading.skips_checks = self.verify == Verify::Never;
+        Options { purpose: Purpose::Serve, write: self.write.clone(), ..options }
     }
 
     /// Acts as the server, until the mount is gone.

@@ -187,7 +187,7 @@ impl Page {
         let sides = |file: &&FileChange| {
             let sides = [(a, &file.old), (b, &file.new)]
                 .map(|(stack, side)| Picture::of(stack, side.as_ref()?));
-            sides.iter().any(Option::is_some).then(|| (shown(&file.path), file.change, sides))
+            sides.iter().any(Option::is_some).then(|| (shown(&file.title()), file.change, sides))
         };
         let mut budget = Budget(BYTES_FOR_IMAGES);
         let made = files

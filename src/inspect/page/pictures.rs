@@ -4,10 +4,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 
-use crate::engine::polyphase::previews;
-use crate::engine::polyphase::previews::png::decode;
+use crate::engine;
+use crate::image::Dimensions;
+use crate::image::png::decode;
 use crate::inspect::info::SizedFile;
-use crate::pak::media::Dimensions;
 use crate::path;
 use crate::tree::Stack;
 
@@ -35,7 +35,7 @@ pub struct Picture {
 
 pub fn is_an_image(stack: &Stack, sized: &SizedFile) -> bool {
     let is_a_texture =
-        || path::has_extension(&sized.path, "oct") && previews::is_texture(stack, &sized.file);
+        || matches!(engine::preview(stack, &sized.path, &sized.file), Some((b".png", _)));
     // A preview would repeat its texture.
     !sized.file.is_preview()
         && (EXTENSIONS.iter().any(|extension| path::has_extension(&sized.path, extension))
@@ -45,11 +45,10 @@ pub fn is_an_image(stack: &Stack, sized: &SizedFile) -> bool {
 impl Picture {
     /// It returns `None` if it is too large or broken.
     pub fn of(stack: &Stack, sized: &SizedFile) -> Option<Self> {
-        let file = Some(&sized.file).filter(|_| sized.size <= LARGEST_DECODED)?;
-        if let Some((dimensions, pixels)) = previews::pixels(stack, file) {
-            return Self::shrunk(dimensions, &pixels);
-        }
-        let bytes = file.open().ok()?.read().ok()?;
+        let preview = engine::preview(stack, &sized.path, &sized.file).map(|(_, payload)| payload);
+        let payload = preview.or_else(|| sized.file.open().ok())?;
+        let bytes =
+            Some(payload).filter(|payload| payload.size() <= LARGEST_DECODED)?.read().ok()?;
         let (_, format) = MAGICS.iter().find(|(magic, _)| bytes.starts_with(magic))?;
         match decode(&bytes) {
             Ok((dimensions, pixels)) => Self::shrunk(dimensions, &pixels),
