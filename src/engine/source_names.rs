@@ -19,6 +19,15 @@ impl SourceNames {
         self.0.is_empty()
     }
 
+    /// For each source, the paths of its converted files.
+    pub fn by_source(&self) -> HashMap<Vec<u8>, Vec<Vec<u8>>> {
+        let mut converted = HashMap::<_, Vec<_>>::default();
+        for (stored, source) in &self.0 {
+            converted.entry(source.clone()).or_default().push(stored.clone());
+        }
+        converted
+    }
+
     pub fn get(&self, stored: &[u8]) -> Option<String> {
         self.0.get(stored).map(|source| path::text(source))
     }

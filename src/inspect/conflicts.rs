@@ -72,6 +72,8 @@ struct Collector<'a> {
     stack: &'a Stack,
     /// The tree with no derived files.
     plain: Arc<Folder>,
+    /// For each source, the paths of the files that an engine has converted it to.
+    converted: foldhash::HashMap<Vec<u8>, Vec<Vec<u8>>>,
     /// Each layer's position in the report.
     positions: foldhash::HashMap<LayerId, usize>,
     report: Conflicts,
@@ -114,7 +116,9 @@ pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bo
     });
     let report = Conflicts { layers: layers.collect(), ..Conflicts::default() };
     let positions = stack.layers().iter().zip(0..).map(|(layer, at)| (layer.id(), at)).collect();
+    let names = SourceNames::of(stack);
     let mut collector = Collector {
+        converted: names.by_source(),
         stack,
         plain: stack.tree_of(|_| true),
         positions,
@@ -136,7 +140,6 @@ pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bo
         collector.report.errors.extend(outcome.err().map(|error| error.to_string()));
     }
 
-    let names = SourceNames::of(stack);
     if !names.is_empty() {
         collector.rename_to_sources(&names);
     }
@@ -259,9 +262,15 @@ impl Collector<'_> {
 
     /// Settles a source file against the stub that another layer has for it. Returns whether there is one.
     fn meets_stub(&mut self, path: &[u8], file: &File) -> bool {
-        let stub =
-            self.stack.stub_for(&self.plain, path).filter(|stub| stub.layer() != file.layer());
-        let Some(stub) = stub else { return false };
+        let Some(stub) = self.stack.stub_for(&self.plain, path) else { return false };
+        // A patch may bring a new converted file, and leave the stub as it is.
+        let source = self.stack.engines().asset_of(path).unwrap_or(path);
+        let converted = self.converted.get(source).into_iter().flatten();
+        let files = converted.filter_map(|stored| self.plain.file_at(stored)).chain([&stub]);
+        let highest = files.max_by_key(|other| self.positions[&other.layer()]).cloned();
+        let Some(stub) = highest.filter(|other| other.layer() != file.layer()) else {
+            return false;
+        };
         if self.stack.unused().iter().any(|unused| unused.path == path) {
             return true;
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::build;
 
-pub const TARGETS: [&str; 11] = [
+pub const TARGETS: [&str; 15] = [
     "cecal",
     "pak",
     "container",
@@ -18,6 +18,10 @@ pub const TARGETS: [&str; 11] = [
     "oct",
     "import",
     "zip",
+    "pck",
+    "godot",
+    "vpk",
+    "bsa",
 ];
 
 /// Valid inputs to start from.
@@ -67,6 +71,34 @@ pub fn seeds(target: &str, fixtures: &Path) -> Vec<Vec<u8>> {
             "rar/solid_simple_rar300.rar",
             "tar/small.tar",
         ]),
+        "pck" => read(&[
+            "godot/v1-3.2.3-zero-md5.pck",
+            "godot/v3-4.6.3-patch.pck",
+            "godot/v3-4.6.3-in-elf.bin",
+            "godot/v1-3.2.3-in-pe.bin",
+            "godot/handmade/v2-absolute-embedded.bin",
+        ]),
+        "godot" => {
+            let mut seeds = Vec::new();
+            for pack in ["godot/v1-3.2.3.pck", "godot/v3-4.6.3.pck"] {
+                let assets = arcfs::Assets::builder().layer(fixtures.join(pack)).build().unwrap();
+                seeds
+                    .extend(assets.list("").iter().map(|path| assets.read(path).unwrap().unwrap()));
+            }
+            seeds
+        }
+        "vpk" => read(&["vpk/made-up-v2.vpk"]),
+        "bsa" => {
+            let mut seeds = read(&[
+                "bethesda/made-up-v103.bsa",
+                "bethesda/made-up-v2.ba2",
+                "bethesda/made-up-v3-lz4.ba2",
+            ]);
+            seeds.push(
+                b"\0\x01\0\0\x10\0\0\0\x01\0\0\0\x02\0\0\0\0\0\0\0\0\0\0\0d/f\0hashhashhi".into(),
+            );
+            seeds
+        }
         "shaders" => vec![build::shader_index(&["a", "b"], 1)],
         "artifact" => [
             read(&["volume/artifacts_v2/5279c0bb20b596a3f887452a2647a52e6f38a2b8.nwba"]),
@@ -147,7 +179,13 @@ fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
         ["a", "project/props/flag/cloth", "engine/samplers/point"].map(|name| (name, &b"x"[..]));
     write("names/list.namesym", b"a\na/b\n");
     match target {
-        "cecal" | "zip" => write("source", input),
+        "cecal" | "zip" | "pck" | "vpk" | "bsa" => write("source", input),
+        "godot" => {
+            write("source/a.png.import", b"[remap]\npath=\"res://a.ctex\"");
+            for path in ["project.binary", "a.ctex", "b.png.import", "b.png", "c.gd"] {
+                write(&format!("source/{path}"), input);
+            }
+        }
         "oct" => {
             write("source/a.oct", input);
             write("source/b.oct", input);
@@ -212,7 +250,7 @@ pub fn exercise(target: &str, input: &[u8], folder: &Path) -> (usize, Vec<Vec<Pa
     }
     let checked = if target == "artifact" { names } else { source };
     let commands: &[&str] = match target {
-        "oct" | "import" => &["ls --hash --previews"],
+        "oct" | "import" | "godot" => &["ls --hash --previews"],
         _ => &["verify", "info"],
     };
     let arguments =
