@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from data import CECAL, FOLDER, FUSE_ZIP, PAK, SQUASHFUSE, Contender, Data, small_paths
+from data import CECAL, FOLDER, FUSE_ZIP, PAK, PCK, SQUASHFUSE, VPK, Contender, Data, small_paths
 from machine import (
     ARCFS,
     LIMIT,
@@ -271,6 +271,38 @@ def play(bench: Bench) -> None:
         time.sleep(0.1)
 
 
+def play_godot(bench: Bench) -> None:
+    """The same, for a Godot pack."""
+    game, loose = bench.data.godot_game(), bench.data.overlay()
+    point = game.parent / "mnt"
+    commands = {
+        "arcfs play": ("play", game, loose, "--", "head", "-c1", game / "game.pck"),
+        "mount": ("run", game / "game.pck", loose, point, "--", "head", "-c1", point / small_paths()[0]),
+    }
+    for name, command in 3 * list(commands.items()):
+        bench.record("start on a Godot pack of 2 GiB", name, timed("sh", "-c", '"$@" >/dev/null', "sh", ARCFS, *command))
+        time.sleep(0.1)
+
+
+def packs(bench: Bench) -> None:
+    small = bench.data.small()
+
+    def read(contender: Contender, verify: str) -> float:
+        forget_orders()
+        with bench.fresh(replace(contender, command=(*contender.command, "--verify", verify)), small) as point:
+            milliseconds, _ = workload("read", point)
+            bench.check_bytes(contender.name, point, small)
+            return milliseconds
+
+    cecal = read(CECAL, "never")
+    for contender, label in ((PCK, "a Godot pack"), (VPK, "a VPK")):
+        unchecked = read(contender, "never")
+        bench.record(f"read S unchecked, {label}", "cecal", cecal)
+        bench.record(f"read S unchecked, {label}", contender.extension[1:], unchecked)
+        bench.record(f"the checks of {label}, reading S", "without", unchecked)
+        bench.record(f"the checks of {label}, reading S", "with", read(contender, "auto"))
+
+
 def compressed(bench: Bench) -> None:
     data, point, out = bench.data, bench.data.root / "mnt", bench.data.root / "out"
     for name, command in (("arcfs zip", (ARCFS, "mount")), (FUSE_ZIP.name, FUSE_ZIP.command)):
@@ -409,6 +441,8 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "overlay": overlay,
     "write": write,
     "play": play,
+    "play-godot": play_godot,
+    "packs": packs,
     "real-game": real_game,
     "release": release,
     "previews": previews,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from machine import ARCFS, WORKLOAD, run
+from packs import write_vpk
 
 NEVERBALL = Path("/usr/share/games/neverball")
 
@@ -107,6 +108,8 @@ def arcfs(form: str) -> Contender:
 
 
 CECAL, PAK, VOLUME = map(arcfs, ("cecal", "pak", "volume"))
+PCK = Contender("arcfs pck", ".pck", lambda folder, image: run(ARCFS, "pack", folder, image, "--godot", "4.3"), (ARCFS, "mount"))
+VPK = Contender("arcfs vpk", ".vpk", write_vpk, (ARCFS, "mount"))
 SQUASHFUSE = Contender(
     "squashfuse_ll",
     ".squashfs",
@@ -169,6 +172,11 @@ class Data:
             run(ARCFS, "pack", self.small(), folder / "res", "--overlay", self.large(), "--overlay", again, "--all", "--format", "volume")
 
         return made(self.root / "volume-game", make)
+
+    def godot_game(self) -> Path:
+        """A Godot game whose pack holds the same."""
+        source = self.volume_game() / "res"
+        return made(self.root / "godot-game", lambda folder: run(ARCFS, "pack", source, folder / "game.pck", "--godot", "4.3"))
 
     def overlay(self) -> Path:
         return made(self.root / "overlay", lambda folder: fill(folder, random.Random(2).sample(small_paths(), 1000), 3))
