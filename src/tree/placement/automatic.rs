@@ -60,7 +60,14 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
         return as_plugin(download, game, folder);
     }
     // It is built like one of the game's inner folders, so it is another of that kind.
-    if views.last().and_then(|view| lookalike(view, game)).is_some() {
+    let lacks_a_place = |view: &View| {
+        // The mod's `levels/desert` has said that it belongs beside the game's `levels/forest`.
+        let above = last_name(path::split(&view.from).0);
+        lookalike(view, game).is_some_and(|model| {
+            above.is_empty() || !CASE.same(above, last_name(path::split(&model).0))
+        })
+    };
+    if views.last().is_some_and(lacks_a_place) {
         explain(download, "it is built like one of the game's inner folders");
         return match plugins {
             Some(folder) if !top.goes_through_plugin_folder(game) => {
