@@ -52,6 +52,13 @@ impl Builder {
         self
     }
 
+    /// Sets whether a text file that several layers change is served with all their changes, as with
+    /// `arcfs --merge`. Where two contradict each other, the later layer's whole file wins.
+    pub fn merge(mut self, merges: bool) -> Self {
+        self.0.merges = merges;
+        self
+    }
+
     /// Adds a source of names for volumes: a list, a `.namesym`, or an asset source folder. Only
     /// [`Assets::list`] needs names; an entry can always be read by its true path.
     pub fn names(mut self, source: impl AsRef<Path>) -> Self {
@@ -109,15 +116,30 @@ impl Assets {
     }
 
     fn find(&self, path: &str) -> Result<Option<File>> {
-        match self.stack.find_file(&self.bytes_of(path)) {
-            Some(File::Loose(file)) => match file.current() {
-                Ok(now) if now.stamp == file.stamp => Ok(Some(File::Loose(file))),
-                Ok(now) => Ok(Some(File::Loose(Arc::new(now)))),
-                Err(error) if error.is_absence() => Ok(None),
-                Err(error) => Err(error),
-            },
-            other => Ok(other),
+        let path = self.bytes_of(path);
+        match self.stack.find_file(&path) {
+            Some(merged @ File::Derived(_)) => self.merge_again(&path::normalise(&path), merged),
+            Some(file) => as_it_is_now(file),
+            None => Ok(None),
         }
+    }
+
+    /// Returns `merged`, unless one of the loose files that it was made from has changed since.
+    fn merge_again(&self, path: &[u8], merged: File) -> Result<Option<File>> {
+        let Some(known) = self.stack.merged_file(path) else { return Ok(Some(merged)) };
+        let mut job = known.job.clone();
+        job.original = job.original.map(as_it_is_now).transpose()?.flatten();
+        for mut version in std::mem::take(&mut job.versions) {
+            if let Some(file) = as_it_is_now(version.file)? {
+                version.file = file;
+                job.versions.push(version);
+            }
+        }
+        Ok(match job.versions.last() {
+            _ if job.key() == known.job.key() => Some(merged),
+            Some(top) => job.run(self.stack.context()).file.or(Some(top.file.clone())),
+            None => job.original,
+        })
     }
 
     fn with_file<T>(&self, path: &str, act: impl FnOnce(File) -> Result<T>) -> Result<Option<T>> {
@@ -239,6 +261,17 @@ impl Assets {
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let folder = builder.prefix("arcfs-").tempdir().at(&std::env::temp_dir())?;
         Ok(extracted.insert(folder).path().into())
+    }
+}
+
+/// The version that a loose file has now. It is `None` if the file has gone.
+fn as_it_is_now(file: File) -> Result<Option<File>> {
+    let File::Loose(loose) = &file else { return Ok(Some(file)) };
+    match loose.current() {
+        Ok(now) if now.stamp == loose.stamp => Ok(Some(file)),
+        Ok(now) => Ok(Some(File::Loose(Arc::new(now)))),
+        Err(error) if error.is_absence() => Ok(None),
+        Err(error) => Err(error),
     }
 }
 

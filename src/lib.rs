@@ -35,6 +35,7 @@ mod trace;
 
 mod format;
 mod image;
+mod merge;
 
 mod archive;
 #[cfg(feature = "packs")]

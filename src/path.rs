@@ -14,6 +14,8 @@ pub const SELF: &[u8] = b"@self";
 pub const WHITEOUT: &[u8] = b".wh.";
 /// A folder with this file in it hides the folders of its name in the layers below.
 pub const OPAQUE: &[u8] = b".wh..wh..opq";
+/// A patch keeps what its files replaced under this name, which no tree shows.
+pub const PATCH_RECORD: &[u8] = b".arcfs-patch";
 /// The longest name that a file system takes.
 pub const NAME_MAX: usize = 255;
 

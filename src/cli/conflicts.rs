@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use super::print::{Style, count, name};
 use super::sources::{SourceArgs, Stacking};
 use crate::error::Result;
-use crate::inspect::conflicts::{self, Clash, Conflicts, LayerReport, Relation};
+use crate::inspect::conflicts::{self, Clash, Conflicts, LayerReport, Merged, Relation, StaleFile};
 use crate::inspect::misses;
 use crate::layer::{Kind, Purpose};
 use crate::tree::{Options, Stack};
@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(value_name = "LAYER")]
     layers: Vec<PathBuf>,
 
-    /// Exit with 1 if two mods clash, or one does nothing. Folders above the base count as mods
+    /// Exit with 1 if two mods clash, one does nothing, or a patch is stale. Folders above the base count as mods
     #[arg(long)]
     check: bool,
 
@@ -49,7 +49,8 @@ impl Args {
         misses::log(&stack, &misses);
         let report = conflicts::find(&stack, &misses, self.stacking.overlays(), self.check);
         self.style.report(&report, |out, report| write(out, report, &stack))?;
-        let is_clean = report.clashes.is_empty() && report.idle.is_empty();
+        let is_clean =
+            report.clashes.is_empty() && report.idle.is_empty() && report.stale.is_empty();
         Ok(super::exit::conclude(&report.errors, !self.check || is_clean))
     }
 }
@@ -63,6 +64,22 @@ pub fn write_findings(out: &mut dyn Write, report: &Conflicts) -> io::Result<()>
             name(path),
             name(winner),
             name(&losers.join(", "))
+        )?;
+    }
+    if report.mergeable != 0 {
+        writeln!(out, "--merge would settle {}", count(report.mergeable, "clash", "clashes"))?;
+    }
+    for Merged { path, layers } in &report.merged {
+        writeln!(out, "merged: {}: {}", name(path), name(&layers.join(", ")))?;
+    }
+    for StaleFile { path, layer, change, to } in &report.stale {
+        let to = to.as_ref().map(|to| format!(" to {to}")).unwrap_or_default();
+        writeln!(
+            out,
+            "stale: {} in {}: the original is {change}{}",
+            name(path),
+            name(layer),
+            name(&to)
         )?;
     }
     for layer in &report.idle {

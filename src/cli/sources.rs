@@ -61,6 +61,11 @@ pub struct SourceArgs {
     /// layer's file of such a name then replaces the asset
     #[arg(long)]
     pub previews: bool,
+
+    /// Where several layers change one text file, serve all their changes; and carry an old patch's changes onto the game's new files
+    #[arg(long)]
+    merge: bool,
+
     /// Refuse where arcfs would otherwise warn and go on
     #[arg(long)]
     pub strict: bool,
@@ -100,6 +105,9 @@ impl SourceArgs {
                 ..ReadOptions::default()
             },
             previews: self.previews,
+            merges: self.merge,
+            #[cfg(mounts)]
+            copy_origins: Some(crate::vfs::write::copy_origins),
             ..Options::default()
         }
     }

@@ -49,7 +49,7 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     let (stack, base) = stack?;
     let job =
         Job { request, stack: &stack, base: base.as_ref(), output: &output, folder, progress };
-    let Selection { items, mut skipped, deletions } = select::select(&job)?;
+    let Selection { mut items, mut skipped, deletions } = select::select(&job)?;
     notes::log(&job, &items);
     let chosen = items.len();
     let skip_count = skipped.len();
@@ -64,6 +64,16 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     let listed = if request.lists_files { &items[..] } else { &[] };
     let packed_files = listed.iter().map(|item| path::text(&item.path)).collect();
 
+    let mut record_size = 0;
+    if let Some(base) = job.base
+        && request.target.single_file().is_some()
+        && !request.is_dry_run
+        && !items.is_empty()
+    {
+        let record = select::origins::record(&job, base, &items)?;
+        record_size = record.open()?.size();
+        items.insert(items.partition_point(|item| item.path < record.path), record);
+    }
     let done = write(&job, items, &deletions, manifest);
     if cfg!(windows) && request.target == Target::Volume && !request.is_dry_run {
         drop((stack, base));
@@ -79,7 +89,7 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         format: request.target,
         up_to_date,
         files: files.unwrap_or(chosen),
-        size,
+        size: size - record_size,
         skipped: skip_count as u64,
         skipped_extensions,
         skipped_litter,
@@ -174,6 +184,8 @@ fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>
     let mut base = request.base.as_ref().map(|_| stack.clone());
     if let Some(base) = &mut base {
         ensure!(stack.layers().len() > 1, refused, "there is no layer to pack");
+        base.freeze_merges(false);
+        stack.freeze_merges(true);
         base.set_layers(stack.layers()[..1].into())?;
         stack.set_layers(stack.layers()[1..].into())?;
     }

@@ -13,12 +13,17 @@ use crate::layer::{File, Layer, LayerId};
 use crate::litter::{is_metadata, is_paperwork};
 use crate::pak::media::asset_of;
 use crate::path;
+use crate::tree::combine::{MergedFile, Staleness};
 use crate::tree::{Candidate, Content, Folder, Outcome, Part, Stack};
 
 /// The report of `conflicts`.
 #[derive(Default, Serialize)]
 pub struct Conflicts {
     pub clashes: Vec<Clash>,
+    pub merged: Vec<Merged>,
+    /// Without `--merge`: how many of the files that several layers change it would merge.
+    pub mergeable: usize,
+    pub stale: Vec<StaleFile>,
     /// The mods that do nothing.
     pub idle: Vec<String>,
     /// Why some images and sounds could not replace an asset's content.
@@ -38,6 +43,25 @@ pub struct Clash {
     pub winner: String,
     /// The mods that lose, from the top down.
     pub losers: Vec<String>,
+}
+
+/// A file that is served with the changes of all these layers, which are given from the bottom up.
+#[derive(Serialize)]
+pub struct Merged {
+    pub path: String,
+    pub layers: Vec<String>,
+}
+
+/// A layer's file that was made from a version which the game has no more.
+#[derive(Serialize)]
+pub struct StaleFile {
+    pub path: String,
+    pub layer: String,
+    /// What has become of the game's file: `changed`, `added`, `moved` or `gone`.
+    pub change: &'static str,
+    /// Where that has moved to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
 }
 
 /// What one layer does to the others.
@@ -72,6 +96,9 @@ struct Collector<'a> {
     stack: &'a Stack,
     /// The tree with no derived files.
     plain: Arc<Folder>,
+    /// The merged files, and the paths at which merging met a clash. Both are keyed by the case rule.
+    merged: foldhash::HashMap<Vec<u8>, &'a MergedFile>,
+    clashing: HashSet<Vec<u8>>,
     /// For each source, the paths of the files that an engine has converted it to.
     converted: foldhash::HashMap<Vec<u8>, Vec<Vec<u8>>>,
     /// Each layer's position in the report.
@@ -117,7 +144,10 @@ pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bo
     let report = Conflicts { layers: layers.collect(), ..Conflicts::default() };
     let positions = stack.layers().iter().zip(0..).map(|(layer, at)| (layer.id(), at)).collect();
     let names = SourceNames::of(stack);
+    let key = |path: &[u8]| stack.rules().case.key(path).into_owned();
     let mut collector = Collector {
+        merged: stack.merged_files().map(|merged| (key(&merged.job.path), merged)).collect(),
+        clashing: stack.unmerged_paths().map(key).collect(),
         converted: names.by_source(),
         stack,
         plain: stack.tree_of(|_| true),
@@ -143,6 +173,7 @@ pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bo
     if !names.is_empty() {
         collector.rename_to_sources(&names);
     }
+    collector.list_merged_and_stale();
     collector.find_clashes();
     collector.find_idle(misses);
     let mut report = collector.report;
@@ -209,7 +240,17 @@ impl Collector<'_> {
         let is_metadata = is_at_top(loss.loser)
             && is_at_top(loss.winner)
             && !self.stack.layers().iter().any(is_the_games);
-        if self.is_combined(&loss) {
+        // With --merge, a version that loses without a clash has changed nothing.
+        let has_the_path = |id| {
+            self.stack
+                .layer(id)
+                .is_some_and(|layer| self.stack.file_in(layer, &loss.path).is_some())
+        };
+        let is_settled = self.stack.merges()
+            && loss.files.is_some()
+            && [loss.loser, loss.winner].into_iter().all(has_the_path)
+            && !self.clashing.contains(&*self.stack.rules().case.key(&loss.path));
+        if is_settled || self.is_combined(&loss) {
             return;
         }
         if is_between_mods && loss.winner != loss.loser && !is_paperwork(&loss.path) && !is_metadata
@@ -283,6 +324,59 @@ impl Collector<'_> {
         true
     }
 
+    fn list_merged_and_stale(&mut self) {
+        let stack = self.stack;
+        let name = |id| {
+            stack.layer(id).map(|layer| path::text(path::bytes(layer.path()))).unwrap_or_default()
+        };
+        self.report.mergeable = stack.count_mergeable();
+        for merged in stack.merged_files() {
+            let layers = merged.layers.iter().map(|id| name(*id)).collect();
+            self.report.merged.push(Merged { path: path::text(&merged.job.path), layers });
+        }
+        for stale in stack.stale_files() {
+            let (change, to) = match &stale.staleness {
+                Staleness::Changed => ("changed", None),
+                Staleness::Added => ("added", None),
+                Staleness::Moved(to) => ("moved", Some(path::text(to))),
+                Staleness::Gone => ("gone", None),
+            };
+            self.report.stale.push(StaleFile {
+                path: path::text(&stale.path),
+                layer: name(stale.layer),
+                change,
+                to,
+            });
+        }
+    }
+
+    /// Credits a merged file to each layer that went into it. Returns whether the file is one.
+    fn settle_merged(&mut self, path: &[u8]) -> bool {
+        let case = self.stack.rules().case;
+        let Some(merged) = self.merged.get(&*case.key(path)).copied() else { return false };
+        let (Some(original), Some(served)) =
+            (&merged.job.original, self.stack.root().file_at(path))
+        else {
+            return false;
+        };
+        let relation = self.relation(path, served.layer());
+        self.layer(original.layer()).loses.push(relation);
+        for file in merged.job.versions.iter().map(|version| &version.file) {
+            let relation = self.relation(path, original.layer());
+            if merged.layers.contains(&file.layer()) {
+                self.layer(file.layer()).overrides.push(relation);
+            } else if self.positions[&file.layer()] > self.positions[&merged.layers[0]]
+                || file.same_content(path, original).unwrap_or(false)
+                || !self.clashing.contains(&*case.key(path))
+            {
+                self.layer(file.layer()).repeats.push(relation);
+            } else {
+                self.lost_file(path, file, merged.layers[0], Some((path.into(), served)));
+            }
+        }
+        true
+    }
+
     fn find_clashes(&mut self) {
         let mut lost = std::mem::take(&mut self.lost);
         lost.retain(|Loss { path, files, .. }| {
@@ -334,6 +428,9 @@ impl Collector<'_> {
             .by_name(&mut candidates)
             .filter(|namesakes| !rules.excludes(folder, namesakes[0].name))
         {
+            if self.settle_merged(&path::join(folder, namesakes[0].name)) {
+                continue;
+            }
             let served = match rules.resolve(namesakes) {
                 Outcome::Nothing => None,
                 Outcome::Folder(name, parts) => {

@@ -135,7 +135,12 @@ pub fn describe(stack: &Stack) -> Result<Info> {
     };
     let is_whole =
         |archive: &&Archive| stack.sole_archive().is_some() && !archive.format().is_general;
-    let entries = archive.filter(is_whole).map_or(files.len(), |archive| archive.len());
+    let is_shown = |archive: &Archive, entry| {
+        archive.path(entry) != Some(path::PATCH_RECORD) && !archive.is_whiteout(entry)
+    };
+    let entries = archive.filter(is_whole).map_or(files.len(), |archive| {
+        (0..archive.len()).filter(|&entry| is_shown(archive, entry)).count()
+    });
     let unnamed = stack
         .naming(layer)
         .zip(archive)

@@ -32,6 +32,16 @@ fn introduce(game: &Game, stack: &Stack, ignores_real_case: bool) {
     for line in describe(game, stack) {
         log::info!("{line}");
     }
+    for merged in stack.merged_files() {
+        let layers = merged.layers.iter().filter_map(|id| stack.layer(*id));
+        let names: Vec<_> = layers.map(|layer| escaped(layer.path()).to_string()).collect();
+        log::info!("{}: merged from {}", Escaped(&merged.job.path), names.join(", "));
+    }
+    match log::log_enabled!(log::Level::Info).then(|| stack.count_mergeable()) {
+        None | Some(0) => {}
+        Some(1) => log::info!("note: --merge would settle 1 clash between the mods"),
+        Some(count) => log::info!("note: --merge would settle {count} clashes between the mods"),
+    }
     log_notes(game, stack);
 }
 
@@ -92,6 +102,12 @@ fn describe(played: &Game, stack: &Stack) -> Vec<String> {
             None => {}
         }
     });
+    for merged in stack.merged_files() {
+        let top = stack.find_file(&merged.job.path).map(|file| file.layer());
+        for layer in merged.layers.iter().filter(|layer| Some(**layer) != top) {
+            effects.entry(*layer).or_default().replaces += 1;
+        }
+    }
     let line = |layer: &Layer| {
         let Effect { replaces, adds, unread } = effects.remove(&layer.id()).unwrap_or_default();
         let loses = count_files(stack, layer).saturating_sub(replaces + adds + unread);

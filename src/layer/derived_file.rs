@@ -15,10 +15,20 @@ pub struct DerivedFile {
     inputs: Vec<Input>,
     pub(super) modified: SystemTime,
     pub mode: u16,
-    /// It only shows an asset in another form, so it takes no room and is never packed.
-    pub is_preview: bool,
+    pub role: Role,
     pub(super) serial: u64,
     pub(super) health: Mutex<Health>,
+}
+
+/// What a derived file is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// It is what the game needs in place of its inputs, even if one of those is in the write folder.
+    Converted,
+    /// It only shows an asset in another form, so it takes no room and is never packed.
+    Preview,
+    /// It has the changes of several layers.
+    Merged,
 }
 
 /// One thing that a derived file was made from.
@@ -43,7 +53,7 @@ impl DerivedFile {
             inputs: [vec![main], others].concat(),
             modified,
             mode: 0o644,
-            is_preview: false,
+            role: Role::Converted,
             serial: super::ids::reserve_serials(1),
             health: Mutex::default(),
         }

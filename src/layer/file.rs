@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 
 use super::health::Health;
 use super::rechecked::with_checksum_fallback;
-use super::{Archive, DerivedFile, LayerId, LooseFile};
+use super::{Archive, DerivedFile, LayerId, LooseFile, Role};
 use crate::disk::source::ReadAt;
 use crate::error::{ErrorKind, Result};
 use crate::format::Payload;
+use crate::pak::{Pepper, container};
 
 /// One version of one file. It keeps its archive or its loose file alive. It never yields the bytes of
 /// another version: once its own are gone from the disk, reading it fails.
@@ -30,7 +31,7 @@ impl From<DerivedFile> for File {
 
 impl File {
     pub fn is_preview(&self) -> bool {
-        matches!(self, Self::Derived(file) if file.is_preview)
+        matches!(self, Self::Derived(file) if file.role == Role::Preview)
     }
 
     /// Tells this version of this file from every other.
@@ -115,6 +116,14 @@ impl File {
             Self::Loose(file) => file.open(),
             Self::Derived(file) => Ok(file.payload.clone()),
         }
+    }
+
+    /// Opens the file, and unscrambles it if it is a container that its layer has left as it is.
+    pub fn open_unscrambled(&self, pepper: Pepper) -> Result<Payload> {
+        let stored = self.open()?;
+        let Some(header) = container::Header::of(&stored)? else { return Ok(stored) };
+        stored.verify()?;
+        Ok(header.unscramble(stored, pepper, container::DAMAGED_OR_OTHER_PEPPER))
     }
 
     /// Returns a payload that can be part of a derived file. It keeps nothing open, and its first read

@@ -158,7 +158,8 @@ impl Layer {
             else {
                 continue;
             };
-            if layer.is_mod && path::parts(&path).any(crate::litter::is_litter) {
+            let is_litter = layer.is_mod && path::parts(&path).any(crate::litter::is_litter);
+            if is_litter || path::split(&path).1 == path::PATCH_RECORD {
                 continue;
             } else if let Some(path) = layer.place.apply(Case::Insensitive, &path) {
                 visit(&path, &|| archive.is_whiteout(entry));

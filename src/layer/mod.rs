@@ -21,7 +21,7 @@ pub use archive::layer::ArchiveLayer;
 pub use archive::stamps::ArchiveStamps;
 pub use archive::version::Archive;
 pub use context::{Context, Exclusions, Purpose, ReadOptions, Warning};
-pub use derived_file::{DerivedFile, Input};
+pub use derived_file::{DerivedFile, Input, Role};
 pub use file::File;
 pub use game_folder::GameFolder;
 pub use health::Health;

@@ -28,6 +28,7 @@ pub(super) const REVERT: &str = "user.arcfs.revert";
 /// pages that are asked for with one token come from one answer.
 const STATUS: &str = "user.arcfs.status.";
 const WHICH: &str = "user.arcfs.which.";
+const MERGED: &str = "user.arcfs.merged.";
 const HIDDEN: &str = "user.arcfs.hidden.";
 const PAGE_SIZE: usize = 60_000;
 /// How many answers of several pages can be in the middle of being read.
@@ -45,6 +46,7 @@ const REFUSALS: [(Unrevertable, Errno); 4] = [
 pub(super) trait Questioned {
     fn status(&self) -> Report;
     fn providers(&self, ino: Ino) -> Option<Vec<PathBuf>>;
+    fn merged_from(&self, ino: Ino) -> Option<Vec<PathBuf>>;
     fn serving_layer(&self, ino: Ino) -> Option<PathBuf>;
     fn hidden_in(&self, folder: Ino) -> Option<Vec<Hidden>>;
 }
@@ -58,6 +60,10 @@ macro_rules! answers_by_its_own_methods {
 
             fn providers(&self, ino: Ino) -> Option<Vec<PathBuf>> {
                 self.providers(ino)
+            }
+
+            fn merged_from(&self, ino: Ino) -> Option<Vec<PathBuf>> {
+                self.merged_from(ino)
             }
 
             fn serving_layer(&self, ino: Ino) -> Option<PathBuf> {
@@ -108,6 +114,9 @@ impl Answerer {
             _ if name.starts_with(STATUS) => self.page(ino, name, || Some(json!(tree.status()))),
             _ if name.starts_with(HIDDEN) => {
                 self.page(ino, name, || Some(json!(tree.hidden_in(ino)?)))
+            }
+            _ if name.starts_with(MERGED) => {
+                self.page(ino, name, || Some(tree.merged_from(ino)?.iter().map(text).collect()))
             }
             _ if name.starts_with(WHICH) => {
                 self.page(ino, name, || Some(tree.providers(ino)?.iter().map(text).collect()))
@@ -209,6 +218,11 @@ pub fn ask_status(mount_point: &Path) -> io::Result<Report> {
 /// The layer that serves a path in a mount, then the others that have it, from the top down.
 pub fn ask_layers(path: &Path) -> io::Result<Vec<String>> {
     get_pages(path, WHICH)
+}
+
+/// The layers whose changes are in the file at `path`. It fails if that is not merged.
+pub fn ask_merged(path: &Path) -> io::Result<Vec<String>> {
+    get_pages(path, MERGED)
 }
 
 /// The whiteout that hides a missing path in a mount, or a folder above it.

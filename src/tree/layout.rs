@@ -22,6 +22,8 @@ pub struct LaidOut {
     /// The entries that could not be shown under their own paths, in order.
     pub odd: Vec<u32>,
     pub has_whiteouts: bool,
+    /// The entry that holds a patch's record of what it replaces.
+    pub record: Option<u32>,
 }
 
 impl LaidOut {
@@ -80,9 +82,14 @@ pub fn lay_out(
     });
     let mut layout = Layout::new(archive, case);
     let mut has_whiteouts = false;
+    let mut record = None;
     let mut add = |(entry, path): (usize, Option<_>)| {
         has_whiteouts |= archive.is_whiteout(entry);
         match path {
+            Some(path) if path::split(path).1 == path::PATCH_RECORD => {
+                record = Some(entry as u32);
+                Ok(())
+            }
             Some(path)
                 if !filter.is_empty()
                     && filter.hides(&path::tidy(path), archive.is_folder(entry)) =>
@@ -113,7 +120,7 @@ pub fn lay_out(
         }
         None => with_child(&root, RENAMED, renamed(archive, &odd, root.get(RENAMED), case), case),
     };
-    Ok(LaidOut { root: Arc::new(root), odd, has_whiteouts })
+    Ok(LaidOut { root: Arc::new(root), odd, has_whiteouts, record })
 }
 
 /// The warning about an archive's renamed entries.

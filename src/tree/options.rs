@@ -6,6 +6,8 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::LoadOrder;
+use super::combine::CopyOrigins;
+use super::roles::Roles;
 use crate::disk::VisitedPaths;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::Format;
@@ -29,6 +31,10 @@ pub struct Options {
     pub reading: ReadOptions,
     /// If set, an engine's own assets are also shown as ordinary files, and replaced by those.
     pub previews: bool,
+    /// If set, a text file that several layers change is served with all their changes.
+    pub merges: bool,
+    /// If set, the copies in write folders are checked against what lies beneath them.
+    pub copy_origins: Option<CopyOrigins>,
     /// A folder that goes on top of the layers, and takes the writes.
     pub write: Option<PathBuf>,
     /// The real paths of loose files and folders to leave out.
@@ -56,38 +62,6 @@ pub trait EngineRules: Sync {
     fn source_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
         let source = self.stub_suffixes().iter().find_map(|suffix| path.strip_suffix(*suffix))?;
         Some(source).filter(|source| !crate::path::split(source).1.is_empty())
-    }
-}
-
-/// The layers that have a part of their own to play.
-#[derive(Clone, Copy, Default)]
-pub struct Roles {
-    pub game_folder: Option<LayerId>,
-    pub game_archive: Option<LayerId>,
-    /// The folder of `--write`.
-    pub write_folder: Option<LayerId>,
-    /// The tree stands in for the game's folder.
-    pub plays: bool,
-}
-
-impl Roles {
-    /// The game's folder, if the tree stands in for it.
-    pub fn played_folder(&self) -> Option<LayerId> {
-        self.game_folder.filter(|_| self.plays)
-    }
-
-    /// The folder that takes new files, if the tree takes writes.
-    pub fn written_folder(&self) -> Option<LayerId> {
-        self.write_folder.or(self.played_folder())
-    }
-
-    /// Whether a mount shows this folder as it is on disk, and not from the snapshot.
-    pub fn is_real(&self, layer: LayerId) -> bool {
-        [self.write_folder, self.played_folder()].contains(&Some(layer))
-    }
-
-    pub fn is_the_games(&self, layer: LayerId) -> bool {
-        [self.game_folder, self.game_archive].contains(&Some(layer))
     }
 }
 

@@ -5,11 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
 
+use super::combine::{self, Combined, CopyOrigins, Layers, Memory};
 use super::layout::{self, LaidOut};
 use super::merge::Merge;
-use super::options::{EngineRules, Opened, Options, Roles, has_case_twins};
+use super::options::{EngineRules, Opened, Options, has_case_twins};
 use super::precedence::LooseFirst;
+use super::roles::Roles;
 use super::{
     Candidate, Derived, FileEdit, Folder, LoadOrder, Outcome, Part, Rules, Unused, derived,
     placement,
@@ -19,7 +22,7 @@ use crate::disk::changes::DiskChanges;
 use crate::error::{At, Error, Result};
 use crate::format::hashed::{EntryNames, Offer};
 use crate::glob::Globs;
-use crate::layer::{Archive, ArchiveLayer, Context, Exclusions, Layer, LayerId, Warning};
+use crate::layer::{Archive, ArchiveLayer, Context, Exclusions, File, Layer, LayerId, Warning};
 use crate::path::{self, Case, Escaped};
 
 /// An archive laid out as folders.
@@ -65,6 +68,20 @@ impl Deriver for Vec<FileEdit> {
     }
 }
 
+/// The state of merging files and of checking patches.
+#[derive(Clone, Default)]
+pub(super) struct Combining {
+    pub merges: bool,
+    pub copy_origins: Option<CopyOrigins>,
+    /// If set, `found` stays as it is, whatever becomes of the layers.
+    pub is_frozen: bool,
+    pub found: Arc<Combined>,
+    /// The stack's clones share this. The lock is held for one pass.
+    memory: Arc<Mutex<Memory>>,
+    /// The warnings that the user has had, and that still hold.
+    warned: HashSet<String>,
+}
+
 /// A list of layers, and the tree that they make. It has no lock of its own. Cloning it copies no
 /// files, so a slow change can be prepared on a clone while the original is in use.
 #[derive(Clone)]
@@ -82,6 +99,7 @@ pub struct Stack {
     roles: Roles,
     pub(super) lists: Vec<LoadOrder>,
     derivers: Vec<Arc<dyn Deriver>>,
+    pub(super) combining: Combining,
     /// The tree that the layers make. `root` is the same with the derived files.
     merged: Arc<Folder>,
     root: Arc<Folder>,
@@ -151,6 +169,11 @@ impl Stack {
             imports: options.imports(),
             lists,
             derivers: Vec::new(),
+            combining: Combining {
+                merges: options.merges,
+                copy_origins: options.copy_origins,
+                ..Combining::default()
+            },
             unused: Vec::new(),
             merged: Arc::new(Folder::empty()),
             lower_merged: Folder::shared_empty(),
@@ -370,7 +393,8 @@ impl Stack {
         let with_whiteouts = self.views.iter().filter(|(_, view)| view.laid_out.has_whiteouts);
         self.rules.with_whiteouts = with_whiteouts.map(|(id, _)| *id).collect();
         self.merged = self.merge().folder(self.root_parts(), b"", old);
-        self.root = self.merged.clone();
+        let combined = self.combine_files();
+        self.root = combined.clone();
         let already_warned = std::mem::take(&mut self.unused);
         let mut only_served = None;
         for deriver in self.derivers.clone() {
@@ -383,7 +407,7 @@ impl Stack {
             Some(files) => {
                 self.lower_root = Folder::scaffold(self.rules.case, false).with_files(files)
             }
-            None => self.rebuild_lower(can_reuse),
+            None => self.rebuild_lower(&combined, can_reuse),
         }
         let already_warned: HashSet<_> =
             already_warned.iter().map(|unused| &unused.cause).collect();
@@ -391,12 +415,61 @@ impl Stack {
         for unused in new {
             self.context.warn(Error::refused(&unused.cause));
         }
+        let warnings =
+            self.combining.found.warnings(self.combining.merges, &self.root, &self.layers);
+        for warning in warnings.iter().filter(|warning| {
+            !self.combining.warned.contains(*warning) && !self.combining.is_frozen
+        }) {
+            self.context.warn(Error::refused(warning));
+        }
+        self.combining.warned = warnings.into_iter().collect();
         Ok(())
     }
 
-    /// Builds the tree that leaves out the real folders. It gets the same derived files as the whole
-    /// tree.
-    fn rebuild_lower(&mut self, can_reuse: bool) {
+    /// Checks the patches and merges the shared files. Returns the tree with the merged files in it.
+    fn combine_files(&mut self) -> Arc<Folder> {
+        if self.layers.len() > 1 && !self.combining.is_frozen {
+            let found = self.combine(self.combining.merges, &mut self.combining.memory.lock());
+            self.combining.found = Arc::new(found);
+        }
+        // The write folder's own files are never merged, and its deletions hold.
+        let mut edits = self.combining.found.edits.clone();
+        if let Some(written) = self.roles.write_folder {
+            edits.retain(|(path, _)| {
+                self.merged.file_at(path).is_some_and(|file| file.layer() != written)
+            });
+        }
+        self.merged.with_files(edits)
+    }
+
+    pub(super) fn combine(&self, merges: bool, memory: &mut Memory) -> Combined {
+        let record_in = |layer: &Layer| {
+            let view = self.view_of(layer)?;
+            Some(File::Packed(view.archive.clone(), view.laid_out.record?))
+        };
+        let layers = Layers {
+            all: &self.layers,
+            roles: self.roles,
+            context: &self.context,
+            file_in: &|layer, path| self.file_in(layer, path),
+            record_in: &record_in,
+        };
+        let tree = match self.roles.write_folder {
+            Some(written) if merges => self.tree_of(|layer| layer != written),
+            _ => self.merged.clone(),
+        };
+        combine::combine(
+            &layers,
+            (&tree, &self.subdir),
+            merges,
+            self.combining.copy_origins,
+            memory,
+        )
+    }
+
+    /// Builds the tree that leaves out the real folders. It gets the derived files that the whole
+    /// tree has gained since it was `combined`.
+    fn rebuild_lower(&mut self, combined: &Arc<Folder>, can_reuse: bool) {
         if self.roles.written_folder().is_none() {
             self.lower_root = self.root.clone();
             return;
@@ -408,8 +481,8 @@ impl Stack {
         } else {
             self.merge().folder(parts, b"", can_reuse.then_some(&self.lower_merged))
         };
-        let lower = Some(&self.lower_merged);
-        self.lower_root = derived::carry_over(&self.merged, &self.root, lower, self.rules.case)
+        let lower = self.lower_merged.with_files(self.combining.found.edits.clone());
+        self.lower_root = derived::carry_over(combined, &self.root, Some(&lower), self.rules.case)
             .unwrap_or_else(Folder::shared_empty);
     }
 

@@ -169,6 +169,16 @@ impl Vfs {
         layers.map(|layer| layer.path().into()).collect()
     }
 
+    /// The layers whose changes are in a merged file, from the bottom up.
+    pub fn merged_from(&self, ino: Ino) -> Option<Vec<PathBuf>> {
+        let (Some(File::Derived(_)), Some(path)) = (self.file(ino), self.path(ino)) else {
+            return None;
+        };
+        let stack = &self.live.state().stack;
+        let layers = stack.merged_file(&path)?.layers.iter().filter_map(|id| stack.layer(*id));
+        Some(layers.map(|layer| layer.path().into()).collect())
+    }
+
     /// What the whiteouts in a folder hide.
     pub fn hidden_in(&self, folder: Ino) -> Option<Vec<Hidden>> {
         let at = self.path(folder)?;

@@ -36,6 +36,9 @@ struct Answer {
     layer: String,
     /// From the top down. For a folder, these are the other layers that have it.
     hides: Vec<String>,
+    /// The layers whose changes are in it, from the bottom up, if it is merged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    merged: Vec<String>,
 }
 
 fn ask(path: &Path) -> Result<Answer> {
@@ -60,6 +63,7 @@ fn ask(path: &Path) -> Result<Answer> {
         is_folder: path.is_dir(),
         layer,
         hides: layers.collect(),
+        merged: status::ask_merged(path).unwrap_or_default(),
     })
 }
 
@@ -81,10 +85,15 @@ impl Args {
             }
         }
         self.style.report(&Answers { paths, hidden }, |out, answers| {
-            for Answer { path, is_folder, layer, hides } in &answers.paths {
+            for Answer { path, is_folder, layer, hides, merged } in &answers.paths {
                 writeln!(out, "{}: {}", name(path), name(layer))?;
                 let verb = if *is_folder { "also in" } else { "hides" };
-                hides.iter().try_for_each(|layer| writeln!(out, "  {verb} {}", name(layer)))?;
+                for layer in merged {
+                    writeln!(out, "  merged from {}", name(layer))?;
+                }
+                for layer in hides.iter().filter(|layer| !merged.contains(layer)) {
+                    writeln!(out, "  {verb} {}", name(layer))?;
+                }
             }
             for Hidden { path, layer, hides } in &answers.hidden {
                 writeln!(out, "{}: hidden by a whiteout in {}", name(path), name(layer))?;

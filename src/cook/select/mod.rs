@@ -3,6 +3,7 @@
 mod files;
 mod gather;
 mod item;
+pub mod origins;
 mod patch;
 
 pub use files::Selection;

@@ -16,7 +16,7 @@ use super::{notes, texture};
 use crate::error::{Error, Result};
 use crate::format::Payload;
 use crate::godot::layout::PATH_PREFIX;
-use crate::layer::{DerivedFile, File, Input, LayerId};
+use crate::layer::{DerivedFile, File, Input, LayerId, Role};
 use crate::path::{self, NAME_MAX};
 use crate::tree::{Derived, Deriver, FileEdit, Folder, Stack, Unused};
 
@@ -332,7 +332,7 @@ impl<'a> Pass<'a> {
         _ = self.put(&path, &[texture], || {
             let Some(payload) = texture::as_png(texture) else { return Ok(None) };
             let mut preview = derive(payload, target, texture, &[]);
-            preview.is_preview = true;
+            preview.role = Role::Preview;
             Ok(Some(preview))
         });
     }

@@ -248,6 +248,7 @@ impl<'a> Scan<'a> {
         let path = folder.join(path::to_os(&name));
         if name.starts_with(crate::disk::unnamed::HIDDEN_PREFIX.as_bytes())
             || *name == *crate::layer::loose::written::FILE_NAME.as_bytes()
+            || *name == *path::PATCH_RECORD
         {
             return None;
         }

@@ -67,7 +67,11 @@ impl WritableTree {
                 Task::Check(path, change) => self.check(&path, change, client),
                 Task::Expire(answer) => self.expire(answer, client),
                 Task::Refresh(ino) => client.refresh(ino),
-                Task::ReviewCopies => self.review_copies(),
+                Task::ReviewCopies => {
+                    for warning in self.review_copies() {
+                        self.vfs.warn_once(warning);
+                    }
+                }
             });
         }
     }

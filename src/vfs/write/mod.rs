@@ -38,4 +38,5 @@ pub use changes::{Creator, NewAttributes, NewNode, NewTime, Rename, Unrevertable
 pub use files::WriteOptions;
 pub use handles::{Access, Handle};
 pub use locks::{Lock, LockRequest, LockScope, LockType};
+pub use store::copy_origins;
 pub use tree::WritableTree;

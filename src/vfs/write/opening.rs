@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::real::Root;
 use super::store::{self, Shelf};
 use super::tree::{RealFolder, WritableTree};
-use crate::error::{At, Result};
+use crate::error::{At, Error, Result};
 use crate::layer::LayerId;
 use crate::layer::loose::written;
 use crate::path;
@@ -39,7 +39,12 @@ impl WritableTree {
         }
         let tree = Self::new(vfs.clone(), roles, write, game);
         tree.remember_saves(&stack);
-        tree.review_copies();
+        for warning in tree.review_copies() {
+            if vfs.settings.strict {
+                return Err(Error::refused(warning).hint("--strict refuses this"));
+            }
+            vfs.warn_once(warning);
+        }
         tree.introduce_kept();
         Ok(Some(Arc::new(tree)))
     }

@@ -61,6 +61,10 @@ impl WritableTree {
         }
     }
 
+    pub fn merged_from(&self, ino: Ino) -> Option<Vec<PathBuf>> {
+        self.vfs.merged_from(ino)
+    }
+
     /// What has been deleted in a folder.
     pub fn hidden_in(&self, folder: Ino) -> Option<Vec<Hidden>> {
         self.vfs.live.catch_up();

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use super::asset::Asset;
 use crate::error::{Error, Result};
 use crate::format::Payload;
-use crate::layer::{DerivedFile, File, Input, LayerId};
+use crate::layer::{DerivedFile, File, Input, LayerId, Role};
 use crate::pak::media::{self, Media};
 use crate::path::{self, NAME_MAX};
 use crate::tree::{Derived, Deriver, FileEdit, Folder, Node, Stack, Unused};
@@ -206,7 +206,7 @@ impl Pass<'_> {
         let Some((name, source)) = source else {
             let preview = preview(self.stack, file).map(|(suffix, payload)| {
                 let mut preview = DerivedFile::new(payload, own, Vec::new(), file.modified());
-                preview.is_preview = true;
+                preview.role = Role::Preview;
                 (suffix, preview.into())
             });
             return Outcome { preview, ..Outcome::default() };

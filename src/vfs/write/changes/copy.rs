@@ -261,12 +261,8 @@ impl WritableTree {
         let Ok(shelf) = self.shelf_for(home) else { return };
         let path = entry.path();
         if let Some(Note::Copied { origin, only_attributes: true }) = shelf.note(&path) {
-            let is_kept = matches!(home, Home::Kept(_));
-            shelf.try_note(
-                &path,
-                is_kept.then_some(Note::Copied { origin, only_attributes: false }),
-            );
-            if is_kept {
+            shelf.try_note(&path, Some(Note::Copied { origin, only_attributes: false }));
+            if matches!(home, Home::Kept(_)) {
                 self.say_where_kept(&path, &Destination { home, directory, name, replaced: None });
             }
         }

@@ -5,15 +5,15 @@ use std::io;
 use rustix::fs::{FileType, Mode, OFlags, mknodat};
 use rustix::io::Errno;
 
-use crate::layer::File;
+use crate::layer::{File, Role};
 use crate::path::{self, Escaped, NAME_MAX, OPAQUE, WHITEOUT};
 use crate::tree::Part;
 use crate::vfs::Kind;
 use crate::vfs::write::entry::{Entry, Real, Served, Site};
 use crate::vfs::write::home::{Home, stale};
-use crate::vfs::write::real::{Directory, Status};
+use crate::vfs::write::real::{Directory, Status, read_pieces};
 use crate::vfs::write::resolve::MERGED_PREFIX;
-use crate::vfs::write::store::{Note, Origin};
+use crate::vfs::write::store::{LARGEST_HASHED, Note, Origin};
 use crate::vfs::write::tree::WritableTree;
 
 /// A name in a real folder, at which something is about to be put.
@@ -210,7 +210,7 @@ impl WritableTree {
                 }
             }
             Home::Write => {
-                self.shelf_for(Home::Write)?.try_note(&path, None);
+                self.note_origin(entry)?;
                 let hid_a_file = entry.beneath.exists() && !entry.beneath.is_folder();
                 if hid_a_file || self.vfs.may_have_preview(&path) {
                     self.remove_whiteout(&at.directory, &entry.name)?;
@@ -239,6 +239,27 @@ impl WritableTree {
         Ok(())
     }
 
+    /// Remembers what a new file in the folder of `--write` hides, so that an update of that is noticed.
+    fn note_origin(&self, entry: &Entry) -> io::Result<()> {
+        let shelf = self.shelf_for(Home::Write)?;
+        let path = entry.path();
+        let origin = match (shelf.note(&path), &entry.beneath) {
+            // An editor's save replaces the copy, which is still made from the same original.
+            (Some(Note::Copied { origin, .. }), _) if entry.write.is_some() => Some(origin),
+            (_, Served::Version(file)) if !matches!(file, File::Derived(derived) if derived.role != Role::Merged) => {
+                Some(Origin::of(file))
+            }
+            (_, Served::Real(real))
+                if real.home == Home::Game && real.status.size <= LARGEST_HASHED =>
+            {
+                origin_of(real).ok()
+            }
+            _ => None,
+        };
+        shelf.try_note(&path, origin.map(|origin| Note::Copied { origin, only_attributes: false }));
+        Ok(())
+    }
+
     pub(super) fn say_where_kept(&self, path: &[u8], at: &Destination) {
         let real = at.directory.real_of(&at.name);
         self.vfs.inform_once(format!(
@@ -264,4 +285,13 @@ impl Destination {
         let status = self.directory.status_of(&self.name)?.ok_or_else(stale)?;
         Ok(Real::new(self.home, &self.directory, self.name.clone(), status))
     }
+}
+
+/// The version of a real file, as a note records it.
+pub fn origin_of(real: &Real) -> io::Result<Origin> {
+    let mut hash = None;
+    if real.status.kind() == Kind::File {
+        hash = Some(read_pieces(&real.open(OFlags::RDONLY)?, u64::MAX, |_| Ok(()))?);
+    }
+    Ok(Origin::new(real.status.size, real.status.modified, hash))
 }

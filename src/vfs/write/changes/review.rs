@@ -2,32 +2,33 @@
 
 use std::io;
 
-use rustix::fs::OFlags;
-
+use super::destination::origin_of;
 use crate::path::{self, Escaped};
-use crate::vfs::Kind;
 use crate::vfs::write::entry::{Entry, Real, Served};
 use crate::vfs::write::home::Home;
-use crate::vfs::write::real::read_pieces;
 use crate::vfs::write::store::{Note, Origin, Shelf};
 use crate::vfs::write::tree::WritableTree;
 
 impl WritableTree {
     /// Drops each copy that was made only for its attributes and whose original has been updated, and
-    /// says which changed files of mods were made from an older version.
-    pub(crate) fn review_copies(&self) {
+    /// returns a warning for each changed file of a mod that was made from an older version.
+    pub(crate) fn review_copies(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
         let mut homes = Vec::from_iter(self.write.as_ref().map(|_| Home::Write));
         homes.extend(self.vfs.live.published().layer_ids().map(Home::Kept));
         for home in homes {
             let Ok(shelf) = self.shelf_for(home) else { continue };
             for (path, note) in shelf.notes_below(b"") {
-                if let Note::Copied { origin, only_attributes } = note
-                    && let Err(error) = self.review(home, &shelf, &path, &origin, only_attributes)
-                {
-                    log::debug!("{}: its copy cannot be reviewed: {error}", Escaped(&path));
+                let Note::Copied { origin, only_attributes } = note else { continue };
+                match self.review(home, &shelf, &path, &origin, only_attributes) {
+                    Ok(warning) => warnings.extend(warning),
+                    Err(error) => {
+                        log::debug!("{}: its copy cannot be reviewed: {error}", Escaped(&path))
+                    }
                 }
             }
         }
+        warnings
     }
 
     fn review(
@@ -37,25 +38,25 @@ impl WritableTree {
         path: &[u8],
         origin: &Origin,
         only_attributes: bool,
-    ) -> io::Result<()> {
+    ) -> io::Result<Option<String>> {
         let entry = self.entry_at(path)?;
-        let Some(copy) = entry.real_in(home) else { return Ok(()) };
-        let Some(now) = updated_origin(&entry, home, origin)? else { return Ok(()) };
+        let Some(copy) = entry.real_in(home) else { return Ok(None) };
+        let Some(now) = updated_origin(&entry, home, origin)? else { return Ok(None) };
         if now.hash.is_some() && now.hash == origin.hash {
             shelf.try_note(path, Some(Note::Copied { origin: now, only_attributes }));
         } else if only_attributes && is_unwritten(copy, origin)? {
             self.drop_copy(shelf, path, copy)?;
         } else if let Home::Kept(layer) = home {
             let published = self.vfs.live.published();
-            let Some(layer) = published.layer_path(layer) else { return Ok(()) };
-            self.vfs.warn_once(format!(
-                "{}: its {} has changed since the game changed it, and the game's version is used; \
+            let Some(layer) = published.layer_path(layer) else { return Ok(None) };
+            return Ok(Some(format!(
+                "{}: {}: stale: the mod's file has changed since the game changed it, and the game's version is used; \
                  `arcfs revert` on that file gives the mod's",
                 path::escaped(layer),
                 Escaped(path)
-            ));
+            )));
         }
-        Ok(())
+        Ok(None)
     }
 
     fn drop_copy(&self, shelf: &Shelf, path: &[u8], copy: &Real) -> io::Result<()> {
@@ -87,7 +88,7 @@ fn updated_origin(entry: &Entry, home: Home, origin: &Origin) -> io::Result<Opti
             Some(Origin::of(&file))
         }
         Served::Real(real) if !is_origin(real.status.size, real.status.modified) => {
-            Some(Origin::new(real.status.size, real.status.modified, hash_of(&real)?))
+            Some(origin_of(&real)?)
         }
         _ => None,
     })
@@ -95,13 +96,6 @@ fn updated_origin(entry: &Entry, home: Home, origin: &Origin) -> io::Result<Opti
 
 /// Whether a copy still has the content that it was made with. Another program may have edited it.
 fn is_unwritten(copy: &Real, origin: &Origin) -> io::Result<bool> {
-    let now = Origin::new(copy.status.size, copy.status.modified, hash_of(copy)?);
+    let now = origin_of(copy)?;
     Ok(now.hash.is_some() && now.hash == origin.hash && copy.status.links == 1)
-}
-
-fn hash_of(real: &Real) -> io::Result<Option<u128>> {
-    if real.status.kind() != Kind::File {
-        return Ok(None);
-    }
-    read_pieces(&real.open(OFlags::RDONLY)?, u64::MAX, |_| Ok(())).map(Some)
 }

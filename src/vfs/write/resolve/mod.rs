@@ -13,8 +13,8 @@ use super::home::{Home, stale};
 use super::real::{Directory, Status, descriptor_path};
 use super::store::Note;
 use super::tree::WritableTree;
-use crate::layer::File;
 use crate::layer::loose::overlayfs;
+use crate::layer::{File, Role};
 use crate::path::{self, Case, OPAQUE, WHITEOUT};
 use crate::tree::{Folder, Node};
 use crate::vfs::{Ino, Kind};
@@ -334,8 +334,8 @@ impl WritableTree {
         // A derived file is served in place of the file that it was derived from.
         let is_derived_from_it = entry.whiteout.is_none()
             && real.status.kind() == Kind::File
-            && matches!(&entry.beneath, Served::Version(file @ File::Derived(_))
-                if !file.is_preview());
+            && matches!(&entry.beneath, Served::Version(File::Derived(file))
+                if file.role == Role::Converted);
         if !is_derived_from_it {
             entry.served = Served::of(Some(real));
         }

@@ -11,12 +11,14 @@
 mod notes;
 mod shelf;
 
-pub use notes::{MovedAway, Note, Origin};
+pub use notes::{LARGEST_HASHED, MovedAway, Note, Origin};
 pub use shelf::Shelf;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use crate::disk;
+use crate::disk::{self, Disk};
+use crate::path::Case;
+use crate::tree::combine::{self, Fingerprint, Origins};
 
 /// The real path of the folder that holds the shelves.
 pub fn data_folder() -> PathBuf {
@@ -26,4 +28,21 @@ pub fn data_folder() -> PathBuf {
     });
     let folder = base.join("arcfs");
     disk::real_path(&folder).unwrap_or(folder)
+}
+
+/// What each copy in the write folder at the real path `folder` was made from.
+pub fn copy_origins(disk: &Disk, folder: &Path, case: Case) -> Origins {
+    let mut origins = Origins::default();
+    for (path, note) in Shelf::open(disk, &data_folder(), folder, case).notes_below(b"") {
+        if let Note::Copied {
+            origin: Origin { size, hash: Some(hash), .. },
+            only_attributes: false,
+        } = note
+            && let Ok(hash) = u128::from_str_radix(&hash, 16)
+        {
+            let replaced = Some(Fingerprint { size, hash });
+            origins.0.insert(path, combine::Origin { replaced, ..Default::default() });
+        }
+    }
+    origins
 }

@@ -17,7 +17,7 @@ use crate::path::{self, Case};
 use crate::vfs::write::real::{FileId, Status};
 
 /// A file up to this size is read just to remember which version a change was made to.
-const LARGEST_HASHED: u64 = 16 << 20;
+pub const LARGEST_HASHED: u64 = 16 << 20;
 
 /// What is remembered about one path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
