@@ -17,6 +17,7 @@ mod layers;
 mod library;
 mod live;
 mod manual;
+mod merging;
 mod mod_lists;
 mod model;
 mod mounting;

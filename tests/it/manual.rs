@@ -7,7 +7,7 @@ fn the_walk_throughs_print_what_the_manual_shows() {
     needs!("fuse");
     let blocks: Vec<_> =
         include_str!("../../docs/walkthroughs.md").split("```console\n").skip(1).collect();
-    assert_eq!(blocks.len(), 4);
+    assert_eq!(blocks.len(), 5);
     for block in blocks {
         let s = Sandbox::new();
         s.ok("mkdir tests; ln -s $F tests/fixtures");

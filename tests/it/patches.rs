@@ -26,7 +26,7 @@ fn a_patch_holds_only_what_differs() {
         [("assets/ui/a.png", "new"), ("assets/ui/b.png", "game"), ("assets/.wh.audio", "")];
     s.write_all("m", &files(&changes));
     let listed = s.ok("arcfs pack m p.zip --base g/game.cecal >&2; unzip -Z1 p.zip").out;
-    assert_eq!(listed, "assets/.wh.audio\nassets/ui/a.png\n");
+    assert_eq!(listed, "assets/.wh.audio\n.arcfs-patch\nassets/ui/a.png\n");
     s.ok("arcfs pack m p.cecal --base g/game.cecal --strict")
         .says("only a zip can hold a deletion")
         .prints("1 file");

@@ -341,6 +341,14 @@ def mods(bench: Bench) -> None:
         bench.record("a change to their list shows", "ms", (time.perf_counter() - started) * 1000)
 
 
+def merge(bench: Bench) -> None:
+    folder = bench.data.tables()
+    warm(folder)
+    play = (ARCFS, "play", "-q", folder / "game", "--mods", folder / "mods")
+    for name, options in (("arcfs", ()), ("with --merge", ("--merge", "--strict"))):
+        bench.record("start with 50 mods of one JSON file", name, timed(*play, *options, "--", "true"))
+
+
 def first_file(bench: Bench) -> None:
     small, path = bench.data.small(), small_paths()[12_345]
     for contender in bench.contenders:
@@ -449,6 +457,7 @@ CASES: dict[str, Callable[[Bench], None]] = {
     "serve": serve,
     "compressed": compressed,
     "mods": mods,
+    "merge": merge,
     "scale": scale,
     "check": check,
     "pack": pack,

@@ -1,5 +1,6 @@
 """The data sets, and each contender's uncompressed image of them. All is made once, and kept."""
 
+import json
 import random
 import shutil
 import struct
@@ -52,6 +53,16 @@ def fill_mods(folder: Path) -> None:
         if number % 2:
             run("zip", "-qr", f"{mod}.zip", ".", cwd=mod)
             shutil.rmtree(mod)
+
+
+def fill_tables(folder: Path) -> None:
+    """A game with a JSON file of 1 MB, and 50 mods that each change it and format it in their own way."""
+    items = [{"id": at, "name": f"item {at}", "price": at / 4, "tags": ["a", "b"]} for at in range(7700)]
+    write(folder / "game/data/items.json", json.dumps(items, indent=2).encode())
+    for number in range(50):
+        changed = [*items, {"id": 10_000 + number}]
+        changed[number * 100] = {**items[number * 100], "price": -1}
+        write(folder / f"mods/{number}/data/items.json", json.dumps(changed, indent=2 + number % 2).encode())
 
 
 def fill_large(folder: Path) -> None:
@@ -154,6 +165,9 @@ class Data:
 
     def mods(self) -> Path:
         return made(self.root / "mods", fill_mods)
+
+    def tables(self) -> Path:
+        return made(self.root / "tables", fill_tables)
 
     def large(self) -> Path:
         return made(self.root / "L", fill_large)

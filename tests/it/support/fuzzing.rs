@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::build;
 
-pub const TARGETS: [&str; 15] = [
+pub const TARGETS: [&str; 17] = [
     "cecal",
     "pak",
     "container",
@@ -22,6 +22,8 @@ pub const TARGETS: [&str; 15] = [
     "godot",
     "vpk",
     "bsa",
+    "merge",
+    "record",
 ];
 
 /// Valid inputs to start from.
@@ -87,6 +89,13 @@ pub fn seeds(target: &str, fixtures: &Path) -> Vec<Vec<u8>> {
             }
             seeds
         }
+        "merge" => [
+            r#"{"a":[1,{"id":1}],"b":"\u00e9"}~{"a":[1,{"id":1,"c":2.5}]}~{"b":1,"a":[1,{"id":1},3]}"#,
+            "a,b\n1,\"x\ny\"\n~a,b\n2,\"x\ny\"\n~a,b\r\n1,z\r\n3,4",
+        ]
+        .map(Into::into)
+        .into(),
+        "record" => read(&["frozen/patch-v2/record"]),
         "vpk" => read(&["vpk/made-up-v2.vpk"]),
         "bsa" => {
             let mut seeds = read(&[
@@ -180,6 +189,18 @@ fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
     write("names/list.namesym", b"a\na/b\n");
     match target {
         "cecal" | "zip" | "pck" | "vpk" | "bsa" => write("source", input),
+        "merge" => {
+            for (layer, text) in ["source", "a", "b"].iter().zip(input.split(|&byte| byte == b'~'))
+            {
+                write(&format!("{layer}/file.csv"), text);
+                write(&format!("{layer}/file"), text);
+            }
+        }
+        "record" => {
+            write("source/assets/data/levels.json", b"{}");
+            write("a/assets/data/levels.json", b"{\"lives\": 99}");
+            write("a/.arcfs-patch", input);
+        }
         "godot" => {
             write("source/a.png.import", b"[remap]\npath=\"res://a.ctex\"");
             for path in ["project.binary", "a.ctex", "b.png.import", "b.png", "c.gd"] {
@@ -238,7 +259,11 @@ fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
 pub fn exercise(target: &str, input: &[u8], folder: &Path) -> (usize, Vec<Vec<PathBuf>>) {
     let (source, names) = lay_out(target, input, folder);
     let mut read = 0;
-    if let Ok(assets) = arcfs::Assets::builder().layer(&source).names(&names).build() {
+    let mut layers = arcfs::Assets::builder().layer(&source).names(&names).merge(true);
+    for overlay in ["a", "b"].map(|name| folder.join(name)).iter().filter(|path| path.exists()) {
+        layers = layers.layer(overlay);
+    }
+    if let Ok(assets) = layers.build() {
         for path in assets.list("") {
             assert!(
                 path.split('/')

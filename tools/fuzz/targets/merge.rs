@@ -1,0 +1,3 @@
+#![no_main]
+
+arcfs_fuzz::target!("merge");
