@@ -58,6 +58,10 @@ impl Args {
                         None if asset_of(path).is_some() && !self.reading.previews => {
                             "no such file without --previews"
                         }
+                        None if stack.stub_for(stack.root(), path).is_some() => {
+                            "the game has it only in a converted form; --previews shows a texture as a PNG, \
+                             unless it is compressed for a graphics card"
+                        }
                         None => "no such file",
                     };
                     logging::error(Error::refused(cause).at(stack.layers()[0].path()).about(path));

@@ -16,7 +16,7 @@ const MOST_NAMED: usize = 5;
 pub fn log(job: &Job, items: &[Item]) {
     let format = job.request.target.single_file();
     let is_foreign = |old| {
-        formats::by_magic(&old)
+        formats::recognise(&old)
             .is_ok_and(|found| found != format && found.is_none_or(|found| found.is_general))
     };
     if format.is_some() && disk::open(job.output).is_ok_and(is_foreign) {

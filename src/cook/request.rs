@@ -53,9 +53,19 @@ impl Target {
     pub fn of_output(output: &Path) -> Result<Self> {
         let name =
             output.file_name().map(path::bytes).filter(|_| !output.is_dir()).unwrap_or_default();
-        let known =
-            [("cecal", Self::Cecal), ("pak", Self::Pak), ("pck", Self::Pck), ("zip", Self::Zip)];
+        let known = [
+            ("cecal", Self::Cecal),
+            ("pak", Self::Pak),
+            ("pck", Self::Pck),
+            ("zip", Self::Zip),
+            ("love", Self::Zip),
+        ];
         let found = known.into_iter().find(|(extension, _)| path::has_extension(name, extension));
+        if ["vpk", "bsa", "ba2"].iter().any(|extension| path::has_extension(name, extension)) {
+            return Err(
+                Error::refused("arcfs reads VPK, BSA and BA2, but does not write them").at(output)
+            );
+        }
         let cause =
             "a folder, or not named .cecal, .pak, .pck or .zip, so --format must say what to write";
         found.map(|(_, target)| target).ok_or_else(|| Error::refused(cause).at(output))

@@ -41,7 +41,7 @@ impl EngineRules for AllEngines {
                     let list: Vec<_> =
                         several.iter().map(|path| escaped(path).to_string()).collect();
                     let cause = format!("the game could load any of {}", list.join(", "));
-                    return Err(Error::refused(cause).hint("give the layers by name").at(folder));
+                    return Err(Error::refused(cause).hint("give the layers by name, or for `play`, move the others out of the folder").at(folder));
                 }
             };
             match ArchiveLayer::open(context, path) {
@@ -69,6 +69,10 @@ impl EngineRules for AllEngines {
 
     fn stub_suffixes(&self) -> &[&'static [u8]] {
         &STUB_SUFFIXES
+    }
+
+    fn optional_files(&self, format: &Format) -> Vec<&'static [u8]> {
+        ENGINES.iter().flat_map(|engine| engine.optional_files(format)).copied().collect()
     }
 
     fn is_library_folder(&self, format: &Format, name: &[u8]) -> bool {

@@ -81,6 +81,7 @@ pub fn notes_on_archives(stack: &Stack, extension: &str) -> Vec<String> {
     let own_name = archive_name(stack).unwrap_or_default();
     let mut notes = Vec::new();
     for layer in stack.layers().iter().filter(|layer| !stack.roles().is_the_games(layer.id())) {
+        let step = if layer.archive().is_some() { "unpack the download, and " } else { "" };
         layer.visit_paths(&mut |path| {
             let fate = if path.eq_ignore_ascii_case(&own_name) {
                 "is not used, since the game gets its own with the mods in it"
@@ -90,7 +91,7 @@ pub fn notes_on_archives(stack: &Stack, extension: &str) -> Vec<String> {
                 return;
             };
             notes.push(format!(
-                "{}: {} {fate}; to lay its files over the game's, name that file as a mod",
+                "{}: {} {fate}; to lay its files over the game's, {step}name that file as a mod",
                 escaped(layer.path()),
                 Escaped(path)
             ));

@@ -49,6 +49,11 @@ pub trait Engine: Sync {
         false
     }
 
+    /// The files that a game with such an archive reads if they are there, though it comes without them.
+    fn optional_files(&self, _format: &Format) -> &'static [&'static [u8]] {
+        &[]
+    }
+
     /// Shows a file as an ordinary image or sound, if it is such an asset of this engine's.
     fn preview(&self, _stack: &Stack, _path: &[u8], _file: &File) -> Option<Preview> {
         None

@@ -98,6 +98,11 @@ fn describe(played: &Game, stack: &Stack) -> Vec<String> {
                 effects.entry(file.layer()).or_default().unread += 1;
             }
             Some(file) => effects.entry(file.layer()).or_default().adds += 1,
+            // A stub is dropped so that its source is loaded.
+            None if stack
+                .engines()
+                .source_of(path)
+                .is_some_and(|source| stack.find_file(source).is_some()) => {}
             None if before => hidden.push(path.to_vec()),
             None => {}
         }

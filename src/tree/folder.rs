@@ -408,14 +408,19 @@ impl Folder {
         self.find(name).map(|(_, node)| node)
     }
 
+    /// The folder at a tidy path below this one.
+    pub fn folder_at(&self, path: &[u8]) -> Option<&Self> {
+        let mut folder = self;
+        for part in path.split(|&byte| byte == b'/').filter(|part| !part.is_empty()) {
+            folder = folder.get(part)?.folder()?;
+        }
+        Some(folder)
+    }
+
     /// The file at a tidy path below this folder.
     pub fn file_at(&self, path: &[u8]) -> Option<&File> {
         let (folders, name) = path::split(path);
-        let mut folder = self;
-        for part in folders.split(|&byte| byte == b'/').filter(|part| !part.is_empty()) {
-            folder = folder.get(part)?.folder()?;
-        }
-        folder.get(name)?.file()
+        self.folder_at(folders)?.get(name)?.file()
     }
 
     /// The node that the names lead to, with its path as it is listed.

@@ -58,6 +58,9 @@ pub trait EngineRules: Sync {
     /// Whether a folder of this name, in an archive of this format, is no place for plug-ins.
     fn is_library_folder(&self, format: &Format, name: &[u8]) -> bool;
 
+    /// The files that a game with such an archive reads if they are there, though it comes without them.
+    fn optional_files(&self, format: &Format) -> Vec<&'static [u8]>;
+
     /// The path of the source that a file stands for, if it is named like a stub.
     fn source_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
         let source = self.stub_suffixes().iter().find_map(|suffix| path.strip_suffix(*suffix))?;

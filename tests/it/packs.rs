@@ -167,3 +167,17 @@ fn morrowinds_bsa_is_told_from_a_font() {
     s.write("font.ttf", [&b"\0\x01\0\0\0\x14\x01\0\0\x04\0\x40"[..], &[0; 200_000]].concat());
     s.refuses("arcfs ls font.ttf", "not an archive");
 }
+
+#[test]
+fn baking_keeps_a_fused_program_deletes_by_source_and_refuses_another_godot() {
+    let s = Sandbox::new();
+    s.write_all("m", &files(&[(".wh.icon.png", ""), ("override.cfg", "")]));
+    s.ok("cp $F/love/tiny-fused.bin game; arcfs pack game --overlay m game --format zip
+        cmp -n 200 game $F/love/tiny-fused.bin; arcfs cat game override.cfg main.lua");
+    s.ok("cp $F/godot/v3-4.6.3.pck game.pck; arcfs pack game.pck --overlay m baked.pck");
+    s.sh("arcfs diff game.pck baked.pck").exits(1).prints("removed  icon.png.import");
+    s.refuses(
+        "arcfs pack game.pck --overlay $F/godot/v1-3.2.3.pck mixed.pck",
+        "exported by Godot 3",
+    );
+}

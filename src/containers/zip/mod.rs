@@ -4,4 +4,4 @@ mod codecs;
 mod reader;
 mod record;
 
-pub use reader::{FORMAT, PATCH_COMMENT, has_index};
+pub use reader::{FORMAT, PATCH_COMMENT, has_index, program_before};

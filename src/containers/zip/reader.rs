@@ -34,6 +34,13 @@ fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
     Ok(links::follow(Box::new(zip), links))
 }
 
+/// What comes before the first entry of a zip, such as the program of a fused game.
+pub fn program_before(zip: &dyn Reader) -> Option<Payload> {
+    let start =
+        (0..zip.len()).map(|entry| zip.span(entry).0).min().filter(|_| *zip.format() == FORMAT)?;
+    (start != 0).then(|| Payload::new(Arc::new(zip.sources()[0].clone()), 0, start, None))
+}
+
 /// An open zip.
 struct Zip(Arc<Cached<Index>>);
 

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Item;
-use crate::cook::request::Job;
+use crate::cook::request::{Job, Target};
 use crate::error::Result;
 use crate::path::{self, Escaped};
 use crate::tree::{Folder, Stack};
@@ -12,6 +12,11 @@ use crate::tree::{Folder, Stack};
 pub fn deletions(job: &Job) -> Vec<Vec<u8>> {
     let mut found = Vec::new();
     collect(job, job.stack.root(), b"", &mut found);
+    if job.base.is_none() && job.request.target == Target::Pck {
+        // One that has hidden a source's stub has done its work too.
+        let plain = job.stack.tree_of(|_| true);
+        found.retain(|path| job.stack.stub_for(&plain, path).is_none());
+    }
     if let Some(first) = found.first().filter(|_| !job.holds_deletions()) {
         log::warn!(
             "{}: only a zip can hold a deletion, and a pack from Godot 4.4 on, so its whiteouts are dropped: {} in all, such as that of {}",

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use crate::cook::request::{Done, Job};
 use crate::cook::select::{self, Item};
 use crate::cook::stage::{Draft, Sink, Stage};
+use crate::engine::godot::stubs::{IMPORT, REMAP};
 use crate::error::{Result, ensure};
 use crate::format::{Payload, Reader};
 use crate::godot::layout::{self, FILE_REMOVAL, FOOTER_SIZE, Record};
@@ -99,6 +100,13 @@ fn removed_files(job: &Job, items: &[Item], deletions: &[Vec<u8>]) -> Vec<Vec<u8
                 None => removed.push(listed),
             },
             None => removed.push(deleted.clone()),
+        }
+        for suffix in [IMPORT, REMAP] {
+            removed.extend(
+                job.base
+                    .and_then(|base| base.find(&[deleted, suffix].concat()))
+                    .map(|(stub, _)| stub),
+            );
         }
     }
     removed.retain(|path| items.binary_search_by(|item| item.path.cmp(path)).is_err());

@@ -9,10 +9,12 @@ use rawzip::{CompressionMethod, DataDescriptorOutput, ZipArchiveWriter};
 use rayon::prelude::*;
 
 use super::copy::{RUN_SIZE, runs};
-use crate::cook::request::{Done, Job};
+use crate::containers::zip::program_before;
+use crate::cook::request::{Done, Job, Target};
 use crate::cook::select::{self, Item};
 use crate::cook::stage::Stage;
-use crate::error::{Error, Result};
+use crate::disk::source::ReadAt;
+use crate::error::{At, Error, Result};
 use crate::format::Payload;
 use crate::layer::File;
 use crate::path::{self, Escaped, WHITEOUT};
@@ -27,6 +29,10 @@ pub fn write(job: &Job, mut items: Vec<Item>, deletions: &[Vec<u8>]) -> Result<D
     job.progress.set_length(size);
     let stage = Stage::new(job)?;
     let draft = stage.start(0, job.output.into())?;
+    if let Some(program) = fused_program(job) {
+        program.stream(|piece| (&draft.file).write_all(piece).at(job.output))?;
+        draft.make_executable();
+    }
     let mut zip = ZipArchiveWriter::new(BufWriter::new(&draft.file));
     if job.base.is_some() {
         zip.set_comment(crate::containers::zip::PATCH_COMMENT);
@@ -60,6 +66,16 @@ pub fn write(job: &Job, mut items: Vec<Item>, deletions: &[Vec<u8>]) -> Result<D
     let staged = draft.finish()?;
     select::ensure_unchanged(&items)?;
     Ok(Done { up_to_date: !staged.publish_if_changed(job)?, size, ..Done::default() })
+}
+
+/// The program that comes before the source's zip, as in a fused LÖVE game. The output keeps it, unless
+/// that is named as an archive or is a patch.
+fn fused_program(job: &Job) -> Option<Payload> {
+    let archive = job.stack.base().archive().filter(|_| job.base.is_none())?.archive();
+    let is_the_source =
+        archive.sources()[0].path().canonicalize().is_ok_and(|source| source == job.output);
+    let is_named_as_archive = Target::of_output(job.output).is_ok();
+    program_before(&*archive.reader).filter(|_| is_the_source || !is_named_as_archive)
 }
 
 /// The empty folders that the base lacks, or would lose to one of the `deletions`.

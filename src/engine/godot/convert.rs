@@ -56,6 +56,9 @@ impl Converter {
         let mut last = self.last.lock();
         let mut pass = Pass::new(stack, self.major_version, std::mem::take(&mut last));
         stack.root().walk(b"", &mut |path, node| match (node.file(), path.strip_suffix(IMPORT)) {
+            (Some(_), _) if pass.is_stub_of_deleted(path) => {
+                pass.outcome.edits.push((path.into(), None))
+            }
             (Some(stub), Some(source)) if self.adds_previews => pass.add_preview(source, stub),
             (Some(file), None) => pass.take_source(path, file),
             _ => {}
@@ -81,6 +84,7 @@ impl Deriver for Converter {
 
 /// The edits that `pack` needs. A patch cannot take a `.remap` away, so it gets an empty one.
 pub fn baked(stack: &Stack, major_version: u32, is_patch: bool) -> Result<Vec<FileEdit>> {
+    stubs::check_versions(stack, major_version)?;
     if stack.has_subdir() {
         return Ok(Vec::new());
     }
@@ -162,6 +166,13 @@ impl<'a> Pass<'a> {
 
     fn file_at(&self, path: &[u8]) -> Option<&'a File> {
         self.stack.root().file_at(path)
+    }
+
+    /// Whether this is the stub of a source that a mod deletes.
+    fn is_stub_of_deleted(&self, path: &[u8]) -> bool {
+        let Some((folder, name)) = stubs::source_of(path).map(path::split) else { return false };
+        let above = self.stack.root().folder_at(folder);
+        above.is_some_and(|above| above.has_whiteout(name) && above.get(name).is_none())
     }
 
     /// Whether a source is meant to replace `converted`.
@@ -323,7 +334,7 @@ impl<'a> Pass<'a> {
             return;
         };
         let (folder, name) = path::split(&path);
-        let above = self.stack.find(folder).and_then(|(_, node)| node.folder().cloned());
+        let above = self.stack.root().folder_at(folder);
         let is_free =
             above.is_some_and(|above| above.get(name).is_none() && !above.has_whiteout(name));
         if !is_free || name.len() > NAME_MAX || self.stack.rules().excludes(folder, name) {

@@ -61,6 +61,7 @@ impl Engine for Godot {
             return Ok(stack.root().get(stubs::PROJECT).map(|_| game));
         };
         let Some(pack) = stubs::pack_of(base) else { return Ok(None) };
+        stubs::check_versions(stack, pack.dialect.engine[0])?;
         let name = repacked::archive_name(stack).unwrap_or_default();
         let layout = VirtualPack::new(&name, pack, stack);
         game.archives.push(name.clone());
@@ -78,6 +79,10 @@ impl Engine for Godot {
 
     fn source_names(&self, stack: &Stack) -> Vec<(Vec<u8>, Vec<u8>)> {
         stubs::source_names(stack)
+    }
+
+    fn optional_files(&self, format: &Format) -> &'static [&'static [u8]] {
+        if *format == godot::FORMAT { &[b"override.cfg"] } else { &[] }
     }
 
     /// A pack's `addons` are parts of the game, and it does not look there for more.

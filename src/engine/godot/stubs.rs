@@ -2,6 +2,7 @@
 //!
 //! To load `P`, the engine follows `P.remap` or `P.import` to a *target*, which is the converted file.
 
+use crate::error::{Error, Result};
 use crate::godot::{self, Pack, layout::PATH_PREFIX};
 use crate::layer::{File, Layer};
 use crate::tree::Stack;
@@ -29,6 +30,21 @@ pub fn major_version(stack: &Stack) -> Option<u32> {
     }
     let root = stack.root();
     root.get(PROJECT).map(|_| if root.get(b".godot").is_some() { 4 } else { 3 })
+}
+
+/// Fails if one of the stack's packs is for another major version of Godot, whose files would crash it.
+pub fn check_versions(stack: &Stack, major_version: u32) -> Result<()> {
+    for layer in stack.layers() {
+        if let Some(own) =
+            pack_of(layer).map(|pack| pack.dialect.engine[0]).filter(|own| *own != major_version)
+        {
+            let cause = format!(
+                "it was exported by Godot {own}, and Godot {major_version} cannot load its files"
+            );
+            return Err(Error::refused(cause).at(layer.path()));
+        }
+    }
+    Ok(())
 }
 
 /// The path of the source that a stub stands for.

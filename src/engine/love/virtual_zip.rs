@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::disk::source::ReadAt;
+use crate::containers::zip::program_before;
 use crate::engine::repacked::{Entry, Layout};
 use crate::engine::virtual_archive::{Content, VirtualArchive};
 use crate::error::Result;
@@ -36,10 +36,7 @@ struct Member {
 impl VirtualZip {
     /// Whatever comes before the first entry of `own`, which is the program of a fused game, is kept.
     pub fn new(path: &[u8], own: &Archive) -> Self {
-        let source = &own.sources()[0];
-        let start = (0..own.len()).map(|entry| own.span(entry).0).min().unwrap_or(0);
-        let program = (start != 0).then(|| Payload::new(Arc::new(source.clone()), 0, start, None));
-        log::debug!("{}: its zip starts at byte {start}", crate::path::escaped(source.path()));
+        let program = program_before(&*own.reader);
         Self { archive: VirtualArchive::new(path, program, 0), members: Mutex::default() }
     }
 

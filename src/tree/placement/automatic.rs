@@ -251,6 +251,7 @@ pub fn guess(download: &Download, game: &GamePaths) -> Option<Place> {
     // A folder's own files are never poured into a folder that has another name.
     homes.retain(|folder, _| {
         !folder.is_empty()
+            && !folder.starts_with(b".")
             && may_hold_all_data(folder)
             && (view.from.is_empty() || has_data_name(folder))
     });

@@ -74,8 +74,9 @@ impl Download {
 
     /// Whether it is nothing but further archives, which the user must unpack.
     pub fn holds_only_downloads(&self) -> bool {
-        let is_download =
-            |path: &&[u8]| path::extension(path).is_some_and(|end| is_one_of(end, "zip 7z rar"));
+        let is_download = |path: &&[u8]| {
+            path::extension(path).is_some_and(|end| is_one_of(end, "zip 7z rar pck love"))
+        };
         !self.is_single && self.top().files.iter().all(is_download)
     }
 

@@ -105,6 +105,9 @@ impl GamePaths {
                 }
             });
             if let Some(format) = layer.format() {
+                for path in engines.optional_files(format) {
+                    game.add_file(path);
+                }
                 let names = PLUGIN_FOLDERS.iter().map(|name| name.as_bytes());
                 game.library_names
                     .extend(names.filter(|name| engines.is_library_folder(format, name)));
