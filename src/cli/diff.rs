@@ -40,6 +40,9 @@ pub struct Args {
     /// Exit with 1 only if B is larger than A by more than this: bytes, K, M, G, or a percentage
     #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
     max_growth: Option<Limit>,
+    /// Exit with 1 only if B is smaller than A by more than this. With --max-growth, either one fails
+    #[arg(long, value_name = "SIZE", value_parser = parse_limit)]
+    max_shrink: Option<Limit>,
     /// Also write a page to look at, which needs no server and no network
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -80,22 +83,19 @@ fn parse_limit(text: &str) -> Result<Limit, &'static str> {
 }
 
 impl Limit {
-    /// Says so if it does not.
-    fn allows(self, Growth { growth, old_size, .. }: &Growth) -> bool {
+    /// Whether a change of `bytes` to a size of `old_size` is within it. If not, this says that the
+    /// build `verb` by more than `option` allows.
+    fn allows(self, bytes: i64, old_size: u64, verb: &str, option: &str) -> bool {
         let most = match self {
             Self::Bytes(bytes) => bytes,
-            Self::Percent(percent) => (*old_size as f64 * percent / 100.0) as u64,
+            Self::Percent(percent) => (old_size as f64 * percent / 100.0) as u64,
         };
-        let is_within = *growth <= 0 || growth.unsigned_abs() <= most;
-        if !is_within {
-            let by = size(growth.unsigned_abs());
-            let over = growth.unsigned_abs() - most;
-            log::error!(
-                "it grew by {by}, which is {} more than --max-growth allows",
-                count(over, "byte", "bytes")
-            );
+        let bytes = bytes.max(0).unsigned_abs();
+        if bytes > most {
+            let over = count(bytes - most, "byte", "bytes");
+            log::error!("it {verb} by {}, which is {over} more than {option} allows", size(bytes));
         }
-        is_within
+        bytes <= most
     }
 }
 
@@ -112,8 +112,8 @@ impl Args {
         let (a, b, mut diff) = self.compare()?;
         let is_same = diff.is_empty();
         let matching = std::mem::take(&mut diff.matching);
-        let has_options =
-            self.stat || self.unified || self.max_growth.is_some() || self.html.is_some();
+        let has_limit = self.max_growth.is_some() || self.max_shrink.is_some();
+        let has_options = self.stat || self.unified || has_limit || self.html.is_some();
         if !has_options && !self.style.is_json() {
             print::text(|out| write_names(out, &diff))?;
             return Ok(super::exit::conclude(&diff.errors, is_same));
@@ -137,7 +137,14 @@ impl Args {
             }
         })?;
         report.diff.errors.extend(errors);
-        let is_yes = self.max_growth.map_or(is_same, |limit| limit.allows(&report.growth));
+        let Growth { growth, old_size, .. } = report.growth;
+        let is_within = self
+            .max_growth
+            .is_none_or(|limit| limit.allows(growth, old_size, "grew", "--max-growth"))
+            && self.max_shrink.is_none_or(|limit| {
+                limit.allows(growth.saturating_neg(), old_size, "shrank", "--max-shrink")
+            });
+        let is_yes = if has_limit { is_within } else { is_same };
         Ok(super::exit::conclude(&report.diff.errors, is_yes))
     }
 
@@ -222,7 +229,9 @@ fn write_stat(out: &mut dyn Write, growth: &Growth) -> io::Result<()> {
         };
         row(out, size, size, &format!("{:<8} {from} -> {to}{number}", "moved"))?;
     }
-    for (label, shares) in [("by folder", &growth.by_folder), ("by type", &growth.by_type)] {
+    for (label, shares) in
+        [("by folder, with its subfolders", &growth.by_tree), ("by type", &growth.by_type)]
+    {
         if !shares.is_empty() {
             writeln!(out).and_then(|()| title(out, label))?;
         }

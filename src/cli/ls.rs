@@ -11,7 +11,8 @@ use crate::engine::polyphase::registry::AssetTypes;
 use crate::error::{Error, Result};
 use crate::layer::{File, Warning};
 use crate::path::{self, Escaped};
-use crate::trace::Opened;
+use crate::trace::Asked;
+use crate::tree::Stack;
 
 /// List every file's path, one a line, sorted
 #[derive(clap::Args)]
@@ -27,9 +28,13 @@ pub struct Args {
     #[arg(long, conflicts_with = "long")]
     hash: bool,
 
-    /// List only the files that this trace of a mount never opened
-    #[arg(long, value_name = "FILE")]
-    unused: Option<PathBuf>,
+    /// List only the files that this trace of a mount never opened. Give it once for each trace
+    #[arg(long, value_name = "TRACE")]
+    unused: Vec<PathBuf>,
+
+    /// List what the game asked for in this trace, and never got. Give it once for each trace
+    #[arg(long, value_name = "TRACE", conflicts_with_all = ["unused", "long", "hash"])]
+    missing: Vec<PathBuf>,
 
     #[command(flatten)]
     style: Style,
@@ -101,12 +106,37 @@ fn write_long(out: &mut dyn Write, lines: &[Line], shows_layers: bool) -> io::Re
     Ok(())
 }
 
+#[derive(Serialize)]
+struct Misses {
+    files: Vec<Miss>,
+}
+
+#[derive(Serialize)]
+struct Miss {
+    path: String,
+    /// How often the game asked for it.
+    count: u64,
+}
+
 impl Args {
+    fn list_missing(&self, stack: &Stack) -> Result<u8> {
+        let missed = Asked::read(&self.missing, stack.rules().case)?.missed().into_iter();
+        let still_missing = missed.filter(|(path, _)| stack.find(path.as_bytes()).is_none());
+        let files = still_missing.map(|(path, count)| Miss { path, count }).collect();
+        self.style.report(&Misses { files }, |out, misses| {
+            misses.files.iter().try_for_each(|miss| writeln!(out, "{}", print::name(&miss.path)))
+        })?;
+        Ok(0)
+    }
+
     pub fn run(self) -> Result<u8> {
         let stack = self.reading.open(self.stacking.layers(&self.layers)?)?;
         let mut files = stack.root().files(b"");
-        if let Some(trace) = &self.unused {
-            let opened = Opened::read(trace, stack.rules().case)?;
+        if !self.missing.is_empty() {
+            return self.list_missing(&stack);
+        }
+        if let Some(trace) = self.unused.first() {
+            let opened = Asked::read(&self.unused, stack.rules().case)?;
             let unknown = opened.count_unknown(files.iter().map(|(path, _)| &path[..]));
             if unknown != 0 {
                 let cause = format!("{unknown} of the files that it opened are not in this tree");

@@ -10,8 +10,9 @@ use crate::disk::source::ReadAt;
 use crate::engine::{self, nwblot};
 use crate::error::Result;
 use crate::inspect::archives::{self, Found};
+use crate::inspect::missing;
 use crate::inspect::verify::{self, Report};
-use crate::layer::{Context, Kind, Purpose, Spec};
+use crate::layer::{Context, Kind, Purpose, Spec, formats};
 use crate::path;
 use crate::tree::{Options, Stack};
 
@@ -29,6 +30,10 @@ pub struct Args {
     /// Check an installed game: the archive that its engine loads, and its loose files
     #[arg(long, value_name = "FOLDER")]
     game: Option<PathBuf>,
+
+    /// Also fail if an asset names a file that the build lacks
+    #[arg(long)]
+    references: bool,
 
     #[command(flatten)]
     style: Style,
@@ -73,8 +78,10 @@ impl Args {
         if let Some(report) = verify::lone_artifact(source) {
             return Ok(vec![report]);
         }
-        let (stack, report) = self.check_alone(&self.reading.options(vec![Spec::parse(source)]))?;
+        let (stack, mut report) =
+            self.check_alone(&self.reading.options(vec![Spec::parse(source)]))?;
         if !source.is_dir() {
+            self.check_references(&mut report, vec![Spec::parse(source)]);
             return Ok(vec![report]);
         }
         let found = match stack.sole_archive() {
@@ -95,14 +102,21 @@ impl Args {
                 found
             }
         };
+        // The archives in a folder may name each other's files, and the loose ones.
+        let archives = found.iter().filter_map(|archive| archive.source.as_ref().ok());
+        let archives = archives.filter(|archive| !formats::is_named_as_download(archive));
+        let layers =
+            [source].into_iter().chain(archives.map(PathBuf::as_path)).map(Spec::parse).collect();
+        self.check_references(&mut report, layers);
         Ok(self.add_archives(report, found))
     }
 
     fn check_game(&self, folder: &Path) -> Result<Vec<Report>> {
         #[cfg(mounts)]
         crate::linux::mounts::ensure_not_under_play(folder)?;
-        let (_, report) =
+        let (_, mut report) =
             self.check_alone(&self.reading.options(vec![Spec::new(Kind::Loose, folder.into())]))?;
+        self.check_references(&mut report, vec![Spec::new(Kind::Game, folder.into())]);
         let options = self.inner_options(Spec::new(Kind::Game, folder.into()));
         let context = Context::new(Disk::default(), options.purpose, options.reading)?;
         let found = engine::tried_archives(&context, folder)?;
@@ -111,6 +125,25 @@ impl Args {
             source: Ok(source),
         };
         Ok(self.add_archives(report, found.into_iter().map(below).collect()))
+    }
+
+    /// With `--references`, adds the files that these layers' assets name and the layers lack.
+    fn check_references(&self, report: &mut Report, layers: Vec<Spec>) {
+        if !self.references {
+            return;
+        }
+        let options =
+            Options { purpose: Purpose::Combine, previews: false, ..self.reading.options(layers) };
+        match engine::open(&options, Disk::default()) {
+            Ok(opened) => {
+                let mut folders = expand(&self.sources);
+                folders.retain(|source| source.is_dir());
+                report.add_missing(missing::find(&opened.stack, &folders));
+            }
+            Err(error) => {
+                report.errors.push(format!("{error}; so its references were not checked"))
+            }
+        }
     }
 
     fn add_archives(&self, mut folder: Report, found: Vec<Found>) -> Vec<Report> {

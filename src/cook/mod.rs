@@ -51,6 +51,7 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         Job { request, stack: &stack, base: base.as_ref(), output: &output, folder, progress };
     let Selection { mut items, mut skipped, deletions } = select::select(&job)?;
     notes::log(&job, &items);
+    notes::log_skipped_references(&job, &items, &skipped);
     let chosen = items.len();
     let skip_count = skipped.len();
     let skipped_extensions = count_extensions(skipped.iter());

@@ -1,11 +1,14 @@
 //! What a build engineer may not expect of a pack, though it is no fault.
 
+use foldhash::HashMap;
+
 use super::request::{Job, Request, Skip, Target};
 use super::select::Item;
 use crate::disk::{self, Disk};
 use crate::engine::{self, repacked::is_native_library};
 use crate::error::Result;
 use crate::glob::Globs;
+use crate::inspect::references::{self, Missing};
 use crate::layer::Purpose;
 use crate::layer::formats;
 use crate::path::{self, Escaped, escaped};
@@ -62,6 +65,34 @@ pub fn log(job: &Job, items: &[Item]) {
             "note: {}: --game bakes in loose files, which may be saves: {}; --exclude leaves them out",
             escaped(folder.path()),
             names.join(", ")
+        );
+    }
+}
+
+/// Tells of the skipped files that packed ones refer to.
+pub fn log_skipped_references(job: &Job, items: &[Item], skipped: &[Skip]) {
+    let case = job.stack.rules().case;
+    let assets = skipped.iter().filter(|skip| crate::litter::rule(skip.path.as_bytes()).is_none());
+    let rules: HashMap<_, _> =
+        assets.map(|skip| (case.key(skip.path.as_bytes()), &skip.rule)).collect();
+    if rules.is_empty() || !log::log_enabled!(log::Level::Info) {
+        return;
+    }
+    let files: Vec<_> =
+        items.iter().filter_map(|item| Some((item.path.clone(), item.file()?.clone()))).collect();
+    let why_skipped =
+        |_: &[u8], path: &[u8]| rules.get(&*case.key(path)).map(|rule| rule.to_string());
+    let mut found = references::find(&files, case, &why_skipped);
+    found.retain(|missing| missing.rule.is_some());
+    for Missing { asset, path, rule, .. } in found.iter().take(MOST_NAMED) {
+        let asset = Escaped(asset.as_bytes());
+        let path = Escaped(path.as_bytes());
+        let rule = rule.as_deref().unwrap_or_default();
+        log::info!("note: {asset} refers to {path}, which is skipped ({rule}); --include takes it");
+    }
+    if let more @ 1.. = found.len().saturating_sub(MOST_NAMED) {
+        log::info!(
+            "note: there are {more} more references to skipped files; `arcfs verify --references` lists them"
         );
     }
 }

@@ -7,7 +7,6 @@ use rayon::prelude::*;
 
 use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::Error;
-use crate::format::Format;
 use crate::layer::{File, formats};
 use crate::path;
 use crate::tree::{Node, Stack};
@@ -56,10 +55,8 @@ fn is_archive(path: &[u8], file: &File) -> bool {
     // Other programs' files end in `.pak` too.
     let is_named_so = path::has_extension(path, "cecal")
         || path::split(path).1.eq_ignore_ascii_case(crate::pak::rules::FILE_NAME.as_bytes());
-    let format = || formats::by_magic(&disk::open(&file.loose()?.real).ok()?).ok()?;
-    // Many other files are zips inside.
-    let is_meant = |format: &Format| !format.is_general || path::has_extension(path, format.name);
-    is_named_so || format().is_some_and(is_meant)
+    let format = || formats::by_content(&disk::open(&file.loose()?.real).ok()?).ok()?;
+    is_named_so || format().is_some()
 }
 
 fn volumes(root: &Path, folder: &[u8]) -> Vec<Found> {

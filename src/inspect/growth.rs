@@ -44,7 +44,7 @@ pub struct FileChange {
     pub new: Option<SizedFile>,
 }
 
-/// All the files directly in one folder, or of one type. A moved file counts where it is now.
+/// All the files in one folder, or of one type.
 #[derive(Default, Serialize)]
 pub struct Share {
     pub name: String,
@@ -67,7 +67,10 @@ pub struct Growth {
     pub old_size: u64,
     pub new_size: u64,
     pub files: Vec<FileChange>,
-    /// Only those with a file that is added, removed or changed.
+    /// Each folder with a change below it, together with its subfolders. A folder whose changes all lie in
+    /// one subfolder is left out, since it would only repeat that.
+    pub by_tree: Vec<Share>,
+    /// Each folder with a change in it, without its subfolders.
     pub by_folder: Vec<Share>,
     pub by_type: Vec<Share>,
     #[serde(skip)]
@@ -121,10 +124,6 @@ impl FileChange {
     pub fn kind(&self) -> &str {
         self.new.as_ref().or(self.old.as_ref()).map_or("", |file| &file.kind)
     }
-
-    fn folder(&self) -> &str {
-        self.path.rsplit_once('/').map_or(".", |(folder, _)| folder)
-    }
 }
 
 impl Growth {
@@ -164,13 +163,27 @@ impl Growth {
 
         let old_size = total(files.iter().chain(&same).map(|file| file.old_size));
         let new_size = total(files.iter().chain(&same).map(|file| file.new_size));
-        let by_folder = shares(&files, &same, FileChange::folder);
-        let by_type = shares(&files, &same, FileChange::kind);
+        let own_folder = |file: &SizedFile| vec![folder_name(path::split(&file.path).0)];
+        let by_folder = shares(&files, &same, own_folder);
+        let by_type = shares(&files, &same, |file| vec![file.kind.clone()]);
+        let mut by_tree = shares(&files, &same, folders_above);
+        let mut branches = HashMap::<&str, usize>::default();
+        for (parent, _) in by_tree.iter().filter_map(|share| share.name.rsplit_once('/')) {
+            *branches.entry(parent).or_default() += 1;
+        }
+        let has_own_changes: HashSet<_> = by_folder.iter().map(|share| &*share.name).collect();
+        let is_wanted = |share: &Share| {
+            has_own_changes.contains(&*share.name) || branches.get(&*share.name) > Some(&1)
+        };
+        let wanted: Vec<_> = by_tree.iter().map(is_wanted).collect();
+        let mut wanted = wanted.into_iter();
+        by_tree.retain(|_| wanted.next() == Some(true));
         Self {
             growth: difference(old_size, new_size),
             old_size,
             new_size,
             files,
+            by_tree,
             by_folder,
             by_type,
             same,
@@ -207,21 +220,60 @@ impl Growth {
     }
 }
 
+fn folder_name(folder: &[u8]) -> String {
+    if folder.is_empty() { ".".into() } else { path::text(folder) }
+}
+
+/// The folders that a file counts towards. The top counts only its own files, since the total has the rest.
+fn folders_above(file: &SizedFile) -> Vec<String> {
+    let folders: Vec<_> =
+        memchr::memchr_iter(b'/', &file.path).map(|at| path::text(&file.path[..at])).collect();
+    if folders.is_empty() { vec![folder_name(b"")] } else { folders }
+}
+
+/// Sums each side of each file under the names that `names_of` gives it. Only the names that a change
+/// falls under are listed.
 fn shares(
     files: &[FileChange],
     same: &[FileChange],
-    name_of: fn(&FileChange) -> &str,
+    names_of: impl Fn(&SizedFile) -> Vec<String>,
 ) -> Vec<Share> {
-    let touched = files.iter().filter(|file| file.change != Change::Moved);
-    let mut sums: HashMap<_, (u64, u64)> = touched.map(|file| (name_of(file), (0, 0))).collect();
+    // A file that a volume knows only by its hash counts under the name that the other side has for it.
+    let sides = |file: &FileChange| {
+        let named = |own: &Option<SizedFile>, other: &Option<SizedFile>| match (own, other) {
+            (Some(own), Some(other))
+                if file.change != Change::Moved && path::text(&own.path) != file.path =>
+            {
+                names_of(other)
+            }
+            (own, _) => own.as_ref().map(&names_of).unwrap_or_default(),
+        };
+        [named(&file.old, &file.new), named(&file.new, &file.old)]
+    };
+    let mut sums = HashMap::<String, [u64; 2]>::default();
+    for file in files {
+        let [old, new] = sides(file);
+        for name in old.iter().chain(&new) {
+            let has_stayed =
+                file.change == Change::Moved && old.contains(name) && new.contains(name);
+            if !has_stayed {
+                sums.entry(name.clone()).or_default();
+            }
+        }
+    }
     for file in files.iter().chain(same) {
-        if let Some((old, new)) = sums.get_mut(name_of(file)) {
-            *old = old.saturating_add(file.old_size);
-            *new = new.saturating_add(file.new_size);
+        for (side, (names, size)) in
+            sides(file).into_iter().zip([file.old_size, file.new_size]).enumerate()
+        {
+            for name in names {
+                if let Some(sum) = sums.get_mut(&name) {
+                    sum[side] = sum[side].saturating_add(size);
+                }
+            }
         }
     }
     let share =
-        |(name, (old_size, new_size)): (&str, _)| Share { name: name.into(), old_size, new_size };
+        |(name, [old_size, new_size]): (String, [u64; 2])| Share { name, old_size, new_size };
     let mut shares: Vec<_> = sums.into_iter().map(share).collect();
     let weight = |share: &Share| share.old_size.abs_diff(share.new_size);
     shares.sort_by(|a, b| weight(b).cmp(&weight(a)).then_with(|| a.name.cmp(&b.name)));

@@ -8,6 +8,7 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::references::Missing;
 use crate::disk::source::Source;
 use crate::disk::text::read_text;
 use crate::disk::{self, Disk, VisitedPaths};
@@ -30,6 +31,9 @@ pub struct Report {
     /// It is a folder with no archive in it, and no file that has a checksum.
     pub nothing_to_check: bool,
     pub problems: Vec<Problem>,
+    /// With `--references`: the files that assets name and the source lacks. Each is a problem too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<Missing>,
     /// What the check could not show, or what is odd but harmless.
     pub notes: Vec<String>,
     /// Files that could not be read, so that nothing is known of them.
@@ -52,6 +56,7 @@ impl Report {
             entries,
             nothing_to_check: false,
             problems: Default::default(),
+            missing: Vec::new(),
             notes: Default::default(),
             errors: Default::default(),
         }
@@ -59,6 +64,15 @@ impl Report {
 
     fn problem(&mut self, entry: Option<&[u8]>, problem: &str) {
         self.problems.push(Problem { path: entry.map(path::text), problem: problem.into() });
+    }
+
+    pub fn add_missing(&mut self, missing: Vec<Missing>) {
+        self.nothing_to_check = false;
+        for file in &missing {
+            self.problems
+                .push(Problem { path: Some(file.asset.clone()), problem: file.describe() });
+        }
+        self.missing = missing;
     }
 
     /// Records how an archive within this folder has fared.

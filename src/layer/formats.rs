@@ -60,6 +60,23 @@ pub fn recognise(source: &Source) -> Result<Option<&'static Format>> {
     Ok(found)
 }
 
+/// The format of a file that nothing says is an archive. Unlike `recognise`, this takes no compressed
+/// file for a tar unless it is named so, and does not search a program for a signature.
+pub fn by_content(source: &Source) -> Result<Option<&'static Format>> {
+    if let Some(format) = by_magic(source)? {
+        return Ok(Some(format));
+    }
+    let head = source.head(262)?;
+    let name = path::bytes(source.path()).to_ascii_lowercase();
+    let is_named_as_tar = memchr::memmem::find(path::split(&name).1, b".tar").is_some()
+        || has_one_of(source.path(), "tgz txz tbz tbz2 tzst");
+    if head.ends_with(b"ustar") || is_named_as_tar || has_one_of(source.path(), "bsa") {
+        return recognise(source);
+    }
+    let is_program = head.starts_with(b"MZ") || head.starts_with(b"\x7fELF");
+    Ok(FORMATS.iter().copied().find(|format| is_program && (format.is_found_in)(source)))
+}
+
 /// The archive of several files that `path` stands for, if any. `path` is one of them, or their folder.
 pub fn locate(disk: &Disk, path: &Path, options: &OpenOptions) -> Result<Option<Arc<dyn FileSet>>> {
     for locate in FORMATS.iter().filter_map(|format| format.locate) {

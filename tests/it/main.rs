@@ -18,6 +18,7 @@ mod library;
 mod live;
 mod manual;
 mod merging;
+mod missing;
 mod mod_lists;
 mod model;
 mod mounting;

@@ -60,7 +60,7 @@ pub fn targets(stub: &File) -> Vec<Vec<u8>> {
     parse(&encoding_rs::UTF_8.decode(&text).0)
 }
 
-fn parse(text: &str) -> Vec<Vec<u8>> {
+pub fn parse(text: &str) -> Vec<Vec<u8>> {
     let lines = text.lines().map(|line| line.trim_matches(['\0', ' ', '\t']));
     let section = lines.skip_while(|line| *line != "[remap]").skip(1);
     let mut targets = Vec::new();
