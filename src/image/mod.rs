@@ -4,6 +4,10 @@ mod dimensions;
 #[cfg(feature = "cli")]
 pub mod png;
 #[cfg(feature = "cli")]
+pub mod rows;
+#[cfg(feature = "cli")]
+pub mod thumbnail;
+#[cfg(feature = "cli")]
 pub mod webp;
 
 pub use dimensions::Dimensions;
