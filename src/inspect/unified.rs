@@ -9,7 +9,7 @@ use super::info::SizedFile;
 use crate::error::Result;
 
 /// A larger file counts as binary.
-const LARGEST_TEXT: u64 = 32 << 20;
+pub const LARGEST_TEXT: u64 = 32 << 20;
 /// After this, the rest of a file's hunks are still right, but may be longer than they need be.
 const TIME_TO_MINIMISE: Duration = Duration::from_secs(2);
 const CONTEXT: usize = 3;
@@ -35,9 +35,13 @@ pub fn hunks(file: &FileChange) -> Result<Option<Lines>> {
     if matches!(file.change, Change::Moved | Change::Same) {
         return Ok(Some(Lines::new()));
     }
-    let Some((old, new)) = text(&file.old)?.zip(text(&file.new)?) else { return Ok(None) };
+    Ok(text(&file.old)?.zip(text(&file.new)?).map(|(old, new)| compare(&old, &new)))
+}
+
+/// The hunks that turn one text into another.
+pub fn compare(old: &[u8], new: &[u8]) -> Lines {
     let [old, new] =
-        [&old, &new].map(|text| Vec::from_iter(text.split_inclusive(|&byte| byte == b'\n')));
+        [old, new].map(|text| Vec::from_iter(text.split_inclusive(|&byte| byte == b'\n')));
     let deadline = Some(Instant::now() + TIME_TO_MINIMISE);
     let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline);
 
@@ -77,7 +81,7 @@ pub fn hunks(file: &FileChange) -> Result<Option<Lines>> {
         lines.push(format!("@@ -{} +{} @@\n", ranges.0, ranges.1).into());
         lines.extend(body);
     }
-    Ok(Some(lines))
+    lines
 }
 
 /// Writes a path as git does: in C's quotes if it has anything but plain letters and signs.

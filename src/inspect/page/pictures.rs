@@ -1,87 +1,166 @@
-//! Images, small enough to go into a page.
+//! The two sides of a changed image and their difference, small enough to go into a page.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 
 use crate::engine;
+use crate::error::Result;
+use crate::format::Payload;
 use crate::image::Dimensions;
-use crate::image::png::decode;
+use crate::image::rows::{Rows, is_named_as_image};
+use crate::image::thumbnail::{Encoded, Thumbnail};
 use crate::inspect::info::SizedFile;
-use crate::path;
 use crate::tree::Stack;
 
-const LONGEST_SIDE: u32 = 384;
-const LARGEST_DECODED: u64 = 64 << 20;
-/// An image of another format goes in as it is, up to this size.
-const LARGEST_AS_IT_IS: u64 = 768 << 10;
-/// What browsers show, and cannot run.
-const MAGICS: [(&[u8], &str); 5] = [
-    (b"\x89PNG", "png"),
-    (b"\xff\xd8\xff", "jpeg"),
-    (b"GIF8", "gif"),
-    (b"BM", "bmp"),
-    (b"RIFF", "webp"),
-];
-const EXTENSIONS: [&str; 6] = ["png", "jpg", "jpeg", "gif", "bmp", "webp"];
+/// The side of the square around the first change that is shown pixel for pixel.
+const DETAIL_SIDE: u32 = 64;
+const CHANGED: [u8; 4] = [255, 0, 160, 255];
 
-/// One side of a changed image.
+/// What the page shows of one changed image.
+#[derive(Default, Serialize)]
+pub struct Pictures {
+    /// The old and the new. A side that lacks the file has none.
+    sides: [Option<Side>; 2],
+    /// It is set if both sides have the same dimensions.
+    difference: Option<Difference>,
+    /// Why some of it is not shown.
+    pub trouble: Option<String>,
+}
+
 #[derive(Serialize)]
-pub struct Picture {
-    pub url: String,
-    /// The width and height of the original, if arcfs has decoded that.
-    dimensions: Option<[u32; 2]>,
+struct Side {
+    url: String,
+    dimensions: [u32; 2],
 }
 
-pub fn is_an_image(stack: &Stack, sized: &SizedFile) -> bool {
-    let is_a_texture =
-        || matches!(engine::preview(stack, &sized.path, &sized.file), Some((b".png", _)));
-    // A preview would repeat its texture.
-    !sized.file.is_preview()
-        && (EXTENSIONS.iter().any(|extension| path::has_extension(&sized.path, extension))
-            || is_a_texture())
+#[derive(Serialize)]
+struct Difference {
+    /// How many pixels differ.
+    count: u64,
+    /// An image that is transparent but where they do.
+    mask: String,
+    /// The top left corner of a small square with changes in it, and that square on each side.
+    detail: Option<([u32; 2], [String; 2])>,
 }
 
-impl Picture {
-    /// It returns `None` if it is too large or broken.
-    pub fn of(stack: &Stack, sized: &SizedFile) -> Option<Self> {
-        let preview = engine::preview(stack, &sized.path, &sized.file).map(|(_, payload)| payload);
-        let payload = preview.or_else(|| sized.file.open().ok())?;
-        let bytes =
-            Some(payload).filter(|payload| payload.size() <= LARGEST_DECODED)?.read().ok()?;
-        let (_, format) = MAGICS.iter().find(|(magic, _)| bytes.starts_with(magic))?;
-        match decode(&bytes) {
-            Ok((dimensions, pixels)) => Self::shrunk(dimensions, &pixels),
-            Err(_) => (sized.size <= LARGEST_AS_IT_IS)
-                .then(|| Self { url: url(format, &bytes), dimensions: None }),
+/// A file's content as an ordinary image, if it is one or is an engine's texture.
+pub fn as_image(stack: &Stack, sized: &SizedFile) -> Option<Result<Payload>> {
+    match engine::preview(stack, &sized.path, &sized.file) {
+        Some((b".png", payload)) => Some(Ok(payload)),
+        // A preview would repeat its texture.
+        _ if is_named_as_image(&sized.path) && !sized.file.is_preview() => {
+            Some(sized.file.self_checking())
         }
+        _ => None,
+    }
+}
+
+fn url(Encoded { media_type, bytes }: Encoded) -> String {
+    format!("data:{media_type};base64,{}", BASE64_STANDARD.encode(bytes))
+}
+
+fn side(thumbnail: Thumbnail, Dimensions { width, height }: Dimensions) -> Option<Side> {
+    Some(Side { url: url(thumbnail.encode()), dimensions: [width, height] })
+}
+
+impl Pictures {
+    pub fn with_trouble(trouble: &str) -> Self {
+        Self { trouble: Some(trouble.into()), ..Self::default() }
     }
 
-    /// Makes a thumbnail, in which each pixel is the mean of a square of the original's.
-    fn shrunk(Dimensions { width, height }: Dimensions, pixels: &[u8]) -> Option<Self> {
-        let step = width.max(height).div_ceil(LONGEST_SIDE) as usize;
-        let columns = (width as usize).div_ceil(step);
-        let mut small = Vec::new();
-        for band in pixels.as_chunks::<4>().0.chunks(width as usize * step) {
-            let mut sums = vec![([0u64; 4], 0); columns];
-            for (at, pixel) in band.iter().enumerate() {
-                let (sum, count) = &mut sums[at % width as usize / step];
-                *sum = std::array::from_fn(|channel| sum[channel] + u64::from(pixel[channel]));
-                *count += 1;
+    /// Makes thumbnails whose longer side is at most `longest_side`.
+    pub fn of(images: [Option<Result<Payload>>; 2], longest_side: u32) -> Self {
+        if let [Some(Ok(old)), Some(Ok(new))] = &images
+            && let Ok(Some(both)) = Self::compare(old, new, longest_side)
+        {
+            return both;
+        }
+        let mut pictures = Self::default();
+        for (at, image) in images.into_iter().enumerate() {
+            match image.map(|image| Self::alone(&image?, longest_side)) {
+                Some(Ok(side)) => pictures.sides[at] = side,
+                Some(Err(error)) => pictures.trouble = Some(error.cause().into()),
+                None => {}
             }
-            small.extend(
-                sums.iter().flat_map(|(sum, count)| sum.map(|total| (total / count) as u8)),
-            );
         }
-        let mut file = Vec::new();
-        let mut encoder =
-            png::Encoder::new(&mut file, columns as u32, height.div_ceil(step as u32));
-        encoder.set_color(png::ColorType::Rgba);
-        encoder.write_header().ok()?.write_image_data(&small).ok()?;
-        Some(Self { url: url("png", &file), dimensions: Some([width, height]) })
+        pictures
+    }
+
+    fn alone(image: &Payload, longest_side: u32) -> Result<Option<Side>> {
+        let mut rows = Rows::open(image)?;
+        let mut thumbnail = Thumbnail::new(rows.dimensions, longest_side);
+        for _ in 0..rows.dimensions.height {
+            thumbnail.add_row(rows.next_row()?);
+        }
+        Ok(side(thumbnail, rows.dimensions))
+    }
+
+    /// It returns `None` if the two have different dimensions.
+    fn compare(
+        old_image: &Payload,
+        new_image: &Payload,
+        longest_side: u32,
+    ) -> Result<Option<Self>> {
+        let mut old = Rows::open(old_image)?;
+        let mut new = Rows::open(new_image)?;
+        let dimensions = old.dimensions;
+        if new.dimensions != dimensions {
+            return Ok(None);
+        }
+        let [mut old_small, mut new_small, mut mask] =
+            [(); 3].map(|()| Thumbnail::new(dimensions, longest_side));
+        let mut marks = Vec::new();
+        let mut count = 0;
+        let mut first = None;
+        for y in 0..dimensions.height {
+            let old_row = old.next_row()?;
+            let new_row = new.next_row()?;
+            old_small.add_row(old_row);
+            new_small.add_row(new_row);
+            marks.clear();
+            if old_row != new_row {
+                marks.extend(
+                    old_row.iter().zip(new_row).map(|(a, b)| if a == b { [0; 4] } else { CHANGED }),
+                );
+                count += marks.iter().filter(|mark| **mark == CHANGED).count() as u64;
+                first =
+                    first.or(marks.iter().position(|mark| *mark == CHANGED).map(|x| [x as u32, y]));
+            }
+            mask.add_row(&marks);
+        }
+        drop((old, new));
+
+        // A change that fills much of the image shows well enough without this.
+        let is_subtle = dimensions.width.max(dimensions.height) > 2 * DETAIL_SIDE
+            && count < dimensions.pixel_count() / 20;
+        let mut detail = None;
+        if let Some([x, y]) = first.filter(|_| is_subtle) {
+            let start = |at: u32, length: u32| {
+                at.saturating_sub(DETAIL_SIDE / 4).min(length.saturating_sub(DETAIL_SIDE))
+            };
+            let corner = [start(x, dimensions.width), start(y, dimensions.height)];
+            detail = Some((corner, [crop(old_image, corner)?, crop(new_image, corner)?]));
+        }
+        Ok(Some(Self {
+            sides: [side(old_small, dimensions), side(new_small, dimensions)],
+            difference: Some(Difference { count, mask: url(mask.encode_as_mask()), detail }),
+            trouble: None,
+        }))
     }
 }
 
-fn url(format: &str, bytes: &[u8]) -> String {
-    format!("data:image/{format};base64,{}", BASE64_STANDARD.encode(bytes))
+/// The square of an image that starts at a corner, pixel for pixel.
+fn crop(image: &Payload, [left, top]: [u32; 2]) -> Result<String> {
+    let mut rows = Rows::open(image)?;
+    let width = DETAIL_SIDE.min(rows.dimensions.width);
+    let height = DETAIL_SIDE.min(rows.dimensions.height);
+    let mut square = Thumbnail::new(Dimensions { width, height }, DETAIL_SIDE);
+    for y in 0..top + height {
+        let row = rows.next_row()?;
+        if y >= top {
+            square.add_row(&row[left as usize..][..width as usize]);
+        }
+    }
+    Ok(url(square.encode_as_png()))
 }
