@@ -60,6 +60,8 @@ mod assets;
 mod cook;
 #[cfg(feature = "cli")]
 mod inspect;
+#[cfg(feature = "cli")]
+mod web;
 
 #[cfg(feature = "cli")]
 mod vfs;

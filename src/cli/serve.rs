@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::serve::Server;
 use crate::vfs::Settings;
 
-/// Offer the merged tree as a read-only network drive (WebDAV) that follows the disk
+/// Browse the merged tree in a web browser, or attach it as a read-only network drive
 ///
 /// It listens on 127.0.0.1 only, and prints its URL. Whoever has that URL can read the tree, and
 /// nobody else. Ctrl-C ends it.
@@ -44,7 +44,10 @@ impl Args {
         let settings = Settings { strict: self.reading.strict, ..Settings::default() };
         let server = Server::open(layers, settings, self.port.unwrap_or(0))?;
         print::text(|out| writeln!(out, "{}", server.url()))?;
-        log::info!("to attach it: {}", how_to_attach(&server.url()));
+        log::info!(
+            "open that address in a browser, or attach it: {}",
+            how_to_attach(&server.url())
+        );
         logging::log_panics();
         server.run()
     }

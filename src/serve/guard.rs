@@ -5,71 +5,77 @@
 
 use std::time::Duration;
 
-use dav_server::DavHandler;
-use dav_server::body::Body;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{Request, Response, StatusCode};
+use hyper::{Method, Request, StatusCode};
 use percent_encoding::percent_decode_str;
 use subtle::ConstantTimeEq;
 
+use super::browser::Browser;
+use super::dav::Share;
+use super::reply::{self, Reply};
 use crate::{limits, path};
 
-/// How long a request may take to arrive, and a connection may be idle.
+/// How long a request may take to arrive, a connection may be idle, and a download may stall.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 const METHODS: &str = "OPTIONS, GET, HEAD, PROPFIND";
 const LARGEST_BODY: usize = 16 << 10;
 /// The parser of XML recurses, so this bounds the depth of a body too.
 const MOST_TAGS: usize = 256;
-const EVERY_ANSWER: [(&str, &str); 4] = [
-    ("content-security-policy", "sandbox; default-src 'none'; style-src 'unsafe-inline'"),
+/// An answer gets each of these that it does not set itself.
+const EVERY_ANSWER: [(&str, &str); 6] = [
+    (
+        "content-security-policy",
+        "sandbox allow-downloads; default-src 'none'; style-src 'unsafe-inline'",
+    ),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "no-referrer"),
     ("cache-control", "no-cache"),
+    ("allow", METHODS),
+    // A server that has no locks is mounted read-only by Finder.
+    ("dav", "1"),
 ];
 
-/// The WebDAV handler, and all that stands before it.
+/// The two handlers, and all that stands before them.
 pub struct Guard {
     pub port: u16,
-    /// The first part of every path, with its `/`.
-    pub secret: String,
-    pub handler: DavHandler,
+    pub share: Share,
+    pub browser: Browser,
 }
 
 impl Guard {
-    pub async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
-        let (mut head, body) = request.into_parts();
-        let method = head.method.clone();
-        let is_folder = head.uri.path().ends_with('/');
-        let admitted = match self.check(&mut head) {
-            Ok(()) => read_body(body).await,
-            Err(status) => Err(status),
-        };
-        let mut response = match admitted {
-            Ok(body) => self.handler.handle(Request::from_parts(head, Full::new(body))).await,
-            Err(status) => {
-                let mut refusal = Response::new(Body::empty());
-                *refusal.status_mut() = status;
-                refusal.headers_mut().insert(header::CONTENT_LENGTH, 0.into());
-                refusal
-            }
-        };
-
-        let is_listing =
-            method == "PROPFIND" || (is_folder && !response.headers().contains_key(header::ETAG));
-        let may_run = |kind: &str| ["html", "xml", "script"].iter().any(|word| kind.contains(word));
-        let kind =
-            response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let plain =
-            (!is_listing && kind.is_some_and(may_run)).then_some(("content-type", "text/plain"));
-        // A server that has no locks is mounted read-only by Finder.
-        let abilities = [("allow", METHODS), ("dav", "1")];
-        for (name, value) in EVERY_ANSWER.into_iter().chain(abilities).chain(plain) {
-            response.headers_mut().insert(name, HeaderValue::from_static(value));
+    pub async fn answer(&self, request: Request<Incoming>) -> Reply {
+        let mut answer = self.admit(request).await.unwrap_or_else(reply::empty);
+        for (name, value) in EVERY_ANSWER {
+            answer.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
         }
-        response
+        answer
+    }
+
+    async fn admit(&self, request: Request<Incoming>) -> Result<Reply, StatusCode> {
+        let (head, body) = request.into_parts();
+        self.check_host(&head)?;
+        // Windows' client first asks the top of the server what it can do. That answer reveals nothing.
+        if head.method == Method::OPTIONS && matches!(head.uri.path(), "/" | "*") {
+            return Ok(reply::empty(StatusCode::OK));
+        }
+        let path = self.check(&head)?;
+        let body = read_body(body).await?;
+        Ok(match head.method {
+            Method::OPTIONS => reply::empty(StatusCode::OK),
+            Method::GET | Method::HEAD => {
+                let query = head.uri.query().unwrap_or_default();
+                let for_browser = self.browser.answer(&self.share, &path, query, &head.headers);
+                for_browser.unwrap_or_else(|| self.share.get(&path, &head.headers))
+            }
+            _ => match head.headers.get("depth").map(HeaderValue::as_bytes) {
+                Some(b"0") => self.share.propfind(&path, false, &body),
+                Some(b"1") | None => self.share.propfind(&path, true, &body),
+                Some(_) => reply::empty(StatusCode::FORBIDDEN),
+            },
+        })
     }
 
     fn is_own(&self, host: &str) -> bool {
@@ -78,10 +84,7 @@ impl Guard {
             && port.parse() == Ok(self.port)
     }
 
-    /// Decides whether a request may pass. It also removes what would let one request cost much more
-    /// than one file or folder.
-    fn check(&self, Parts { method, uri, headers, .. }: &mut Parts) -> Result<(), StatusCode> {
-        let ensure = |holds: bool, status| if holds { Ok(()) } else { Err(status) };
+    fn check_host(&self, Parts { uri, headers, .. }: &Parts) -> Result<(), StatusCode> {
         let hosts =
             headers.get_all(header::HOST).iter().map(|host| host.to_str().unwrap_or_default());
         let hosts: Vec<_> =
@@ -89,10 +92,14 @@ impl Guard {
         ensure(
             !hosts.is_empty() && hosts.iter().all(|host| self.is_own(host)),
             StatusCode::FORBIDDEN,
-        )?;
+        )
+    }
 
-        let (start, rest) = uri.path().split_at_checked(self.secret.len()).unwrap_or_default();
-        let has_secret = bool::from(start.as_bytes().ct_eq(self.secret.as_bytes()));
+    /// Decides whether a request may pass, and returns the path in the tree that it is about.
+    fn check(&self, Parts { method, uri, .. }: &Parts) -> Result<Vec<u8>, StatusCode> {
+        let secret = &self.share.secret;
+        let (start, rest) = uri.path().split_at_checked(secret.len()).unwrap_or_default();
+        let has_secret = bool::from(start.as_bytes().ct_eq(secret.as_bytes()));
         ensure(has_secret && (rest.is_empty() || rest.starts_with('/')), StatusCode::NOT_FOUND)?;
         ensure(METHODS.split(", ").any(|known| method == known), StatusCode::METHOD_NOT_ALLOWED)?;
         let rest: Vec<u8> = percent_decode_str(rest).collect();
@@ -100,17 +107,13 @@ impl Guard {
             rest.len() <= limits::PATH_BYTES && path::parts(&rest).count() <= limits::DEPTH;
         ensure(is_within, StatusCode::URI_TOO_LONG)?;
         ensure(path::parts(&rest).all(path::is_safe), StatusCode::FORBIDDEN)?;
-
-        if method == "PROPFIND" {
-            let depth = headers.entry("depth").or_insert(HeaderValue::from_static("1"));
-            ensure(depth == "0" || depth == "1", StatusCode::FORBIDDEN)?;
-        }
-        let ranges = headers.get_all(header::RANGE).iter();
-        if ranges.flat_map(|range| range.as_bytes().split(|&byte| byte == b',')).count() > 1 {
-            headers.remove(header::RANGE);
-        }
-        Ok(())
+        let names = rest.split(|&byte| byte == b'/').filter(|name| !name.is_empty());
+        Ok(Vec::from_iter(names).join(&b'/'))
     }
+}
+
+fn ensure(holds: bool, status: StatusCode) -> Result<(), StatusCode> {
+    if holds { Ok(()) } else { Err(status) }
 }
 
 async fn read_body(body: Incoming) -> Result<Bytes, StatusCode> {

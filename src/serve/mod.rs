@@ -1,10 +1,14 @@
-//! The WebDAV front of the live tree. `guard` decides which requests get through, `dav-server` speaks
-//! the protocol, and `files` gives it the tree.
+//! The HTTP front of the live tree. `guard` decides which requests get through, `dav` answers a network
+//! drive, and `browser` the page that shows the assets.
 //!
 //! Each connection has a thread of its own, so a slow check holds up no other.
 
-mod files;
+mod browser;
+mod catalogue;
+mod dav;
 mod guard;
+mod impatient;
+mod reply;
 #[cfg(not(target_os = "linux"))]
 mod watcher;
 
@@ -14,7 +18,6 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use dav_server::DavHandler;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 
@@ -23,10 +26,13 @@ use crate::inspect::mods::introduce_served;
 use crate::layer::Purpose;
 use crate::tree::Options;
 use crate::vfs::{Settings, Uncached, Vfs, spawn};
-use files::Files;
+use dav::Share;
 use guard::Guard;
+use impatient::Impatient;
 
 const MOST_CONNECTIONS: usize = 256;
+/// How long a download may stall while other clients must wait for a connection.
+const PATIENCE_WHEN_FULL: Duration = Duration::from_secs(3);
 /// The limit on the request line and the headers together.
 const LARGEST_HEAD: usize = 64 << 10;
 
@@ -56,18 +62,17 @@ impl Server {
         vfs.start(Arc::new(Uncached))?;
 
         let secret = format!("/{:016x}{:016x}", random()?, random()?);
-        let handler = DavHandler::builder()
-            .filesystem(Box::new(Files { vfs, run: random()? }))
-            .strip_prefix(&secret)
-            .autoindex(true)
-            .read_buf_size(files::PIECE)
-            .build_handler();
-        let guard = Arc::new(Guard { port: listener.local_addr()?.port(), secret, handler });
+        let share = Share { vfs, secret, run: random()? };
+        let guard = Arc::new(Guard {
+            port: listener.local_addr()?.port(),
+            share,
+            browser: Default::default(),
+        });
         Ok(Self { listener, guard })
     }
 
     pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}{}/", self.guard.port, self.guard.secret)
+        format!("http://127.0.0.1:{}{}/", self.guard.port, self.guard.share.secret)
     }
 
     pub fn run(self) -> ! {
@@ -98,8 +103,16 @@ fn converse(stream: TcpStream, guard: Arc<Guard>) -> io::Result<()> {
     let answer = hyper::service::service_fn(|request| async {
         Ok::<_, Infallible>(guard.answer(request).await)
     });
+    let patience = || {
+        if Arc::strong_count(&guard) > MOST_CONNECTIONS {
+            PATIENCE_WHEN_FULL
+        } else {
+            guard::PATIENCE
+        }
+    };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let stream = TokioIo::new(tokio::net::TcpStream::from_std(stream)?);
+        let stream =
+            TokioIo::new(Impatient::new(tokio::net::TcpStream::from_std(stream)?, patience));
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
             .header_read_timeout(guard::PATIENCE)

@@ -60,7 +60,11 @@ impl Vfs {
             match opened {
                 Ok(payload) => return Ok((file, payload)),
                 Err(error) if error.kind() == ErrorKind::Changed => self.live.recheck(&file),
-                Err(error) => return Err(self.log_failure(error.about(&listed))),
+                Err(error) => {
+                    let error = error.about(&listed);
+                    self.warn_once(error.to_string());
+                    return Err(io::Error::other(error));
+                }
             }
         }
         Err(IoKind::Other.into())

@@ -148,7 +148,9 @@ fn only_reading_with_the_secret_gets_through() {
     for (request, body, status) in [
         ("GET /", "", 404),
         ("PROPFIND /", "", 404),
-        ("OPTIONS /", "", 404),
+        ("OPTIONS /", "", 200),
+        ("OPTIONS /empty", "", 404),
+        ("GET /?index", "", 404),
         ("GET /empty", "", 404),
         ("GET /~0/empty", "", 404),
         ("GET /~/empty\nHost: evil.example", "", 403),
@@ -210,4 +212,37 @@ fn a_link_may_not_leave_its_layer() {
     );
     let server = Server::start(&s, "mod");
     assert_eq!([server.get("out").status, server.get("in").status], [404, 200]);
+}
+
+#[test]
+fn a_missing_property_gets_its_own_status_and_an_etag_its_quotes() {
+    let (_s, server) = game();
+    let question =
+        r#"<propfind xmlns="DAV:"><prop><getetag/><quota-used-bytes/></prop></propfind>"#;
+    let answer = String::from_utf8(server.ask("PROPFIND /~/empty", question).body).unwrap();
+    assert!(
+        answer.contains(&format!("<D:getetag>{}<", server.get("empty").header("etag"))),
+        "{answer}"
+    );
+    assert!(
+        answer.contains(r#"<quota-used-bytes xmlns="DAV:"/></D:prop><D:status>HTTP/1.1 404"#),
+        "{answer}"
+    );
+    let status =
+        |range: &str| server.ask(&format!("GET /~/page.html\nRange: bytes={range}"), "").status;
+    assert_eq!(["-3", "3-99", "8-", "0-1,3-4"].map(status), [206, 206, 416, 200]);
+}
+
+#[test]
+fn stalled_downloads_make_room_for_others() {
+    needs!("unix");
+    let (_s, server) = game();
+    let [_, _, host, secret, _] = Vec::from_iter(server.url.split('/'))[..] else { panic!() };
+    let mut stalled = Vec::new();
+    for _ in 0..260 {
+        let mut stream = TcpStream::connect(host).unwrap();
+        write!(stream, "GET /{secret}/d/large HTTP/1.1\r\nHost: {host}\r\n\r\n").unwrap();
+        stalled.push(stream);
+    }
+    assert_eq!(server.get("empty").status, 200);
 }
