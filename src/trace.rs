@@ -51,7 +51,7 @@ impl Trace {
         let old = disk::open(path).and_then(|old| old.head(1));
         match old.as_deref() {
             Ok([b'{']) => {
-                log::info!("note: {}: replacing the trace that is there", path::escaped(path))
+                log::info!("note: {}: replacing the trace that is there", path::escaped(path));
             }
             Ok([_]) => {
                 return Err(

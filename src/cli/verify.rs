@@ -141,7 +141,7 @@ impl Args {
                 report.add_missing(missing::find(&opened.stack, &folders));
             }
             Err(error) => {
-                report.errors.push(format!("{error}; so its references were not checked"))
+                report.errors.push(format!("{error}; so its references were not checked"));
             }
         }
     }

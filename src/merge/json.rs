@@ -252,7 +252,7 @@ impl<'a> Json<'a> {
             ) {
                 match step {
                     Step::Edit(place, to) => {
-                        self.compare((array, place, old[place]), version, new[to], owner)?
+                        self.compare((array, place, old[place]), version, new[to], owner)?;
                     }
                     Step::Replace(hunk) => {
                         let items = new[hunk.new]

@@ -133,7 +133,7 @@ impl<T: PartialEq> Edits<T> {
                 return Err(Collision { index: start.max(old.start), earlier: other.owner });
             }
             None => {
-                _ = self.replacements.insert(old.start, Replacement { end: old.end, items, owner })
+                _ = self.replacements.insert(old.start, Replacement { end: old.end, items, owner });
             }
         }
         Ok(())

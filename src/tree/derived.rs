@@ -54,7 +54,7 @@ pub(super) fn carry_over(
     for (name, node) in derived.children() {
         match (node, merged.get(name)) {
             (Node::File(File::Derived(_)), _) | (Node::Folder(_), None) => {
-                edits.push((name.to_vec(), Some(node.clone())))
+                edits.push((name.to_vec(), Some(node.clone())));
             }
             (Node::Folder(after), Some(Node::Folder(before))) if !Arc::ptr_eq(before, after) => {
                 let inner = carry_over(before, after, in_other(name).and_then(Node::folder), case);

@@ -291,7 +291,7 @@ impl Folder {
                 }
                 None if self.get(&path).is_some_and(|node| node.folder().is_some()) => {}
                 None => {
-                    _ = edits.insert(case.key(&path).into_owned(), (path, file.map(Node::File)))
+                    _ = edits.insert(case.key(&path).into_owned(), (path, file.map(Node::File)));
                 }
             }
         }

@@ -405,7 +405,7 @@ impl Stack {
         }
         match only_served {
             Some(files) => {
-                self.lower_root = Folder::scaffold(self.rules.case, false).with_files(files)
+                self.lower_root = Folder::scaffold(self.rules.case, false).with_files(files);
             }
             None => self.rebuild_lower(&combined, can_reuse),
         }

@@ -95,7 +95,7 @@ fn removed_files(job: &Job, items: &[Item], deletions: &[Vec<u8>]) -> Vec<Vec<u8
         match job.base.and_then(|base| base.find(deleted)) {
             Some((listed, node)) => match node.folder() {
                 Some(folder) => {
-                    removed.extend(folder.files(&listed).into_iter().map(|(path, _)| path))
+                    removed.extend(folder.files(&listed).into_iter().map(|(path, _)| path));
                 }
                 None => removed.push(listed),
             },

@@ -57,7 +57,7 @@ impl Converter {
         let mut pass = Pass::new(stack, self.major_version, std::mem::take(&mut last));
         stack.root().walk(b"", &mut |path, node| match (node.file(), path.strip_suffix(IMPORT)) {
             (Some(_), _) if pass.is_stub_of_deleted(path) => {
-                pass.outcome.edits.push((path.into(), None))
+                pass.outcome.edits.push((path.into(), None));
             }
             (Some(stub), Some(source)) if self.adds_previews => pass.add_preview(source, stub),
             (Some(file), None) => pass.take_source(path, file),

@@ -18,6 +18,9 @@ pub struct Job {
     pub versions: Vec<Version>,
 }
 
+/// A job's path, and for each of its files the serial and whether it is stale.
+pub type JobKey = (Vec<u8>, Vec<(u64, bool)>);
+
 /// One layer's version of a file.
 #[derive(Clone)]
 pub struct Version {
@@ -67,7 +70,7 @@ fn read_text(context: &Context, file: &File) -> Result<Result<(Vec<u8>, Text), &
 
 impl Job {
     /// This is equal for two jobs only if they have the same outcome.
-    pub fn key(&self) -> (Vec<u8>, Vec<(u64, bool)>) {
+    pub fn key(&self) -> JobKey {
         let original = self.original.iter().map(|file| (file.serial(), false));
         let versions =
             self.versions.iter().map(|version| (version.file.serial(), version.origin.is_some()));

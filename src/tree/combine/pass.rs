@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::job::{Clash, Done, Job, Version};
+use super::job::{Clash, Done, Job, JobKey, Version};
 use super::stale::{Checker, CopyOrigins, Stale, Staleness};
 use super::versions::Layers;
 use crate::layer::{File, Layer, LayerId, Role};
@@ -41,7 +41,7 @@ pub struct Memory {
     checker: Checker,
     /// The paths that several layers above the game have, and the state of those layers' paths.
     shared: (Vec<Vec<u8>>, Vec<(LayerId, u64)>),
-    done: HashMap<(Vec<u8>, Vec<(u64, bool)>), Done>,
+    done: HashMap<JobKey, Done>,
 }
 
 /// Checks the patches, and if `merges`, merges what can be. `tree` is what the layers make without
@@ -160,7 +160,7 @@ fn candidates(
         let mut counts = HashMap::<Vec<u8>, (Vec<u8>, usize)>::default();
         for layer in mods() {
             layer.visit_paths(&mut |path| {
-                counts.entry(case.key(path).into()).or_insert((path.into(), 0)).1 += 1
+                counts.entry(case.key(path).into()).or_insert((path.into(), 0)).1 += 1;
             });
         }
         let shared = counts.into_values().filter(|(_, count)| *count > 1).map(|(path, _)| path);

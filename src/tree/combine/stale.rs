@@ -20,6 +20,9 @@ const MOST_WRAPPING: u64 = 24;
 /// Reads what a mount has noted about the copies in the write folder at a real path.
 pub type CopyOrigins = fn(&Disk, &Path, Case) -> Origins;
 
+/// A layer's origins, and whether they are those of a write folder.
+type Record = (Arc<Origins>, bool);
+
 /// What has become of the game's file.
 #[derive(Clone, PartialEq)]
 pub enum Staleness {
@@ -57,7 +60,7 @@ impl Stale {
             Staleness::Changed if self.is_copy => {
                 "; `arcfs revert` on it in the mount gives the new version"
             }
-            _ if can_be_carried && !merges => "; --merge carries the patch's change over",
+            _ if can_be_carried && !merges => "; --merge carries the patch's change over, unless the two clash",
             _ => "",
         };
         format!("{}: stale: {cause}{advice}", Escaped(&self.path))
@@ -68,7 +71,7 @@ impl Stale {
 #[derive(Default)]
 pub struct Checker {
     /// By the layer and its version.
-    origins: HashMap<(LayerId, u64), Option<(Arc<Origins>, bool)>>,
+    origins: HashMap<(LayerId, u64), Option<Record>>,
     /// By the serial of a file.
     fingerprints: HashMap<u64, Option<Fingerprint>>,
 }
@@ -121,13 +124,12 @@ impl Checker {
         found
     }
 
-    /// A layer's origins, and whether they are those of a write folder.
     fn origins_of(
         &mut self,
         layers: &Layers,
         layer: &Layer,
         copy_origins: Option<CopyOrigins>,
-    ) -> Option<(Arc<Origins>, bool)> {
+    ) -> Option<Record> {
         let context = layers.context;
         let read = || {
             let real = layer.loose().map(|loose| loose.real());

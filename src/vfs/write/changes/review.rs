@@ -23,7 +23,7 @@ impl WritableTree {
                 match self.review(home, &shelf, &path, &origin, only_attributes) {
                     Ok(warning) => warnings.extend(warning),
                     Err(error) => {
-                        log::debug!("{}: its copy cannot be reviewed: {error}", Escaped(&path))
+                        log::debug!("{}: its copy cannot be reviewed: {error}", Escaped(&path));
                     }
                 }
             }
