@@ -3,14 +3,9 @@
 use std::hash::Hash;
 use std::ops::Range;
 
-use imara_diff::{Algorithm, Diff, InternedInput, Interner};
+use imara_diff::{InternedInput, Interner};
 
-/// A range of the old list, and the range of the new one that took its place.
-#[derive(Clone)]
-pub struct Hunk {
-    pub old: Range<usize>,
-    pub new: Range<usize>,
-}
+use super::bounded::{Hunk, bounded_diff};
 
 /// One thing that happened to a list whose items have parts.
 pub enum Step {
@@ -29,13 +24,11 @@ pub fn hunks<T: Hash + Eq>(old: &[T], new: &[T]) -> Vec<Hunk> {
         InternedInput { before: Vec::new(), after: Vec::new(), interner: Interner::new(0) };
     input.update_before(old[start..old.len() - end].iter());
     input.update_after(new[start..new.len() - end].iter());
-    let mut diff = Diff::compute(Algorithm::Myers, &input);
-    diff.postprocess_no_heuristic(&input);
-    let shifted = |range: Range<u32>| start + range.start as usize..start + range.end as usize;
-    let found: Vec<_> = diff
-        .hunks()
-        .map(|hunk| Hunk { old: shifted(hunk.before), new: shifted(hunk.after) })
-        .collect();
+    let shifted = |range: Range<usize>| start + range.start..start + range.end;
+    let mut found = Vec::new();
+    for hunk in bounded_diff(&input.before, &input.after, input.interner.num_tokens()) {
+        found.push(Hunk { old: shifted(hunk.old), new: shifted(hunk.new) });
+    }
 
     // Among equal items, a change in place can look like an insertion here and a deletion there.
     if old.len() == new.len() {

@@ -3,6 +3,7 @@
 //! Each version is compared with the original, and its changes are collected as edits to that. If an
 //! edit contradicts an earlier one, nothing is spliced: the earlier edits are all dropped.
 
+mod bounded;
 mod hunks;
 mod json;
 mod json_parser;

@@ -146,6 +146,27 @@ fn edits_to_separate_lines_all_survive_in_any_order() {
     }
 }
 
+#[test]
+fn the_differences_of_long_lists_rebuild_the_new_one_and_stay_small() {
+    for (seed, kinds) in [(0, 2), (1, 3), (2, 50), (3, 5_000), (4, u32::MAX)] {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let old: Vec<_> = (0..20_000).map(|_| random.u32(..kinds)).collect();
+        let mut new = old.clone();
+        for _ in 0..100 {
+            let at = random.usize(..new.len() - 3);
+            new.splice(at..at + random.usize(..3), [random.u32(..kinds)]);
+        }
+        let found = super::hunks(&old, &new);
+        let mut rebuilt = old.clone();
+        for hunk in found.iter().rev() {
+            rebuilt.splice(hunk.old.clone(), new[hunk.new.clone()].iter().copied());
+        }
+        assert_eq!(rebuilt, new, "seed {seed}");
+        let size: usize = found.iter().map(|hunk| hunk.old.len() + hunk.new.len()).sum();
+        assert!(size <= 300, "seed {seed}: {size}");
+    }
+}
+
 fn any_value(random: &mut fastrand::Rng, depth: u8) -> Value {
     let count = random.usize(..4);
     match random.u8(..if depth == 0 { 2 } else { 4 }) {
