@@ -46,7 +46,7 @@ impl Inbox {
             return self.changes.add(Path::new(""), Change::Unknown);
         };
         if !kind.is_access() {
-            for real in paths.iter() {
+            for real in &paths {
                 self.changes.add(real, Change::Unknown);
             }
         }

@@ -17,8 +17,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use keystream::{Keystream, Pepper};
-use nix::errno::Errno;
-use nix::mount::{MsFlags, mount};
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, mount};
 
 fn timed(work: impl FnOnce() -> u64) {
     let started = Instant::now();
@@ -170,8 +170,8 @@ fn generate(format: &str, count: usize, output: &Path) {
 /// Since Linux 6.12 erofs reads an image straight from its file. That is several times as fast as
 /// through the loop device that `mount` sets up.
 fn mount_erofs(image: &str, point: &str) {
-    match mount(Some(image), point, Some("erofs"), MsFlags::MS_RDONLY, None::<&str>) {
-        Err(Errno::ENOTBLK) => {
+    match mount(image, point, "erofs", MountFlags::RDONLY, None) {
+        Err(Errno::NOTBLK) => {
             let status = Command::new("mount").args(["-rt", "erofs", image, point]).status();
             assert!(status.unwrap().success());
         }

@@ -60,7 +60,9 @@ impl Stale {
             Staleness::Changed if self.is_copy => {
                 "; `arcfs revert` on it in the mount gives the new version"
             }
-            _ if can_be_carried && !merges => "; --merge carries the patch's change over, unless the two clash",
+            _ if can_be_carried && !merges => {
+                "; --merge carries the patch's change over, unless the two clash"
+            }
             _ => "",
         };
         format!("{}: stale: {cause}{advice}", Escaped(&self.path))
