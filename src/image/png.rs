@@ -3,6 +3,7 @@
 //! A preview is not compressed. So its size follows from its dimensions, and each of its bytes from
 //! a known place in the pixels.
 
+use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -147,7 +148,7 @@ pub fn of_pixels(dimensions: Dimensions, pixels: Payload) -> Option<Payload> {
 
 /// Reads a PNG's dimensions, and makes sure that it is not cut off. Its pixels are not decoded.
 pub fn inspect(file: &Payload) -> Result<Dimensions> {
-    let mut decoder = png::Decoder::new(std::io::Cursor::new(file.head(64)?));
+    let mut decoder = png::Decoder::new(Cursor::new(file.head(64)?));
     let (width, height) = decoder.read_header_info().map_err(broken)?.size();
     let end = chunk(b"IEND", &[]);
     let tail_size = file.size().min(64 << 10);
@@ -163,31 +164,42 @@ fn broken(error: DecodingError) -> Error {
     }
 }
 
-/// The pixels of any PNG, as a texture has them.
-pub fn decode(file: &[u8]) -> Result<(Dimensions, Vec<u8>)> {
-    let mut decoder = png::Decoder::new(std::io::Cursor::new(file));
+/// Reads all that comes before a PNG's pixels.
+fn start(file: &[u8]) -> Result<(Dimensions, png::Reader<Cursor<&[u8]>>)> {
+    let mut decoder = png::Decoder::new(Cursor::new(file));
     decoder.set_transformations(Transformations::ALPHA | Transformations::STRIP_16);
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
-    let mut reader = decoder.read_info().map_err(broken)?;
+    let reader = decoder.read_info().map_err(broken)?;
     let (width, height) = reader.info().size();
-    Dimensions { width, height }.check()?;
+    let dimensions = Dimensions { width, height }.check()?;
     let is_possible = reader.info().raw_bytes() / MOST_EXPANSION <= file.len();
     ensure!(is_possible, corrupt, "a PNG that is cut off");
+    let first_frame = reader.info().frame_control;
+    let is_whole = first_frame.is_none_or(|frame| (frame.width, frame.height) == (width, height));
+    ensure!(is_whole, corrupt, "its first frame is not whole");
+    Ok((dimensions, reader))
+}
 
+/// Fails where [`decode`] would, but holds only one row of pixels at a time.
+pub fn check(file: &[u8]) -> Result<Dimensions> {
+    let (dimensions, mut reader) = start(file)?;
+    while reader.next_row().map_err(broken)?.is_some() {}
+    reader.finish().map_err(broken)?;
+    Ok(dimensions)
+}
+
+/// The pixels of any PNG, as a texture has them.
+pub fn decode(file: &[u8]) -> Result<(Dimensions, Vec<u8>)> {
+    let (dimensions, mut reader) = start(file)?;
     let mut pixels = vec![0; reader.output_buffer_size().unwrap_or_default()];
     let frame = reader.next_frame(&mut pixels).map_err(broken)?;
     reader.finish().map_err(broken)?;
-    ensure!(
-        (frame.width, frame.height) == (width, height),
-        corrupt,
-        "its first frame is not whole"
-    );
     if frame.color_type == ColorType::GrayscaleAlpha {
         let pairs = pixels.as_chunks().0.iter();
         pixels = pairs.flat_map(|&[grey, alpha]| [grey, grey, grey, alpha]).collect();
     }
-    Ok((Dimensions { width, height }, pixels))
+    Ok((dimensions, pixels))
 }
 
 #[cfg(test)]

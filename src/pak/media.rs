@@ -131,9 +131,9 @@ impl Media {
         (size == start as u64 + u64::from(length)).then_some(Self { content, start, fields: at })
     }
 
-    /// Makes a copy of the asset that has other data of the same kind. `head` is what it was parsed
-    /// from. Only the fields that describe the data change.
-    pub fn with_data(&self, head: &[u8], content: Content, data: &[u8]) -> Option<Vec<u8>> {
+    /// Returns all that comes before the data, in a copy of the asset that has `size` bytes of other data
+    /// of the same kind. `head` is what it was parsed from. Only the fields that describe the data change.
+    pub fn head_for(&self, head: &[u8], content: Content, size: u64) -> Option<Vec<u8>> {
         let old = &head[self.fields..];
         let fields = match (self.content, content) {
             (Content::Pixels(_), Content::Pixels(Dimensions { width, height })) => {
@@ -145,7 +145,7 @@ impl Media {
                 fields.as_bytes().to_vec()
             }
             (Content::Samples(_) | Content::Ogg, Content::Samples(pcm)) => {
-                let size = u32::try_from(data.len()).ok()?;
+                let size = u32::try_from(size).ok()?;
                 let fields = SoundFields {
                     channels: u32::from(pcm.channels).into(),
                     bits: u32::from(pcm.bits).into(),
@@ -161,7 +161,7 @@ impl Media {
             _ => return None,
         };
         let rest = &head[self.fields + fields.len()..self.start];
-        Some([&head[..self.fields], &fields, rest, data].concat())
+        Some([&head[..self.fields], &fields, rest].concat())
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{export, wav};
 use crate::engine::polyphase::asset::Asset;
 use crate::error::{Error, Result};
-use crate::format::Payload;
+use crate::format::decoded::on_demand;
+use crate::format::{Payload, composed};
 use crate::image::png;
 use crate::layer::File;
 use crate::pak::media::{Content, HEAD_SIZE, Media};
@@ -25,10 +26,19 @@ pub fn import(asset: &Asset, file: &File, suffix: &[u8]) -> Result<Payload> {
     }
     old.verify()?;
 
+    // The file is decoded now to find its faults, and again whenever the asset is read.
+    let stored = file.self_checking()?;
     let (content, data) = match &*suffix.to_ascii_lowercase() {
-        b".png" => png::decode(&new.read()?)
-            .map(|(dimensions, data)| (Content::Pixels(dimensions), data))?,
-        b".wav" => wav::decode(&new.read()?).map(|(pcm, data)| (Content::Samples(pcm), data))?,
+        b".png" => {
+            let dimensions = png::check(&new.read()?)?;
+            let decode = |stored: &Payload| Ok(png::decode(&stored.read()?)?.1);
+            (Content::Pixels(dimensions), on_demand(stored, 4 * dimensions.pixel_count(), decode))
+        }
+        b".wav" => {
+            let (pcm, samples) = wav::decode(&new.read()?)?;
+            let decode = |stored: &Payload| Ok(wav::decode(&stored.read()?)?.1);
+            (Content::Samples(pcm), on_demand(stored, samples.len() as u64, decode))
+        }
         _ => {
             return Err(
                 Error::unsupported("an Ogg file is not imported").hint("save it as .oct.wav")
@@ -36,10 +46,10 @@ pub fn import(asset: &Asset, file: &File, suffix: &[u8]) -> Result<Payload> {
         }
     };
     // Odd values in the other fields are the engine's own, as long as the data keeps its shape.
-    let bytes = if content == media.content && (media.start + data.len()) as u64 == old.size() {
-        [&head[..media.start], &data].concat()
+    let head = if content == media.content && media.start as u64 + data.size() == old.size() {
+        head[..media.start].to_vec()
     } else {
-        media.with_data(&head, content, &data).ok_or_else(unfit)?
+        media.head_for(&head, content, data.size()).ok_or_else(unfit)?
     };
-    Ok(Payload::in_memory(bytes))
+    Ok(composed::joined(Payload::in_memory(head), data))
 }
