@@ -155,7 +155,7 @@ impl<S: Streams> Decoded<S> {
     fn decode_chunk(&self, progress: &mut Progress, chunk: &mut Vec<u8>) -> Result<()> {
         let mut decoder = progress.decoder.take().expect("it is started, and not at its end");
         let length = CHUNK.min(self.size - progress.position);
-        chunk.reserve_exact(length as usize);
+        *chunk = CHUNKS.lock().buffer_for(length);
         let mut outcome = match decoder.by_ref().take(length).read_to_end(chunk) {
             Ok(count) if count as u64 == length => Ok(()),
             Ok(_) => Err(Error::corrupt("damaged: it ends before its stated size")),

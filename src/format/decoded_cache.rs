@@ -7,6 +7,7 @@ use lru::LruCache;
 
 pub const CHUNK: u64 = 256 << 10;
 const MEMORY_BYTES: usize = 64 << 20;
+const MOST_SPARE: usize = 8;
 /// The file also takes at most half of its disk's free space.
 const FILE_BYTES: u64 = 4 << 30;
 
@@ -18,6 +19,9 @@ pub struct ChunkCache {
     memory: LruCache<Key, Vec<u8>>,
     bytes: usize,
     most_bytes: usize,
+    /// The memory of a chunk that has left. An allocator keeps freed memory apart for each thread, so
+    /// without reuse each worker would come to hold as much as the whole cache.
+    spare: Vec<Vec<u8>>,
     /// The slot in the file and the length of each chunk there.
     spilled: LruCache<Key, (u64, usize)>,
     free_slots: Vec<u64>,
@@ -29,7 +33,15 @@ impl Default for ChunkCache {
     fn default() -> Self {
         let memory = LruCache::unbounded();
         let spilled = LruCache::unbounded();
-        Self { memory, bytes: 0, most_bytes: MEMORY_BYTES, spilled, free_slots: vec![], file: None }
+        Self {
+            memory,
+            bytes: 0,
+            most_bytes: MEMORY_BYTES,
+            spare: vec![],
+            spilled,
+            free_slots: vec![],
+            file: None,
+        }
     }
 }
 
@@ -61,6 +73,14 @@ impl ChunkCache {
         file.read_exact(buffer).ok()
     }
 
+    /// Returns an empty buffer for a chunk of this length.
+    pub fn buffer_for(&mut self, length: u64) -> Vec<u8> {
+        let mut buffer = self.spare.pop_if(|_| length == CHUNK).unwrap_or_default();
+        buffer.clear();
+        buffer.reserve_exact(length as usize);
+        buffer
+    }
+
     pub fn insert(&mut self, key: Key, chunk: Vec<u8>) {
         self.bytes += chunk.capacity();
         self.bytes -= self.memory.put(key, chunk).map_or(0, |old| old.capacity());
@@ -70,6 +90,9 @@ impl ChunkCache {
             self.bytes -= chunk.capacity();
             // Without the file, a chunk is just decoded again.
             _ = self.spill(key, &chunk).inspect_err(|error| log::debug!("cache file: {error}"));
+            if chunk.capacity() == CHUNK as usize && self.spare.len() < MOST_SPARE {
+                self.spare.push(chunk);
+            }
         }
     }
 
