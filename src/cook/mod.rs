@@ -51,7 +51,7 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         Job { request, stack: &stack, base: base.as_ref(), output: &output, folder, progress };
     let Selection { mut items, mut skipped, deletions } = select::select(&job)?;
     notes::log(&job, &items);
-    notes::log_skipped_references(&job, &items, &skipped);
+    let referring_files = notes::referring_files(&items, &skipped);
     let chosen = items.len();
     let skip_count = skipped.len();
     let skipped_extensions = count_extensions(skipped.iter());
@@ -76,6 +76,11 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         items.insert(items.partition_point(|item| item.path < record.path), record);
     }
     let done = write(&job, items, &deletions, manifest);
+    // An output that is up to date has cost no reading, and this note is not worth that.
+    if done.as_ref().is_ok_and(|done| request.is_dry_run || !done.up_to_date) {
+        notes::log_skipped_references(&job, &referring_files, &skipped[..skip_count]);
+    }
+    drop(referring_files);
     if cfg!(windows) && request.target == Target::Volume && !request.is_dry_run {
         drop((stack, base));
         _ = stage::recover(folder, &request.volume_name())

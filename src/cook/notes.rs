@@ -9,6 +9,7 @@ use crate::engine::{self, repacked::is_native_library};
 use crate::error::Result;
 use crate::glob::Globs;
 use crate::inspect::references::{self, Missing};
+use crate::layer::File;
 use crate::layer::Purpose;
 use crate::layer::formats;
 use crate::path::{self, Escaped, escaped};
@@ -69,20 +70,26 @@ pub fn log(job: &Job, items: &[Item]) {
     }
 }
 
-/// Tells of the skipped files that packed ones refer to.
-pub fn log_skipped_references(job: &Job, items: &[Item], skipped: &[Skip]) {
+/// The files that may refer to a skipped one. There are none if nothing was skipped.
+pub fn referring_files(items: &[Item], skipped: &[Skip]) -> Vec<(Vec<u8>, File)> {
+    if skipped.is_empty() || !log::log_enabled!(log::Level::Info) {
+        return Vec::new();
+    }
+    items.iter().filter_map(|item| Some((item.path.clone(), item.file()?.clone()))).collect()
+}
+
+/// Tells of the skipped files that these packed `files` refer to.
+pub fn log_skipped_references(job: &Job, files: &[(Vec<u8>, File)], skipped: &[Skip]) {
     let case = job.stack.rules().case;
     let assets = skipped.iter().filter(|skip| crate::litter::rule(skip.path.as_bytes()).is_none());
     let rules: HashMap<_, _> =
         assets.map(|skip| (case.key(skip.path.as_bytes()), &skip.rule)).collect();
-    if rules.is_empty() || !log::log_enabled!(log::Level::Info) {
+    if rules.is_empty() {
         return;
     }
-    let files: Vec<_> =
-        items.iter().filter_map(|item| Some((item.path.clone(), item.file()?.clone()))).collect();
     let why_skipped =
         |_: &[u8], path: &[u8]| rules.get(&*case.key(path)).map(|rule| rule.to_string());
-    let mut found = references::find(&files, case, &why_skipped);
+    let mut found = references::find(files, case, &why_skipped);
     found.retain(|missing| missing.rule.is_some());
     for Missing { asset, path, rule, .. } in found.iter().take(MOST_NAMED) {
         let asset = Escaped(asset.as_bytes());

@@ -288,7 +288,7 @@ fn check_loose<'a>(
     let plain = outcomes.iter().filter(|(_, outcome)| matches!(outcome, Ok(false))).count();
     report.nothing_to_check = plain == files.len() && report.problems.is_empty();
     if plain != 0 {
-        report.notes.push(format!("{plain} of the files are plain, and have no checksums"));
+        report.notes.push(format!("files that have no checksum of their own: {plain}"));
     }
     outcomes.into_iter().filter_map(|(path, outcome)| Some((path, outcome.err()?))).collect()
 }

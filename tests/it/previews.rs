@@ -153,7 +153,10 @@ fn an_image_is_credited_placed_and_baked() {
 
     s.ok("arcfs pack g/Content.pak baked.pak --overlay w.zip --previews; arcfs pack m p.zip --base g/Content.pak --previews");
     assert_eq!(s.ok(&format!("arcfs cat baked.pak {ROCK}")).bytes, red);
-    assert_eq!(s.ok("arcfs ls baked.pak | wc -l; unzip -Z1 p.zip").out, format!("3\n{ROCK}\n"));
+    assert_eq!(
+        s.ok("arcfs ls baked.pak | wc -l; unzip -Z1 p.zip").out,
+        format!("3\n.arcfs-patch\n{ROCK}\n")
+    );
 
     s.ok("arcfs conflicts --game g --overlay w.zip --check");
     s.ok("arcfs pack g/Content.pak plain.pak --overlay w.zip; arcfs diff g/Content.pak plain.pak")

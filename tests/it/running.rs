@@ -75,7 +75,11 @@ fn a_trace_has_every_first_open_and_invents_none() {
         s.text("mod/trace")
             .unwrap()
             .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
+            .map(|line| {
+                let mut event: Value = serde_json::from_str(line).unwrap();
+                assert!(event.as_object_mut().unwrap().remove("time").unwrap().is_number());
+                event
+            })
             .collect()
     };
     let event = |event, path: &str| json!({"event": event, "path": path});
