@@ -6,7 +6,7 @@ use super::all::{AllEngines, ENGINES};
 use super::traits::Game;
 use crate::disk::Disk;
 use crate::error::Result;
-use crate::layer::Purpose;
+use crate::layer::{GameFolder, Purpose};
 use crate::tree::{Deriver, Options, Stack};
 
 /// A stack with all the files that the engines derive from it.
@@ -24,6 +24,9 @@ pub fn open(options: &Options, disk: Disk) -> Result<Opened> {
             engine.check_options(&stack)?;
         }
     }
+    if stack.has_partial_game() && may_have_an_engine(&stack)? {
+        stack.include_whole_game()?;
+    }
     if options.imports() {
         let converters =
             ENGINES.iter().filter_map(|engine| engine.converter(&stack, options.previews));
@@ -31,6 +34,17 @@ pub fn open(options: &Options, disk: Disk) -> Result<Opened> {
     }
     let game = if options.plays() { Some(adapt_to_game(&mut stack)?) } else { None };
     Ok(Opened { stack, game })
+}
+
+/// Whether some engine may want to derive files from the game's own.
+fn may_have_an_engine(stack: &Stack) -> Result<bool> {
+    let top = GameFolder::read(&stack.context().disk, stack.base().path())?;
+    for engine in ENGINES {
+        if engine.may_be_unpacked_in(&top) || engine.recognise(stack)?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Gives the tree the form in which the unmodified game will load it.

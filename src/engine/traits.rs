@@ -21,6 +21,12 @@ pub trait Engine: Sync {
     /// Whether only this engine's archives have this file name.
     fn is_named_as_archive(&self, name: &[u8]) -> bool;
 
+    /// Whether a folder that has no archive may hold a game of this engine, which then needs all of the
+    /// folder to be scanned. A mark at the folder's top need not count, since the top is always scanned.
+    fn may_be_unpacked_in(&self, _folder: &GameFolder) -> bool {
+        false
+    }
+
     /// Describes the stack's game, if it is one of this engine.
     fn recognise(&self, stack: &Stack) -> Result<Option<Game>>;
 

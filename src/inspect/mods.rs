@@ -1,5 +1,7 @@
 //! What each mod does to a game, in counts, and with no file read.
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
 
 use crate::engine::nwblot::build_folder;
@@ -8,6 +10,9 @@ use crate::inspect::{info, misses};
 use crate::layer::{Layer, LayerId};
 use crate::path::{self, Case, Escaped, escaped};
 use crate::tree::Stack;
+
+/// How many names are looked at in the search for a stray archive.
+const MOST_SEARCHED: usize = 2000;
 
 #[derive(Default)]
 struct Effect {
@@ -167,15 +172,27 @@ fn describe_hidden(stack: &Stack, hidden: &[Vec<u8>]) -> Vec<String> {
     lines
 }
 
-/// A file that is named like an engine's archive, for a game in which none was found.
+/// A file that is named like an engine's archive, for a game in which none was found. Only the folders
+/// nearest to the game's top are searched.
 fn stray_archive(stack: &Stack) -> Option<Vec<u8>> {
-    let mut found = None;
-    stack.root().walk(b"", &mut |path, _| {
-        if found.is_none() && engine::is_named_as_archive(path::split(path).1) {
-            found = Some(path.to_vec());
+    let disk = &stack.context().disk;
+    let top = stack.layer(stack.roles().game_folder?)?.loose()?.real();
+    let mut folders = VecDeque::from([Vec::new()]);
+    let mut seen = 0;
+    while let Some(folder) = folders.pop_front().filter(|_| seen < MOST_SEARCHED) {
+        let listing = std::fs::read_dir(disk.direct_path(&top.join(path::to_os(&folder))));
+        for entry in listing.into_iter().flatten().flatten().take(MOST_SEARCHED - seen) {
+            seen += 1;
+            let name = entry.file_name();
+            let path = path::join(&folder, path::bytes(&name));
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                folders.push_back(path);
+            } else if engine::is_named_as_archive(path::bytes(&name)) {
+                return Some(path);
+            }
         }
-    });
-    found
+    }
+    None
 }
 
 fn count_files(stack: &Stack, layer: &Layer) -> usize {

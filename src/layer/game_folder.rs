@@ -7,6 +7,9 @@ use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{At, Result};
 use crate::path::{self, Case};
 
+/// In bytes, as `stat` gives a folder's size.
+const LARGEST_LISTED_SUBFOLDER: u64 = 8192;
+
 /// One listing of a folder, with its links followed.
 pub struct GameFolder<'a> {
     pub disk: &'a Disk,
@@ -35,10 +38,6 @@ impl<'a> GameFolder<'a> {
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.paths_where(|_, metadata| metadata.is_file())
-    }
-
-    pub fn subfolders(&self) -> impl Iterator<Item = &Path> {
-        self.paths_where(|_, metadata| metadata.is_dir())
     }
 
     /// The files that may be programs. On a Windows drive that is all of them, since every file there
@@ -87,6 +86,27 @@ impl<'a> GameFolder<'a> {
             }
         }
         Vec::new()
+    }
+
+    /// The files of this name, in any letter case, that lie in one of the subfolders. A subfolder with
+    /// hundreds of entries is not listed, so there only the exact name is found.
+    pub fn named_one_below(&self, name: &[u8]) -> Vec<PathBuf> {
+        let resolve = |path: &Path| self.disk.resolve(path, &mut VisitedPaths::new());
+        let mut found = Vec::new();
+        for (folder, metadata) in self.entries.iter().filter(|(_, metadata)| metadata.is_dir()) {
+            let exact = folder.join(path::to_os(name));
+            if resolve(&exact).is_ok() {
+                found.push(exact);
+            } else if metadata.len() <= LARGEST_LISTED_SUBFOLDER
+                && let Ok(listing) = resolve(folder).and_then(|(real, _)| self.disk.list(&real))
+            {
+                let mut names: Vec<_> = listing.flatten().map(|entry| entry.file_name()).collect();
+                names.retain(|own| Case::Insensitive.same(path::bytes(own), name));
+                names.sort();
+                found.extend(names.into_iter().map(|own| folder.join(own)));
+            }
+        }
+        found
     }
 
     /// Whether this is a Windows game: it has an `.exe`, and nothing that starts on Linux.

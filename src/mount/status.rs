@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use serde_json::{Value, json};
 
 use crate::path;
-use crate::vfs::report::{Hidden, Report};
+use crate::vfs::report::{Hidden, Received, Report};
 use crate::vfs::write::{Unrevertable, WritableTree};
 use crate::vfs::{Ino, ROOT, Vfs};
 
@@ -27,6 +27,7 @@ pub(super) const REVERT: &str = "user.arcfs.revert";
 /// These are JSON. Since a value holds at most 64 KiB, the name goes on with `TOKEN.PAGE`. All the
 /// pages that are asked for with one token come from one answer.
 const STATUS: &str = "user.arcfs.status.";
+const RECEIVED: &str = "user.arcfs.received.";
 const WHICH: &str = "user.arcfs.which.";
 const MERGED: &str = "user.arcfs.merged.";
 const HIDDEN: &str = "user.arcfs.hidden.";
@@ -45,6 +46,7 @@ const REFUSALS: [(Unrevertable, Errno); 4] = [
 /// A tree that can be asked about itself.
 pub(super) trait Questioned {
     fn status(&self) -> Report;
+    fn received(&self) -> Option<Received>;
     fn providers(&self, ino: Ino) -> Option<Vec<PathBuf>>;
     fn merged_from(&self, ino: Ino) -> Option<Vec<PathBuf>>;
     fn serving_layer(&self, ino: Ino) -> Option<PathBuf>;
@@ -56,6 +58,10 @@ macro_rules! answers_by_its_own_methods {
         impl Questioned for $tree {
             fn status(&self) -> Report {
                 self.status()
+            }
+
+            fn received(&self) -> Option<Received> {
+                self.received()
             }
 
             fn providers(&self, ino: Ino) -> Option<Vec<PathBuf>> {
@@ -102,7 +108,7 @@ impl Answerer {
             return None;
         }
         let name = str::from_utf8(name).unwrap_or_default();
-        let is_private = name == PID || name.starts_with(STATUS);
+        let is_private = name == PID || name.starts_with(STATUS) || name.starts_with(RECEIVED);
         if is_private && ino == ROOT && !is_owner(asker) {
             return Some(Err(Errno::ACCESS.into()));
         }
@@ -112,6 +118,9 @@ impl Answerer {
             LAYER => tree.serving_layer(ino).map(|layer| path::bytes(&layer).into()),
             PID => Some(std::process::id().to_string().into()),
             _ if name.starts_with(STATUS) => self.page(ino, name, || Some(json!(tree.status()))),
+            _ if name.starts_with(RECEIVED) => {
+                self.page(ino, name, || Some(json!(tree.received()?)))
+            }
             _ if name.starts_with(HIDDEN) => {
                 self.page(ino, name, || Some(json!(tree.hidden_in(ino)?)))
             }
@@ -213,6 +222,10 @@ pub fn ask_pid(mount_point: &Path) -> io::Result<u32> {
 
 pub fn ask_status(mount_point: &Path) -> io::Result<Report> {
     get_pages(mount_point, STATUS)
+}
+
+pub fn ask_received(mount_point: &Path) -> io::Result<Received> {
+    get_pages(mount_point, RECEIVED)
 }
 
 /// The layer that serves a path in a mount, then the others that have it, from the top down.

@@ -12,6 +12,7 @@ mod layout;
 mod lists;
 mod merge;
 mod options;
+mod partial_game;
 pub mod placement;
 mod precedence;
 mod queries;

@@ -11,6 +11,7 @@ use super::combine::{self, Combined, CopyOrigins, Layers, Memory};
 use super::layout::{self, LaidOut};
 use super::merge::Merge;
 use super::options::{EngineRules, Opened, Options, has_case_twins};
+use super::partial_game::{self, Included, partial_game};
 use super::precedence::LooseFirst;
 use super::roles::Roles;
 use super::{
@@ -97,6 +98,7 @@ pub struct Stack {
     subdir: Vec<u8>,
     hidden: Vec<PathBuf>,
     roles: Roles,
+    included: Included,
     pub(super) lists: Vec<LoadOrder>,
     derivers: Vec<Arc<dyn Deriver>>,
     pub(super) combining: Combining,
@@ -140,6 +142,7 @@ impl Stack {
             subdir: subdir.clone(),
             case,
         });
+        partial_game::prepare(&mut layers, roles);
         for layer in &mut layers {
             layer.load(&context).map_err(|error| add_list_line(&lists, layer.id(), error))?;
         }
@@ -168,6 +171,7 @@ impl Stack {
             engines,
             imports: options.imports(),
             lists,
+            included: Included::default(),
             derivers: Vec::new(),
             combining: Combining {
                 merges: options.merges,
@@ -318,11 +322,29 @@ impl Stack {
         self.take_warnings().into_iter().try_for_each(|warning| warning.report(strict))
     }
 
-    /// Takes in changes to the loose layers.
-    pub fn refresh(&mut self, changes: &DiskChanges) -> Result<()> {
+    /// Whether the tree lacks those of the game's own files that no other layer has to do with.
+    pub fn has_partial_game(&self) -> bool {
+        self.layers.iter().filter_map(Layer::loose).any(|layer| layer.is_partial())
+    }
+
+    /// Scans whatever has been left out of the game's folder.
+    pub fn include_whole_game(&mut self) -> Result<()> {
+        let Some(game) = partial_game(&mut self.layers) else { return Ok(()) };
+        game.include_all(&self.context);
+        self.rebuild()
+    }
+
+    /// Takes in the changes to those loose layers for which `is_due` holds.
+    pub fn refresh(
+        &mut self,
+        changes: &DiskChanges,
+        is_due: impl Fn(LayerId) -> bool,
+    ) -> Result<()> {
         let mut changed = false;
         for layer in &mut self.layers {
-            if let Layer::Loose(layer) = layer {
+            if let Layer::Loose(layer) = layer
+                && is_due(layer.id())
+            {
                 changed |= layer.refresh(&self.context, changes);
             }
         }
@@ -370,6 +392,7 @@ impl Stack {
     /// Lays out the archives that have changed, merges the layers, and runs the derivers. The unchanged
     /// folders of the tree before are reused.
     fn rebuild(&mut self) -> Result<()> {
+        self.included.update(&self.context, self.engines, &mut self.layers);
         let mut views = HashMap::default();
         for layer in self.layers.iter().filter_map(Layer::archive) {
             let id = layer.archive().layer;

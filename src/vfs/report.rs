@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::follow::list_state::ListState;
 use super::{Ino, Vfs};
-use crate::layer::{File, Layer, LooseFolder};
+use crate::layer::{File, Layer};
 use crate::path;
-use crate::tree::LoadOrder;
+use crate::tree::{LoadOrder, Stack};
 
 const MOST_DAMAGED_LISTED: usize = 1000;
 
@@ -36,6 +36,13 @@ pub struct Report {
     pub lists: Vec<ListReport>,
     /// The images and sounds that could not replace an asset's content.
     pub unused: Vec<Damage>,
+}
+
+/// The files and whiteouts that the folder of `--write` has got since mounting.
+#[derive(Serialize, Deserialize)]
+pub struct Received {
+    pub folder: String,
+    pub paths: Vec<String>,
 }
 
 /// A change that `play` keeps outside the game's folder.
@@ -91,6 +98,11 @@ pub struct Damage {
 
 impl Vfs {
     pub fn status(&self) -> Report {
+        // The rest of the game is scanned only to be counted, and with no lock held.
+        let mut whole = self.stack();
+        if let Err(error) = whole.include_whole_game() {
+            log::debug!("the game's files cannot all be counted: {error}");
+        }
         let state = self.live.state();
         let describe = |layer: &Layer| {
             let reload = state.reloads.get(&layer.id());
@@ -123,13 +135,13 @@ impl Vfs {
                 .collect(),
             lists: state.stack.lists().iter().zip(&state.lists).map(list).collect(),
             write: write_layer.map(|layer| path::text(path::bytes(layer.path()))),
-            received: write_layer.and_then(|layer| self.received(layer.root())),
+            received: self.received_in(&state.stack).map(|received| received.paths),
             kept: Vec::new(),
             pid: std::process::id(),
             case: word(&self.case),
             cache: word(&self.settings.cache),
             verify: word(&self.settings.verify),
-            files: state.stack.root().totals.files,
+            files: whole.root().totals.files,
             reloads: layers.iter().map(|layer| layer.reloads).sum(),
             layers,
             damaged_count: damaged.len(),
@@ -137,8 +149,13 @@ impl Vfs {
         }
     }
 
-    /// The files of the write folder that are new or changed since mounting.
-    fn received(&self, now: &LooseFolder) -> Option<Vec<String>> {
+    /// It returns `None` unless there is a folder of `--write`.
+    pub fn received(&self) -> Option<Received> {
+        self.received_in(&self.live.state().stack)
+    }
+
+    fn received_in(&self, stack: &Stack) -> Option<Received> {
+        let layer = stack.layer(stack.roles().write_folder?)?.loose()?;
         let at_start = self.write_folder_at_start.as_ref()?;
         let mut before = HashMap::default();
         let mut received = Vec::new();
@@ -146,7 +163,7 @@ impl Vfs {
         at_start.visit(b"", &mut |path, file| {
             before.insert(path.to_vec(), stamp(file));
         });
-        now.visit(b"", &mut |path, file| {
+        layer.root().visit(b"", &mut |path, file| {
             let is_old = match (before.get(path), stamp(file)) {
                 (Some(Some(then)), Some(now)) => now.same_state(then),
                 _ => false,
@@ -155,7 +172,7 @@ impl Vfs {
                 received.push(path::text(path));
             }
         });
-        Some(received)
+        Some(Received { folder: path::text(path::bytes(layer.path())), paths: received })
     }
 
     /// The layers that have something at the inode's path, with the one that serves it first.

@@ -14,7 +14,7 @@ use crate::mount::server::daemon::Caller;
 use crate::mount::server::launch;
 use crate::path::{self, WHITEOUT};
 use crate::tree::Options;
-use crate::vfs::report::Report;
+use crate::vfs::report::Received;
 
 /// The list of what a write layer received stops here. `status --json` has it whole.
 const MOST_LISTED: usize = 100;
@@ -135,8 +135,7 @@ impl Args {
     }
 }
 
-pub fn list_received(report: &Report) {
-    let (Some(folder), Some(received)) = (&report.write, &report.received) else { return };
+pub fn list_received(Received { folder, paths: received }: &Received) {
     log::info!("{} received {}", name(folder), count(received.len(), "file", "files"));
     for path in received.iter().take(MOST_LISTED) {
         let is_whiteout = path::split(path.as_bytes()).1.starts_with(WHITEOUT);

@@ -24,10 +24,10 @@ impl Args {
         if self.if_dead {
             return point::clear_if_dead(&point::find(&self.mountpoint)?).map(|_| 0);
         }
-        let report = launch::last_report(&point::find(&self.mountpoint)?);
+        let received = launch::received_by(&point::find(&self.mountpoint)?);
         point::unmount(&self.mountpoint, self.lazy)?;
-        if let Some(report) = &report {
-            play::list_received(report);
+        if let Some(received) = &received {
+            play::list_received(received);
         }
         Ok(0)
     }

@@ -22,8 +22,11 @@ pub struct Polyphase;
 impl Engine for Polyphase {
     fn ranked_archives(&self, folder: &GameFolder) -> Vec<Vec<PathBuf>> {
         let name = FILE_NAME.as_bytes();
-        let below = folder.subfolders().filter_map(|path| GameFolder::read(folder.disk, path).ok());
-        vec![folder.named(name), below.flat_map(|inner| inner.named(name)).collect()]
+        vec![folder.named(name), folder.named_one_below(name)]
+    }
+
+    fn may_be_unpacked_in(&self, folder: &GameFolder) -> bool {
+        !folder.named_one_below(pak::asset::REGISTRY_NAME).is_empty()
     }
 
     fn is_named_as_archive(&self, name: &[u8]) -> bool {

@@ -22,6 +22,8 @@ pub struct LooseFile {
     pub real: PathBuf,
     pub stamp: Stamp,
     pub mode: u16,
+    /// It had further hard links, through which it can be changed with no event in its folder.
+    pub has_other_names: bool,
     pub layer: LayerId,
     pub serial: u64,
     pub health: Mutex<Health>,
@@ -65,6 +67,7 @@ impl LooseFile {
             stamp: Stamp::of_path(&real, metadata),
             real,
             mode: disk::mode(metadata),
+            has_other_names: disk::has_other_names(metadata),
             layer,
             serial: crate::layer::ids::reserve_serials(1),
             health: Mutex::default(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::folder::name_folders_above;
 use super::scan::Scan;
+use super::scope::{Extent, Scope};
 use crate::disk::VisitedPaths;
 use crate::disk::changes::{Change, DiskChanges};
 use crate::disk::text::read_text;
@@ -29,6 +30,8 @@ pub struct LooseLayer {
     trouble: Option<String>,
     /// A mount shows it as it is on disk, so the snapshot only informs derived files and reports.
     is_real: bool,
+    /// If set, the snapshot has only these paths, and the top folder.
+    scope: Option<Arc<Scope>>,
 }
 
 impl LooseLayer {
@@ -48,6 +51,7 @@ impl LooseLayer {
             renamings: 0,
             trouble: None,
             is_real: false,
+            scope: None,
         }
     }
 
@@ -60,6 +64,51 @@ impl LooseLayer {
     /// [`Self::load`].
     pub fn make_real(&mut self) {
         self.is_real = true;
+    }
+
+    /// Leaves all but the top folder unread, until [`Self::include`] asks for more. This must come before
+    /// [`Self::load`].
+    pub fn make_partial(&mut self) {
+        self.scope = Some(Arc::default());
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.scope.is_some()
+    }
+
+    /// Makes a partial snapshot have whatever is at these paths, now and after any change.
+    pub fn include(&mut self, context: &Arc<Context>, paths: &[Vec<u8>]) {
+        let Some(scope) = &mut self.scope else { return };
+        let mut changes = DiskChanges::default();
+        for path in paths {
+            if matches!(scope.extent(path::parts(path)), Extent::Whole) {
+                continue;
+            }
+            // The deepest folder on the way that has been read is read again.
+            let mut folder = &self.scanned;
+            let mut extent = Extent::Part(scope);
+            for name in path::parts(path) {
+                let Some(inner) = folder.folder(Case::Insensitive, name) else { break };
+                folder = inner;
+                extent = extent.of_child(name);
+                if matches!(extent, Extent::Nothing) {
+                    break;
+                }
+            }
+            if !Arc::ptr_eq(folder, &self.scanned) {
+                changes.add(&folder.real, Change::Unknown);
+            }
+            Arc::make_mut(scope).add(path);
+        }
+        self.refresh(context, &changes);
+    }
+
+    /// Reads all that a partial snapshot has left out.
+    pub fn include_all(&mut self, context: &Arc<Context>) {
+        if self.scope.take().is_some() {
+            log::debug!("{}: all of it is needed, so it is scanned", path::escaped(&self.path));
+            self.rescan(context);
+        }
     }
 
     pub fn is_mod(&self) -> bool {
@@ -100,6 +149,7 @@ impl LooseLayer {
             let is_plain = self.place.is_plain();
             let mut scan = Scan::new(context, self.id, real, changes, &self.filter, is_plain);
             scan.is_real = self.is_real;
+            scan.scope = self.scope.as_deref();
             let scanned = scan.update(&self.scanned);
             self.renamings += u64::from(scan.has_new_names);
             Ok(scanned)
@@ -143,6 +193,7 @@ impl LooseLayer {
         let mut scan =
             Scan::new(context, self.id, &real, changes, &self.filter, self.place.is_plain());
         scan.is_real = self.is_real;
+        scan.scope = self.scope.as_deref();
         let root = scan.folder(real.clone(), &metadata, Some(&self.scanned)).map_err(Error::from);
         self.renamings += u64::from(scan.has_new_names);
         root.inspect_err(|error| scan.retry_after(error, &real))

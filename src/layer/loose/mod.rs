@@ -7,4 +7,5 @@ pub mod folder;
 pub mod layer;
 pub mod overlayfs;
 mod scan;
+mod scope;
 pub mod written;

@@ -10,10 +10,11 @@ use foldhash::HashSet;
 
 use super::folder::{Entry, Item, LooseFolder, Skipped};
 use super::overlayfs;
+use super::scope::{Extent, Scope};
 use crate::chunked::ChunkedVec;
 use crate::disk::changes::DiskChanges;
 use crate::disk::stamp::Stamp;
-use crate::disk::{self, VisitedPaths};
+use crate::disk::{self, Interest, VisitedPaths};
 use crate::error::Error;
 use crate::layer::{Context, File, Filter, LayerId, LooseFile};
 use crate::limits;
@@ -37,7 +38,12 @@ pub struct Scan<'a> {
     pub has_new_names: bool,
     /// A mount shows the folder as it is on disk, so what the scan leaves out is no loss to report.
     pub is_real: bool,
+    /// If set, only these paths are read, and the top folder.
+    pub scope: Option<&'a Scope>,
 }
+
+/// The names in a folder, each with its metadata if that is known already.
+type Listing = Vec<(Arc<[u8]>, Option<io::Result<Metadata>>)>;
 
 /// What to put in place of a folder's entries, by name. `None` removes one.
 type Updates = BTreeMap<Arc<[u8]>, Option<Entry>>;
@@ -63,6 +69,7 @@ impl<'a> Scan<'a> {
             folders_read: 0,
             has_new_names: false,
             is_real: false,
+            scope: None,
         }
     }
 
@@ -77,15 +84,11 @@ impl<'a> Scan<'a> {
         if self.above.len() >= limits::DEPTH || self.folders_read > limits::FOLDERS {
             return Err(io::Error::other("over the limit on the depth or the number of folders"));
         }
-        // The listing is closed before the descent, so that depth costs no descriptors.
-        let mut found = Vec::new();
-        for entry in self.context.disk.list(&real)? {
-            let entry = entry?;
-            // A folder may be a mount point, which must be examined with care.
-            let is_plain = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| !kind.is_dir());
-            let name: Arc<[u8]> = path::bytes(&entry.file_name()).into();
-            found.push((name, is_plain(&entry).then(|| entry.metadata())));
-        }
+        let mut found = match self.extent() {
+            Extent::Nothing => Vec::new(),
+            Extent::Part(scope) if !self.names.is_empty() => self.list_part(&real, scope)?,
+            _ => self.list(&real)?,
+        };
         found.sort_unstable_by(|a, b| a.0.cmp(&b.0));
 
         self.above.push(real.clone());
@@ -96,6 +99,42 @@ impl<'a> Scan<'a> {
         let entries: Vec<_> = found.into_iter().filter_map(examine).collect();
         self.above.pop();
         Ok(self.assemble(real, Some(metadata), entries.into(), old))
+    }
+
+    /// How much is wanted of the folder that is being read.
+    fn extent(&self) -> Extent<'a> {
+        self.scope.map_or(Extent::Whole, |scope| scope.extent(&self.names))
+    }
+
+    /// The listing is closed before the descent, so that depth costs no descriptors.
+    fn list(&self, real: &Path) -> io::Result<Listing> {
+        let mut found = Vec::new();
+        for entry in self.context.disk.list(real)? {
+            let entry = entry?;
+            // A folder may be a mount point, which must be examined with care.
+            let is_plain = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| !kind.is_dir());
+            let name: Arc<[u8]> = path::bytes(&entry.file_name()).into();
+            found.push((name, is_plain(&entry).then(|| entry.metadata())));
+        }
+        Ok(found)
+    }
+
+    /// Looks for just the wanted names. If one is missing, the folder is listed after all, since it may
+    /// have that name in another letter case, or one that nearly matches.
+    fn list_part(&self, real: &Path, scope: &Scope) -> io::Result<Listing> {
+        let disk = &self.context.disk;
+        disk.watch(real, Interest::Contents);
+        let mut found = Vec::new();
+        for name in scope.names() {
+            if !path::is_safe(name) {
+                continue;
+            }
+            match disk.metadata(&real.join(path::to_os(name))) {
+                Ok(metadata) => found.push((name.into(), Some(Ok(metadata)))),
+                Err(_) => return self.list(real),
+            }
+        }
+        Ok(found)
     }
 
     /// Returns the next snapshot of the folder `old`. It reads only the paths that have changed.
@@ -121,6 +160,11 @@ impl<'a> Scan<'a> {
             .flat_map(DiskChanges::names)
             .map(|(name, marked)| (name.into(), marked))
             .collect();
+        let extent = self.extent();
+        concerned.retain(|name, _| {
+            let is_wanted = !matches!(extent.of_child(name), Extent::Nothing);
+            is_wanted || self.names.is_empty() || old.find(name).is_some()
+        });
         let on_disk = here.and_then(|here| self.add_other_spellings(old, here, &mut concerned));
         if old.has_links {
             for entry in old.entries.iter().filter(|entry| entry.has_links()) {

@@ -15,7 +15,7 @@ use crate::disk::output::MadeFolders;
 use crate::error::{At, Error, Result};
 use crate::linux::mounts::{self, Mounted};
 use crate::mount::status;
-use crate::vfs::report::Report;
+use crate::vfs::report::Received;
 
 /// The exit status if the server could not mount. It has said why by then.
 const NOT_MOUNTED: u8 = 2;
@@ -50,12 +50,12 @@ pub fn run(
 }
 
 /// Covers the folder `game`, and runs the command under a keeper until all its descendants have ended.
-/// `on_end` gets the server's last report, just before the mount goes.
+/// `on_end` gets what a folder of `--write` has received, just before the mount goes.
 pub fn play(
     game: &Path,
     command: Command,
     serve: impl FnOnce(Caller) -> Result<u8>,
-    on_end: fn(&Report),
+    on_end: fn(&Received),
 ) -> Result<u8> {
     let mut server = match daemon::split(true)? {
         Side::Server(mut caller) => {
@@ -84,7 +84,7 @@ fn keep(
     mut command: Command,
     supervisor: &Supervisor,
     server: Server,
-    on_end: fn(&Report),
+    on_end: fn(&Received),
 ) -> Result<u8> {
     let keeper = Keeper::of(game).at(game)?;
     let mounted = mounts::at(game)?.ok_or_else(|| Error::refused("unmounted at once").at(game))?;
@@ -94,19 +94,19 @@ fn keep(
     };
     log::debug!("the game and all its descendants have ended, with the status {status}");
     drop(keeper);
-    if let Some(report) = last_report(&mounted) {
-        on_end(&report);
+    if let Some(received) = received_by(&mounted) {
+        on_end(&received);
     }
     stop(server, Some(&mounted))?;
     Ok(status)
 }
 
-/// What the server of a game says of itself, if it still answers.
-pub fn last_report(mounted: &Mounted) -> Option<Report> {
+/// What the write folder of a game has received, if it has one and its server still answers.
+pub fn received_by(mounted: &Mounted) -> Option<Received> {
     if !mounted.is_play || !matches!(probe(mounted), probe::Server::Live(_)) {
         return None;
     }
-    status::ask_status(&mounted.point).ok()
+    status::ask_received(&mounted.point).ok()
 }
 
 fn not_started((status, error): (u8, Error)) -> u8 {

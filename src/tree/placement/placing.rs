@@ -6,12 +6,13 @@ use foldhash::HashMap;
 
 use super::choices::{Choice, Fit};
 use super::download::Download;
-use super::game::GamePaths;
+use super::game::{CASE, GamePaths};
 use super::{automatic, directed};
 use crate::error::Error;
 use crate::layer::{Basis, Context, Layer, LayerId, Place, Target};
 use crate::path::{self, Escaped, escaped};
 use crate::tree::EngineRules;
+use crate::tree::partial_game::{Included, partial_game};
 
 /// How many choices a refusal lists.
 const MOST_CHOICES: usize = 200;
@@ -29,8 +30,26 @@ pub fn place(
     if targets.is_empty() {
         return failures;
     }
-    let own = layers.iter().filter(|layer| !layer.is_mod() && Some(layer.id()) != write_folder);
-    let game = GamePaths::of(own, layers, engines);
+    let game_of = |layers: &[Layer]| {
+        let own = layers.iter().filter(|layer| !layer.is_mod() && Some(layer.id()) != write_folder);
+        GamePaths::of(own, layers, engines)
+    };
+    Included::default().update(context, engines, layers);
+    let mut game = game_of(layers);
+    let is_in_doubt = |layer: &Layer| {
+        targets.get(&layer.id()).is_some_and(|target| {
+            let is_plain =
+                || *target == Target::Automatic && is_plain_mirror(layer, engines, &game);
+            !layer.has_the_games_paths(&context.disk) && !is_plain()
+        })
+    };
+    if partial_game(layers).is_some()
+        && layers.iter().any(is_in_doubt)
+        && let Some(folder) = partial_game(layers)
+    {
+        folder.include_all(context);
+        game = game_of(layers);
+    }
     for layer in layers {
         let Some(target) = targets.get(&layer.id()) else { continue };
         let placed = decide(context, engines, layer, &game, target).and_then(|found| {
@@ -40,6 +59,17 @@ pub fn place(
         failures.extend(placed.err().map(|error| (layer.id(), error)));
     }
     failures
+}
+
+/// Whether a mod stays as it is whatever else the game has, so that a look at its own paths is enough.
+/// It must mostly replace the game's files, and have no folder that could be a wrapper or an option.
+fn is_plain_mirror(layer: &Layer, engines: &dyn EngineRules, game: &GamePaths) -> bool {
+    let download = Download::of(layer, engines);
+    let top = download.top();
+    let has_installer = |path: &Vec<u8>| path::parts(path).any(|name| CASE.same(name, b"fomod"));
+    let is_known = |folder: &&[u8]| game.has_folder(folder);
+    let stays = top.overlap(game, b"").mostly_replaces() && top.folders().iter().all(is_known);
+    (stays || top.files.is_empty()) && !download.paths.iter().any(has_installer)
 }
 
 fn decide(
@@ -130,7 +160,6 @@ fn installer_fit(
     target: &Target,
 ) -> Option<Fit> {
     use super::fomod::{self, CONFIG, REQUIRED};
-    use super::game::CASE;
 
     let is_script = |path: &&Vec<u8>| {
         let (above, end) = path.split_at(path.len().saturating_sub(CONFIG.len()));

@@ -8,7 +8,7 @@ use super::store::Note;
 use super::tree::WritableTree;
 use crate::path;
 use crate::vfs::Ino;
-use crate::vfs::report::{Hidden, Kept, Report};
+use crate::vfs::report::{Hidden, Kept, Received, Report};
 
 impl WritableTree {
     /// The entry of a file or folder. `None` for the root, and for what has lost its name.
@@ -68,7 +68,7 @@ impl WritableTree {
     /// What has been deleted in a folder.
     pub fn hidden_in(&self, folder: Ino) -> Option<Vec<Hidden>> {
         self.vfs.live.catch_up();
-        let mut hidden = self.vfs.hidden_in(folder)?;
+        let mut hidden = self.vfs.hidden_in(folder).unwrap_or_default();
         let _names_locked = self.lock_names_to_resolve();
         let place = self.place_of(folder).ok()?;
         let text = |path: &std::path::Path| path::text(path::bytes(path));
@@ -90,6 +90,12 @@ impl WritableTree {
     pub fn status(&self) -> Report {
         self.vfs.live.catch_up();
         Report { kept: self.kept(), ..self.vfs.status() }
+    }
+
+    pub fn received(&self) -> Option<Received> {
+        self.write.as_ref()?;
+        self.vfs.live.catch_up();
+        self.vfs.received()
     }
 
     /// The changes that are kept for the files of the mods that are on, and of the game's archive.

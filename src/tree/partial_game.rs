@@ -1,0 +1,87 @@
+//! Scans only as much of a played game's folder as the other layers make necessary.
+//!
+//! All of it is scanned for a game that has an engine, for a mod whose place is in doubt, and for a patch,
+//! whose files may have moved.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::options::EngineRules;
+use super::roles::Roles;
+use crate::layer::{Context, Layer, LayerId, LooseLayer};
+use crate::path::{self, OPAQUE, PATCH_RECORD, WHITEOUT};
+
+/// The game's folder, if it is scanned only in part.
+pub fn partial_game(layers: &mut [Layer]) -> Option<&mut LooseLayer> {
+    layers.iter_mut().find_map(|layer| match layer {
+        Layer::Loose(loose) if loose.is_partial() => Some(loose),
+        _ => None,
+    })
+}
+
+/// Marks the game's folder to be scanned in part, if it has no archive. This must come before loading.
+pub fn prepare(layers: &mut [Layer], roles: Roles) {
+    for layer in layers {
+        if let Layer::Loose(loose) = layer
+            && roles.played_folder() == Some(loose.id())
+            && roles.game_archive.is_none()
+        {
+            loose.make_partial();
+        }
+    }
+}
+
+/// The versions of the layers whose paths have been looked for in the game's folder.
+#[derive(Clone, Default)]
+pub struct Included(HashSet<(LayerId, u64)>);
+
+impl Included {
+    /// Looks in the game's folder for the paths that the other layers have gained.
+    pub fn update(
+        &mut self,
+        context: &Arc<Context>,
+        engines: &dyn EngineRules,
+        layers: &mut [Layer],
+    ) {
+        let Some(game) = partial_game(layers).map(|game| game.id()) else { return };
+        let mut paths = Vec::new();
+        let mut needs_all = false;
+        let mut versions = HashSet::default();
+        for layer in layers.iter().filter(|layer| layer.id() != game) {
+            versions.insert(layer.paths_version());
+            if self.0.contains(&layer.paths_version()) {
+                continue;
+            }
+            needs_all |= may_be_a_patch(context, layer);
+            layer.visit_paths(&mut |path| {
+                let (folder, name) = path::split(path);
+                let hides_folder =
+                    OPAQUE.strip_prefix(WHITEOUT) == Some(name) && !folder.is_empty();
+                paths.push(if hides_folder { folder } else { path }.to_vec());
+                paths.extend(engines.asset_of(path).map(<[u8]>::to_vec));
+            });
+        }
+        self.0 = versions;
+        match partial_game(layers) {
+            Some(game) if needs_all => game.include_all(context),
+            Some(game) if !paths.is_empty() => game.include(context, &paths),
+            _ => {}
+        }
+    }
+}
+
+/// An engine's archive counts too, since its files may stand for others.
+fn may_be_a_patch(context: &Context, layer: &Layer) -> bool {
+    match layer {
+        Layer::Archive(layer) => {
+            let archive = layer.archive();
+            let is_record = |path: &[u8]| path == PATCH_RECORD;
+            !archive.format().is_general
+                || (0..archive.len()).any(|entry| archive.path(entry).is_some_and(is_record))
+        }
+        Layer::Loose(layer) => {
+            context.disk.metadata(&layer.real().join(path::to_os(PATCH_RECORD))).is_ok()
+        }
+    }
+}
