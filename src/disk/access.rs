@@ -294,6 +294,14 @@ pub fn mode(metadata: &Metadata) -> u16 {
     return if metadata.is_dir() { 0o755 } else { 0o644 };
 }
 
+/// Whether a file has more than one hard link. Only mounts ask, so Windows need not tell.
+pub fn has_other_names(_metadata: &Metadata) -> bool {
+    #[cfg(unix)]
+    return std::os::unix::fs::MetadataExt::nlink(_metadata) > 1;
+    #[cfg(not(unix))]
+    return false;
+}
+
 /// Whether the failure means that nothing is at the path.
 pub fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)

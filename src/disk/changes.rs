@@ -60,6 +60,21 @@ impl DiskChanges {
         node
     }
 
+    /// Adds changes that came later than these.
+    pub fn extend(&mut self, later: &Self) {
+        if later.here.is_some_and(|change| change != Change::Unknown) || self.here.is_none() {
+            self.here = later.here;
+        }
+        for spelling in &later.spellings {
+            if !self.spellings.contains(spelling) {
+                self.spellings.push(spelling.clone());
+            }
+        }
+        for (key, node) in &later.below {
+            self.below.entry(key.clone()).or_default().extend(node);
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.here.is_none() && self.below.is_empty()
     }

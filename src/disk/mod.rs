@@ -15,5 +15,5 @@ pub mod windows;
 
 pub use access::{
     CoveredFolder, Disk, IS_PAUSED_MOUNT, Interest, Observer, VisitedPaths, ensure_responsive,
-    is_absence, mode, open, real_path,
+    has_other_names, is_absence, mode, open, real_path,
 };

@@ -22,6 +22,12 @@ pub trait ReadAt: Send + Sync {
     /// Fills all of `buffer`, or fails.
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()>;
 
+    /// Does what `read_at` does, for bytes that will not be wanted again. Those that the system had not
+    /// cached before need not stay in its cache.
+    fn read_once_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        self.read_at(position, buffer)
+    }
+
     /// The file to name in an error.
     fn path(&self) -> &Path;
 
@@ -144,6 +150,11 @@ impl ReadAt for Source {
         outcome.at(&self.path)
     }
 
+    fn read_once_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        let done = read_once(&self.file, position, buffer);
+        self.read_at(position + done as u64, &mut buffer[done..])
+    }
+
     fn ensure_intact(&self) -> Result<()> {
         let is_intact = self.baseline.holds_for(&self.file).at(&self.path)?;
         if is_intact { Ok(()) } else { Err(Error::changed().at(&self.path)) }
@@ -159,6 +170,20 @@ impl ReadAt for Source {
     fn path(&self) -> &Path {
         &self.path
     }
+}
+
+/// Reads without adding to the page cache, and returns the number of bytes. That is 0 wherever this cannot
+/// be done, as before Linux 6.14, and the caller then reads as usual.
+#[cfg(target_os = "linux")]
+pub fn read_once(file: &File, position: u64, buffer: &mut [u8]) -> usize {
+    use rustix::io::{ReadWriteFlags, preadv2};
+    const DONT_CACHE: ReadWriteFlags = ReadWriteFlags::from_bits_retain(0x80);
+    preadv2(file, &mut [io::IoSliceMut::new(buffer)], position, DONT_CACHE).unwrap_or(0)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_once(_: &File, _: u64, _: &mut [u8]) -> usize {
+    0
 }
 
 /// Zeroed memory for an index. Unlike a `Vec`, it costs nothing until it is touched, a shortage is

@@ -33,6 +33,8 @@ pub trait Watcher: Observer {
     /// Whether enough watches have been added that some are likely to be of no more use.
     fn has_many_new_watches(&self) -> bool;
 
-    /// Drops the watches on all other folders.
-    fn keep_only(&self, folders: &HashSet<PathBuf>);
+    /// The real paths of the folders that are watched. From now on, no watch counts as new.
+    fn folders(&self) -> Vec<PathBuf>;
+
+    fn stop_watching(&self, folders: &HashSet<PathBuf>);
 }

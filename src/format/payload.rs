@@ -90,6 +90,11 @@ impl Payload {
         self.store.read_at(self.start + offset, buffer)
     }
 
+    /// See [`ReadAt::read_once_at`].
+    pub fn read_once_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.store.read_once_at(self.start + offset, buffer)
+    }
+
     /// Reads up to `length` bytes from the start, without checking them.
     pub fn head(&self, length: usize) -> Result<Vec<u8>> {
         let mut head = vec![0; self.size.min(length as u64) as usize];

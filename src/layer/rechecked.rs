@@ -54,6 +54,10 @@ impl ReadAt for Rechecked {
         }
     }
 
+    fn read_once_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        self.payload.read_once_at(position, buffer).or_else(|_| self.read_at(position, buffer))
+    }
+
     fn path(&self) -> &Path {
         self.payload.path()
     }

@@ -58,7 +58,7 @@ pub struct InotifyWatcher {
 
 #[derive(Default)]
 struct Watch {
-    /// A folder that was renamed keeps its watch, and has both paths until `keep_only`.
+    /// A folder that was renamed keeps its watch, and has both paths until `stop_watching`.
     paths: Vec<PathBuf>,
     /// Writes to its files are watched too, and its file system has been looked at.
     has_contents: bool,
@@ -210,19 +210,22 @@ impl Watcher for InotifyWatcher {
         state.paths_added > 64 + state.watches.len() / 4
     }
 
-    fn keep_only(&self, folders: &HashSet<PathBuf>) {
+    fn folders(&self) -> Vec<PathBuf> {
         let state = &mut *self.state.lock();
         state.paths_added = 0;
-        state.by_path.retain(|real, _| folders.contains(real));
-        for watch in state.watches.values_mut() {
-            watch.paths.retain(|real| folders.contains(real));
+        state.watches.values().flat_map(|watch| watch.paths.clone()).collect()
+    }
+
+    fn stop_watching(&self, folders: &HashSet<PathBuf>) {
+        let state = &mut *self.state.lock();
+        state.by_path.retain(|real, _| !folders.contains(real));
+        let mut unused = Vec::new();
+        for (descriptor, watch) in &mut state.watches {
+            watch.paths.retain(|real| !folders.contains(real));
+            if watch.paths.is_empty() {
+                unused.push(*descriptor);
+            }
         }
-        let unused: Vec<_> = state
-            .watches
-            .iter()
-            .filter(|(_, watch)| watch.paths.is_empty())
-            .map(|(descriptor, _)| *descriptor)
-            .collect();
         for watch in unused {
             // It fails only if the folder is gone, and the watch with it.
             _ = self.inotify.as_ref().map(|inotify| inotify.rm_watch(watch));

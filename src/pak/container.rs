@@ -123,6 +123,12 @@ impl ReadAt for Unscrambled {
         Ok(())
     }
 
+    fn read_once_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        self.stored.read_once_at(HEADER_SIZE as u64 + position, buffer)?;
+        self.keystream.apply(position, buffer);
+        Ok(())
+    }
+
     fn path(&self) -> &Path {
         self.stored.path()
     }

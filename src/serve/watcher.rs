@@ -156,7 +156,12 @@ impl Watcher for PortableWatcher {
         false
     }
 
-    fn keep_only(&self, folders: &HashSet<PathBuf>) {
-        self.drop_watches(|real| !folders.contains(real));
+    /// None is named, since none is ever worth dropping.
+    fn folders(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    fn stop_watching(&self, folders: &HashSet<PathBuf>) {
+        self.drop_watches(|real| folders.contains(real));
     }
 }

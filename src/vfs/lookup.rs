@@ -64,7 +64,8 @@ impl Vfs {
             Node::File(file) => {
                 let (size, lifetime) = match opened {
                     Opened::Version(size, Some(open)) => {
-                        let is_leased = self.leases.grant(ino, Some(parent), open, Instant::now());
+                        let is_leased =
+                            self.leases.grant(ino, (parent, name), open, Instant::now());
                         (Some(*size), if is_leased { leases::TERM } else { Duration::ZERO })
                     }
                     Opened::Version(size, None) => {

@@ -8,6 +8,7 @@ use super::inodes::MARKER;
 use super::settings::CHECKED_AT_ONCE;
 use super::{Ino, Verify, Vfs};
 use crate::error::{Error, ErrorKind, Result};
+use crate::format::Payload;
 use crate::layer::{File, Opening};
 use crate::trace::Event;
 
@@ -26,10 +27,9 @@ impl WorkerBuffers {
     }
 }
 
-/// The version that a read is for, with its inode and that of its folder.
+/// The version that a read is for, with its inode.
 pub(super) struct Wanted {
     ino: Ino,
-    parent: Ino,
     file: File,
 }
 
@@ -89,7 +89,7 @@ impl Vfs {
             prefetch.note_read(&mut inodes, ino, offset, reader);
         }
         let inode = inodes.file(ino).ok_or(IoKind::StaleNetworkFileHandle)?;
-        Ok(Some(Wanted { ino, parent: inode.parent, file: inode.file.clone() }))
+        Ok(Some(Wanted { ino, file: inode.file.clone() }))
     }
 
     /// Reads from the version that `start_read` found.
@@ -100,12 +100,12 @@ impl Vfs {
         length: u32,
         WorkerBuffers { reply, ahead }: &'a mut WorkerBuffers,
     ) -> io::Result<&'a [u8]> {
-        let Some(Wanted { ino, parent, file }) = wanted else { return Ok(&[]) };
+        let Some(Wanted { ino, file }) = wanted else { return Ok(&[]) };
         if let Some(piece) = ahead.note_read(&file, offset, length) {
             return Ok(piece);
         }
         if let Some(Ok(descriptor)) = file.loose().map(|file| file.descriptor(Opening::Exact)) {
-            self.leases.grant(ino, Some(parent), &descriptor, Instant::now());
+            self.leases.renew(ino, &descriptor, Instant::now());
         }
         self.read_file(ino, &file, offset, length, reply)
             .map_err(|error| self.report(ino, &file, error))
@@ -125,16 +125,26 @@ impl Vfs {
         buffer.resize(buffer.len().max(length), 0);
         let offset = offset.min(payload.size());
         let piece = &mut buffer[..length];
+        let is_large = payload.size() > CHECKED_AT_ONCE;
+        let is_streamed = is_large && self.is_streamed(ino, offset, length as u32);
+        let read = if is_streamed { Payload::read_once_at } else { Payload::read_at };
         match self.settings.verify {
-            Verify::Auto if payload.size() > CHECKED_AT_ONCE && payload.has_checksum() => {
-                payload.read_at(offset, piece)?;
+            Verify::Auto if is_large && payload.has_checksum() => {
+                read(&payload, offset, piece)?;
                 let path = || self.listed_path(ino).unwrap_or_default();
                 self.checks.admit(file, path, &payload, offset, piece)?;
             }
-            Verify::Never => payload.read_at(offset, piece)?,
+            Verify::Never => read(&payload, offset, piece)?,
+            _ if !payload.has_checksum() => read(&payload, offset, piece)?,
             _ => file.read_checked(&payload, offset, piece)?,
         }
         Ok(piece)
+    }
+
+    fn is_streamed(&self, ino: Ino, offset: u64, length: u32) -> bool {
+        let mut inodes = self.live.inodes();
+        let seeks = inodes.file(ino).map(|inode| inode.seeks.get_or_insert_default());
+        seeks.is_some_and(|seeks| seeks.stream.note_read(offset, length))
     }
 
     /// Logs why a read failed, and returns the error for the client. A file that has changed is scanned

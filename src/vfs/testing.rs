@@ -60,7 +60,11 @@ impl Watcher for FakeWatcher {
         false
     }
 
-    fn keep_only(&self, _: &HashSet<PathBuf>) {}
+    fn folders(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    fn stop_watching(&self, _: &HashSet<PathBuf>) {}
 }
 
 /// Writes down what it is told, as `drop NAME`, `expire NAME`, `refresh` or `forget`.

@@ -9,18 +9,30 @@ use foldhash::HashSet;
 
 use super::live::{LiveTree, POLL_INTERVAL, State, log_warnings};
 use crate::disk::changes::DiskChanges;
+use crate::disk::is_absence;
 use crate::layer::Layer;
 use crate::vfs::cache::invalidate::Cause;
 
+/// While a program writes through the mount, the snapshots of the real folders get at most one part in so
+/// many of the time. Each update of a folder costs as much as the folder is large, so without this, filling
+/// one would take quadratic time. The mount itself does not show those snapshots.
+const SNAPSHOT_SHARE: u32 = 20;
+
 impl LiveTree {
-    /// Acts on all that the watcher has heard. It also scans the unwatched folders, if that is due.
+    /// Acts on all that the watcher has heard, and on all that was put off.
     pub fn take_in_changes(&self, state: &mut State, now: Instant) {
+        state.put_off_until = now;
+        self.take_in_due_changes(state, now);
+    }
+
+    /// Acts on all that the watcher has heard. It also scans the unwatched folders, if that is due.
+    pub(super) fn take_in_due_changes(&self, state: &mut State, now: Instant) {
         let mut changes = self.watcher.take_changes();
         let polls = self.watcher.needs_polling() && (self.is_eager || state.next_poll <= now);
         if polls {
             self.watcher.poll(&mut changes);
         }
-        if !changes.is_empty() {
+        if !changes.is_empty() || !state.put_off.is_empty() {
             self.refresh(state, &changes, now);
         }
         if polls {
@@ -36,7 +48,7 @@ impl LiveTree {
 
     /// Looks again at the paths in `changes`, and publishes the tree if that has changed it.
     pub fn refresh(&self, state: &mut State, changes: &DiskChanges, now: Instant) {
-        let State { stack, reloads, lists, .. } = state;
+        let State { stack, reloads, lists, put_off, put_off_until, .. } = state;
         for (list_state, list) in lists.iter_mut().zip(stack.lists()) {
             list_state.notice(list, changes, now);
         }
@@ -46,7 +58,18 @@ impl LiveTree {
             }
         }
         let old = stack.root().clone();
-        if let Err(error) = stack.refresh(changes) {
+        let roles = stack.roles();
+        let mut outcome = stack.refresh(changes, |layer| !roles.is_real(layer));
+        if roles.written_folder().is_some() {
+            put_off.extend(changes);
+        }
+        if !put_off.is_empty() && (*put_off_until <= now || !self.is_being_written()) {
+            let started = Instant::now();
+            let due = std::mem::take(put_off);
+            outcome = outcome.and(stack.refresh(&due, |layer| roles.is_real(layer)));
+            *put_off_until = Instant::now() + SNAPSHOT_SHARE * started.elapsed();
+        }
+        if let Err(error) = outcome {
             log::warn!("{error}");
         }
         if !Arc::ptr_eq(&old, stack.root()) {
@@ -81,6 +104,17 @@ impl LiveTree {
         for folder in state.stack.lists().iter().flat_map(|order| &order.list.folders) {
             need(folder);
         }
-        self.watcher.keep_only(&needed);
+        // A mount watches each real folder that a program visits, whether or not a snapshot has it.
+        let stack = &state.stack;
+        let real_layers = stack.layers().iter().filter(|layer| stack.roles().is_real(layer.id()));
+        let tops: Vec<_> = real_layers.filter_map(Layer::loose).map(|layer| layer.real()).collect();
+        let is_real_folder = |real: &Path| {
+            let is_gone =
+                || self.context.disk.metadata(real).is_err_and(|error| is_absence(&error));
+            tops.iter().any(|top| real.starts_with(top)) && !is_gone()
+        };
+        let mut unneeded = HashSet::from_iter(self.watcher.folders());
+        unneeded.retain(|real| !needed.contains(real) && !is_real_folder(real));
+        self.watcher.stop_watching(&unneeded);
     }
 }

@@ -28,7 +28,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// Hears of changes to a live tree. It is called with the stack's lock held, so it must only note them.
 pub trait Follower: Send + Sync {
-    /// Events have arrived. Every new folder that they reveal is being watched by now.
+    /// Events have arrived.
     fn disk_changed(&self, changes: &DiskChanges);
 
     /// The tree of archives, mods and derived files has a new version.
@@ -62,6 +62,9 @@ pub struct State {
     /// There is one for each of the stack's lists of mods.
     pub lists: Vec<ListState>,
     pub(super) next_poll: Instant,
+    /// The changes that the snapshots of the real folders have yet to take in, and when that is due.
+    pub(super) put_off: DiskChanges,
+    pub(super) put_off_until: Instant,
 }
 
 impl LiveTree {
@@ -82,7 +85,14 @@ impl LiveTree {
         let inodes = Inodes::new(published.root.clone(), stack.rules().case, is_writable);
         let next_poll = Instant::now() + POLL_INTERVAL;
         Self {
-            state: Mutex::new(State { stack, reloads, lists, next_poll }),
+            state: Mutex::new(State {
+                stack,
+                reloads,
+                lists,
+                next_poll,
+                put_off: DiskChanges::default(),
+                put_off_until: Instant::now(),
+            }),
             inodes: Mutex::new(inodes),
             published: Mutex::new(published),
             follower: OnceLock::new(),

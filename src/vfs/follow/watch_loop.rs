@@ -23,12 +23,17 @@ impl LiveTree {
         loop {
             let deadline = self.deadline(&self.state());
             self.watcher.wait(deadline.map(|due| due.saturating_duration_since(Instant::now())));
-            std::thread::sleep(if self.has_written_within(BATCH) { BATCH } else { GATHER });
+            std::thread::sleep(if self.is_being_written() { BATCH } else { GATHER });
             catch_panic(|| {
-                self.take_in_changes(&mut self.state(), Instant::now());
+                self.take_in_due_changes(&mut self.state(), Instant::now());
                 self.spawn_due_reloads();
             });
         }
+    }
+
+    /// Whether a program has written through the mount just now.
+    pub(super) fn is_being_written(&self) -> bool {
+        self.has_written_within(2 * BATCH)
     }
 
     /// Starts a thread for each list and each archive that is due to be read again.
@@ -55,7 +60,8 @@ impl LiveTree {
         let archives = state.reloads.values().filter_map(|reload| reload.schedule.due());
         let lists = state.lists.iter().filter_map(ListState::due);
         let poll = self.watcher.needs_polling().then_some(state.next_poll);
-        archives.chain(lists).chain(poll).min()
+        let put_off = (!state.put_off.is_empty()).then(|| Instant::now() + BATCH);
+        archives.chain(lists).chain(poll).chain(put_off).min()
     }
 
     /// Takes in every change that has been made so far, for a request that must see them.
@@ -86,6 +92,7 @@ impl LiveTree {
         let Some(mut state) = self.state_for_request() else { return };
         let mut changes = DiskChanges::default();
         changes.add(&file.real, Change::Unknown);
+        state.put_off_until = Instant::now();
         self.refresh(&mut state, &changes, Instant::now());
     }
 }

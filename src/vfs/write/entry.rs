@@ -26,6 +26,8 @@ pub struct Site {
     pub write: Option<Directory>,
     /// It can be reached under more than one spelling.
     pub has_spellings: bool,
+    /// An event will tell of each change to its real entries, and to those of the folders above it.
+    pub is_heard: bool,
     pub published: Arc<Published>,
 }
 

@@ -19,6 +19,8 @@ use super::home::{Home, stale};
 use super::real::{Status, descriptor_path, drop_privileges, reopen};
 use super::tasks::Task;
 use super::tree::WritableTree;
+use crate::disk::source::{Source, read_once};
+use crate::layer::Opening;
 use crate::trace::Event;
 use crate::vfs::{Ino, WorkerBuffers};
 
@@ -48,11 +50,16 @@ impl WritableTree {
         drop(nodes);
         // An inode with no node is a file of the snapshot, and not a real one.
         let Some(home) = home else {
+            let source = self.hold_version(ino, is_retry)?;
             if access.writes && !is_retry {
                 self.ensure_path_still_names_version(ino)?;
             }
             self.vfs.note_open(ino);
-            self.nodes().count_open(ino, access.writes);
+            let mut nodes = self.nodes();
+            nodes.count_open(ino, access.writes);
+            if let Some(source) = source {
+                nodes.hold_until_closed(ino, source);
+            }
             return Ok((Handle::new(access), true));
         };
 
@@ -86,6 +93,20 @@ impl WritableTree {
             && !matches!(home, Home::Kept(layer) if self.roles.is_the_games(layer))
     }
 
+    /// Opens a loose file of the snapshot, so that it keeps its bytes if an editor replaces it. It is stale
+    /// if that has happened already.
+    fn hold_version(&self, ino: Ino, is_retry: bool) -> io::Result<Option<Arc<Source>>> {
+        let Some(file) = self.vfs.file(ino) else { return Ok(None) };
+        let Some(loose) = file.loose() else { return Ok(None) };
+        self.vfs.leases.close_idle_files_later(Instant::now());
+        let source = loose.descriptor(Opening::Exact).ok();
+        if !is_retry && loose.ensure_unchanged().is_err() {
+            self.vfs.live.recheck(&file);
+            self.ensure_path_still_names_version(ino)?;
+        }
+        Ok(source)
+    }
+
     fn ensure_path_still_names_version(&self, ino: Ino) -> io::Result<()> {
         let (file, path) = self.vfs.file(ino).zip(self.vfs.path(ino)).ok_or(Errno::PERM)?;
         if self.entry_at(&path)?.served.meaning() == Meaning::Version(file.serial()) {
@@ -106,7 +127,13 @@ impl WritableTree {
         let mut found = None;
         let mut lost_names = Vec::new();
         for (folder, name) in self.names_of(ino) {
-            match self.entry_in(folder, &name).map(|entry| (entry.path(), entry.served)) {
+            let place = if access.writes || is_retry {
+                self.place_of(folder)
+            } else {
+                self.known_place_of(folder)
+            };
+            let entry = place.and_then(|place| self.entry(&place, &name));
+            match entry.map(|entry| (entry.path(), entry.served)) {
                 Ok((path, Served::Real(real))) if real.status.id == id => {
                     found = Some((path, real));
                 }
@@ -141,7 +168,10 @@ impl WritableTree {
     /// Ends an open, once the program has closed its last descriptor and mapping of it.
     pub fn release(&self, ino: Ino, handle: Handle) {
         self.locks.release_handle(ino, handle);
-        let unused_files = self.nodes().count_close(ino, handle.writes());
+        let mut nodes = self.nodes();
+        let unused_files =
+            (nodes.count_close(ino, handle.writes()), nodes.take_unneeded_source(ino));
+        drop(nodes);
         // Closing can be slow, so it happens after the lock on the nodes has been released.
         drop(unused_files);
     }
@@ -163,9 +193,10 @@ impl WritableTree {
             return self.vfs.finish_read(version?, offset, length, buffers);
         };
         let file = node.reader.clone().ok_or(Errno::BADF)?;
+        let is_streamed = node.stream.note_read(offset, length);
         drop(nodes);
         let buffer = buffers.room(length as usize);
-        let mut done = 0;
+        let mut done = if is_streamed { read_once(&file, offset, buffer) } else { 0 };
         while done < buffer.len() {
             match file.read_at(&mut buffer[done..], offset + done as u64)? {
                 0 => break,

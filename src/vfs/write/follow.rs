@@ -67,6 +67,10 @@ impl WritableTree {
                 Task::Check(path, change) => self.check(&path, change, client),
                 Task::Expire(answer) => self.expire(answer, client),
                 Task::Refresh(ino) => client.refresh(ino),
+                Task::CloseFolders => {
+                    let closed = self.sites().clear();
+                    drop(closed);
+                }
                 Task::ReviewCopies => {
                     for warning in self.review_copies() {
                         self.vfs.warn_once(warning);

@@ -63,7 +63,7 @@ impl WritableTree {
         }
         let _names_locked = self.lock_names_to_resolve();
         let generation = self.generation();
-        let place = match self.place_of(ino) {
+        let place = match self.known_place_of(ino) {
             Err(error) if is_stale(&error) => return Err(rustix::io::Errno::NOENT.into()),
             place => place?,
         };

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
 
@@ -20,14 +20,14 @@ use crate::path::{self, Case};
 use crate::trace::Event;
 use crate::tree::Node;
 use crate::vfs::inodes::MARKER;
-use crate::vfs::lookup::{MARKER_NAME, MOST_RECHECKS};
+use crate::vfs::lookup::{MARKER_NAME, MOST_RECHECKS, Opened};
 use crate::vfs::{Attributes, FOREVER, Found, Ino, Kind, ROOT};
 
 /// How long the client may keep an answer of whose change no event would tell.
 const UNHEARD: Duration = Duration::from_millis(50);
 
 /// The state of the tree when an answer began to be worked out.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Generation(u64);
 
 impl WritableTree {
@@ -50,7 +50,7 @@ impl WritableTree {
         loop {
             attempts += 1;
             let generation = self.generation();
-            let entry = match self.current_entry(folder, name) {
+            let entry = match self.entry_to_look_up(folder, name, is_retry) {
                 Err(error) if is_stale(&error) && is_retry => {
                     return Ok(Found { attributes: None, lifetime: Duration::ZERO });
                 }
@@ -73,7 +73,14 @@ impl WritableTree {
                     continue;
                 }
             }
+            let mut source = None;
+            if is_retry && let Served::Version(File::Loose(file)) = &entry.served {
+                source = file.descriptor(Opening::Exact).ok();
+            }
             let found = self.hand_over(folder, name, entry, generation)?;
+            if let (Some(source), Some(attributes)) = (source, found.attributes) {
+                self.vfs.leases.grant(attributes.ino, (folder, name), &source, Instant::now());
+            }
             if let (Some(anchor), Some(attributes)) = (anchor, found.attributes)
                 && let Some(node) = self.nodes().get(attributes.ino)
             {
@@ -81,6 +88,19 @@ impl WritableTree {
             }
             return Ok(found);
         }
+    }
+
+    /// A retry must see what has made its first try stale, so it trusts no folder that was resolved before.
+    fn entry_to_look_up(&self, folder: Ino, name: &[u8], is_retry: bool) -> io::Result<Entry> {
+        if !is_retry {
+            let entry = self.entry(&self.known_place_of(folder)?, name)?;
+            if !matches!(entry.lower_file(), Some(File::Derived(_)))
+                || entry.reals().next().is_none()
+            {
+                return Ok(entry);
+            }
+        }
+        self.current_entry(folder, name)
     }
 
     /// Resolves a name. If a derived file stands in for a real one, it is brought up to date first.
@@ -103,7 +123,7 @@ impl WritableTree {
     ) -> io::Result<Found> {
         let entry = Arc::new(entry);
         let place = &entry.folder;
-        let mut is_heard = self.hears(place) && entry.kept.is_none() && entry.literal.is_none();
+        let mut is_heard = place.is_heard && entry.kept.is_none() && entry.literal.is_none();
         let mut lifetime = FOREVER;
         let mut attributes = match &entry.served {
             Served::Nothing => {
@@ -136,7 +156,7 @@ impl WritableTree {
                 let (ino, stat_ino) =
                     inodes.acquire_writable_folder(folder, name, &inner.path).ok_or_else(stale)?;
                 drop(inodes);
-                let is_inner_heard = is_heard && self.hears(&inner);
+                let is_inner_heard = is_heard && inner.is_heard;
                 self.nodes().set_heard(ino, is_inner_heard);
                 attributes.ino = ino;
                 // This reply can carry only the spelling's own number. The client must ask for more.
@@ -195,7 +215,16 @@ impl WritableTree {
         entry: &Entry,
         file: &File,
     ) -> (Attributes, Duration) {
-        let opened = self.vfs.open_version(file, Opening::Exact).unwrap_or_default();
+        // This mount hears of each open, and holds a loose file from then on, so it needs no lease. But no
+        // event tells of a change through another hard link, so such a name is still cached only briefly.
+        let opened = match file.loose() {
+            Some(loose) if !loose.has_other_names => {
+                self.vfs.leases.close_idle_files_later(Instant::now());
+                file.size().map(|size| Opened::Version(size, None))
+            }
+            _ => self.vfs.open_version(file, Opening::Exact),
+        };
+        let opened = opened.unwrap_or_default();
         let added_mode = self.added_mode(entry, file);
         let mut inodes = self.vfs.live.inodes();
         let (mut attributes, lifetime) =
@@ -219,14 +248,6 @@ impl WritableTree {
             _ => 0,
         };
         (0o200 | (replaced_mode & 0o111)) & !self.vfs.settings.fmask.unwrap_or(0)
-    }
-
-    /// Whether an event will tell of each change to the real entries of this folder.
-    pub(super) fn hears(&self, place: &Site) -> bool {
-        let mut directories = [&place.write, &place.game].into_iter().flatten();
-        directories.all(|directory| {
-            !directory.is_behind_link() && self.vfs.live.watcher().hears(directory.real())
-        })
     }
 
     fn lifetime(&self, is_heard: bool) -> Duration {
@@ -309,7 +330,7 @@ impl WritableTree {
             self.vfs.live.catch_up();
         }
         let generation = self.generation();
-        let place = match self.place_of(ino) {
+        let place = match self.known_place_of(ino) {
             Err(error) if is_stale(&error) && self.vfs.live.inodes().is_removed(ino) => {
                 return Ok(Attributes::of_removed_folder(stat_ino));
             }
@@ -318,7 +339,7 @@ impl WritableTree {
         let attributes = self.folder_attributes(&place)?;
         self.vfs.live.inodes().note_answer(ino);
         let is_heard =
-            (is_heard || ino == ROOT) && self.hears(&place) && generation.0 == self.generation().0;
+            (is_heard || ino == ROOT) && place.is_heard && generation.0 == self.generation().0;
         Ok(Attributes { ino: stat_ino, lifetime: self.lifetime(is_heard), ..attributes })
     }
 

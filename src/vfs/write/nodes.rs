@@ -14,7 +14,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::home::Home;
 use super::real::{FileId, Status};
+use crate::disk::source::Source;
 use crate::vfs::Ino;
+use crate::vfs::ahead::seeks::Stream;
 use crate::vfs::inodes::{REAL_FILES, numbers_from};
 
 /// How long after a stale answer a thread's requests count as its retry.
@@ -35,6 +37,7 @@ pub struct RealNode {
     /// Keeps it within reach although it may have lost its name.
     pub anchor: Option<Arc<File>>,
     pub last_write: Option<Instant>,
+    pub stream: Stream,
     /// If it is only a scratch copy: the path of the file that its content is written back to.
     pub write_back: Option<Vec<u8>>,
     /// It was copied only for the sake of its attributes, and has not been written to since.
@@ -68,6 +71,8 @@ pub struct Nodes {
     real: HashMap<Ino, RealNode>,
     by_id: HashMap<FileId, Ino>,
     opens: HashMap<Ino, Opens>,
+    /// The loose files of the snapshot that programs have open.
+    sources: HashMap<Ino, Arc<Source>>,
     /// The inodes of whose changes an event will tell, so that their attributes may be cached.
     heard: HashSet<Ino>,
     /// The threads that were told that an inode is stale, and are about to try again.
@@ -112,6 +117,7 @@ impl Nodes {
             writer: None,
             anchor: None,
             last_write: None,
+            stream: Stream::default(),
             write_back: None,
             is_copied_only_for_attributes: false,
             lookups,
@@ -149,6 +155,15 @@ impl Nodes {
         let opens = self.opens.entry(ino).or_default();
         opens.all += 1;
         opens.for_writing += u32::from(for_writing);
+    }
+
+    pub fn hold_until_closed(&mut self, ino: Ino, source: Arc<Source>) {
+        self.sources.insert(ino, source);
+    }
+
+    /// Returns the loose file that was held for `ino`, if no program has that open any more.
+    pub fn take_unneeded_source(&mut self, ino: Ino) -> Option<Arc<Source>> {
+        if self.opens(ino).all == 0 { self.sources.remove(&ino) } else { None }
     }
 
     /// Returns the descriptors that are no longer needed, to be closed with no lock held.

@@ -12,6 +12,7 @@ use super::handles::{Listings, Locks};
 use super::home::{Home, stale};
 use super::nodes::Nodes;
 use super::real::{Directory, FileId, Root, Spellings, descriptor_path};
+use super::sites::Sites;
 use super::store::Shelf;
 use super::tasks::Tasks;
 use crate::layer::LayerId;
@@ -48,6 +49,7 @@ struct Guarded {
     names: RwLock<()>,
     nodes: Mutex<Nodes>,
     answers: Mutex<Answers>,
+    sites: Mutex<Sites>,
     mod_shelves: Mutex<HashMap<LayerId, Arc<Shelf>>>,
     made_folders: Mutex<HashSet<FileId>>,
 }
@@ -76,7 +78,10 @@ impl WritableTree {
 
     /// Keeps all other threads from resolving or changing a name. It is never held while a file is copied.
     pub(super) fn lock_names_to_change(&self) -> RwLockWriteGuard<'_, ()> {
-        self.guarded.names.write()
+        let names_locked = self.guarded.names.write();
+        let closed = self.sites().clear();
+        drop(closed);
+        names_locked
     }
 
     /// Keeps other threads from changing a name while the caller resolves one.
@@ -92,6 +97,11 @@ impl WritableTree {
     /// Locks the record of what the client has been told about each name.
     pub(super) fn answers(&self) -> MutexGuard<'_, Answers> {
         self.guarded.answers.lock()
+    }
+
+    /// Locks the folders that were resolved lately.
+    pub(super) fn sites(&self) -> MutexGuard<'_, Sites> {
+        self.guarded.sites.lock()
     }
 
     /// Locks the set of folders that arcfs made in the game's folder because a lower layer has them.

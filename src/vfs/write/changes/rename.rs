@@ -221,7 +221,7 @@ impl WritableTree {
         }
         drop(answers);
         // The name keeps the lifetime that it had, which may be too long for its new place.
-        if !is_on_record || matches!(home, Home::Kept(_)) || !self.hears(&to.entry.folder) {
+        if !is_on_record || matches!(home, Home::Kept(_)) || !to.entry.folder.is_heard {
             self.tasks.add(Task::Expire(answer));
         }
     }

@@ -26,12 +26,16 @@ pub const MERGED_PREFIX: &[u8] = b".arcfs-merged-";
 impl WritableTree {
     pub(super) fn root_place(&self) -> Arc<Site> {
         let published = self.vfs.live.published();
+        let game = self.game.as_ref().and_then(|folder| folder.root.get());
+        let write = self.write.as_ref().and_then(|folder| folder.root.get());
+        let is_heard = game.iter().chain(&write).all(|directory| self.watch(directory, None));
         Arc::new(Site {
             path: Vec::new(),
             entry: None,
             lower: Some(published.root.clone()),
-            game: self.game.as_ref().and_then(|folder| folder.root.get()),
-            write: self.write.as_ref().and_then(|folder| folder.root.get()),
+            game,
+            write,
+            is_heard,
             has_spellings: false,
             published,
         })
@@ -41,9 +45,13 @@ impl WritableTree {
     pub(super) fn place_at(&self, path: &[u8]) -> io::Result<Arc<Site>> {
         let mut place = self.root_place();
         for name in path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
-            place = self.enter(Arc::new(self.followed_entry(&place, name)?))?;
+            place = self.enter_child(&place, name)?;
         }
         Ok(place)
+    }
+
+    pub(super) fn enter_child(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Arc<Site>> {
+        self.enter(Arc::new(self.followed_entry(folder, name)?))
     }
 
     pub(super) fn place_of(&self, folder: Ino) -> io::Result<Arc<Site>> {
@@ -85,6 +93,12 @@ impl WritableTree {
         let has_spellings = entry.folder.has_spellings
             || self.vfs.ignores_real_case
             || (entry.lower.is_some() && self.vfs.case == Case::Insensitive);
+        let mut is_heard = entry.folder.is_heard;
+        for (directory, real) in [(&write, &entry.write), (&game, &entry.game)] {
+            if let (Some(directory), Some(real)) = (directory, real) {
+                is_heard &= self.watch(directory, Some(real.status.id));
+            }
+        }
         let published = entry.folder.published.clone();
         let path = entry.path();
         Ok(Arc::new(Site {
@@ -93,6 +107,7 @@ impl WritableTree {
             game,
             write,
             has_spellings,
+            is_heard,
             published,
             entry: Some(entry),
         }))
