@@ -42,7 +42,7 @@ impl WritableTree {
         if access.writes {
             self.vfs.stop_sending_ahead(ino);
         }
-        let _names_locked = self.lock_names_to_resolve();
+        let names_locked = self.lock_names_to_resolve();
         let mut nodes = self.nodes();
         // After ESTALE the kernel retries only once, so a retry must not fail for a changed name.
         let is_retry = nodes.end_retry(thread);
@@ -68,7 +68,8 @@ impl WritableTree {
         let now = Status::of(&*file)?;
         let mut nodes = self.nodes();
         let node = nodes.get(ino).ok_or_else(stale)?;
-        let is_unchanged = node.cached.same_state(&now);
+        let mut is_unchanged = node.cached.same_state(&now);
+        let is_first_open = !std::mem::replace(&mut node.was_opened, true);
         // The id stays, since the node is filed under it. overlayfs changes an id when it copies a file up.
         node.cached = Status { id: node.cached.id, ..now };
         if on_disk.reads {
@@ -78,7 +79,12 @@ impl WritableTree {
             node.writer.get_or_insert_with(|| file.clone());
         }
         nodes.count_open(ino, access.writes);
-        drop(nodes);
+        drop((nodes, names_locked));
+        if access.writes {
+            self.vfs.sending.wait_until_empty();
+        } else if is_first_open && is_unchanged {
+            is_unchanged = self.send_content(ino, &file, &now).unwrap_or(false);
+        }
         if !is_unchanged && let Some(client) = self.client.get() {
             client.expire_attributes(ino);
         }

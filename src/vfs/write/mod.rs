@@ -30,6 +30,7 @@ mod real;
 mod report;
 mod resolve;
 mod saves;
+mod sending;
 mod sites;
 mod store;
 mod tasks;

@@ -38,6 +38,8 @@ pub struct RealNode {
     pub anchor: Option<Arc<File>>,
     pub last_write: Option<Instant>,
     pub stream: Stream,
+    /// A program has opened it, so the client may have its content.
+    pub was_opened: bool,
     /// If it is only a scratch copy: the path of the file that its content is written back to.
     pub write_back: Option<Vec<u8>>,
     /// It was copied only for the sake of its attributes, and has not been written to since.
@@ -118,6 +120,7 @@ impl Nodes {
             anchor: None,
             last_write: None,
             stream: Stream::default(),
+            was_opened: false,
             write_back: None,
             is_copied_only_for_attributes: false,
             lookups,

@@ -50,6 +50,7 @@ struct Guarded {
     nodes: Mutex<Nodes>,
     answers: Mutex<Answers>,
     sites: Mutex<Sites>,
+    send_buffer: Mutex<Vec<u8>>,
     mod_shelves: Mutex<HashMap<LayerId, Arc<Shelf>>>,
     made_folders: Mutex<HashSet<FileId>>,
 }
@@ -102,6 +103,11 @@ impl WritableTree {
     /// Locks the folders that were resolved lately.
     pub(super) fn sites(&self) -> MutexGuard<'_, Sites> {
         self.guarded.sites.lock()
+    }
+
+    /// It returns `None` if another worker is sending a file's content.
+    pub(super) fn try_lock_send_buffer(&self) -> Option<MutexGuard<'_, Vec<u8>>> {
+        self.guarded.send_buffer.try_lock()
     }
 
     /// Locks the set of folders that arcfs made in the game's folder because a lower layer has them.

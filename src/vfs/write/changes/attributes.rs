@@ -99,6 +99,8 @@ impl WritableTree {
                 file.set_len(size)?;
                 new.apply(file)
             })?;
+            // Content that is on its way would make the file longer again in the client's cache.
+            self.vfs.sending.wait_until_empty();
         } else if new.mode.is_some() || new.has_owner() || new.has_times() {
             self.change_attributes(ino, |file| new.apply(file))?;
         }
