@@ -1,6 +1,9 @@
 //! Reads the text of a list of mods: our own kind, or Mod Organizer's `modlist.txt`.
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
 
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, Result};
@@ -29,6 +32,7 @@ pub fn parse(disk: &Disk, list: &Path, text: &str, target: &Target) -> Vec<Line>
     let mut target = target.clone();
     let mut encoding = None;
     let mut parsed = Vec::new();
+    let mut respeller = Respeller::default();
     for (number, line) in lines {
         let setting = line
             .split_once(':')
@@ -48,7 +52,7 @@ pub fn parse(disk: &Disk, list: &Path, text: &str, target: &Target) -> Vec<Line>
                 let spec = Spec {
                     target: target.clone(),
                     encoding: encoding.clone(),
-                    ..parse_source(disk, folder, line)
+                    ..parse_source(disk, folder, line, &mut respeller)
                 };
                 parsed.push(Line { number, spec: Ok(spec) });
                 Ok(())
@@ -88,9 +92,10 @@ fn parse_profile(
     let spec =
         |path| Ok(Spec { target: target.clone(), ..Spec::new(Kind::Source, path).into_mod() });
     let mut parsed = Vec::new();
+    let mut respeller = Respeller::default();
     for &(number, line) in lines.iter().rev() {
         if let Some(name) = line.strip_prefix('+').filter(|name| !name.ends_with("_separator")) {
-            parsed.push(Line { number, spec: spec(respelled(disk, &mods.join(name))) });
+            parsed.push(Line { number, spec: spec(respeller.respelled(disk, &mods.join(name))) });
         }
     }
     // It holds what tools have made, and wins over every mod.
@@ -117,7 +122,7 @@ fn unquote(line: &str) -> String {
 }
 
 /// A line may have been written on Windows, or as for a shell.
-fn parse_source(disk: &Disk, folder: &Path, line: &str) -> Spec {
+fn parse_source(disk: &Disk, folder: &Path, line: &str, respeller: &mut Respeller) -> Spec {
     let is_there = |path: &Path| disk.resolve(path, &mut VisitedPaths::new()).is_ok();
     let as_written = Spec::parse_in(disk, folder, line.as_bytes()).into_mod();
     if is_there(&as_written.path) {
@@ -125,7 +130,7 @@ fn parse_source(disk: &Disk, folder: &Path, line: &str) -> Spec {
     }
     let unquoted = unquote(line);
     let as_unquoted = Spec::parse_in(disk, folder, unquoted.as_bytes()).into_mod();
-    if is_there(&as_unquoted.path) {
+    if unquoted != line && is_there(&as_unquoted.path) {
         return as_unquoted;
     }
     let line = unquoted.replace('\\', "/");
@@ -133,25 +138,39 @@ fn parse_source(disk: &Disk, folder: &Path, line: &str) -> Spec {
         Some((rest, home)) => Spec::parse_in(disk, &home, rest.as_bytes()),
         None => Spec::parse_in(disk, folder, line.as_bytes()),
     };
-    spec.path = respelled(disk, &spec.path);
+    spec.path = respeller.respelled(disk, &spec.path);
     spec.into_mod()
 }
 
-/// The path with each missing part in the one other letter case in which it exists.
-fn respelled(disk: &Disk, path: &Path) -> PathBuf {
-    let resolve = |path: &Path| disk.resolve(&Path::new(".").join(path), &mut VisitedPaths::new());
-    let mut spelled = PathBuf::new();
-    for name in path {
-        let mut alike = Vec::new();
-        if resolve(&spelled.join(name)).is_err()
-            && let Ok((real, _)) = resolve(&spelled)
-        {
-            alike.extend(
-                disk.list(&real).into_iter().flatten().flatten().map(|entry| entry.file_name()),
-            );
-            alike.retain(|other| Case::Insensitive.same(path::bytes(other), path::bytes(name)));
+/// Finds paths whatever their letter case. It lists each folder only once, however many lines need it.
+#[derive(Default)]
+struct Respeller(HashMap<PathBuf, HashMap<Vec<u8>, Vec<OsString>>>);
+
+impl Respeller {
+    /// The path with each missing part in the one other letter case in which it exists.
+    fn respelled(&mut self, disk: &Disk, path: &Path) -> PathBuf {
+        let resolve =
+            |path: &Path| disk.resolve(&Path::new(".").join(path), &mut VisitedPaths::new());
+        let key = |name: &OsStr| Case::Insensitive.key(path::bytes(name)).into_owned();
+        let mut spelled = PathBuf::new();
+        for name in path {
+            if resolve(&spelled.join(name)).is_ok() {
+                spelled.push(name);
+                continue;
+            }
+            let names = self.0.entry(spelled.clone()).or_insert_with(|| {
+                let mut names = HashMap::<_, Vec<_>>::default();
+                let listing = resolve(&spelled).and_then(|(real, _)| disk.list(&real));
+                for entry in listing.into_iter().flatten().flatten() {
+                    names.entry(key(&entry.file_name())).or_default().push(entry.file_name());
+                }
+                names
+            });
+            match names.get(&key(name)).map(Vec::as_slice) {
+                Some([only]) => spelled.push(only),
+                _ => spelled.push(name),
+            }
         }
-        spelled.push(if let [only] = &alike[..] { only } else { name });
+        spelled
     }
-    spelled
 }

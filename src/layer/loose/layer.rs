@@ -123,7 +123,11 @@ impl LooseLayer {
     }
 
     pub fn set_place(&mut self, context: &Arc<Context>, place: Place) -> Result<()> {
+        let has_moved = (&self.place.from, &self.place.to) != (&place.from, &place.to);
         self.place = place;
+        if !has_moved {
+            return Ok(());
+        }
         self.root = Arc::new(LooseFolder::empty());
         if self.scanned.real.as_os_str().is_empty() { Ok(()) } else { self.load(context) }
     }

@@ -77,21 +77,21 @@ fn place_of_option(
 /// would go, if anywhere.
 pub fn options_in(view: &View, game: &GamePaths, to: Option<&[u8]>) -> Option<Fit> {
     let folders = view.folders();
-    if folders.len() + usize::from(view.has_loose_assets(game)) < 2 {
+    let has_loose_assets = view.has_loose_assets(game);
+    if folders.len() + usize::from(has_loose_assets) < 2 {
         return None;
     }
     let is_the_games = |folder: &[u8]| game.has_folder(&path::join(to.unwrap_or_default(), folder));
-    let has_core = view.has_loose_assets(game) || folders.iter().any(|folder| is_the_games(folder));
+    let has_core = has_loose_assets || folders.iter().any(|folder| is_the_games(folder));
     let mut options = Vec::new();
     let mut sure = 0;
     let known = to.filter(|to| !to.is_empty());
-    for &folder in folders.iter().filter(|folder| !is_the_games(folder)) {
-        let own = view.enter(folder);
+    for (folder, own) in view.subviews().into_iter().filter(|(folder, _)| !is_the_games(folder)) {
         // One folder, such as `Optional`, may hold all the options.
         let holds_options =
             place_of_option(&own, game, known).is_none() && !own.has_loose_assets(game);
         let parts = if holds_options {
-            own.folders().iter().map(|inner| own.enter(inner)).collect()
+            own.subviews().into_iter().map(|(_, inner)| inner).collect()
         } else {
             vec![own]
         };
@@ -116,16 +116,17 @@ pub fn options_in(view: &View, game: &GamePaths, to: Option<&[u8]>) -> Option<Fi
 
     let usual = to.map_or_else(|| options[0].1.place.to.clone(), <[u8]>::to_vec);
     let mut choices = Vec::new();
-    if view.has_loose_assets(game) {
+    if has_loose_assets {
         choices.push(Choice::new(&view.from, &usual, "the main files"));
     }
+    let mut options = options.into_iter().peekable();
     for folder in folders {
         let from = path::join(&view.from, folder);
         let count = choices.len();
-        choices.extend(
-            options.extract_if(.., |(holder, _)| *holder == folder).map(|(_, choice)| choice),
-        );
-        if choices.len() > count || view.has_loose_assets(game) {
+        while let Some((_, choice)) = options.next_if(|(holder, _)| *holder == folder) {
+            choices.push(choice);
+        }
+        if choices.len() > count || has_loose_assets {
             continue;
         }
         choices.push(if is_the_games(folder) {

@@ -130,6 +130,20 @@ impl<'a> View<'a> {
         by_key.into_values().collect()
     }
 
+    /// Enters each of its folders in turn. Unlike calling `enter` for each, this goes through the files once.
+    pub fn subviews(&self) -> Vec<(&'a [u8], Self)> {
+        let mut by_key = BTreeMap::<_, (&[u8], Vec<_>)>::new();
+        for (folder, rest) in self.files.iter().filter_map(|path| split_top(path)) {
+            let (spelling, files) = by_key.entry(key(folder)).or_default();
+            *spelling = folder;
+            if !is_paperwork(rest) {
+                files.push(rest);
+            }
+        }
+        let view = |(folder, files)| (folder, Self { from: path::join(&self.from, folder), files });
+        by_key.into_values().map(view).collect()
+    }
+
     pub fn has_loose_assets(&self, game: &GamePaths) -> bool {
         self.assets(game).any(|path| !path.contains(&b'/'))
     }
@@ -149,11 +163,11 @@ impl<'a> View<'a> {
 
     /// Whether it is nothing but several plug-ins, side by side.
     pub fn holds_plugins(&self, game: &GamePaths) -> bool {
-        let folders = self.folders();
+        let folders = self.subviews();
         folders.len() > 1
             && !self.has_marker(game)
             && !self.has_loose_assets(game)
-            && folders.iter().all(|folder| self.enter(folder).has_marker(game))
+            && folders.iter().all(|(_, inner)| inner.has_marker(game))
     }
 
     /// Whether most of its assets lie in a folder that is named as one for plug-ins. Such a mod has

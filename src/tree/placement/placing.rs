@@ -194,7 +194,7 @@ fn installer_fit(
         }
         choices = view.folders().iter().map(|folder| Choice::new(folder, b"", "")).collect();
     }
-    for Choice { place, .. } in &mut choices {
+    for Choice { place, .. } in choices.iter_mut().take(MOST_CHOICES) {
         // Some games' installers count from the game's top, and so name its data folder themselves.
         let first = path::parts(&place.to).next().map(<[u8]>::to_vec);
         let tops = first.map_or_else(
