@@ -109,9 +109,8 @@ def paths(bench: Bench) -> None:
         with bench.fresh(contender, bench.data.small()) as point:
             for row in ("5,000 of S by path", "5,000 of S by path again"):
                 bench.loop(row, contender.name, "paths", point, bench.data.small(), bench.data.random_paths())
-        for row, order in (("next mount", bench.data.random_paths()), ("a fifth changed", bench.data.changed_paths())):
-            with bench.fresh(contender, bench.data.small()) as point:
-                bench.loop(f"5,000 by path, {row}", contender.name, "paths", point, bench.data.small(), order)
+        with bench.fresh(contender, bench.data.small()) as point:
+            bench.loop("5,000 by path, next mount", contender.name, "paths", point, bench.data.small(), bench.data.random_paths())
 
 
 def four_readers(bench: Bench) -> None:
@@ -168,27 +167,27 @@ def previews(bench: Bench) -> None:
 
 
 def serve(bench: Bench) -> None:
-    """Before version 1.63, rclone cannot be kept from waiting 10 ms between requests."""
+    """Only large files are copied, since with small ones rclone mostly times its own pause between requests."""
     out, rclone = bench.data.root / "out", ("env", "RCLONE_WEBDAV_PACER_MIN_SLEEP=0", "rclone", "--config", "")
-    for label, source in (("Neverball", bench.data.game()), ("L", bench.data.large())):
-        servers = {
-            "arcfs serve": (ARCFS, "serve", CECAL.image(source)),
-            "rclone serve": (*rclone, "serve", "webdav", "--read-only", "--addr", "127.0.0.1:0", source),
-        }
-        warm(source)
-        warm(CECAL.image(source))
-        for name, command in servers.items():
-            run("rm", "-rf", out)
-            touch_memory(1200 if label == "L" else 300)
-            words = ["timeout", str(LIMIT), *map(str, command)]
-            with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
-                try:
-                    url = next(word for line in server.stdout or () for word in line.split() if "http://" in word)
-                    copy = (*rclone, "copy", "--webdav-url", url.strip("[]"), ":webdav:", out)
-                    bench.record(f"rclone copy of {label}", name, timed(*copy))
-                finally:
-                    server.terminate()
-            bench.check_bytes(name, out, source)
+    source = bench.data.large()
+    servers = {
+        "arcfs serve": (ARCFS, "serve", CECAL.image(source)),
+        "rclone serve": (*rclone, "serve", "webdav", "--read-only", "--addr", "127.0.0.1:0", source),
+    }
+    warm(source)
+    warm(CECAL.image(source))
+    for name, command in servers.items():
+        run("rm", "-rf", out)
+        touch_memory(1200)
+        words = ["timeout", str(LIMIT), *map(str, command)]
+        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+            try:
+                url = next(word for line in server.stdout or () for word in line.split() if "http://" in word)
+                copy = (*rclone, "copy", "--webdav-url", url.strip("[]"), ":webdav:", out)
+                bench.record("rclone copy of L", name, timed(*copy))
+            finally:
+                server.terminate()
+        bench.check_bytes(name, out, source)
     run("rm", "-rf", out)
 
 

@@ -141,7 +141,8 @@ RATARMOUNT = Contender(
 )
 EROFS = Contender("erofs", ".erofs", lambda folder, image: run("mkfs.erofs", image, folder), (WORKLOAD, "mount-erofs"))
 FOLDER = Contender("folder", "", lambda folder, image: None, ("mount", "--bind"))
-CONTENDERS = [CECAL, PAK, VOLUME, SQUASHFUSE, FUSE_ZIP, RATARMOUNT, EROFS, FOLDER]
+EROFSFUSE = Contender("erofsfuse", ".erofs", EROFS.make, ("erofsfuse",))
+CONTENDERS = [CECAL, PAK, VOLUME, SQUASHFUSE, EROFSFUSE, FUSE_ZIP, RATARMOUNT, EROFS, FOLDER]
 
 
 @dataclass(frozen=True)
@@ -200,14 +201,6 @@ class Data:
 
     def random_paths(self) -> Path:
         return made(self.root / "paths", lambda file: file.write_text("\n".join(random.Random(4).sample(small_paths(), 5000))))
-
-    def changed_paths(self) -> Path:
-        """`random_paths`, with a fifth of them replaced by others."""
-        generator, paths = random.Random(8), self.random_paths().read_text().split()
-        others = generator.sample(sorted(set(small_paths()) - set(paths)), 1000)
-        for at, other in zip(generator.sample(range(5000), 1000), others):
-            paths[at] = other
-        return made(self.root / "changed-paths", lambda file: file.write_text("\n".join(paths)))
 
     def next_build(self) -> Path:
         """S as a cecal, with other content in a hundredth of its files."""

@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -11,6 +12,9 @@ import report
 from cases import CASES, Bench
 from data import CONTENDERS, Data
 from machine import PROJECT, describe, forget_orders
+from playing import PLAY_CASES
+
+CASES.update(PLAY_CASES)
 
 
 def main() -> None:
@@ -30,6 +34,9 @@ def main() -> None:
     options.data.mkdir(parents=True, exist_ok=True)
     os.environ["XDG_CACHE_HOME"] = str(options.data.resolve() / "cache")
     os.environ["XDG_DATA_HOME"] = str(options.data.resolve() / "share")
+    if not shutil.which("erofsfuse"):
+        print("erofsfuse is not installed, and is left out; Debian has it from 13 on", file=sys.stderr)
+        options.without.append("erofsfuse")
     contenders = [it for it in CONTENDERS if not any(word in it.name for word in options.without)]
     bench = Bench(Data(options.data.resolve()), contenders)
     for case in options.cases:

@@ -9,6 +9,9 @@ from data import CECAL, CONTENDERS, EROFS, SQUASHFUSE
 Samples = dict[str, dict[str, list[float]]]
 
 NAMES = [contender.name for contender in CONTENDERS]
+DISK = "plain disk"
+OVERLAYFS = "fuse-overlayfs"
+PLAYS = ["play, Linux game", "play, Windows game", "play --write"]
 
 
 def number(value: float) -> str:
@@ -47,10 +50,13 @@ def tables(samples: Samples, server_times: Samples) -> str:
         cells = [spread(values[name]) if name in values else "" for name in names]
         return [row, *cells, ratios, number(median(server)) if server else ""]
 
-    pairs, singles = [], []
+    pairs, singles, plays = [], [], []
     for row, values in samples.items():
         if len(values) == 1:
             singles += [[f"{row}, in {unit}", spread(value)] for unit, value in values.items()]
+        elif PLAYS[0] in values:
+            ratios = [f"{median(values[PLAYS[0]]) / median(values[other]):.2f}" for other in (DISK, OVERLAYFS)]
+            plays.append([row, *map(spread, values.values()), *ratios])
         elif row not in races(samples):
             (first, a), (second, b) = sorted(values.items(), key=lambda item: not item[0].startswith("arcfs"))
             server = server_times.get(row, {}).get(first)
@@ -58,6 +64,7 @@ def tables(samples: Samples, server_times: Samples) -> str:
             pairs.append([row, *cells, number(median(server)) if server else ""])
     return (
         table(["Milliseconds", *names, "arcfs ÷ erofs", "server"], [race(*it) for it in races(samples).items()])
+        + table(["Milliseconds", DISK, OVERLAYFS, *PLAYS, "Linux game ÷ disk", "÷ fuse-overlayfs"], plays)
         + table(["Milliseconds", "A", "B", "B ÷ A", "server"], pairs)
         + table(["Figure", "Median"], singles)
     )

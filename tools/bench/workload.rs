@@ -60,6 +60,30 @@ fn read_at_once(root: &Path, paths: &[&str]) -> u64 {
     })
 }
 
+/// Tries three other extensions for each path, as engines do.
+fn count_misses(root: &Path, list: &str) -> u64 {
+    let mut misses = 0;
+    for path in list.lines() {
+        for extension in ["png", "jpg", "dds"] {
+            misses += u64::from(File::open(root.join(path).with_extension(extension)).is_err());
+        }
+    }
+    misses
+}
+
+/// Makes empty files or folders, all in one folder.
+fn make(root: &Path, kind: &str, count: u64) -> u64 {
+    for number in 0..count {
+        let path = root.join(format!("made{number}"));
+        if kind == "folders" {
+            fs::create_dir(path).unwrap();
+        } else {
+            File::create(path).unwrap();
+        }
+    }
+    count
+}
+
 /// Reads 10,000 random pages.
 fn seek(path: &Path) -> u64 {
     let (file, mut random, mut page) =
@@ -193,6 +217,12 @@ fn main() {
             let list = fs::read_to_string(list).unwrap();
             timed(|| list.lines().map(|path| read(&Path::new(root).join(path), &mut buffer)).sum());
         }
+        ["misses", root, list] => {
+            let list = fs::read_to_string(list).unwrap();
+            timed(|| count_misses(root.as_ref(), &list));
+        }
+        ["file", root, name] => timed(|| read(&Path::new(root).join(name), &mut buffer)),
+        ["make", root, kind, count] => timed(|| make(root.as_ref(), kind, count.parse().unwrap())),
         ["readers", root, list] => {
             let list = fs::read_to_string(list).unwrap();
             timed(|| read_at_once(root.as_ref(), &Vec::from_iter(list.lines())));
