@@ -2,6 +2,7 @@
 
 mod histories;
 pub mod inotify;
+pub mod kernel_faults;
 pub mod mounts;
 pub mod namespace;
 pub mod processes;

@@ -3,6 +3,7 @@
 use fuser::MountOption;
 
 use crate::error::{Error, Result};
+use crate::linux::kernel_faults;
 use crate::linux::mounts::PLAY_SOURCE;
 use crate::path::escaped;
 use crate::vfs::{Cache, Settings, Vfs};
@@ -96,7 +97,14 @@ impl MountOptions {
     }
 }
 
-/// Whether `ARCFS_WITHOUT` lists a feature, so that the mount does as on a kernel that lacks it.
+/// Whether the mount does without a feature: because this kernel's may not be safe, or because
+/// `ARCFS_WITHOUT` lists it, as tests do to stand in for an older kernel.
 pub fn is_without(feature: &str) -> bool {
-    std::env::var("ARCFS_WITHOUT").is_ok_and(|list| list.split(',').any(|word| word == feature))
+    let is_unsafe = match feature {
+        "no-open" => kernel_faults::may_deadlock_without_opens(),
+        "prefetch" => kernel_faults::may_show_stale_memory(),
+        _ => false,
+    };
+    let listed = std::env::var("ARCFS_WITHOUT").unwrap_or_default();
+    is_unsafe || listed.split(',').any(|word| word == feature)
 }

@@ -114,7 +114,7 @@ impl Filesystem for Adapter {
         // Otherwise the kernel asks for a security attribute before every write.
         ask(InitFlags::FUSE_HANDLE_KILLPRIV_V2, "killpriv");
         self.can_skip_open = ask(InitFlags::FUSE_NO_OPEN_SUPPORT, "no-open");
-        self.can_skip_opendir = ask(InitFlags::FUSE_NO_OPENDIR_SUPPORT, "no-open");
+        self.can_skip_opendir = ask(InitFlags::FUSE_NO_OPENDIR_SUPPORT, "no-opendir");
         // Reads that wait count against this limit, and hold up all others once it is reached.
         _ = config.set_max_background(256);
         Ok(())

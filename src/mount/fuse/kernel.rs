@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-
 use std::time::Duration;
 
 use fuser::{INodeNo, Notifier};
 use parking_lot::{Mutex, RwLock};
 
+use crate::mount::options::is_without;
 use crate::path;
 use crate::vfs::{Client, Ino};
 
@@ -69,6 +69,9 @@ impl Client for Kernel {
 
     /// Before Linux 6.2 a name can only be dropped.
     fn expire_name(&self, folder: Ino, name: &[u8]) {
+        if is_without("expire") {
+            return self.drop_name(folder, name);
+        }
         let folder = INodeNo(folder.into());
         let name = path::to_os(name);
         self.send(|kernel| match kernel.expire_entry(folder, &name) {
@@ -89,14 +92,14 @@ impl Client for Kernel {
 
     /// Before Linux 6.16 this does nothing, and the stale names are told one by one a moment later.
     fn expire_all_names(&self) {
-        if !crate::mount::options::is_without("epoch") {
+        if !is_without("epoch") {
             self.send(Notifier::inc_epoch);
         }
     }
 
     fn can_expire_all_names(&self) -> bool {
         // This call never waits, so it needs no guard, and nothing is cached yet for it to expire.
-        !crate::mount::options::is_without("epoch") && self.notifier.inc_epoch().is_ok()
+        !is_without("epoch") && self.notifier.inc_epoch().is_ok()
     }
 
     fn forget_unused(&self, files: &[Ino]) -> bool {
@@ -109,7 +112,7 @@ impl Client for Kernel {
                 fields.into_iter().flat_map(u32::to_ne_bytes).chain(numbers).collect();
             self.send(|_| (&self.device).write_all(&message))
         };
-        !crate::mount::options::is_without("prune") && files.chunks(1024).all(prune)
+        !is_without("prune") && files.chunks(1024).all(prune)
     }
 
     fn store(&self, ino: Ino, offset: u64, content: &[u8]) {

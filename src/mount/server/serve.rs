@@ -135,6 +135,9 @@ fn start(
     let watcher = Arc::new(InotifyWatcher::new(&real, !is_without("inotify"))?);
     let cover = CoveredFolder { beneath: File::open(&real).at(&real)?, real: real.clone() };
     layers.reading.confine = options.allow_other;
+    for feature in ["no-open", "prefetch"].into_iter().filter(|feature| is_without(feature)) {
+        log::debug!("this mount does without {feature}");
+    }
     let settings = Settings {
         without_prefetch: is_without("prefetch"),
         without_listing_read: is_without("listing-read"),
