@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -11,7 +11,8 @@ use log::{Level, LevelFilter};
 
 use crate::error::{At, Result};
 
-static FILE: OnceLock<File> = OnceLock::new();
+static FILE: OnceLock<(PathBuf, File)> = OnceLock::new();
+static SHOW_ERROR: OnceLock<fn(&str)> = OnceLock::new();
 static IN_BACKGROUND: AtomicBool = AtomicBool::new(false);
 
 /// Takes one whole line at a time.
@@ -20,8 +21,8 @@ struct Destination;
 impl Write for Destination {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         // There is nowhere to report a failure to log.
-        if let Some(mut file) = FILE.get() {
-            _ = file.write_all(line);
+        if FILE.get().is_some() {
+            record(String::from_utf8_lossy(line).trim_end());
         } else if IN_BACKGROUND.load(Ordering::Relaxed) {
             #[cfg(target_os = "linux")]
             {
@@ -52,9 +53,6 @@ pub fn start(verbose: u8, quiet: bool) {
         _ => builder.filter_level(others).filter_module("arcfs", own),
     };
     builder.target(env_logger::Target::Pipe(Box::new(Destination))).format(|out, record| {
-        if FILE.get().is_some() && IN_BACKGROUND.load(Ordering::Relaxed) {
-            write!(out, "{} ", out.timestamp())?;
-        }
         let label = match record.level() {
             Level::Error => "error: ",
             Level::Warn => "warning: ",
@@ -69,12 +67,41 @@ pub fn start(verbose: u8, quiet: bool) {
 /// Shown whatever the filter is, since the exit status says only that something failed.
 pub fn error(error: impl Display) {
     _ = Destination.write(format!("arcfs: {error}\n").as_bytes());
+    if let Some(show) = SHOW_ERROR.get() {
+        show(&error.to_string());
+    }
+}
+
+/// Does what `error` does, for one that has been printed already.
+pub fn record_error(error: &str) {
+    record(&format!("arcfs: {error}"));
+    if let Some(show) = SHOW_ERROR.get() {
+        show(error);
+    }
+}
+
+/// Writes a line to the log file alone, if there is one.
+pub fn record(line: &str) {
+    if let Some((_, file)) = FILE.get() {
+        _ = (&*file).write_all(format!("{:.0} {line}\n", jiff::Timestamp::now()).as_bytes());
+    }
 }
 
 pub fn also_to_file(path: &Path) -> Result<()> {
-    let file = File::options().create(true).append(true).open(path).at(path)?;
-    FILE.get_or_init(|| file);
+    if FILE.get().is_none() {
+        let file = File::options().create(true).append(true).open(path).at(path)?;
+        FILE.get_or_init(|| (std::path::absolute(path).unwrap_or_else(|_| path.into()), file));
+    }
     Ok(())
+}
+
+/// The path of the log file, if there is one.
+pub fn file() -> Option<&'static Path> {
+    FILE.get().map(|(path, _)| path.as_path())
+}
+
+pub fn also_show_errors(show: fn(&str)) {
+    SHOW_ERROR.get_or_init(|| show);
 }
 
 /// Standard error is gone from now on.

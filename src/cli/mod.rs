@@ -32,7 +32,7 @@ use crate::error::Result;
 /// Mounts game asset archives as folders, gets mods into games, and writes archives
 ///
 /// arcfs reads .cecal archives, Polyphase's Content.pak and Static folders, NWBLot's cooked volumes,
-/// zip, 7z, RAR and tar. A source is recognised by its content; loose:FOLDER reads any folder as plain files. Its
+/// Godot's packs, LÖVE's games, VPK, BSA and BA2, and zip, 7z, RAR and tar. A source is recognised by its content; loose:FOLDER reads any folder as plain files. Its
 /// path may go on into an archive, and 'SOURCE -> FOLDER' shows it at that folder. A later layer wins.
 ///
 /// Exit status: 0 fine, 1 the answer is no, 2 trouble.
@@ -85,6 +85,10 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
         Ok(cli) => cli,
         Err(error) => {
             _ = error.print();
+            #[cfg(mounts)]
+            if error.use_stderr() {
+                mounts::follow_up_usage_error(&arguments, &error);
+            }
             return (if error.use_stderr() { TROUBLE } else { 0 }).into();
         }
     };

@@ -38,23 +38,23 @@ pub struct SourceArgs {
     exclude: Vec<String>,
 
     /// Names for a volume's entries: a list of paths, a .namesym, or an asset source folder
-    #[arg(long, value_name = "SOURCE")]
+    #[arg(long, value_name = "SOURCE", hide_short_help = true)]
     names: Vec<PathBuf>,
 
     /// Which volume, where a folder holds several [default: graphics]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", hide_short_help = true)]
     volume: Option<String>,
 
     /// The two hex constants of a studio's own Polyphase build
-    #[arg(long, value_name = "A,B", value_parser = parse_pepper)]
+    #[arg(long, value_name = "A,B", value_parser = parse_pepper, hide_short_help = true)]
     pepper: Option<Pepper>,
 
     /// The encoding of the names in archives that do not state theirs, such as gbk, shift_jis or cp866 [default: UTF-8 where that is valid, else cp437]
-    #[arg(long, value_name = "LABEL", value_parser = parse_encoding)]
+    #[arg(long, value_name = "LABEL", value_parser = parse_encoding, hide_short_help = true)]
     encoding: Option<String>,
 
-    /// Leave loose PLYOBF files scrambled
-    #[arg(long)]
+    /// Do not unscramble the loose files that Polyphase has scrambled
+    #[arg(long, hide_short_help = true)]
     raw: bool,
 
     /// Show Godot's and Polyphase's textures as PNG files too, and Polyphase's sounds as WAV or Ogg. A

@@ -6,3 +6,4 @@ pub mod kernel_faults;
 pub mod mounts;
 pub mod namespace;
 pub mod processes;
+pub mod sandbox;

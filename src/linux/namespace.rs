@@ -12,22 +12,31 @@ use nix::unistd::{getgid, getuid};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::mount::{MountPropagationFlags, OpenTreeFlags, mount_change, open_tree};
 
+/// The kinds of namespace that were entered.
+#[derive(PartialEq)]
+pub enum Namespaces {
+    Mount,
+    MountAndUser,
+}
+
 /// Enters a new mount namespace. From now on, what this process and its descendants mount is seen by
 /// them alone. An ordinary user gets the right to that from a user namespace, and keeps their ids.
 /// There must be only one thread.
-pub fn enter_private() -> io::Result<()> {
+pub fn enter_private() -> io::Result<Namespaces> {
     let uid = getuid();
     let gid = getgid();
-    match unshare(CloneFlags::CLONE_NEWNS) {
+    let entered = match unshare(CloneFlags::CLONE_NEWNS) {
         Err(Errno::EPERM) => {
             unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
             fs::write("/proc/self/setgroups", "deny")?;
             fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
             fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))?;
+            Namespaces::MountAndUser
         }
-        outcome => outcome?,
-    }
-    Ok(mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)?)
+        outcome => outcome.map(|()| Namespaces::Mount)?,
+    };
+    mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::DOWNSTREAM)?;
+    Ok(entered)
 }
 
 /// The root of a copy of the mount at the real path `point`. Using it does not keep the mount itself

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use procfs_core::FromRead;
 use procfs_core::process::Stat;
 
-use super::mounts;
+use super::mounts::{self, Mounted};
 use crate::path;
 
 /// How a process is doing.
@@ -35,6 +35,10 @@ pub fn state(pid: u32) -> State {
 /// Whether this process was started with the signal ignored, as `nohup` does.
 pub fn ignores(signal: nix::sys::signal::Signal) -> bool {
     stat(std::process::id()).is_some_and(|stat| stat.sigignore >> (signal as u32 - 1) & 1 != 0)
+}
+
+pub fn has_other_threads() -> bool {
+    stat(std::process::id()).is_some_and(|stat| stat.num_threads > 1)
 }
 
 fn all() -> impl Iterator<Item = u32> {
@@ -74,15 +78,44 @@ pub fn holders(point: &Path, except: &[u32]) -> Vec<String> {
     all().filter(|pid| !except.contains(pid)).filter(holds).map(describe).collect()
 }
 
-/// A process that still sees a mount of this device, in whatever namespace.
-pub fn who_still_mounts(device: &str) -> Option<String> {
+/// One process of each mount namespace.
+fn one_per_namespace() -> impl Iterator<Item = u32> {
     let mut seen = HashSet::default();
-    let is_new_namespace = |pid: &u32| {
+    all().filter(move |pid| {
         fs::read_link(format!("/proc/{pid}/ns/mnt"))
             .map_or(true, |namespace| seen.insert(namespace))
-    };
+    })
+}
+
+/// A process that still sees a mount of this device, in whatever namespace.
+pub fn who_still_mounts(device: &str) -> Option<String> {
     let has_it = |&pid: &u32| {
         mounts::of_process(pid).iter().any(|mounted| mounted.is_arcfs() && mounted.device == device)
     };
-    all().filter(is_new_namespace).find(has_it).map(describe)
+    one_per_namespace().find(has_it).map(describe)
+}
+
+/// A mount of `arcfs play` that only another mount namespace has.
+pub struct PrivateMount {
+    /// The game's folder.
+    pub point: PathBuf,
+    /// The mount, with a path that leads to it from here.
+    pub reached: Mounted,
+}
+
+pub fn private_mounts() -> Vec<PrivateMount> {
+    let shared = mounts::arcfs_mounts().unwrap_or_default();
+    let mut devices: HashSet<_> = shared.into_iter().map(|mounted| mounted.device).collect();
+    let mut found = Vec::new();
+    for pid in one_per_namespace() {
+        for mounted in mounts::of_process(pid) {
+            if mounted.is_play && devices.insert(mounted.device.clone()) {
+                let point = mounted.point.clone();
+                let way = Path::new(&format!("/proc/{pid}/root"))
+                    .join(point.strip_prefix("/").unwrap_or(&point));
+                found.push(PrivateMount { point, reached: Mounted { point: way, ..mounted } });
+            }
+        }
+    }
+    found
 }

@@ -2,6 +2,8 @@
 
 mod dry_run;
 pub mod fstab;
+mod launcher;
+mod mistakes;
 mod mount;
 mod play;
 mod revert;
@@ -13,6 +15,7 @@ mod which;
 
 use std::ffi::OsString;
 
+use crate::cli::logging;
 use crate::error::Result;
 use crate::linux::mounts;
 use crate::mount::server::probe;
@@ -21,6 +24,9 @@ use crate::{disk, path};
 /// Looks at the mounts that the arguments lead into, since not every path is opened through `disk`.
 /// The way into a paused one is an error, where it would be a hang. One over a game is pointed out.
 pub fn check_arguments(arguments: &[OsString], command: Option<&Command>) -> Result<()> {
+    if command.is_some() {
+        launcher::prepare_process(arguments);
+    }
     disk::IS_PAUSED_MOUNT.get_or_init(|| probe::is_paused_mount);
     let words = arguments.iter().skip(1).map(path::bytes);
     let values = words.filter_map(|word| match word {
@@ -39,6 +45,22 @@ pub fn check_arguments(arguments: &[OsString], command: Option<&Command>) -> Res
         log::warn!("{}: {cause}", path::escaped(&game));
     }
     Ok(())
+}
+
+/// Follows up a command line that does not parse. One of `play` may come from a launcher, which shows nothing.
+pub fn follow_up_usage_error(arguments: &[OsString], error: &clap::Error) {
+    let mut words = arguments.iter().skip(1).filter(|word| !path::bytes(word).starts_with(b"-"));
+    if words.next().is_none_or(|command| command != "play") {
+        return;
+    }
+    let mut text = error.to_string().lines().next().unwrap_or_default().to_owned();
+    if error.kind() == clap::error::ErrorKind::UnknownArgument {
+        let advice = format!("if that is meant for the game, {}", mistakes::DASHES);
+        eprintln!("\narcfs: {advice}");
+        text = format!("{text}; {advice}");
+    }
+    launcher::make_messages_findable();
+    logging::record_error(&text);
 }
 
 #[derive(clap::Subcommand)]

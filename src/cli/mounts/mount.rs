@@ -56,6 +56,11 @@ impl Mounting {
         self.operands.last().expect("clap requires an operand")
     }
 
+    pub fn open_log(&self) -> Result<()> {
+        let layers = self.stacking.layers(&self.operands[..self.operands.len() - 1])?;
+        self.serving.open_log(&layers)
+    }
+
     /// Once this process is the caller, and the mount is there.
     fn say_what_is_where(&self) {
         let Ok(report) = status::ask_status(&real_path(self.mount_point()).unwrap_or_default())

@@ -3,15 +3,18 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::serving::Serving;
-use super::{dry_run, mount};
+use super::{dry_run, launcher, mistakes, mount};
+use crate::cli::logging;
 use crate::cli::print::{Style, count, name};
 use crate::cli::sources::Modding;
 use crate::disk::real_path;
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Kind, Purpose, Spec};
-use crate::linux::{mounts, namespace};
-use crate::mount::server::daemon::Caller;
-use crate::mount::server::launch;
+use crate::linux::namespace::{self, Namespaces};
+use crate::linux::{mounts, sandbox};
+use crate::mount::server::daemon::{self, Caller};
+use crate::mount::server::launch::{self, Messages};
+use crate::mount::server::point;
 use crate::path::{self, WHITEOUT};
 use crate::tree::Options;
 use crate::vfs::report::Received;
@@ -27,7 +30,7 @@ const MOST_LISTED: usize = 100;
 /// With a command, the mount lasts until that and all its descendants have ended, and the exit status
 /// is as for `run`. The command starts in GAME. With none, the mount stays until `arcfs unmount GAME`.
 ///
-/// In Steam's launch options: arcfs play . ~/mods/a ~/mods/b -- %command%
+/// In Steam's launch options: ~/.local/bin/arcfs play . ~/mods/a ~/mods/b -- %command%
 #[derive(clap::Args)]
 pub struct Args {
     /// The installed game's folder
@@ -58,7 +61,16 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<u8> {
+    pub fn run(mut self) -> Result<u8> {
+        let logged = self.serving.open_log(&self.layers(&self.game));
+        if !self.dry_run && (launcher::is_any() || !self.command.is_empty()) {
+            launcher::make_messages_findable();
+        }
+        logged?;
+        if let Some(folder) = launcher::install_folder().filter(|_| self.game == Path::new(".")) {
+            log::debug!("GAME is {}, where Steam has installed it", path::escaped(&folder));
+            self.game = folder;
+        }
         ensure!(self.dry_run || !self.style.is_json(), refused, "--json goes only with --dry-run");
         let real = real_path(&self.game)?;
         match mounts::at(&real)? {
@@ -72,6 +84,7 @@ impl Args {
                 .at(&self.game));
             }
         }
+        mistakes::ensure_no_command_in(&self.mods, &real, !self.command.is_empty())?;
         if self.dry_run {
             mounts::ensure_not_under_play(&self.game)?;
             return dry_run::show(self.options(&self.game)?, &self.serving.reading, &self.style);
@@ -87,27 +100,70 @@ impl Args {
             return Ok(status);
         }
         let command = self.command_in(&real)?;
-        if self.private {
-            namespace::enter_private().map_err(|error| {
-                Error::refused(format!(
-                    "--private: this system forbids a namespace of your own ({error})"
-                ))
-                .hint("allow unprivileged user namespaces, or play from a folder that you own")
-            })?;
+        self.choose_namespace(&real)?;
+        let not_started =
+            |error| logging::error(mistakes::advise_on_program(error, &self.command[0], &real));
+        let messages = Messages { not_started: &not_started, received: list_received };
+        launch::play(&real, command, |caller| self.serve(&real, Some(caller)), &messages)
+    }
+
+    /// Enters a mount namespace of its own if that is asked for, or is needed and allowed.
+    ///
+    /// Steam stops a game by killing all its processes, ours among them. A private mount then goes by itself,
+    /// where a shared one would be left dead. And in a sandbox, no other kind can be made.
+    fn choose_namespace(&mut self, real: &Path) -> Result<()> {
+        let options = self.serving.mount_options()?;
+        let is_for_others = options.allow_other || options.allow_root;
+        let is_needed = launcher::is_steam() || sandbox::current().is_some();
+        if !self.private
+            && (is_for_others
+                || !is_needed
+                || !daemon::succeeds_in_child(|| namespace::enter_private().is_ok()))
+        {
+            let advice = format!(
+                "if arcfs is killed, `arcfs unmount {}` makes the game's folder readable again",
+                path::escaped(real)
+            );
+            if launcher::is_any() {
+                log::info!("note: {advice}");
+            } else {
+                logging::record(&format!("arcfs: note: {advice}"));
+            }
+            return Ok(());
         }
-        launch::play(&real, command, |caller| self.serve(&real, Some(caller)), list_received)
+        // From within the namespace, a dead mount could not be cleared for everyone.
+        if let Some(mounted) = mounts::at(real)? {
+            point::clear_if_dead(&mounted)?;
+        }
+        let entered = namespace::enter_private().map_err(|error| {
+            Error::refused(format!(
+                "--private: this system forbids a namespace of your own ({error})"
+            ))
+            .hint(sandbox::advice().unwrap_or(
+                "allow unprivileged user namespaces, or play from a folder that you own",
+            ))
+        })?;
+        log::debug!("the mount is private, so only the command sees it");
+        if entered == Namespaces::MountAndUser {
+            self.serving.show_own_ids();
+        }
+        Ok(())
     }
 
     fn serve(&self, real: &Path, caller: Option<Caller>) -> Result<u8> {
         self.serving.serve(self.options(real)?, real, caller)
     }
 
-    fn options(&self, game: &Path) -> Result<Options> {
+    fn layers(&self, game: &Path) -> Vec<Spec> {
         let mut layers = vec![Spec::new(Kind::Game, game.into())];
         layers
             .extend(self.mods.iter().map(|path| self.modding.direct(Spec::parse(path)).into_mod()));
         layers.extend(self.modding.layers().map(Spec::into_mod));
-        let options = self.serving.tree_options(layers);
+        layers
+    }
+
+    fn options(&self, game: &Path) -> Result<Options> {
+        let options = self.serving.tree_options(self.layers(game));
         ensure!(
             options.subdir.is_empty(),
             refused,
@@ -129,8 +185,8 @@ impl Args {
             program = std::path::absolute(&program).at(&program)?;
         }
         let folder = here.as_deref().filter(|here| here.starts_with(game)).unwrap_or(game);
-        let mut command = Command::new(program);
-        command.args(&self.command[1..]).current_dir(folder).env("PWD", folder);
+        let mut command = launcher::command(&program, &self.command[1..]);
+        command.current_dir(folder).env("PWD", folder);
         Ok(command)
     }
 }

@@ -1,7 +1,8 @@
 use std::ffi::OsString;
-use std::process::Command;
 
+use super::launcher;
 use super::mount::Mounting;
+use crate::cli::logging;
 use crate::disk::real_path;
 use crate::error::Result;
 use crate::mount::server::launch;
@@ -26,8 +27,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let real = real_path(self.mounting.mount_point())?;
-        let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]);
-        launch::run(&real, command, |caller| self.mounting.serve(Some(caller)))
+        self.mounting.open_log()?;
+        let command = launcher::command(self.command[0].as_ref(), &self.command[1..]);
+        launch::run(&real, command, |caller| self.mounting.serve(Some(caller)), logging::error)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use nix::unistd::{getgid, getuid};
+
 use crate::cli::logging;
 use crate::cli::sources::SourceArgs;
 use crate::disk::real_path;
@@ -19,22 +21,25 @@ pub struct Serving {
     #[arg(long, value_name = "FOLDER")]
     write: Option<PathBuf>,
 
-    /// allow_other, allow_root, auto_unmount, fsname=NAME, uid=N, gid=N, fmask=OCTAL, dmask=OCTAL, the
-    /// usual fstab and FUSE words, and any long option without its dashes, separated by commas
+    /// Mount options, such as allow_other, separated by commas
+    ///
+    /// They are allow_other, allow_root, auto_unmount, fsname=NAME, uid=N, gid=N, fmask=OCTAL, dmask=OCTAL, the
+    /// usual fstab and FUSE words, and any long option without its dashes.
     #[arg(short = 'o', long = "options", value_name = "OPTIONS")]
     words: Vec<String>,
 
     /// Which entries to check against their checksums. A damaged one gives EIO
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_enum, default_value_t, hide_short_help = true)]
     verify: Verify,
 
-    /// What the kernel may keep
-    #[arg(long, value_enum, default_value_t)]
+    /// What the kernel may cache
+    #[arg(long, value_enum, default_value_t, hide_short_help = true)]
     cache: Cache,
 
     /// Do not remember which files were read, nor fetch them ahead at the next start
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     no_preload: bool,
+
     /// Write a JSON line for each open, miss, reload and change; slower
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -71,6 +76,23 @@ impl Serving {
         Options { purpose: Purpose::Serve, write: self.write.clone(), ..options }
     }
 
+    /// Starts writing to the file of `--log-file`, unless that is one of the `layers`.
+    pub fn open_log(&self, layers: &[Spec]) -> Result<()> {
+        let Some(log_file) = &self.log_file else { return Ok(()) };
+        let real = real_path(log_file)?;
+        let is_a_layer =
+            layers.iter().any(|spec| spec.path.canonicalize().is_ok_and(|layer| layer == real));
+        ensure!(!is_a_layer, refused, "--log-file names one of the layers");
+        logging::also_to_file(log_file)
+    }
+
+    /// Shows every file as this user's. In a user namespace no other owner has a number, and the kernel would
+    /// refuse each change to such a file.
+    pub fn show_own_ids(&mut self) {
+        let ids = [format!("uid={}", getuid()), format!("gid={}", getgid())];
+        self.words.extend(ids);
+    }
+
     /// Acts as the server, until the mount is gone.
     pub fn serve(&self, mut options: Options, point: &Path, caller: Option<Caller>) -> Result<u8> {
         // The server leaves the working folder, so as not to keep it busy.
@@ -87,16 +109,8 @@ impl Serving {
                 .at(folder));
             }
         }
-        if let Some(log_file) = &self.log_file {
-            let real = real_path(log_file)?;
-            let is_a_layer = options
-                .layers
-                .iter()
-                .any(|spec| spec.path.canonicalize().is_ok_and(|layer| layer == real));
-            ensure!(!is_a_layer, refused, "--log-file names one of the layers");
-            logging::also_to_file(log_file)?;
-            options.hidden.push(real);
-        }
+        self.open_log(&options.layers)?;
+        options.hidden.extend(self.log_file.as_deref().map(real_path).transpose()?);
         logging::log_panics();
         let on_ready = if caller.is_some() { logging::enter_background } else { || () };
         serve(options, &self.mount_options()?, point, caller, on_ready).map(|()| 0)

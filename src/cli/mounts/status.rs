@@ -1,12 +1,14 @@
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
 use crate::cli::print::{Style, count, name};
+use crate::disk::real_path;
 use crate::error::{At, Error, Result};
 use crate::layer::Place;
 use crate::linux::mounts::{self, Mounted};
+use crate::linux::processes;
 use crate::mount::server::point;
 use crate::mount::server::probe::{Server, probe};
 use crate::mount::status;
@@ -32,6 +34,8 @@ struct Mounts {
 struct Mount {
     mountpoint: String,
     state: &'static str,
+    /// Only the game that it was made for sees it.
+    is_private: bool,
     #[serde(flatten)]
     report: Option<Report>,
 }
@@ -44,26 +48,53 @@ fn examine(mounted: &Mounted) -> Result<Option<Mount>> {
         Server::Silent => ("not answering", None),
         Server::Live(_) => ("live", Some(status::ask_status(&mounted.point).at(&mounted.point)?)),
     };
-    Ok(Some(Mount { mountpoint: path::text(path::bytes(&mounted.point)), state, report }))
+    Ok(Some(Mount {
+        mountpoint: path::text(path::bytes(&mounted.point)),
+        state,
+        is_private: false,
+        report,
+    }))
+}
+
+/// The private mounts that are this user's, at the real path `point` or else anywhere.
+fn private_mounts(point: Option<&Path>) -> Vec<Mount> {
+    let mut found = Vec::new();
+    for private in processes::private_mounts() {
+        if point.is_none_or(|point| point == private.point)
+            && let Ok(Some(mount)) = examine(&private.reached)
+        {
+            let mountpoint = path::text(path::bytes(&private.point));
+            found.push(Mount { mountpoint, is_private: true, ..mount });
+        }
+    }
+    found
+}
+
+/// The mount at a path that the user gave. A game may have several private ones.
+fn mounts_at(given: &Path) -> Result<Vec<Mount>> {
+    let real = real_path(given)?;
+    if mounts::at(&real)?.is_none() {
+        let found = private_mounts(Some(&real));
+        if !found.is_empty() {
+            return Ok(found);
+        }
+    }
+    let foreign = || Error::refused("permission denied: the mount is another user's").at(given);
+    Ok(vec![examine(&point::find(given)?)?.ok_or_else(foreign)?])
+}
+
+/// A mount that goes while it is being asked is left out.
+fn all_mounts() -> Result<Vec<Mount>> {
+    let shared = mounts::arcfs_mounts()?;
+    let mut found: Vec<_> = shared.iter().filter_map(|mounted| examine(mounted).ok()?).collect();
+    found.extend(private_mounts(None));
+    Ok(found)
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let (mounts, mut errors) = match &self.mountpoint {
-            Some(given) => {
-                let private =
-                    || Error::refused("permission denied: the mount is another user's").at(given);
-                (vec![examine(&point::find(given)?)?.ok_or_else(private)?], Vec::new())
-            }
-            // A mount may go while it is being asked.
-            None => (
-                mounts::arcfs_mounts()?
-                    .iter()
-                    .filter_map(|mounted| examine(mounted).ok()?)
-                    .collect(),
-                Vec::new(),
-            ),
-        };
+        let mounts = self.mountpoint.as_deref().map_or_else(all_mounts, mounts_at)?;
+        let mut errors = Vec::new();
         if let (Some(given), [Mount { state, report: None, .. }]) = (&self.mountpoint, &mounts[..])
         {
             errors.push(
@@ -84,6 +115,9 @@ impl Args {
 
 fn write(out: &mut dyn Write, mount: &Mount) -> io::Result<()> {
     write!(out, "{}: {}", name(&mount.mountpoint), mount.state)?;
+    if mount.is_private {
+        write!(out, ", private")?;
+    }
     let Some(report) = &mount.report else { return writeln!(out) };
     let Report { pid, case, cache, verify, .. } = report;
     let files = count(report.files, "file", "files");

@@ -13,7 +13,7 @@ use super::adapter::Adapter;
 use super::workers::{WORKERS, WorkerPool};
 use super::writable::WritableAdapter;
 use crate::error::{Error, Result};
-use crate::linux::mounts;
+use crate::linux::{mounts, sandbox};
 use crate::mount::MountOptions;
 use crate::mount::options::NO_HELPER;
 use crate::vfs::Vfs;
@@ -48,7 +48,7 @@ fn open_session<F: Filesystem>(
     let device = Path::new("/dev/fuse");
     File::options().read(true).write(true).open(device).map_err(|error| {
         let hint = "mounting needs this device, with mode 0666 for an ordinary user, and the fuse3 package";
-        Error::from(error).hint(hint).at(device)
+        Error::from(error).hint(sandbox::advice().unwrap_or(hint)).at(device)
     })?;
     let mut config = Config::default();
     config.mount_options = options.for_kernel(vfs, is_writable);
@@ -61,12 +61,15 @@ fn open_session<F: Filesystem>(
     let workers = Arc::new(WorkerPool::default());
     let adapter = extend(Adapter::new(vfs.clone(), workers.clone(), options));
     let session = Session::new(adapter, point, &config).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound if point.exists() => Error::refused(NO_HELPER),
+        io::ErrorKind::NotFound if point.exists() && sandbox::current().is_none() => {
+            Error::refused(NO_HELPER)
+        }
         _ => {
             let words = error.to_string();
             let disk = mounts::holding(point).ok().flatten();
             let error = Error::refused(format!("cannot mount: {}", words.trim()));
-            match advice(&words, &disk.map(|disk| disk.kind).unwrap_or_default()) {
+            let for_disk = || advice(&words, &disk.map(|disk| disk.kind).unwrap_or_default());
+            match sandbox::advice().map(Into::into).or_else(for_disk) {
                 Some(advice) => error.hint(advice),
                 None => error,
             }

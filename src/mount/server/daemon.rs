@@ -61,6 +61,17 @@ pub fn fork() -> io::Result<ForkResult> {
     Ok(unsafe { unistd::fork() }?)
 }
 
+/// Tries something in a process of its own, so that this one stays as it is whatever comes of it.
+pub fn succeeds_in_child(attempt: impl FnOnce() -> bool) -> bool {
+    match fork() {
+        Ok(ForkResult::Child) => std::process::exit(if attempt() { 0 } else { 1 }),
+        Ok(ForkResult::Parent { child }) => {
+            waitpid(child, None) == Ok(WaitStatus::Exited(child, 0))
+        }
+        Err(_) => false,
+    }
+}
+
 impl Server {
     /// Waits until the tree can be read. `false` means that the server failed, and has said why.
     pub fn wait_until_ready(&mut self) -> Result<bool> {

@@ -4,13 +4,14 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use nix::unistd::ForkResult;
+use nix::unistd::{ForkResult, getpgrp, getppid};
 
 use super::daemon::{self, Caller, Server, Side};
 use super::keeper::Keeper;
 use super::point;
 use super::probe::{self, probe};
-use super::supervise::Supervisor;
+use super::supervise::{Role, Supervisor};
+use super::witness::Witness;
 use crate::disk::output::MadeFolders;
 use crate::error::{At, Error, Result};
 use crate::linux::mounts::{self, Mounted};
@@ -20,11 +21,20 @@ use crate::vfs::report::Received;
 /// The exit status if the server could not mount. It has said why by then.
 const NOT_MOUNTED: u8 = 2;
 
+/// How the user is told of what happens around the command.
+pub struct Messages<'a> {
+    /// The command could not be started.
+    pub not_started: &'a dyn Fn(Error),
+    /// A folder of `--write` has received this. It is called just before the mount goes.
+    pub received: fn(&Received),
+}
+
 /// Mounts at `point`, runs the command, and unmounts. `serve` is called in the server's process.
 pub fn run(
     point: &Path,
     mut command: Command,
     serve: impl FnOnce(Caller) -> Result<u8>,
+    not_started: fn(Error),
 ) -> Result<u8> {
     let missing = MadeFolders::count_missing(point);
     let mut server = match daemon::split(true)? {
@@ -39,9 +49,15 @@ pub fn run(
     if let Some(folder) = std::env::current_dir().ok().filter(|folder| folder.is_dir()) {
         command.current_dir(folder);
     }
-    let status = Supervisor::new().and_then(|supervisor| match supervisor.start(&mut command) {
-        Ok(child) => supervisor.wait_for(child),
-        Err(failure) => Ok(not_started(failure)),
+    let status = Supervisor::new().and_then(|supervisor| {
+        let witness = Witness::in_group(getpgrp());
+        match supervisor.start(&mut command) {
+            Ok(child) => supervisor.wait_for(child, Role::Parent, witness),
+            Err((status, error)) => {
+                not_started(error);
+                Ok(status)
+            }
+        }
     });
     if let Some(cleared) = stop(server, mounted.as_ref())? {
         point::remove_made(&cleared, missing);
@@ -50,12 +66,11 @@ pub fn run(
 }
 
 /// Covers the folder `game`, and runs the command under a keeper until all its descendants have ended.
-/// `on_end` gets what a folder of `--write` has received, just before the mount goes.
 pub fn play(
     game: &Path,
     command: Command,
     serve: impl FnOnce(Caller) -> Result<u8>,
-    on_end: fn(&Received),
+    messages: &Messages,
 ) -> Result<u8> {
     let mut server = match daemon::split(true)? {
         Side::Server(mut caller) => {
@@ -69,9 +84,9 @@ pub fn play(
     }
     let supervisor = Supervisor::new()?;
     match daemon::fork()? {
-        ForkResult::Child => keep(game, command, &supervisor, server, on_end),
+        ForkResult::Child => keep(game, command, &supervisor, server, messages),
         ForkResult::Parent { child } => {
-            let status = supervisor.wait_for(child);
+            let status = supervisor.wait_for_keeper(child);
             server.reap_if_ended();
             Ok(status?)
         }
@@ -84,18 +99,23 @@ fn keep(
     mut command: Command,
     supervisor: &Supervisor,
     server: Server,
-    on_end: fn(&Received),
+    messages: &Messages,
 ) -> Result<u8> {
     let keeper = Keeper::of(game).at(game)?;
     let mounted = mounts::at(game)?.ok_or_else(|| Error::refused("unmounted at once").at(game))?;
+    let role = Role::Keeper { front: getppid() };
+    let witness = Witness::in_group(keeper.group);
     let status = match supervisor.start(command.process_group(keeper.group.as_raw())) {
-        Ok(child) => supervisor.wait_for_all(child)?,
-        Err(failure) => not_started(failure),
+        Ok(child) => supervisor.wait_for(child, role, witness)?,
+        Err((status, error)) => {
+            (messages.not_started)(error);
+            status
+        }
     };
     log::debug!("the game and all its descendants have ended, with the status {status}");
     drop(keeper);
     if let Some(received) = received_by(&mounted) {
-        on_end(&received);
+        (messages.received)(&received);
     }
     stop(server, Some(&mounted))?;
     Ok(status)
@@ -107,11 +127,6 @@ pub fn received_by(mounted: &Mounted) -> Option<Received> {
         return None;
     }
     status::ask_received(&mounted.point).ok()
-}
-
-fn not_started((status, error): (u8, Error)) -> u8 {
-    eprintln!("arcfs: {error}");
-    status
 }
 
 /// Ends the server. If that had died, its mount is cleared, and the result is where it was.

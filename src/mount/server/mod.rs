@@ -9,6 +9,7 @@ mod preload;
 pub mod probe;
 mod serve;
 mod supervise;
+mod witness;
 mod writer;
 
 pub use serve::serve;

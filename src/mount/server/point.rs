@@ -24,8 +24,16 @@ use crate::path;
 
 /// The arcfs mount at a path that the user gave.
 pub fn find(given: &Path) -> Result<Mounted> {
-    mounts::at(&real_path(given)?)?
-        .ok_or_else(|| Error::refused("no arcfs mount is here").at(given))
+    let real = real_path(given)?;
+    mounts::at(&real)?.ok_or_else(|| {
+        let is_private = processes::private_mounts().iter().any(|private| private.point == real);
+        let cause = if is_private {
+            "it is mounted for the running game alone, and the mount goes when that ends"
+        } else {
+            "no arcfs mount is here"
+        };
+        Error::refused(cause).at(given)
+    })
 }
 
 /// A folder that is ready to be mounted on. If it had to be made, it goes when this is dropped.

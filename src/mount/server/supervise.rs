@@ -1,16 +1,19 @@
 //! Starting a command, passing signals on to it, and learning how it ended.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
 use nix::libc;
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::Pid;
-use rustix::process::{WaitOptions, waitpid};
+use nix::unistd::{Pid, getpgid};
+use rustix::process::{WaitId, WaitIdOptions, WaitOptions, waitid, waitpid};
 
+use super::witness::{SAME_OCCASION, Witness};
 use crate::error::Error;
 use crate::linux::processes;
 
@@ -43,47 +46,125 @@ impl Supervisor {
         })
     }
 
-    /// Returns the child's status as a shell would give it.
-    pub fn wait_for(&self, child: Pid) -> io::Result<u8> {
+    /// Waits for the keeper, and returns its status as a shell would give it. The keeper decides which
+    /// signals the game is to get.
+    pub fn wait_for_keeper(&self, keeper: Pid) -> io::Result<u8> {
         loop {
-            if let Some((_, status)) = reap(Some(child))? {
+            if let Some((_, status)) = reap(Some(keeper))? {
                 return Ok(status);
             }
-            if let Some(signal) = self.next_signal()? {
-                _ = kill(child, signal);
+            if let Some((signal, _)) = self.next_signal(None)? {
+                _ = kill(keeper, signal);
             }
         }
     }
 
-    /// Waits until no child is left, and returns the status of the `first`.
-    pub fn wait_for_all(&self, first: Pid) -> io::Result<u8> {
+    /// Waits for the command `first`, and as a keeper for all other children too. Returns the command's status
+    /// as a shell would give it.
+    pub fn wait_for(&self, first: Pid, role: Role, mut witness: Witness) -> io::Result<u8> {
         let mut result = 0;
+        let mut occasion: Option<Occasion> = None;
         loop {
-            match reap(None) {
-                Ok(Some((pid, status))) => result = if pid == first { status } else { result },
-                Ok(None) => {
-                    let Some(signal) = self.next_signal()? else { continue };
-                    let children: Vec<_> = processes::children().collect();
-                    for pid in children {
-                        _ = kill(Pid::from_raw(pid as i32), signal);
-                    }
+            let ended = match role {
+                Role::Keeper { .. } => reap(None)?,
+                // The server is a child too, and is not to be waited for here.
+                Role::Parent => {
+                    reap(Some(first))?.or(witness.pid().and_then(|pid| reap(Some(pid)).ok()?))
                 }
-                Err(error) if error.raw_os_error() == Some(Errno::ECHILD as i32) => {
+            };
+            if let Some((pid, status)) = ended {
+                if witness.pid() == Some(pid) {
+                    witness.note_death();
+                    continue;
+                }
+                if pid == first {
+                    result = status;
+                }
+                witness.stop();
+                if role == Role::Parent || !has_children() {
                     return Ok(result);
                 }
-                Err(error) => return Err(error),
+                witness.start();
+            } else if let Some(over) = occasion.take_if(|known| known.time_left().is_zero()) {
+                over.pass_on(first, role, &witness);
+            } else if let Some((signal, sender)) =
+                self.next_signal(occasion.as_ref().map(Occasion::time_left))?
+            {
+                let occasion = occasion.get_or_insert_with(Occasion::new);
+                occasion.signals.add(signal);
+                occasion.reached_keeper |=
+                    matches!(role, Role::Keeper { front } if front != sender);
             }
         }
     }
 
-    /// Waits for a signal, and returns it if it is to be passed on.
-    fn next_signal(&self) -> io::Result<Option<Signal>> {
+    /// Waits for a signal, and returns it with its sender if it is to be passed on.
+    fn next_signal(&self, limit: Option<Duration>) -> io::Result<Option<(Signal, Pid)>> {
+        let timeout = limit.map(|limit| limit.as_millis() as u16 + 1);
+        if poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], timeout) != Ok(1) {
+            return Ok(None);
+        }
         let Some(received) = self.0.read_signal()? else { return Ok(None) };
         let signal = Signal::try_from(received.ssi_signo as i32)?;
         // A key at the terminal has reached the command already.
         let is_from_a_key = received.ssi_code == libc::SI_KERNEL && signal != Signal::SIGHUP;
-        Ok((signal != Signal::SIGCHLD && !is_from_a_key).then_some(signal))
+        let sender = Pid::from_raw(received.ssi_pid as i32);
+        Ok((signal != Signal::SIGCHLD && !is_from_a_key).then_some((signal, sender)))
     }
+}
+
+/// What this process is to the command.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// It is the command's parent, and is in its process group.
+    Parent,
+    /// It also adopts the command's orphans. It has a group of its own, and `front` passes signals on to it.
+    Keeper { front: Pid },
+}
+
+/// The signals that have come at about one time.
+struct Occasion {
+    start: Instant,
+    signals: SigSet,
+    /// One was sent straight to the keeper, which a signal to the command's group does not reach.
+    reached_keeper: bool,
+}
+
+impl Occasion {
+    fn new() -> Self {
+        Self { start: Instant::now(), signals: SigSet::empty(), reached_keeper: false }
+    }
+
+    fn time_left(&self) -> Duration {
+        SAME_OCCASION.saturating_sub(self.start.elapsed())
+    }
+
+    /// Sends each signal once to each child that has not had it.
+    fn pass_on(self, first: Pid, role: Role, witness: &Witness) {
+        let children = match role {
+            Role::Parent => vec![first],
+            Role::Keeper { .. } => {
+                processes::children().map(|pid| Pid::from_raw(pid as i32)).collect()
+            }
+        };
+        for child in children.into_iter().filter(|child| witness.pid() != Some(*child)) {
+            let is_beside_witness =
+                self.reached_keeper || getpgid(Some(child)) == Ok(witness.group);
+            if witness.has_seen(self.start) && is_beside_witness {
+                log::debug!("process {child} has had the signal from its sender");
+                continue;
+            }
+            for signal in &self.signals {
+                _ = kill(child, signal);
+            }
+        }
+    }
+}
+
+/// Whether this process has a child, running or ended.
+fn has_children() -> bool {
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    waitid(WaitId::All, options).is_ok()
 }
 
 /// A child that has ended: this one, or any. Unlike nix, rustix knows the real-time signals.

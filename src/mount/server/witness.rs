@@ -1,0 +1,72 @@
+//! Tells a signal that was meant for arcfs alone from one that has reached the command too.
+//!
+//! A launcher signals a whole process group, or each process in turn. Passing that on would give the game a
+//! second SIGTERM, which some take as an order to quit without saving. Nothing in a signal says who else got
+//! it. So an idle shell stands beside the command, in its process group, and dies if it is signalled.
+
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::SigSet;
+use nix::unistd::Pid;
+
+/// The signals of one sender arrive within this time.
+pub const SAME_OCCASION: Duration = Duration::from_millis(100);
+
+/// The idle shell. Where none can be started, no signal counts as witnessed.
+pub struct Witness {
+    pub group: Pid,
+    shell: Option<Child>,
+    last_death: Option<Instant>,
+}
+
+impl Witness {
+    pub fn in_group(group: Pid) -> Self {
+        let mut witness = Self { group, shell: None, last_death: None };
+        witness.start();
+        witness
+    }
+
+    pub fn start(&mut self) {
+        // Its command line does not name arcfs, so that `pkill -f arcfs` passes it by.
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", "trap exit QUIT; read _"]).env_clear().current_dir("/");
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        // SAFETY: the closure makes one system call, which is safe between fork and exec.
+        unsafe { shell.pre_exec(|| Ok(SigSet::all().thread_unblock()?)) };
+        self.shell = shell.process_group(self.group.as_raw()).spawn().ok();
+    }
+
+    /// Ends the shell, so that it is no child of this process any more.
+    pub fn stop(&mut self) {
+        if let Some(mut shell) = self.shell.take() {
+            if shell.try_wait().is_ok_and(|status| status.is_some()) {
+                self.last_death = Some(Instant::now());
+            }
+            _ = shell.kill();
+            _ = shell.wait();
+        }
+    }
+
+    pub fn pid(&self) -> Option<Pid> {
+        self.shell.as_ref().map(|shell| Pid::from_raw(shell.id() as i32))
+    }
+
+    /// Takes note that the shell has died and been waited for, and starts the next.
+    pub fn note_death(&mut self) {
+        self.last_death = Some(Instant::now());
+        self.start();
+    }
+
+    /// Whether the shell was signalled on the occasion that began at `start`.
+    pub fn has_seen(&self, start: Instant) -> bool {
+        self.last_death.is_some_and(|death| death + SAME_OCCASION >= start)
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
