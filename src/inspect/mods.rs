@@ -61,6 +61,7 @@ pub fn name_game(game: &Game, stack: &Stack, ignores_real_case: bool) {
         log::info!("{}: {}{case}", escaped(folder.path()), game.name);
     }
     if game.archives.is_empty()
+        && log::log_enabled!(log::Level::Info)
         && let Some(stray) = stray_archive(stack)
     {
         log::info!(

@@ -2,7 +2,7 @@
 //! counts only where it is plainly a path into the tree.
 
 mod resolve;
-mod scan;
+pub mod scan;
 mod strings;
 
 pub use resolve::{Missing, find};

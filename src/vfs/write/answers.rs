@@ -9,6 +9,10 @@ use crate::vfs::Ino;
 /// Past this many paths, the client is made to drop all its names, and the record starts afresh.
 const MOST_PATHS: usize = 1 << 19;
 
+/// The state of the tree when an answer began to be worked out.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Generation(pub u64);
+
 /// What the client was told about one spelling of a name.
 #[derive(Clone, PartialEq)]
 pub struct Answer {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
 
-use super::answers::Answer;
+use super::answers::{Answer, Generation};
 use super::entry::{Entry, Real, Served, Site};
 use super::home::{Home, is_stale, stale};
 use super::nodes::Name;
@@ -25,10 +25,6 @@ use crate::vfs::{Attributes, FOREVER, Found, Ino, Kind, ROOT};
 
 /// How long the client may keep an answer of whose change no event would tell.
 const UNHEARD: Duration = Duration::from_millis(50);
-
-/// The state of the tree when an answer began to be worked out.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Generation(u64);
 
 impl WritableTree {
     pub(super) fn generation(&self) -> Generation {

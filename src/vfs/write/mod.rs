@@ -31,6 +31,7 @@ mod report;
 mod resolve;
 mod saves;
 mod sending;
+mod site_cache;
 mod sites;
 mod store;
 mod tasks;

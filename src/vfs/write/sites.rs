@@ -4,58 +4,20 @@
 //! whatever another program has done.
 
 use std::io;
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
-use lru::LruCache;
-
+use super::answers::Generation;
 use super::entry::Site;
 use super::home::stale;
-use super::lookup::Generation;
 use super::real::{Directory, FileId};
 use super::tree::WritableTree;
 use crate::disk::Interest;
-use crate::layer::loose::descriptors;
 use crate::path;
 use crate::vfs::Ino;
 
 /// An open folder keeps its drive busy, so all are closed after this long.
 const LIFETIME: Duration = Duration::from_secs(2);
-const MOST_SITES: usize = 4096;
-const MOST_WATCHED: NonZeroUsize = NonZeroUsize::new(1 << 14).unwrap();
-
-/// The resolved folders of a writable tree. They are all dropped when any name may have changed.
-pub struct Sites {
-    /// By the path in the spelling in which it was asked for.
-    by_path: HashMap<Box<[u8]>, Arc<Site>>,
-    /// The state of the tree in which they were resolved.
-    generation: Generation,
-    capacity: usize,
-    /// Which folder was at each real path when that was last watched.
-    watched: LruCache<PathBuf, Option<FileId>>,
-}
-
-impl Default for Sites {
-    fn default() -> Self {
-        Self {
-            by_path: HashMap::default(),
-            generation: Generation::default(),
-            // Each holds up to two descriptors.
-            capacity: MOST_SITES.min(descriptors::limit() / 32),
-            watched: LruCache::sparse(MOST_WATCHED),
-        }
-    }
-}
-
-impl Sites {
-    /// Forgets all folders. Dropping the result closes them.
-    pub fn clear(&mut self) -> impl Sized + use<> {
-        std::mem::take(&mut self.by_path)
-    }
-}
 
 impl WritableTree {
     /// The folder that `folder` stands for, as far as events have told by now.

@@ -12,7 +12,7 @@ use super::handles::{Listings, Locks};
 use super::home::{Home, stale};
 use super::nodes::Nodes;
 use super::real::{Directory, FileId, Root, Spellings, descriptor_path};
-use super::sites::Sites;
+use super::site_cache::Sites;
 use super::store::Shelf;
 use super::tasks::Tasks;
 use crate::layer::LayerId;
