@@ -1,4 +1,4 @@
-//! Damaged input never panics a parser. `tools/fuzz` runs the same harness for much longer.
+//! Damaged input never panics a parser. `tools/fuzz` starts from the same inputs, and tries far more.
 
 use std::fs;
 use std::process::Command;

@@ -43,7 +43,7 @@ fn read_by_pages(path: &Path) -> io::Result<Vec<u8>> {
 
 #[test]
 fn a_second_pass_never_reaches_the_server_and_one_cat_fetches_little() {
-    needs!("fuse");
+    needs!("fuse", "prefetch");
     let s = Sandbox::new();
     s.write("a", build::cecal((0..2000).map(|at| (format!("d/{at}"), noise(at, 16_000)))));
     s.ok("arcfs mount a mnt; ls -l mnt/d >/dev/null");
@@ -69,7 +69,7 @@ fn a_second_pass_never_reaches_the_server_and_one_cat_fetches_little() {
 
 #[test]
 fn a_damaged_file_is_never_sent_ahead() {
-    needs!("fuse");
+    needs!("fuse", "prefetch");
     let content = folders(6);
     let is_damaged = |path: &str| path.ends_with("34") || path.ends_with("08");
     let mut archive = build::cecal(&content);
@@ -94,7 +94,7 @@ fn a_damaged_file_is_never_sent_ahead() {
 
 #[test]
 fn a_reader_who_turns_to_stat_calls_has_little_fetched() {
-    needs!("fuse");
+    needs!("fuse", "prefetch");
     let s = Sandbox::new();
     let content = folders(20);
     s.write("a", build::pak(&content));
@@ -122,7 +122,7 @@ fn a_reader_who_turns_to_stat_calls_has_little_fetched() {
 
 #[test]
 fn what_was_sent_ahead_does_not_outlive_an_edit() {
-    needs!("fuse");
+    needs!("fuse", "prefetch");
     let s = Sandbox::new();
     let mut content = folders(2);
     s.write_all("mod", &content);
@@ -162,7 +162,7 @@ fn run_by_path(s: &Sandbox, options: &str, expected: &Files) -> u64 {
 
 #[test]
 fn the_next_mount_fetches_what_the_last_one_read_unless_told_not_to() {
-    needs!("fuse");
+    needs!("fuse", "prefetch");
     let s = Sandbox::new();
     let mut content = folders(4);
     s.write("a", build::cecal(&content));
@@ -192,7 +192,7 @@ fn the_next_mount_fetches_what_the_last_one_read_unless_told_not_to() {
 
 #[test]
 fn scattered_reads_have_their_surroundings_fetched_but_never_all_of_a_damaged_file() {
-    needs!("fuse");
+    needs!("fuse", "prefetch");
     let s = Sandbox::new();
     let content = noise(1, 32 << 20);
     let mut archive = build::cecal([("sound", &content), ("damaged", &content)]);

@@ -100,7 +100,7 @@ fn mount_8_and_fstab_reach_the_helper() {
 
 #[test]
 fn an_ordinary_users_next_mount_fetches_ahead() {
-    needs!("fuse", "root", "fusermount3");
+    needs!("fuse", "root", "fusermount3", "prefetch");
     let s = Sandbox::new();
     s.write("a", build::cecal((0..64).map(|at| (at.to_string(), vec![1; 100_000]))));
     let script = r#"export XDG_CACHE_HOME=$PWD/cache XDG_DATA_HOME=$PWD/data

@@ -61,7 +61,8 @@ pub fn prepare_process(arguments: &[OsString]) {
     {
         let mut again = Command::new(program);
         again.args(&arguments[1..]).env_remove("LD_PRELOAD").env(KEPT_PRELOAD, libraries);
-        log::debug!("arcfs cannot start anew without LD_PRELOAD: {}", again.exec());
+        let error = again.exec();
+        log::debug!("arcfs cannot start anew without LD_PRELOAD: {error}");
     }
 }
 

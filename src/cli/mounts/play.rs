@@ -133,7 +133,8 @@ impl Args {
         }
         // From within the namespace, a dead mount could not be cleared for everyone.
         if let Some(mounted) = mounts::at(real)? {
-            point::clear_if_dead(&mounted)?;
+            // This starts a thread, which would keep this process from entering one.
+            daemon::succeeds_in_child(|| point::clear_if_dead(&mounted).is_ok());
         }
         let entered = namespace::enter_private().map_err(|error| {
             Error::refused(format!(

@@ -1,5 +1,5 @@
-//! What the fuzzers and the mutation test do with an input: put it where one parser reads it, with
-//! its checksums mended, then build the tree and read every entry.
+//! Valid inputs for each parser, and what the mutation test does with one: put it where that parser reads
+//! it, with its checksums mended, then build the tree and read every entry.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -172,6 +172,17 @@ fn mend_png(mut bytes: Vec<u8>) -> Vec<u8> {
         at += 12 + length as usize;
     }
     bytes
+}
+
+/// The input with its checksums made right, so that a change to it gets past them.
+#[allow(dead_code, reason = "only the fuzzer calls it")]
+pub fn mended(target: &str, input: &[u8]) -> Vec<u8> {
+    match target {
+        "pak" => mend_pak(input),
+        "container" => mend_containers(input.into()),
+        "import" if input.starts_with(b"\x89PNG") => mend_png(input.into()),
+        _ => input.into(),
+    }
 }
 
 /// Writes the input into `folder`, and returns the source to open and the source of names.

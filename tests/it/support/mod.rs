@@ -23,7 +23,7 @@ pub fn is_windows() -> bool {
     env::var_os("ARCFS_EXE").is_some()
 }
 
-/// Ends the test, loudly, unless the machine has all that is named: `fuse`, `root`, or a program. With
+/// Ends the test, loudly, unless the machine has all that is named: `fuse`, `root`, a feature of the kernel's, or a program. With
 /// `unix`, the test is about links, modes, signals or names that Windows does not have.
 macro_rules! needs {
     ($($need:literal),+) => {
@@ -42,6 +42,8 @@ pub fn has(need: &str) -> bool {
         "unix" => true,
         "fuse" => fs::File::options().read(true).write(true).open("/dev/fuse").is_ok(),
         "root" => succeeds("[ $(id -u) = 0 ] && unshare -m true"),
+        "prefetch" | "no-open" => !mounts_do_without(need),
+        "epoch" => can_expire_all_names(),
         "gcc -m32" => {
             succeeds("echo 'int main(){}' | gcc -m32 -include errno.h -x c - -o /dev/null")
         }
@@ -49,7 +51,7 @@ pub fn has(need: &str) -> bool {
     };
     if !is_there {
         assert!(
-            is_for_linux || env::var_os("CI").is_none(),
+            is_for_linux || is_turned_off(need) || env::var_os("CI").is_none(),
             "this test needs {need}, and CI may skip nothing"
         );
         // Written directly, since the test runner hides what `eprintln!` prints.
@@ -58,6 +60,29 @@ pub fn has(need: &str) -> bool {
         std::io::stderr().write_all(line.as_bytes()).unwrap();
     }
     is_there
+}
+
+fn is_turned_off(feature: &str) -> bool {
+    env::var("ARCFS_WITHOUT").is_ok_and(|list| list.split(',').any(|word| word == feature))
+}
+
+/// Whether a mount says that it does without this feature, as it does on some kernels.
+fn mounts_do_without(feature: &str) -> bool {
+    let log = Sandbox::new().ok("mkdir empty; arcfs -v run empty mnt -- true").err;
+    log.contains(&format!("does without {feature}"))
+}
+
+/// Linux can since 6.16.
+fn can_expire_all_names() -> bool {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let version: Vec<u32> =
+        release.split('.').take(2).map(|number| number.parse().unwrap()).collect();
+    version[..] >= [6, 16][..] && !is_turned_off("epoch")
+}
+
+/// Stretches a time limit for an emulated machine.
+fn stretched(limit: Duration) -> Duration {
+    limit * env::var("ARCFS_TEST_SLOWNESS").map_or(1, |factor| factor.parse().unwrap())
 }
 
 pub fn fixture(path: &str) -> PathBuf {
@@ -107,7 +132,7 @@ pub fn eventually(what: &str, holds: impl FnMut() -> bool) {
 pub fn within(limit: Duration, what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < limit, "never happened: {what}");
+        assert!(started.elapsed() < stretched(limit), "never happened: {what}");
         thread::sleep(Duration::from_millis(3));
     }
 }
@@ -172,6 +197,7 @@ impl Sandbox {
 
     /// After `limit` its mounts are forced away, which fails a test that hangs on one.
     pub fn lasting(limit: Duration) -> Self {
+        let limit = stretched(limit);
         let folder = tempfile::tempdir().unwrap();
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
         let root = folder.path().canonicalize().unwrap();
@@ -217,6 +243,7 @@ impl Sandbox {
             .env("NATIVE", ARCFS)
             .env("XDG_CACHE_HOME", self.cache.path())
             .env("XDG_DATA_HOME", self.cache.path().join("data"))
+            .env("XDG_STATE_HOME", self.cache.path().join("state"))
             .env("LC_ALL", "C")
             .env_remove("ARCFS_LOG");
         command
