@@ -71,6 +71,11 @@ mod mount;
 #[cfg(feature = "serve")]
 mod serve;
 
+/// This is public only for the sake of the fuzzer, and is no part of the API.
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
+
 /// The `arcfs` program. It is public only for the binary's sake, and is no part of the API.
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -11,7 +11,7 @@ mod game_folder;
 mod health;
 mod ids;
 mod kinds;
-mod lists;
+pub mod lists;
 pub mod loose;
 mod place;
 mod rechecked;

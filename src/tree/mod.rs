@@ -8,7 +8,7 @@ pub mod combine;
 mod combining;
 mod derived;
 mod folder;
-mod layout;
+pub mod layout;
 mod lists;
 mod merge;
 mod options;

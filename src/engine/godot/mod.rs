@@ -5,10 +5,10 @@ pub mod convert;
 mod game;
 pub mod notes;
 #[cfg(feature = "cli")]
-mod project;
+pub mod project;
 pub mod stubs;
 #[cfg(feature = "cli")]
-mod texture;
+pub mod texture;
 mod virtual_pack;
 
 pub use game::Godot;

@@ -135,7 +135,7 @@ fn with_setting(text: &[u8], setting: Option<&[u8]>) -> Vec<u8> {
     changed
 }
 
-fn turned_on(text: &[u8]) -> Vec<u8> {
+pub fn turned_on(text: &[u8]) -> Vec<u8> {
     let mut changed = with_setting(text, Some(TURNED_ON));
     // The engine would take a byte order mark for a part of the first key.
     let is_set = lines(text).skip(text.starts_with(BOM).into()).any(|(line, _)| is_setting(line));

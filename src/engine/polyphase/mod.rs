@@ -1,7 +1,7 @@
 //! The Polyphase engine. Without its pak it reads loose files, but only the assets that its registry lists.
 
 mod asset;
-mod config;
+pub mod config;
 mod game;
 #[cfg(feature = "cli")]
 pub mod previews;

@@ -2,4 +2,4 @@
 
 pub mod mod_list;
 pub mod redirect;
-mod text;
+pub mod text;

@@ -9,7 +9,7 @@ mod choices;
 mod directed;
 mod download;
 #[cfg(feature = "zip")]
-mod fomod;
+pub mod fomod;
 mod game;
 mod placing;
 #[cfg(test)]

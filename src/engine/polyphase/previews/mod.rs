@@ -5,7 +5,7 @@
 
 mod export;
 mod import;
-mod wav;
+pub mod wav;
 
 use std::sync::Arc;
 

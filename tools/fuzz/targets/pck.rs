@@ -1,3 +1,0 @@
-#![no_main]
-
-arcfs_fuzz::target!("pck");
