@@ -6,7 +6,7 @@ pub type Ino = u32;
 pub const ROOT: Ino = 1;
 
 /// The cache in front of the live tree, such as the kernel's. Each call may block until a request
-/// has been answered, so none is made while answering one, or with a lock held. `write::sending` explains
+/// has been answered, so none is made while answering one, or with a lock held. `write::cache::sending` explains
 /// the one exception.
 pub trait Client: Send + Sync {
     /// The name is stale, and the client should let go of what it led to.

@@ -10,8 +10,10 @@ use crate::path::{self, Case};
 /// The wanted names in one folder, in any letter case, each with what is wanted below it.
 #[derive(Clone, Default)]
 pub struct Scope {
-    /// By the key of each name: the name as it was first given, and its own scope.
-    children: HashMap<Box<[u8]>, (Box<[u8]>, Scope)>,
+    /// The folder's own name, as it was first given.
+    name: Box<[u8]>,
+    /// By the key of each name.
+    children: HashMap<Box<[u8]>, Scope>,
     /// Another layer has a file or a whiteout here, which hides all that the game has below.
     is_whole: bool,
 }
@@ -30,7 +32,7 @@ impl Scope {
         let mut scope = self;
         for name in path::parts(path) {
             let child = scope.children.entry(Case::Insensitive.key(name).into());
-            scope = &mut child.or_insert_with(|| (name.into(), Self::default())).1;
+            scope = child.or_insert_with(|| Self { name: name.into(), ..Self::default() });
         }
         scope.is_whole = true;
     }
@@ -45,7 +47,7 @@ impl Scope {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &[u8]> {
-        self.children.values().map(|(name, _)| &**name)
+        self.children.values().map(|child| &*child.name)
     }
 }
 
@@ -54,8 +56,8 @@ impl Extent<'_> {
         let Self::Part(scope) = self else { return self };
         match scope.children.get(&*Case::Insensitive.key(name)) {
             None => Self::Nothing,
-            Some((_, child)) if child.is_whole => Self::Whole,
-            Some((_, child)) => Self::Part(child),
+            Some(child) if child.is_whole => Self::Whole,
+            Some(child) => Self::Part(child),
         }
     }
 }

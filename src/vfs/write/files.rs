@@ -12,12 +12,12 @@ use std::time::Instant;
 use rustix::fs::{FallocateFlags, SeekFrom, StatVfs};
 use rustix::io::{Errno, ReadWriteFlags};
 
+use super::cache::tasks::Task;
 use super::changes::CopyPurpose;
 use super::entry::{Meaning, Served};
 use super::handles::{Access, Handle};
 use super::home::{Home, stale};
 use super::real::{Status, descriptor_path, drop_privileges, reopen};
-use super::tasks::Task;
 use super::tree::WritableTree;
 use crate::disk::source::{Source, read_once};
 use crate::layer::Opening;

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::OFlags;
 
-use super::answers::{Answer, Generation};
+use super::cache::answers::{Answer, Generation};
+use super::cache::tasks::Task;
 use super::entry::{Entry, Real, Served, Site};
 use super::home::{Home, is_stale, stale};
 use super::nodes::Name;
 use super::real::Status;
-use super::tasks::Task;
 use super::tree::WritableTree;
 use crate::error::ErrorKind;
 use crate::layer::{File, Opening};

@@ -14,11 +14,10 @@
 //! Unlike a read-only mount, this one hears of each open and close. Without that, a lock on the real
 //! file could never be released.
 
-mod answers;
+mod cache;
 mod changes;
 mod entry;
 mod files;
-mod follow;
 mod handles;
 mod home;
 mod listing;
@@ -30,11 +29,7 @@ mod real;
 mod report;
 mod resolve;
 mod saves;
-mod sending;
-mod site_cache;
-mod sites;
 mod store;
-mod tasks;
 mod tree;
 
 pub use changes::{Creator, NewAttributes, NewNode, NewTime, Rename, Unrevertable};

@@ -7,14 +7,14 @@ use std::sync::{Arc, OnceLock};
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::answers::Answers;
+use super::cache::answers::Answers;
+use super::cache::site_table::Sites;
+use super::cache::tasks::Tasks;
 use super::handles::{Listings, Locks};
 use super::home::{Home, stale};
 use super::nodes::Nodes;
 use super::real::{Directory, FileId, Root, Spellings, descriptor_path};
-use super::site_cache::Sites;
 use super::store::Shelf;
-use super::tasks::Tasks;
 use crate::layer::LayerId;
 use crate::tree::Roles;
 use crate::vfs::{Client, Vfs};

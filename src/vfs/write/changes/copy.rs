@@ -11,13 +11,13 @@ use rustix::io::Errno;
 use super::destination::Destination;
 use super::duplicate::{Content, Copy, Source};
 use crate::path::{self, Escaped};
-use crate::vfs::write::answers::Answer;
+use crate::vfs::write::cache::answers::Answer;
+use crate::vfs::write::cache::tasks::Task;
 use crate::vfs::write::entry::{Entry, Meaning, Real, Served};
 use crate::vfs::write::home::{Home, stale};
 use crate::vfs::write::real::{Status, reopen};
 use crate::vfs::write::saves::has_same_content;
 use crate::vfs::write::store::Note;
-use crate::vfs::write::tasks::Task;
 use crate::vfs::write::tree::WritableTree;
 use crate::vfs::{Ino, Kind};
 

@@ -11,10 +11,10 @@ use super::copy::CopyPurpose;
 use super::destination::Destination;
 use super::duplicate::Copy;
 use crate::path;
-use crate::vfs::write::answers::Answer;
+use crate::vfs::write::cache::answers::Answer;
+use crate::vfs::write::cache::tasks::Task;
 use crate::vfs::write::entry::{Entry, Meaning, Real, Served};
 use crate::vfs::write::home::{Home, stale};
-use crate::vfs::write::tasks::Task;
 use crate::vfs::write::tree::WritableTree;
 use crate::vfs::{Ino, Kind};
 

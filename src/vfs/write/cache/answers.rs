@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::entry::Meaning;
 use crate::path::{self, Case};
 use crate::vfs::Ino;
+use crate::vfs::write::entry::Meaning;
 
 /// Past this many paths, the client is made to drop all its names, and the record starts afresh.
 const MOST_PATHS: usize = 1 << 19;

@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use lru::LruCache;
 
 use super::answers::Generation;
-use super::entry::Site;
-use super::real::FileId;
 use crate::layer::loose::descriptors;
+use crate::vfs::write::entry::Site;
+use crate::vfs::write::real::FileId;
 
 const MOST_SITES: usize = 4096;
 const MOST_WATCHED: NonZeroUsize = NonZeroUsize::new(1 << 14).unwrap();

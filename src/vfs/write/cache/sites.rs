@@ -8,20 +8,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::answers::Generation;
-use super::entry::Site;
-use super::home::stale;
-use super::real::{Directory, FileId};
-use super::tree::WritableTree;
 use crate::disk::Interest;
 use crate::path;
 use crate::vfs::Ino;
+use crate::vfs::write::entry::Site;
+use crate::vfs::write::home::stale;
+use crate::vfs::write::real::{Directory, FileId};
+use crate::vfs::write::tree::WritableTree;
 
 /// An open folder keeps its drive busy, so all are closed after this long.
 const LIFETIME: Duration = Duration::from_secs(2);
 
 impl WritableTree {
     /// The folder that `folder` stands for, as far as events have told by now.
-    pub(super) fn known_place_of(&self, folder: Ino) -> io::Result<Arc<Site>> {
+    pub(crate) fn known_place_of(&self, folder: Ino) -> io::Result<Arc<Site>> {
         if !self.vfs.settings.caches() {
             return self.place_of(folder);
         }
@@ -66,7 +66,7 @@ impl WritableTree {
 
     /// Has a real folder watched, and returns whether an event will tell of each change to its entries.
     /// `id` tells it from another that was at its path before.
-    pub(super) fn watch(&self, directory: &Directory, id: Option<FileId>) -> bool {
+    pub(crate) fn watch(&self, directory: &Directory, id: Option<FileId>) -> bool {
         let real = directory.real();
         let watcher = self.vfs.live.watcher();
         if directory.is_behind_link() {

@@ -9,14 +9,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::answers::Answer;
-use super::entry::{Entry, Meaning, Served};
-use super::real::Status;
 use super::tasks::Task;
-use super::tree::WritableTree;
 use crate::disk::changes::{Change, DiskChanges};
 use crate::path;
 use crate::tree::Folder;
 use crate::vfs::follow::live::Follower;
+use crate::vfs::write::entry::{Entry, Meaning, Served};
+use crate::vfs::write::real::Status;
+use crate::vfs::write::tree::WritableTree;
 use crate::vfs::{Client, Ino, ROOT, catch_panic};
 
 /// For this long after our own write to a file, its events are taken to be ours.
@@ -56,11 +56,11 @@ impl Follower for WritableTree {
 }
 
 impl WritableTree {
-    pub(super) fn follow_live_tree(self: &Arc<Self>) {
+    pub(crate) fn follow_live_tree(self: &Arc<Self>) {
         self.vfs.live.set_follower(self.clone());
     }
 
-    pub(super) fn run_tasks(&self, client: &dyn Client) -> ! {
+    pub(crate) fn run_tasks(&self, client: &dyn Client) -> ! {
         loop {
             let task = self.tasks.next();
             catch_panic(|| match task {
@@ -177,7 +177,7 @@ impl WritableTree {
 
     /// Follows one of our own changes to `path`. The client knows of it under the spelling that it
     /// used, whose answer must have been renewed or removed, but may have cached others.
-    pub(super) fn expire_stale_spellings(&self, path: &[u8]) {
+    pub(crate) fn expire_stale_spellings(&self, path: &[u8]) {
         let mut answers = self.answers();
         answers.generation += 1;
         let others = answers.at(path);
