@@ -27,8 +27,8 @@ fn the_walk_throughs_print_what_the_manual_shows() {
 fn the_readmes_examples_run_from_a_checkout() {
     needs!("fuse");
     // The first block installs and tests.
-    let block = include_str!("../../README.md").split("```sh\n").nth(2).unwrap();
-    let script = block.split_once("```").unwrap().0;
+    let blocks = include_str!("../../README.md").split("```sh\n").skip(2);
+    let script: String = blocks.map(|block| block.split_once("```").unwrap().0).collect();
     Sandbox::new()
         .ok(&format!("mkdir tests; ln -s $F tests/fixtures\n{script}"))
         .prints("\"lives\": 99");
