@@ -68,13 +68,14 @@ impl Supervisor {
             let ended = match role {
                 Role::Keeper { .. } => reap(None)?,
                 // The server is a child too, and is not to be waited for here.
-                Role::Parent => {
-                    reap(Some(first))?.or(witness.pid().and_then(|pid| reap(Some(pid)).ok()?))
-                }
+                Role::Parent => match (reap(Some(first))?, witness.pid()) {
+                    (None, Some(shell)) => reap(Some(shell))?,
+                    (ended, _) => ended,
+                },
             };
             if let Some((pid, status)) = ended {
                 if witness.pid() == Some(pid) {
-                    witness.note_death();
+                    witness.note_end(status);
                     continue;
                 }
                 if pid == first {

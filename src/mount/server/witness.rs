@@ -31,7 +31,7 @@ impl Witness {
     pub fn start(&mut self) {
         // Its command line does not name arcfs, so that `pkill -f arcfs` passes it by.
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "trap exit QUIT; read _"]).env_clear().current_dir("/");
+        shell.args(["-c", "trap 'exit 131' QUIT; read _"]).env_clear().current_dir("/");
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         // SAFETY: the closure makes one system call, which is safe between fork and exec.
         unsafe { shell.pre_exec(|| Ok(SigSet::all().thread_unblock()?)) };
@@ -53,10 +53,13 @@ impl Witness {
         self.shell.as_ref().map(|shell| Pid::from_raw(shell.id() as i32))
     }
 
-    /// Takes note that the shell has died and been waited for, and starts the next.
-    pub fn note_death(&mut self) {
-        self.last_death = Some(Instant::now());
-        self.start();
+    /// Takes note that the shell has ended and been waited for. If a signal ended it, the next is started.
+    pub fn note_end(&mut self, status: u8) {
+        self.shell = None;
+        if status > 128 {
+            self.last_death = Some(Instant::now());
+            self.start();
+        }
     }
 
     /// Whether the shell was signalled on the occasion that began at `start`.
