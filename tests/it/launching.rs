@@ -54,7 +54,7 @@ fn a_signal_reaches_the_game_once_whoever_it_is_sent_to() {
         "count.py",
         "import os, signal, sys
 out, into = os.pipe(); os.set_blocking(into, False); signal.set_wakeup_fd(into)
-for each in signal.SIGTERM, signal.SIGUSR1: signal.signal(each, lambda *_: None)
+for each in signal.SIGTERM, signal.SIGUSR1: signal.signal(each, lambda *_: open(sys.argv[1] + '-got', 'w').close())
 open(sys.argv[1], 'w').close()
 print(len(list(iter(lambda: os.read(out, 1), bytes([signal.SIGUSR1])))))",
     );
@@ -62,9 +62,10 @@ print(len(list(iter(lambda: os.read(out, 1), bytes([signal.SIGUSR1])))))",
         for receivers in ["$!", "-$!", "$(tree $! | grep -vx $server)"] {
             let script = format!(
                 r#"tree() {{ echo $1; for child in $(pgrep -P $1); do tree $child; done; }}
-                rm -f up; setsid arcfs -q {command} python3 $PWD/count.py $PWD/up &
+                rm -f up up-got; setsid arcfs -q {command} python3 $PWD/count.py $PWD/up &
                 until test -e up; do sleep 0.01; done; server=$(pgrep -oP $!)
-                kill -TERM -- {receivers}; sleep 0.5; kill -USR1 $!; wait $!"#
+                kill -TERM -- {receivers}; until test -e up-got; do sleep 0.01; done
+                sleep 0.5; kill -USR1 $!; wait $!"#
             );
             assert_eq!(s.ok(&script).out, "1\n", "{command} {receivers}");
         }

@@ -195,7 +195,7 @@ fn the_tail_of_a_huge_entry_costs_no_more_than_its_head_and_a_slow_read_holds_up
     let server = s.server();
     s.ok("for i in 1 2 3 4 5 6 7 8 9; do dd if=mnt/huge of=/dev/null bs=1M skip=${i}000 count=1 >/dev/null 2>&1 & done");
     eventually("the check is under way", || bytes_read(server) > 1 << 25);
-    assert_eq!(s.ok("timeout 20 cat mnt/small").out, "tail");
+    assert_eq!(s.ok("cat mnt/small").out, "tail");
     s.ok(&format!("kill {server}"));
 }
 

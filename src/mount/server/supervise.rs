@@ -151,7 +151,10 @@ impl Occasion {
         for child in children.into_iter().filter(|child| witness.pid() != Some(*child)) {
             let is_beside_witness =
                 self.reached_keeper || getpgid(Some(child)) == Ok(witness.group);
-            if witness.has_seen(self.start) && is_beside_witness {
+            // A sender may follow one signal with another at once, as systemd does. The witness dies of the first.
+            let was_witnessed =
+                self.signals.iter().any(|signal| witness.has_seen(signal, self.start));
+            if was_witnessed && is_beside_witness {
                 log::debug!("process {child} has had the signal from its sender");
                 continue;
             }

@@ -4,11 +4,11 @@
 //! second SIGTERM, which some take as an order to quit without saving. Nothing in a signal says who else got
 //! it. So an idle shell stands beside the command, in its process group, and dies if it is signalled.
 
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::Pid;
 
 /// The signals of one sender arrive within this time.
@@ -18,7 +18,8 @@ pub const SAME_OCCASION: Duration = Duration::from_millis(100);
 pub struct Witness {
     pub group: Pid,
     shell: Option<Child>,
-    last_death: Option<Instant>,
+    /// When the last shell died, and the number of the signal.
+    last_death: Option<(Instant, i32)>,
 }
 
 impl Witness {
@@ -41,8 +42,9 @@ impl Witness {
     /// Ends the shell, so that it is no child of this process any more.
     pub fn stop(&mut self) {
         if let Some(mut shell) = self.shell.take() {
-            if shell.try_wait().is_ok_and(|status| status.is_some()) {
-                self.last_death = Some(Instant::now());
+            if let Ok(Some(status)) = shell.try_wait() {
+                self.last_death =
+                    Some((Instant::now(), status.signal().unwrap_or(Signal::SIGQUIT as i32)));
             }
             _ = shell.kill();
             _ = shell.wait();
@@ -57,14 +59,15 @@ impl Witness {
     pub fn note_end(&mut self, status: u8) {
         self.shell = None;
         if status > 128 {
-            self.last_death = Some(Instant::now());
+            self.last_death = Some((Instant::now(), i32::from(status) - 128));
             self.start();
         }
     }
 
-    /// Whether the shell was signalled on the occasion that began at `start`.
-    pub fn has_seen(&self, start: Instant) -> bool {
-        self.last_death.is_some_and(|death| death + SAME_OCCASION >= start)
+    /// Whether the shell got this signal on the occasion that began at `start`.
+    pub fn has_seen(&self, signal: Signal, start: Instant) -> bool {
+        self.last_death
+            .is_some_and(|(time, number)| number == signal as i32 && time + SAME_OCCASION >= start)
     }
 }
 
