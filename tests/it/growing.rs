@@ -82,7 +82,7 @@ fn content_that_came_with_an_open_follows_each_kind_of_change() {
 
 #[test]
 fn a_listing_opens_no_file_of_a_mod_and_an_open_one_keeps_its_bytes() {
-    needs!("fuse");
+    needs!("fuse", "readdirplus");
     let s = loose_game();
     s.ok("arcfs play mnt m; ls -lR mnt");
     assert!(!s.ok(&format!("ls -l /proc/{}/fd", s.server())).out.contains("A.txt"));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use super::cache::tasks::Task;
 use super::entry::{Entry, Site};
 use super::home::{is_stale, stale};
 use super::tree::WritableTree;
@@ -85,9 +86,16 @@ impl WritableTree {
                 }
                 continue;
             };
+            let mut outdated = None;
             let found = match self.entry(&place, name) {
                 Ok(entry) if !entry.is_listed() => continue,
-                Ok(entry) => self.hand_over(ino, name, entry, generation),
+                Ok(entry) => {
+                    let earlier = self.answers().at(&entry.path());
+                    outdated = earlier.into_iter().find(|answer| {
+                        answer.is_about(ino, name) && answer.meaning != entry.served.meaning()
+                    });
+                    self.hand_over(ino, name, entry, generation)
+                }
                 Err(error) => Err(error),
             };
             let (attributes, lifetime) = match found {
@@ -99,6 +107,10 @@ impl WritableTree {
             let is_full = add(ListingLine { name, next_offset, attributes, lifetime });
             if is_full || !keeps {
                 self.forget(attributes.ino, 1);
+                // The record has the new answer now, but the client still has the old one.
+                if let Some(answer) = outdated {
+                    self.tasks.add(Task::Expire(answer));
+                }
             }
             if is_full {
                 break;

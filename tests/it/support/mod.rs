@@ -42,8 +42,8 @@ pub fn has(need: &str) -> bool {
         "unix" => true,
         "fuse" => fs::File::options().read(true).write(true).open("/dev/fuse").is_ok(),
         "root" => succeeds("[ $(id -u) = 0 ] && unshare -m true"),
-        "prefetch" | "no-open" => !mounts_do_without(need),
-        "epoch" => can_expire_all_names(),
+        "prefetch" => !mounts_do_without(need),
+        "readdirplus" => !is_turned_off(need),
         "gcc -m32" => {
             succeeds("echo 'int main(){}' | gcc -m32 -include errno.h -x c - -o /dev/null")
         }
@@ -70,14 +70,6 @@ fn is_turned_off(feature: &str) -> bool {
 fn mounts_do_without(feature: &str) -> bool {
     let log = Sandbox::new().ok("mkdir empty; arcfs -v run empty mnt -- true").err;
     log.contains(&format!("does without {feature}"))
-}
-
-/// Linux can since 6.16.
-fn can_expire_all_names() -> bool {
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let version: Vec<u32> =
-        release.split('.').take(2).map(|number| number.parse().unwrap()).collect();
-    version[..] >= [6, 16][..] && !is_turned_off("epoch")
 }
 
 /// Stretches a time limit for an emulated machine.
