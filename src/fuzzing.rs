@@ -68,12 +68,8 @@ pub fn parse(target: &str, input: &[u8]) {
         "fomod" => _ = fomod::choices(input),
         // The lines of a list are looked for on disk, so here they start from a place where nothing can be.
         "list" => {
-            _ = lists::text::parse(
-                &Disk::default(),
-                Path::new("/dev/null/list"),
-                &text(),
-                &Target::Automatic,
-            )
+            let list = Path::new("/dev/null/list");
+            _ = lists::text::parse(&Disk::default(), list, &text(), &Target::Automatic);
         }
         _ => panic!("there is no target called {target}"),
     }
