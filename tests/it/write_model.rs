@@ -201,7 +201,15 @@ fn compare_with_a_plain_folder(s: &Sandbox, seed: u64) {
     }
     eventually(&format!("seed {seed}: the trees are the same"), is_same);
     s.ok(&format!("arcfs unmount {point}; {mount}"));
-    assert!(is_same(), "seed {seed}: the next mount gives another tree");
+    let next = describe(&s.at(point), names).unwrap();
+    let plain = describe(&s.at("plain"), names).unwrap();
+    for path in next.keys().chain(plain.keys()) {
+        let kinds = [&next, &plain].map(|tree| tree.get(path).map(|(kind, _)| kind));
+        assert!(
+            next.get(path) == plain.get(path),
+            "seed {seed}, next mount: {path:?} is {kinds:?}"
+        );
+    }
     assert_eq!(s.tree("mod"), loose);
     s.ok(&format!("arcfs unmount {point}"));
 }

@@ -176,12 +176,18 @@ fn start(
     if let Some(tree) = &writable {
         tree.start(kernel.clone())?;
     }
+    // The session's own clean-up, which knows less than ours, finds nothing left to do.
+    let session = thread::Builder::new().spawn(serve)?;
+    if writable.is_some() {
+        // The root has the mode 0 until the kernel has asked for its attributes, and the kernel discards an
+        // answer that a notification overtakes. A user would then be refused. Opening a write folder causes
+        // such a notification, so the kernel must have asked before events are followed.
+        kernel.send(|_| real.metadata().map(drop));
+    }
     vfs.start(kernel.clone())?;
     cleanup.hint = hint;
-    cleanup
-        .hint
-        .iter()
-        .try_for_each(|hint| hint.start_fetching(kernel.clone(), mounted.clone()))?;
-    // Its own clean-up, which knows less than ours, finds nothing left to do.
-    Ok(thread::Builder::new().spawn(serve)?)
+    if let Some(hint) = &cleanup.hint {
+        hint.start_fetching(kernel, mounted)?;
+    }
+    Ok(session)
 }
