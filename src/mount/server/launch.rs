@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use nix::unistd::{ForkResult, getpgrp, getppid};
+use nix::unistd::{ForkResult, getpgrp};
 
 use super::daemon::{self, Caller, Server, Side};
 use super::keeper::Keeper;
@@ -103,10 +103,9 @@ fn keep(
 ) -> Result<u8> {
     let keeper = Keeper::of(game).at(game)?;
     let mounted = mounts::at(game)?.ok_or_else(|| Error::refused("unmounted at once").at(game))?;
-    let role = Role::Keeper { front: getppid() };
     let witness = Witness::in_group(keeper.group);
     let status = match supervisor.start(command.process_group(keeper.group.as_raw())) {
-        Ok(child) => supervisor.wait_for(child, role, witness)?,
+        Ok(child) => supervisor.wait_for(child, Role::Keeper, witness)?,
         Err((status, error)) => {
             (messages.not_started)(error);
             status

@@ -1,6 +1,6 @@
 //! Starting a command, passing signals on to it, and learning how it ended.
 
-use std::io;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -27,13 +27,28 @@ const PASSED_ON: [Signal; 6] = [
 ];
 
 /// Takes the signals that would end this process, so that they can be passed on.
-pub struct Supervisor(SignalFd);
+pub struct Supervisor {
+    signals: SignalFd,
+    /// `play` hands its signals to the keeper through this pipe, a byte for each. As signals, they would merge
+    /// with those that the keeper is sent at the same moment, and it could not tell that it had been sent any.
+    from_front: PipeReader,
+    to_keeper: PipeWriter,
+}
+
+/// A signal that is to be passed on.
+struct Received {
+    signal: Signal,
+    /// It was sent to this very process, and not handed on by the one in front.
+    is_direct: bool,
+}
 
 impl Supervisor {
     pub fn new() -> io::Result<Self> {
         let signals = SigSet::from_iter(PASSED_ON.into_iter().chain([Signal::SIGCHLD]));
         signals.thread_block()?;
-        Ok(Self(SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?))
+        let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC)?;
+        let (from_front, to_keeper) = io::pipe()?;
+        Ok(Self { signals, from_front, to_keeper })
     }
 
     /// A failure comes with the status that a shell would give.
@@ -53,8 +68,8 @@ impl Supervisor {
             if let Some((_, status)) = reap(Some(keeper))? {
                 return Ok(status);
             }
-            if let Some((signal, _)) = self.next_signal(None)? {
-                _ = kill(keeper, signal);
+            if let Some(signal) = self.read_signal()? {
+                (&self.to_keeper).write_all(&[signal as u8])?;
             }
         }
     }
@@ -66,7 +81,7 @@ impl Supervisor {
         let mut occasion: Option<Occasion> = None;
         loop {
             let ended = match role {
-                Role::Keeper { .. } => reap(None)?,
+                Role::Keeper => reap(None)?,
                 // The server is a child too, and is not to be waited for here.
                 Role::Parent => match (reap(Some(first))?, witness.pid()) {
                     (None, Some(shell)) => reap(Some(shell))?,
@@ -88,29 +103,41 @@ impl Supervisor {
                 witness.start();
             } else if let Some(over) = occasion.take_if(|known| known.time_left().is_zero()) {
                 over.pass_on(first, role, &witness);
-            } else if let Some((signal, sender)) =
+            } else if let Some(received) =
                 self.next_signal(occasion.as_ref().map(Occasion::time_left))?
             {
                 let occasion = occasion.get_or_insert_with(Occasion::new);
-                occasion.signals.add(signal);
-                occasion.reached_keeper |=
-                    matches!(role, Role::Keeper { front } if front != sender);
+                occasion.signals.add(received.signal);
+                occasion.reached_keeper |= role == Role::Keeper && received.is_direct;
             }
         }
     }
 
-    /// Waits for a signal, and returns it with its sender if it is to be passed on.
-    fn next_signal(&self, limit: Option<Duration>) -> io::Result<Option<(Signal, Pid)>> {
+    /// Waits up to `limit` for a signal, whether it is sent to this process or handed on to it.
+    fn next_signal(&self, limit: Option<Duration>) -> io::Result<Option<Received>> {
         let timeout = limit.map(|limit| limit.as_millis() as u16 + 1);
-        if poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], timeout) != Ok(1) {
+        let sources = [self.signals.as_fd(), self.from_front.as_fd()];
+        let mut polled = sources.map(|source| PollFd::new(source, PollFlags::POLLIN));
+        _ = poll(&mut polled, timeout);
+        let [has_direct, has_handed_on] = polled.map(|source| source.any() == Some(true));
+        if has_direct {
+            return Ok(self.read_signal()?.map(|signal| Received { signal, is_direct: true }));
+        }
+        if !has_handed_on {
             return Ok(None);
         }
-        let Some(received) = self.0.read_signal()? else { return Ok(None) };
+        let mut number = [0];
+        (&self.from_front).read_exact(&mut number)?;
+        Ok(Some(Received { signal: Signal::try_from(i32::from(number[0]))?, is_direct: false }))
+    }
+
+    /// Waits for a signal to this process, and returns it if it is to be passed on.
+    fn read_signal(&self) -> io::Result<Option<Signal>> {
+        let Some(received) = self.signals.read_signal()? else { return Ok(None) };
         let signal = Signal::try_from(received.ssi_signo as i32)?;
         // A key at the terminal has reached the command already.
         let is_from_a_key = received.ssi_code == libc::SI_KERNEL && signal != Signal::SIGHUP;
-        let sender = Pid::from_raw(received.ssi_pid as i32);
-        Ok((signal != Signal::SIGCHLD && !is_from_a_key).then_some((signal, sender)))
+        Ok((signal != Signal::SIGCHLD && !is_from_a_key).then_some(signal))
     }
 }
 
@@ -119,8 +146,8 @@ impl Supervisor {
 pub enum Role {
     /// It is the command's parent, and is in its process group.
     Parent,
-    /// It also adopts the command's orphans. It has a group of its own, and `front` passes signals on to it.
-    Keeper { front: Pid },
+    /// It also adopts the command's orphans. It has a group of its own, and `play` hands its signals on to it.
+    Keeper,
 }
 
 /// The signals that have come at about one time.
@@ -144,9 +171,7 @@ impl Occasion {
     fn pass_on(self, first: Pid, role: Role, witness: &Witness) {
         let children = match role {
             Role::Parent => vec![first],
-            Role::Keeper { .. } => {
-                processes::children().map(|pid| Pid::from_raw(pid as i32)).collect()
-            }
+            Role::Keeper => processes::children().map(|pid| Pid::from_raw(pid as i32)).collect(),
         };
         for child in children.into_iter().filter(|child| witness.pid() != Some(*child)) {
             let is_beside_witness =
