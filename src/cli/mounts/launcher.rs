@@ -8,6 +8,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use nix::sys::signal::{SigHandler, Signal, signal};
 
@@ -20,6 +21,8 @@ const OTHER_LAUNCHERS_VARIABLES: [&str; 2] = ["LUTRIS_GAME_UUID", "HEROIC_APP_NA
 const KEPT_PRELOAD: &str = "ARCFS_COMMAND_PRELOAD";
 /// A longer log is put aside as `play.old.log`, and a new one is begun.
 const LONGEST_LOG: u64 = 1 << 20;
+/// A game that fails sooner than this is taken not to have started.
+const START_TIME: Duration = Duration::from_secs(3);
 
 fn has_any(variables: &[&str]) -> bool {
     variables.iter().any(|name| env::var_os(name).is_some_and(|value| !value.is_empty()))
@@ -103,6 +106,18 @@ fn open_usual_log() -> io::Result<()> {
         fs::rename(&log, folder.join("play.old.log"))?;
     }
     Ok(logging::also_to_file(&log)?)
+}
+
+/// Says in the log how the game has ended. A terminal needs no such line, since it has the game's own words.
+pub fn record_end(status: u8, duration: Duration) {
+    let text =
+        format!("the game ended with the status {status}, after {:.1} s", duration.as_secs_f64());
+    // A higher status stands for a signal.
+    if (1..128).contains(&status) && duration < START_TIME {
+        logging::record_error(&format!("{text}; start it in a terminal to see its own messages"));
+    } else {
+        logging::record(&format!("arcfs: {text}"));
+    }
 }
 
 /// Shows an error through `notify-send`, if that is installed.

@@ -10,8 +10,9 @@ use crate::cli::sources::Modding;
 use crate::disk::real_path;
 use crate::error::{At, Error, Result, ensure};
 use crate::layer::{Kind, Purpose, Spec};
+use crate::linux::mounts::{self, Mounted};
 use crate::linux::namespace::{self, Namespaces};
-use crate::linux::{mounts, sandbox};
+use crate::linux::sandbox;
 use crate::mount::server::daemon::{self, Caller};
 use crate::mount::server::launch::{self, Messages};
 use crate::mount::server::point;
@@ -30,8 +31,11 @@ const MOST_LISTED: usize = 100;
 /// With a command, the mount lasts until that and all its descendants have ended, and the exit status
 /// is as for `run`. The command starts in GAME. With none, the mount stays until `arcfs unmount GAME`.
 ///
-/// In Steam's launch options: ~/.local/bin/arcfs play . ~/mods/a ~/mods/b -- %command%
+/// With no terminal, messages also go to ~/.local/state/arcfs/play.log, unless --log-file is given.
+///
+/// In Steam's launch options: /home/you/.local/bin/arcfs play . --mods /home/you/mods -- %command%
 #[derive(clap::Args)]
+#[command(mut_arg("subdir", |option| option.hide(true)))]
 pub struct Args {
     /// The installed game's folder
     game: PathBuf,
@@ -74,8 +78,7 @@ impl Args {
         ensure!(self.dry_run || !self.style.is_json(), refused, "--json goes only with --dry-run");
         let real = real_path(&self.game)?;
         match mounts::at(&real)? {
-            // The server clears it, or says why not.
-            Some(_) => {}
+            Some(mounted) => clear_if_abandoned(&mounted),
             None if real.metadata().at(&self.game)?.is_dir() => {}
             None => {
                 return Err(Error::refused(
@@ -103,7 +106,11 @@ impl Args {
         self.choose_namespace(&real)?;
         let not_started =
             |error| logging::error(mistakes::advise_on_program(error, &self.command[0], &real));
-        let messages = Messages { not_started: &not_started, received: list_received };
+        let messages = Messages {
+            not_started: &not_started,
+            ended: launcher::record_end,
+            received: list_received,
+        };
         launch::play(&real, command, |caller| self.serve(&real, Some(caller)), &messages)
     }
 
@@ -130,11 +137,6 @@ impl Args {
                 logging::record(&format!("arcfs: note: {advice}"));
             }
             return Ok(());
-        }
-        // From within the namespace, a dead mount could not be cleared for everyone.
-        if let Some(mounted) = mounts::at(real)? {
-            // This starts a thread, which would keep this process from entering one.
-            daemon::succeeds_in_child(|| point::clear_if_dead(&mounted).is_ok());
         }
         let entered = namespace::enter_private().map_err(|error| {
             Error::refused(format!(
@@ -189,6 +191,22 @@ impl Args {
         let mut command = launcher::command(&program, &self.command[1..]);
         command.current_dir(folder).env("PWD", folder);
         Ok(command)
+    }
+}
+
+/// Clears what a killed `play` has left, before any path is read and before a namespace is entered. If the mount
+/// stays, the server will say why.
+fn clear_if_abandoned(mounted: &Mounted) {
+    let here = std::env::current_dir();
+    // Steam ends all of a game, so whatever still uses the folder is no game.
+    let insists = launcher::is_steam();
+    // The question starts a thread, which would keep this process from entering a namespace.
+    let is_cleared = daemon::succeeds_in_child(|| {
+        matches!(point::clear_if_abandoned(mounted, insists), Ok(true))
+    });
+    if is_cleared && let Ok(here) = here {
+        // The working folder may have been in that mount.
+        _ = std::env::set_current_dir(here);
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use crate::cli::exit;
 use crate::error::{At, Error, Result};
 use crate::linux::mounts;
+use crate::mount::server::point;
 use crate::mount::status;
 use crate::path;
 use crate::vfs::write::Unrevertable;
@@ -33,7 +34,7 @@ fn revert(given: &Path) -> Result<()> {
         Ok(Ok(())) => return Ok(()),
         Ok(Err(refusal)) => refusal,
         Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-            return Err(Error::refused("not in an arcfs mount").at(given));
+            return Err(point::not_in_a_mount(given));
         }
         Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => {
             return Err(Error::refused("its mount is read-only, so it has no changes").at(given));

@@ -6,6 +6,7 @@ use serde::Serialize;
 use crate::cli::logging;
 use crate::cli::print::{Style, name};
 use crate::error::{At, Error, Result};
+use crate::mount::server::point;
 use crate::mount::status;
 use crate::path;
 use crate::vfs::report::Hidden;
@@ -42,13 +43,12 @@ struct Answer {
 }
 
 fn ask(path: &Path) -> Result<Answer> {
-    let not_ours = || Error::refused("not in an arcfs mount").at(path);
     let mut layers = match status::ask_layers(path) {
         Err(error)
             if error.kind() == io::ErrorKind::Unsupported
                 || error.raw_os_error() == Some(nix::libc::ENODATA) =>
         {
-            return Err(not_ours());
+            return Err(point::not_in_a_mount(path));
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound && path.is_symlink() => {
             return Err(Error::from(error).hint("it is a link that leads nowhere").at(path));

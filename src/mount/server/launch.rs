@@ -3,6 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use nix::unistd::{ForkResult, getpgrp};
 
@@ -25,6 +26,8 @@ const NOT_MOUNTED: u8 = 2;
 pub struct Messages<'a> {
     /// The command could not be started.
     pub not_started: &'a dyn Fn(Error),
+    /// The game has ended with this status, after it has run for this long.
+    pub ended: fn(u8, Duration),
     /// A folder of `--write` has received this. It is called just before the mount goes.
     pub received: fn(&Received),
 }
@@ -105,7 +108,12 @@ fn keep(
     let mounted = mounts::at(game)?.ok_or_else(|| Error::refused("unmounted at once").at(game))?;
     let witness = Witness::in_group(keeper.group);
     let status = match supervisor.start(command.process_group(keeper.group.as_raw())) {
-        Ok(child) => supervisor.wait_for(child, Role::Keeper, witness)?,
+        Ok(child) => {
+            let start = Instant::now();
+            let status = supervisor.wait_for(child, Role::Keeper, witness)?;
+            (messages.ended)(status, start.elapsed());
+            status
+        }
         Err((status, error)) => {
             (messages.not_started)(error);
             status

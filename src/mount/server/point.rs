@@ -22,16 +22,22 @@ use crate::linux::processes::{self, State};
 use crate::mount::options::NO_HELPER;
 use crate::path;
 
+const PRIVATE: &str = "it is mounted for the running game alone, and the mount goes when that ends";
+
+/// The error for a path that was to lie within a mount, and does not for this process.
+pub fn not_in_a_mount(given: &Path) -> Error {
+    let real = real_path(given).unwrap_or_default();
+    let is_private =
+        processes::private_mounts().iter().any(|private| real.starts_with(&private.point));
+    Error::refused(if is_private { PRIVATE } else { "not in an arcfs mount" }).at(given)
+}
+
 /// The arcfs mount at a path that the user gave.
 pub fn find(given: &Path) -> Result<Mounted> {
     let real = real_path(given)?;
     mounts::at(&real)?.ok_or_else(|| {
         let is_private = processes::private_mounts().iter().any(|private| private.point == real);
-        let cause = if is_private {
-            "it is mounted for the running game alone, and the mount goes when that ends"
-        } else {
-            "no arcfs mount is here"
-        };
+        let cause = if is_private { PRIVATE } else { "no arcfs mount is here" };
         Error::refused(cause).at(given)
     })
 }
@@ -57,16 +63,13 @@ impl MountPoint {
             lock.is_some()
         });
         while let Some(mounted) = mounts::at(&real)? {
-            if !matches!(probe(&mounted), Server::Dead) {
+            if !clear_if_abandoned(&mounted, false).at(given)? {
                 let by = if mounted.is_play { " by `arcfs play`" } else { "" };
                 return Err(Error::refused(format!(
                     "already mounted{by}; `arcfs unmount` it first"
                 ))
                 .at(given));
             }
-            ensure_no_game(&mounted, None, false).at(given)?;
-            log::info!("{}: clearing a dead mount", path::escaped(given));
-            clear(&mounted).at(given)?;
         }
         if real.exists() && !real.is_dir() {
             return Err(Error::refused("the mount point is not a folder").at(given));
@@ -147,6 +150,18 @@ fn clear(mounted: &Mounted) -> Result<()> {
     // Forcing is for root. An ordinary user can end the connection here instead.
     _ = guard::abort_switch(mounted).and_then(|mut switch| switch.write_all(b"1"));
     detach(&mounted.point, UnmountFlags::FORCE | UnmountFlags::DETACH)
+}
+
+/// Frees a dead mount to make way for a new one, and returns whether it was dead. It fails if a game may still
+/// be running there; for `insists`, see [`ensure_no_game`].
+pub fn clear_if_abandoned(mounted: &Mounted, insists: bool) -> Result<bool> {
+    if !matches!(probe(mounted), Server::Dead) {
+        return Ok(false);
+    }
+    ensure_no_game(mounted, None, insists)?;
+    log::info!("{}: clearing a dead mount", path::escaped(&mounted.point));
+    clear(mounted)?;
+    Ok(true)
 }
 
 /// Frees the mount if its server has died. Returns where it was.
