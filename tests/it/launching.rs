@@ -34,6 +34,7 @@ fn under_steam_the_mount_is_private_and_listed_and_killing_everything_leaves_not
         SteamAppId=1 alice arcfs play g m -- sh -c 'cat data/a > save; touch up; exec ./game 60' &
         until test -e g/up; do sleep 0.01; done
         cat g/data/a g/save; alice arcfs status g; alice arcfs status --json; fails alice arcfs unmount g
+        alice arcfs which g/data/a 2>&1 | grep -q 'running game alone'
         kill -KILL $(tree $!); wait; cat g/data/a >&2"#;
     let ran = as_users(&modded(), script).says("for the running game alone").says("own");
     ran.prints("ownmodded").prints("/g: live, private, 4 files").prints("\"is_private\": true");
@@ -99,6 +100,9 @@ fn with_no_terminal_a_failure_is_logged_and_shown() {
         ("g gone -- true", 2, "gone: No such file"),
         ("nowhere -- true", 2, "nowhere: No such file"),
         ("g --fullscreen", 2, "--fullscreen"),
+        ("g --mdos m -- true", 2, "did you mean --mods?"),
+        ("g --mods '~/m' -- true", 2, "write the whole path"),
+        ("g m -- sh -c 'exit 3'", 3, "the game ended with the status 3"),
     ] {
         s.sh(&format!("{start} {arguments}")).exits(status);
         assert!(std::fs::read_to_string(&usual_log).unwrap().contains(cause), "{arguments}");
@@ -107,6 +111,24 @@ fn with_no_terminal_a_failure_is_logged_and_shown() {
     s.sh(&format!("{start} g --log-file log -- './<b>'")).exits(127);
     assert!(s.text("log").unwrap().contains("<b>: No such file"));
     assert!(s.text("notices").unwrap().contains("&lt;b&gt;"));
+    s.sh(&format!("{start} g --fullscreen --log-file log")).exits(2);
+    assert!(s.text("log").unwrap().contains("--fullscreen"));
+    s.sh(&format!("{start} g m/data/a --fullscreen --log-file=m/data/a")).exits(2);
+    assert_eq!(s.text("m/data/a").unwrap(), "modded");
+}
+
+#[test]
+fn the_next_start_clears_a_dead_mount_even_from_within_it() {
+    needs!("fuse", "root");
+    let s = modded();
+    for start in ["arcfs", "SteamAppId=1 arcfs"] {
+        let script = format!(
+            r#"arcfs play g m; cd g; kill -KILL $(arcfs status --json . | sed -n 's/.*"pid": \([0-9]*\).*/\1/p')
+            while ls data > /dev/null 2>&1 && touch probe; do sleep 0.01; done
+            {start} play . ../m -- cat data/a"#
+        );
+        assert_eq!(s.ok(&script).says("clearing a dead mount").out, "modded");
+    }
 }
 
 #[test]
@@ -114,9 +136,12 @@ fn a_mistake_in_the_launch_line_gets_its_own_advice() {
     needs!("fuse");
     let s = modded();
     s.ok("cp /bin/true reaper");
+    s.write("g/Game.EXE", "MZ and the rest");
     for line in [
         "g m g/game",
         "g m ./game",
+        "g m g/Game.EXE",
+        "g m proton run Game.EXE",
         "g m sleep 1",
         "g m ./reaper SteamLaunch -- g/game",
         "g m x --windowed",

@@ -54,10 +54,13 @@ pub fn follow_up_usage_error(arguments: &[OsString], error: &clap::Error) {
         return;
     }
     let mut text = error.to_string().lines().next().unwrap_or_default().to_owned();
-    if error.kind() == clap::error::ErrorKind::UnknownArgument {
-        let advice = format!("if that is meant for the game, {}", mistakes::DASHES);
+    if let Some(advice) = mistakes::advise_on_option(error, arguments) {
         eprintln!("\narcfs: {advice}");
         text = format!("{text}; {advice}");
+    }
+    if let Some(log_file) = mistakes::log_file_in(arguments) {
+        // If that fails, the usual log is taken.
+        _ = logging::also_to_file(&log_file);
     }
     launcher::make_messages_findable();
     logging::record_error(&text);

@@ -44,7 +44,7 @@ pub struct Serving {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
 
-    /// Append the log to this file, in place of syslog
+    /// Append the log to this file, in place of syslog or play.log
     #[arg(long, value_name = "FILE")]
     log_file: Option<PathBuf>,
 
@@ -119,6 +119,10 @@ impl Serving {
 
 /// With no `.`, no trailing `/`, and no leading `..`. Links stay, since they may be repointed.
 pub fn absolute(path: &Path) -> Result<PathBuf> {
+    if path.starts_with("~") && !Path::new("~").exists() {
+        let refusal = crate::Error::refused("only a shell takes ~ for your home folder");
+        return Err(refusal.hint("write the whole path").at(path));
+    }
     let is_relative =
         |part: &std::path::Component| matches!(part.as_os_str().to_str(), Some("." | ".."));
     let leading: PathBuf = path.components().take_while(is_relative).collect();
