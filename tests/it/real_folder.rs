@@ -163,6 +163,21 @@ fn sqlite_keeps_every_commit_with_writers_inside_and_outside() {
 }
 
 #[test]
+fn whoever_gets_a_lock_reads_what_its_last_holder_wrote_outside() {
+    needs!("fuse", "python3");
+    let script = r#"python3 -c '
+import fcntl, os
+files = [os.open(path, os.O_RDWR) for path in ("f", os.environ["REAL"] + "/f")]
+for lock in fcntl.lockf, fcntl.flock:
+    for file in files * 250:
+        lock(file, fcntl.LOCK_EX)
+        os.pwrite(file, b"%d" % (int(os.pread(file, 9, 0)) + 1), 0)
+        lock(file, fcntl.LOCK_UN)
+'; cat $REAL/f"#;
+    in_each_mount("printf 0 > f", script, "1000");
+}
+
+#[test]
 fn a_second_mount_of_one_folder_is_refused_by_name() {
     needs!("fuse");
     let s = game();

@@ -33,8 +33,11 @@ impl Waiters {
         may_wait: bool,
         reply: ReplyEmpty,
     ) {
-        let outcome = tree.try_lock(&request);
-        if !is_taken(&outcome) || (!may_wait && request.lock.scope != LockScope::WholeFile) {
+        let mut outcome = tree.try_lock(&request);
+        let is_patient = may_wait || request.lock.scope == LockScope::WholeFile;
+        let must_wait = is_patient && is_taken(&outcome);
+        let must_refresh = outcome.is_ok() && tree.needs_refresh_after(&request);
+        if !must_wait && !must_refresh {
             return conclude(outcome, reply);
         }
         let deadline = (!may_wait).then(|| Instant::now() + CLOSE_DELAY);
@@ -44,16 +47,22 @@ impl Waiters {
         // If there is no thread to be had, the dropped reply says EIO.
         _ = std::thread::Builder::new().name("lock".into()).spawn(move || {
             let mut pause = FIRST_PAUSE;
-            while waiters.0.lock().contains(&id) {
+            while is_taken(&outcome) {
+                if !waiters.0.lock().contains(&id) {
+                    return reply.error(Errno::EINTR);
+                }
                 std::thread::sleep(pause);
                 pause = LONGEST_PAUSE.min(2 * pause);
-                let outcome = tree.try_lock(&request);
-                if !is_taken(&outcome) || deadline.is_some_and(|time| time <= Instant::now()) {
-                    waiters.0.lock().remove(&id);
-                    return conclude(outcome, reply);
+                outcome = tree.try_lock(&request);
+                if deadline.is_some_and(|time| time <= Instant::now()) {
+                    break;
                 }
             }
-            reply.error(Errno::EINTR);
+            waiters.0.lock().remove(&id);
+            if outcome.is_ok() && tree.needs_refresh_after(&request) {
+                tree.refresh(request.ino);
+            }
+            conclude(outcome, reply);
         });
     }
 

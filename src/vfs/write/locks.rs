@@ -13,7 +13,7 @@ use rustix::fs::{FlockOperation, MemfdFlags, OFlags, flock, memfd_create};
 use rustix::io::Errno;
 
 use super::handles::{Handle, Holder, HolderKey};
-use super::real::reopen;
+use super::real::{Status, reopen};
 use super::tree::WritableTree;
 use crate::vfs::Ino;
 
@@ -94,6 +94,24 @@ impl WritableTree {
             }
         }
         Ok(())
+    }
+
+    /// Whether the client's cache may lack what the last holder of a lock wrote from outside the mount. The event
+    /// of that write can come too late for a program that has just got the lock.
+    pub fn needs_refresh_after(&self, request: &LockRequest) -> bool {
+        if request.lock.lock_type == LockType::Unlocked {
+            return false;
+        }
+        let known = self.nodes().get(request.ino).map(|node| (node.descriptor(), node.cached));
+        let Some((Some(file), cached)) = known else { return false };
+        !Status::of(&*file).is_ok_and(|now| now.is_settled() && now.same_state(&cached))
+    }
+
+    /// Drops what the client has cached of a file. This may wait for requests, so no worker may call it.
+    pub fn refresh(&self, ino: Ino) {
+        if let Some(client) = self.client.get() {
+            client.refresh(ino);
+        }
     }
 
     /// The lock that would be in the way of this one, if any.

@@ -6,7 +6,6 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::time::Duration;
 
 use crate::vfs::Ino;
 use crate::vfs::write::real::Status;
@@ -14,16 +13,13 @@ use crate::vfs::write::tree::WritableTree;
 
 /// The kernel's own read-ahead would fetch as much.
 const LARGEST_FILE: u64 = 128 << 10;
-/// A file that was changed longer ago than this gets a new time at its next change, on any disk.
-const SETTLED_AFTER: Duration = Duration::from_secs(2);
 
 impl WritableTree {
     /// Sends the content of a file that had this `status` when it was opened, if that is safe and likely to
     /// pay. Returns whether what the client has cached is still right.
     pub(crate) fn send_content(&self, ino: Ino, file: &File, status: &Status) -> io::Result<bool> {
-        let is_settled = status.changed.elapsed().is_ok_and(|age| age > SETTLED_AFTER);
         let is_wanted = self.vfs.prefetch.is_some() && (1..=LARGEST_FILE).contains(&status.size);
-        let (Some(client), true) = (self.client.get(), is_settled && is_wanted) else {
+        let (Some(client), true) = (self.client.get(), status.is_settled() && is_wanted) else {
             return Ok(true);
         };
         let Some(mut buffer) = self.try_lock_send_buffer() else { return Ok(true) };

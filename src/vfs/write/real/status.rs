@@ -38,6 +38,11 @@ pub struct Status {
 }
 
 impl Status {
+    /// Whether the last change is so long ago that the next must get another time, on any disk.
+    pub fn is_settled(&self) -> bool {
+        self.changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2))
+    }
+
     /// The status of the entry `name` in a folder.
     pub fn at(folder: impl AsFd, name: &[u8]) -> io::Result<Self> {
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH | AtFlags::NO_AUTOMOUNT;
