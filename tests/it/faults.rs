@@ -95,7 +95,7 @@ fn an_idle_server_never_wakes() {
         switches() { cat /proc/$pid/task/*/status | grep ctxt_switches; }
         for try in 1 2 3 4; do before=$(switches); sleep 1; if [ \"$before\" = \"$(switches)\" ]; then echo idle; exit; fi; done; echo busy";
     s.write("script", script);
-    assert_eq!(s.ok("unshare -m bash -eu script").out, "idle\n");
+    assert_eq!(s.ok_in_namespace("bash -eu script").out, "idle\n");
     // A server that polls shows that the test can fail.
-    assert_eq!(s.ok("ARCFS_WITHOUT=inotify unshare -m bash -eu script").out, "busy\n");
+    assert_eq!(s.ok_in_namespace("ARCFS_WITHOUT=inotify bash -eu script").out, "busy\n");
 }

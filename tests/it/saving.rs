@@ -50,7 +50,7 @@ fn a_change_is_kept_even_on_another_disk() {
     let s = modded();
     let play = "exec 3> t; echo -n 1 >&3; mv t config.ini; echo -n 2 >&3; cat config.ini; mv config.ini old";
     s.write("script", format!("mkdir data; mount -t tmpfs none data; XDG_DATA_HOME=$PWD/data arcfs play g mod -- sh -ec '{play}'"));
-    assert_eq!(s.ok("unshare -m sh -e script").out, "12");
+    assert_eq!(s.ok_in_namespace("sh -e script").out, "12");
     assert_eq!(s.tree("g"), files(&[("config.ini", "own"), ("old", "12"), ("saves/slot", "save")]));
 }
 

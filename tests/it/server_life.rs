@@ -81,7 +81,7 @@ fn a_guard_that_cannot_start_is_a_warning() {
     let s = Sandbox::new();
     s.write("script", "mkdir mod; mount --bind /dev/null $(realpath /bin/sh); arcfs mount mod mnt --log-file log
         trap 'arcfs unmount mnt' EXIT; touch mod/f; until grep -q 'warning: no guard' log; do sleep 0.01; done");
-    s.ok("unshare -m bash -eu script");
+    s.ok_in_namespace("bash -eu script");
 }
 
 #[test]

@@ -5,8 +5,7 @@ use crate::support::{ARCFS, Ran, Sandbox, build};
 /// In the script, `alice` and `bob` run a command as two users with no privileges.
 pub fn as_users(s: &Sandbox, script: &str) -> Ran {
     let setup = format!(
-        r#"umount -cla -t fuse.arcfs || true # Copies of other tests' mounts would keep their servers alive.
-        mkdir -p dev bin; mount -t tmpfs none dev; mknod -m 666 dev/fuse c 10 229; mount --bind dev/fuse /dev/fuse
+        r#"mkdir -p dev bin; mount -t tmpfs none dev; mknod -m 666 dev/fuse c 10 229; mount --bind dev/fuse /dev/fuse
         : > dev/fuse.conf; mount --bind dev/fuse.conf /etc/fuse.conf
         cp {ARCFS} bin/; PATH=$PWD/bin:/usr/bin:/bin:/usr/sbin; chown 65534 .
         alice() {{ setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; }}
@@ -15,7 +14,7 @@ pub fn as_users(s: &Sandbox, script: &str) -> Ran {
         "#
     );
     s.write("script", setup + script);
-    s.ok("unshare -m bash -eu script")
+    s.ok_in_namespace("bash -eu script")
 }
 
 fn sandbox() -> Sandbox {

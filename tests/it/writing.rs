@@ -186,7 +186,7 @@ fn only_what_is_kept_is_copied_and_a_long_name_can_be_deleted() {
         arcfs run base mnt --write w -- sh -ec 'cd mnt; truncate -s 10 big; rm -r {long}; mkdir {long}'
         arcfs ls base w; cmp -n 10 base/big w/big"
     ));
-    assert_eq!(s.ok("unshare -m sh -e script").out, "big\n");
+    assert_eq!(s.ok_in_namespace("sh -e script").out, "big\n");
 }
 
 #[test]

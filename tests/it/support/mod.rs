@@ -255,6 +255,12 @@ impl Sandbox {
         self.sh(script).exits(0)
     }
 
+    /// Runs a command in a mount namespace of its own. Copies of other tests' mounts would keep their servers alive.
+    #[track_caller]
+    pub fn ok_in_namespace(&self, command: &str) -> Ran {
+        self.ok(&format!("unshare -m bash -c 'umount -cla -t fuse.arcfs; {command}'"))
+    }
+
     /// The script exits with 2, and its message has these words.
     #[track_caller]
     pub fn refuses(&self, script: &str, words: &str) -> Ran {
