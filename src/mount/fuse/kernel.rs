@@ -90,11 +90,9 @@ impl Client for Kernel {
         self.send(|kernel| kernel.inval_inode(INodeNo(ino.into()), -1, 0));
     }
 
-    /// Before Linux 6.16 this does nothing, and the stale names are told one by one a moment later.
+    /// This needs Linux 6.16.
     fn expire_all_names(&self) {
-        if !is_without("epoch") {
-            self.send(Notifier::inc_epoch);
-        }
+        self.send(Notifier::inc_epoch);
     }
 
     fn can_expire_all_names(&self) -> bool {

@@ -33,12 +33,9 @@ impl Waiters {
         may_wait: bool,
         reply: ReplyEmpty,
     ) {
-        let mut outcome = tree.try_lock(&request);
-        let is_patient = may_wait || request.lock.scope == LockScope::WholeFile;
-        let must_wait = is_patient && is_taken(&outcome);
-        let must_refresh = outcome.is_ok() && tree.needs_refresh_after(&request);
-        if !must_wait && !must_refresh {
-            return conclude(outcome, reply);
+        let outcome = tree.try_lock(&request);
+        if !is_taken(&outcome) || (!may_wait && request.lock.scope != LockScope::WholeFile) {
+            return answer(tree, &request, outcome, reply);
         }
         let deadline = (!may_wait).then(|| Instant::now() + CLOSE_DELAY);
         self.0.lock().insert(id);
@@ -47,28 +44,29 @@ impl Waiters {
         // If there is no thread to be had, the dropped reply says EIO.
         _ = std::thread::Builder::new().name("lock".into()).spawn(move || {
             let mut pause = FIRST_PAUSE;
-            while is_taken(&outcome) {
-                if !waiters.0.lock().contains(&id) {
-                    return reply.error(Errno::EINTR);
-                }
+            while waiters.0.lock().contains(&id) {
                 std::thread::sleep(pause);
                 pause = LONGEST_PAUSE.min(2 * pause);
-                outcome = tree.try_lock(&request);
-                if deadline.is_some_and(|time| time <= Instant::now()) {
-                    break;
+                let outcome = tree.try_lock(&request);
+                if !is_taken(&outcome) || deadline.is_some_and(|time| time <= Instant::now()) {
+                    waiters.0.lock().remove(&id);
+                    return answer(&tree, &request, outcome, reply);
                 }
             }
-            waiters.0.lock().remove(&id);
-            if outcome.is_ok() && tree.needs_refresh_after(&request) {
-                tree.refresh(request.ino);
-            }
-            conclude(outcome, reply);
+            reply.error(Errno::EINTR);
         });
     }
 
     /// Ends the wait of a request. Returns whether it was waiting.
     pub fn interrupt(&self, id: u64) -> bool {
         self.0.lock().remove(&id)
+    }
+}
+
+fn answer(tree: &WritableTree, request: &LockRequest, outcome: io::Result<()>, reply: ReplyEmpty) {
+    match outcome {
+        Ok(()) => tree.once_cache_is_current(request, || reply.ok()),
+        failure => conclude(failure, reply),
     }
 }
 

@@ -12,6 +12,7 @@ use nix::libc;
 use rustix::fs::{FlockOperation, MemfdFlags, OFlags, flock, memfd_create};
 use rustix::io::Errno;
 
+use super::cache::tasks::Task;
 use super::handles::{Handle, Holder, HolderKey};
 use super::real::{Status, reopen};
 use super::tree::WritableTree;
@@ -96,21 +97,23 @@ impl WritableTree {
         Ok(())
     }
 
-    /// Whether the client's cache may lack what the last holder of a lock wrote from outside the mount. The event
-    /// of that write can come too late for a program that has just got the lock.
-    pub fn needs_refresh_after(&self, request: &LockRequest) -> bool {
-        if request.lock.lock_type == LockType::Unlocked {
-            return false;
-        }
+    /// Calls `grant` once the client's cache has all that the last holder of the lock wrote from outside the
+    /// mount. The event of that write could come too late for the new holder.
+    pub fn once_cache_is_current(
+        &self,
+        request: &LockRequest,
+        grant: impl FnOnce() + Send + 'static,
+    ) {
         let known = self.nodes().get(request.ino).map(|node| (node.descriptor(), node.cached));
-        let Some((Some(file), cached)) = known else { return false };
-        !Status::of(&*file).is_ok_and(|now| now.is_settled() && now.same_state(&cached))
-    }
-
-    /// Drops what the client has cached of a file. This may wait for requests, so no worker may call it.
-    pub fn refresh(&self, ino: Ino) {
-        if let Some(client) = self.client.get() {
-            client.refresh(ino);
+        let Some((Some(file), cached)) = known else { return grant() };
+        if request.lock.lock_type == LockType::Unlocked {
+            return grant();
+        }
+        match Status::of(&*file) {
+            Ok(now) if !now.is_settled() || !now.same_state(&cached) => {
+                self.tasks.add(Task::RefreshForLock(request.ino, now, Box::new(grant)));
+            }
+            _ => grant(),
         }
     }
 

@@ -155,9 +155,11 @@ impl WritableTree {
                 let is_inner_heard = is_heard && inner.is_heard;
                 self.nodes().set_heard(ino, is_inner_heard);
                 attributes.ino = ino;
-                // This reply can carry only the spelling's own number. The client must ask for more.
+                // This reply can carry only the spelling's own number. The client must ask for more, as it
+                // must before it enters a folder with stale spellings.
+                let is_final = ino == stat_ino && !self.tasks.has_stale_spellings(ino);
                 attributes.lifetime =
-                    if ino == stat_ino { self.lifetime(is_inner_heard) } else { Duration::ZERO };
+                    if is_final { self.lifetime(is_inner_heard) } else { Duration::ZERO };
                 Some(attributes)
             }
         };
@@ -305,6 +307,7 @@ impl WritableTree {
     }
 
     pub fn attributes(&self, ino: Ino) -> io::Result<Attributes> {
+        self.tasks.wait_for_spellings(ino);
         let _names_locked = self.lock_names_to_resolve();
         let mut nodes = self.nodes();
         let is_heard = nodes.is_heard(ino);

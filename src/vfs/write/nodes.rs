@@ -36,6 +36,7 @@ pub struct RealNode {
     pub writer: Option<Arc<File>>,
     /// Keeps it within reach although it may have lost its name.
     pub anchor: Option<Arc<File>>,
+    /// When a program in the mount last wrote to it or locked it.
     pub last_write: Option<Instant>,
     pub stream: Stream,
     /// A program has opened it, so the client may have its content.

@@ -6,7 +6,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::answers::Answer;
 use super::tasks::Task;
@@ -66,7 +66,16 @@ impl WritableTree {
             catch_panic(|| match task {
                 Task::Check(path, change) => self.check(&path, change, client),
                 Task::Expire(answer) => self.expire(answer, client),
+                Task::ExpireSpelling(answer) => {
+                    let folder = answer.folder;
+                    self.expire(answer, client);
+                    self.tasks.note_spelling_expired(folder);
+                }
                 Task::Refresh(ino) => client.refresh(ino),
+                Task::RefreshForLock(ino, status, grant) => {
+                    self.refresh_for_lock(ino, status, client);
+                    grant();
+                }
                 Task::CloseFolders => {
                     let closed = self.sites().clear();
                     drop(closed);
@@ -158,6 +167,16 @@ impl WritableTree {
         }
     }
 
+    /// Drops the cached content of a file, and sees to it that the events of earlier writes do not drop it again.
+    /// The kernel discards attributes that a notification overtakes, and would cut a read short at the old size.
+    fn refresh_for_lock(&self, ino: Ino, status: Status, client: &dyn Client) {
+        if let Some(node) = self.nodes().get(ino) {
+            node.cached = Status { id: node.cached.id, ..status };
+            node.last_write = Some(Instant::now());
+        }
+        client.refresh(ino);
+    }
+
     fn expire(&self, answer: Answer, client: &dyn Client) {
         if let Some(ino) = answer.ino {
             self.nodes().set_heard(ino, false);
@@ -183,19 +202,26 @@ impl WritableTree {
         let others = answers.at(path);
         drop(answers);
         self.vfs.live.note_own_write();
-        let mut has_stale = false;
         for answer in others {
-            if still_holds(&answer, &self.entry_in(answer.folder, &answer.name)) {
-                continue;
+            if !still_holds(&answer, &self.entry_in(answer.folder, &answer.name)) {
+                self.answers().remove(path, &answer);
+                self.expire_spelling(answer);
             }
-            has_stale = true;
-            self.answers().remove(path, &answer);
-            self.tasks.add(Task::Expire(answer));
         }
-        // That task cannot run before the client has its reply, which would be too late.
-        if has_stale && let Some(client) = self.client.get() {
+    }
+
+    /// Keeps the program that has made a change from using a stale name next. The name itself cannot be expired
+    /// before that program has its reply, which would be too late.
+    fn expire_spelling(&self, answer: Answer) {
+        let Some(client) = self.client.get() else { return };
+        if self.can_expire_all.get() == Some(&true) {
             client.expire_all_names();
+            return self.tasks.add(Task::Expire(answer));
         }
+        // The client must then ask for the folder's mode before it looks into it, and that answer is held back.
+        let folder = answer.folder;
+        self.tasks.add_stale_spelling(answer);
+        client.expire_attributes(folder);
     }
 }
 
