@@ -35,11 +35,10 @@ def workload(*arguments: object) -> tuple[float, int]:
 
 
 def peak_megabytes(*command: object) -> float:
-    """The largest resident size of the command."""
-    child = subprocess.Popen(["timeout", str(LIMIT), *map(str, command)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, f"{command[0]} failed"
-    return usage.ru_maxrss * 1024 / 1e6
+    """The largest resident size of the command. A child of this process would count this one's peak as its own."""
+    words = ["timeout", str(LIMIT), "time", "--format", "%M", *map(str, command)]
+    report = subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=True).stderr
+    return int(report.split()[-1]) * 1024 / 1e6
 
 
 def until_drawn(folder: Path, *command: object) -> float:
