@@ -3,7 +3,7 @@
 //! A preview is not compressed. So its size follows from its dimensions, and each of its bytes from
 //! a known place in the pixels.
 
-use std::io::Cursor;
+use std::io::{BufRead, Cursor, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -164,13 +164,27 @@ fn broken(error: DecodingError) -> Error {
     }
 }
 
-/// Reads all that comes before a PNG's pixels.
-fn start(file: &[u8]) -> Result<(Dimensions, png::Reader<Cursor<&[u8]>>)> {
-    let mut decoder = png::Decoder::new(Cursor::new(file));
+/// Reads all that comes before a PNG's pixels. Each pixel will come with 8 bits a channel, and with alpha.
+pub(super) fn open<R: BufRead + Seek>(input: R) -> Result<png::Reader<R>> {
+    let mut decoder = png::Decoder::new(input);
     decoder.set_transformations(Transformations::ALPHA | Transformations::STRIP_16);
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let reader = decoder.read_info().map_err(broken)?;
+    // The decoder does not check this, and would panic.
+    let is_indexed = reader.info().color_type == ColorType::Indexed;
+    let palette_size = reader.info().palette.as_ref().map_or(0, |palette| palette.len());
+    ensure!(
+        !is_indexed || palette_size % 3 == 0,
+        corrupt,
+        "not a valid PNG (its palette is cut off)"
+    );
+    Ok(reader)
+}
+
+/// Opens a PNG that is to become a texture.
+fn start(file: &[u8]) -> Result<(Dimensions, png::Reader<Cursor<&[u8]>>)> {
+    let reader = open(Cursor::new(file))?;
     let (width, height) = reader.info().size();
     let dimensions = Dimensions { width, height }.check()?;
     let is_possible = reader.info().raw_bytes() / MOST_EXPANSION <= file.len();

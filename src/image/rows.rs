@@ -3,7 +3,7 @@
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 
 use image::{ImageFormat, ImageReader};
-use png::{ColorType, Transformations};
+use png::ColorType;
 
 use super::dimensions::Dimensions;
 use crate::error::{Error, Result};
@@ -68,11 +68,7 @@ impl Rows {
         // A TGA alone has no magic.
         let format = image::guess_format(&payload.head(32)?).unwrap_or(ImageFormat::Tga);
         if format == ImageFormat::Png {
-            let mut decoder = png::Decoder::new(input());
-            decoder.set_transformations(Transformations::ALPHA | Transformations::STRIP_16);
-            decoder.set_ignore_text_chunk(true);
-            decoder.set_ignore_iccp_chunk(true);
-            let reader = decoder.read_info().map_err(broken)?;
+            let reader = super::png::open(input())?;
             let (width, height) = reader.info().size();
             if !reader.info().interlaced {
                 return Self::new(width, height, Decoder::ByRows(Box::new(reader)));
