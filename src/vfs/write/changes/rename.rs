@@ -136,6 +136,10 @@ impl WritableTree {
                 own.map_or(Ok(()), |own| own.directory.unlink(&own.name))
             })?;
         } else if let Some(own) = movable {
+            // Under its new name, the alteration could be taken for the file's own setting before it is undone.
+            if is_altered && own.status.kind() == Kind::File {
+                self.undo_alteration(&target.entry.path(), own)?;
+            }
             match self.remove_name(&source.entry, |_| self.move_real(own, at, how)) {
                 Err(error)
                     if error.kind() == io::ErrorKind::CrossesDevices && own.home != at.home =>

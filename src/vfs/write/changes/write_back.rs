@@ -36,7 +36,7 @@ impl WritableTree {
         self.write_unaltered(path, scratch, &real)
     }
 
-    /// Undoes the alteration in a file that is about to be renamed to `path`.
+    /// Undoes the alteration in a file that is being renamed to `path`.
     pub(super) fn undo_alteration(&self, path: &[u8], real: &Real) -> io::Result<()> {
         let file = real.open(OFlags::RDWR)?;
         self.write_unaltered(path, &file, &file)
