@@ -36,7 +36,7 @@ pub struct Supervisor {
 }
 
 /// A signal that is to be passed on.
-struct Received {
+struct CaughtSignal {
     signal: Signal,
     /// It was sent to this very process, and not handed on by the one in front.
     is_direct: bool,
@@ -114,21 +114,21 @@ impl Supervisor {
     }
 
     /// Waits up to `limit` for a signal, whether it is sent to this process or handed on to it.
-    fn next_signal(&self, limit: Option<Duration>) -> io::Result<Option<Received>> {
+    fn next_signal(&self, limit: Option<Duration>) -> io::Result<Option<CaughtSignal>> {
         let timeout = limit.map(|limit| limit.as_millis() as u16 + 1);
         let sources = [self.signals.as_fd(), self.from_front.as_fd()];
         let mut polled = sources.map(|source| PollFd::new(source, PollFlags::POLLIN));
         _ = poll(&mut polled, timeout);
         let [has_direct, has_handed_on] = polled.map(|source| source.any() == Some(true));
         if has_direct {
-            return Ok(self.read_signal()?.map(|signal| Received { signal, is_direct: true }));
+            return Ok(self.read_signal()?.map(|signal| CaughtSignal { signal, is_direct: true }));
         }
         if !has_handed_on {
             return Ok(None);
         }
         let mut number = [0];
         (&self.from_front).read_exact(&mut number)?;
-        Ok(Some(Received { signal: Signal::try_from(i32::from(number[0]))?, is_direct: false }))
+        Ok(Some(CaughtSignal { signal: Signal::try_from(i32::from(number[0]))?, is_direct: false }))
     }
 
     /// Waits for a signal to this process, and returns it if it is to be passed on.
