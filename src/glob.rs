@@ -1,4 +1,4 @@
-//! The patterns of `--exclude`, `--include` and `extract`.
+//! The patterns of `--exclude`, `--include`, `--only` and `extract`.
 
 use globset::{Candidate, GlobBuilder, GlobSet, GlobSetBuilder};
 
@@ -49,6 +49,24 @@ impl Globs {
         std::iter::successors(Some(path), |path| Some(path::split(path).0))
             .take_while(above)
             .any(|path| self.matches(path))
+    }
+}
+
+/// The files that a report is about: those that the patterns of `--only` cover, or with no pattern, all.
+#[derive(Default)]
+pub struct Selection(Globs);
+
+impl Selection {
+    pub fn new(patterns: &[String], case: Case) -> Result<Self> {
+        Globs::new(patterns, case).map(Self)
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has(&self, path: impl AsRef<[u8]>) -> bool {
+        self.is_everything() || self.0.covers(path.as_ref())
     }
 }
 

@@ -25,10 +25,10 @@ mod chunked;
 mod disk;
 mod error;
 mod glob;
+mod junk;
 mod limits;
 #[cfg(mounts)]
 mod linux;
-mod litter;
 mod path;
 #[cfg(feature = "cli")]
 mod trace;
@@ -36,6 +36,7 @@ mod trace;
 mod format;
 mod image;
 mod merge;
+mod sound;
 
 mod archive;
 #[cfg(feature = "packs")]
@@ -63,6 +64,9 @@ mod inspect;
 #[cfg(feature = "cli")]
 mod web;
 
+#[cfg(mounts)]
+mod state;
+
 #[cfg(feature = "cli")]
 mod vfs;
 
@@ -81,7 +85,7 @@ pub mod fuzzing;
 #[doc(hidden)]
 pub mod cli;
 
-pub use assets::{Assets, Builder, Reader};
+pub use assets::{Assets, Builder, DirEntry, Metadata, Reader};
 pub use error::{Error, ErrorKind, Result};
 pub use path::Case;
 

@@ -16,6 +16,9 @@ pub const WHITEOUT: &[u8] = b".wh.";
 pub const OPAQUE: &[u8] = b".wh..wh..opq";
 /// A patch keeps what its files replaced under this name, which no tree shows.
 pub const PATCH_RECORD: &[u8] = b".arcfs-patch";
+/// The folder in which arcfs keeps its own files, at the top of a game or a write folder. No tree
+/// shows it.
+pub const STATE_DIRECTORY: &[u8] = b".arcfs";
 /// The longest name that a file system takes.
 pub const NAME_MAX: usize = 255;
 
@@ -101,12 +104,12 @@ pub fn is_separator(byte: u8) -> bool {
 }
 
 /// The parts of a stored or requested path: `\` separates too, and `.` and empty parts mean nothing.
-pub fn parts(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+pub fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     path.split(|&byte| is_separator(byte)).filter(|part| !matches!(*part, b"" | b"."))
 }
 
 pub fn normalise(path: &[u8]) -> Vec<u8> {
-    parts(path).collect::<Vec<_>>().join(&b'/')
+    components(path).collect::<Vec<_>>().join(&b'/')
 }
 
 /// Does what [`normalise`] does, but does not copy a path that is in that form already.
@@ -118,7 +121,7 @@ pub fn tidy(path: &[u8]) -> Cow<'_, [u8]> {
 
 /// The rest of a tidy path that lies below `folder`.
 pub fn strip_folder<'a>(case: Case, path: &'a [u8], folder: &[u8]) -> Option<&'a [u8]> {
-    parts(folder).try_fold(path, |rest, name| {
+    components(folder).try_fold(path, |rest, name| {
         let at = memchr::memchr(b'/', rest)?;
         case.same(&rest[..at], name).then_some(&rest[at + 1..])
     })
@@ -234,6 +237,15 @@ impl fmt::Display for Escaped<'_> {
         }
         Ok(())
     }
+}
+
+/// Follows `path` from `folder`. It returns `None` if that leaves the tree.
+pub fn follow(folder: &[u8], path: &[u8]) -> Option<Vec<u8>> {
+    let mut followed: Vec<_> = components(folder).collect();
+    for part in components(path) {
+        if part == b".." { _ = followed.pop()? } else { followed.push(part) }
+    }
+    Some(followed.join(&b'/'))
 }
 
 #[cfg(test)]

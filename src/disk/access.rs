@@ -1,8 +1,11 @@
-//! The way from a path to the disk.
+//! Resolves paths, and opens and lists what they lead to.
 //!
-//! A mount may cover its own sources, and must follow changes to every link and folder that leads
-//! to them. So links are resolved here, one part at a time, and never by the kernel. A *real* path
-//! is absolute and has no link in it.
+//! arcfs resolves symbolic links itself, one component at a time, for two reasons. A mount may
+//! cover its own sources, as `play` covers the game's folder, so the kernel's resolution would lead
+//! back into the mount. And a mount must watch every link and folder on the way to a source, to
+//! notice when the path comes to mean something else.
+//!
+//! A *real* path is one that is absolute and has no symbolic link in it.
 
 use std::borrow::Cow;
 use std::fs::{self, File, Metadata, OpenOptions, ReadDir};
@@ -10,15 +13,16 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
+use super::disk_file::DiskFile;
 use super::history::History;
-use super::source::Source;
 use crate::error::{At, Result};
 
 /// The most links that are followed in one path. Linux has the same limit.
 const MOST_LINKS: usize = 40;
 
-/// Tells whether a real path is the mount point of an arcfs server that is paused. Whoever touches
-/// that hangs until the server goes on. The program sets this where there can be such mounts.
+/// A function that tells whether a real path is the mount point of a paused arcfs server. Touching
+/// such a mount hangs until the server is resumed. The `arcfs` program sets this on systems that
+/// have mounts.
 pub static IS_PAUSED_MOUNT: OnceLock<fn(&Path) -> bool> = OnceLock::new();
 
 /// The error for a path that leads into a paused mount.
@@ -43,46 +47,54 @@ fn refuse_paused_mount(real: &Path) -> io::Result<()> {
 /// Which events in a folder matter.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Interest {
-    /// Names coming and going: the folder only leads to something.
+    /// Only the creation, removal and renaming of entries, for a folder that is merely on the way
+    /// to a source.
     Names,
     /// Writes to its files as well.
     Contents,
 }
 
-/// Is told of each folder before anything in it is looked at, so that no change slips between.
+/// Is told about each folder before anything in that folder is examined. The folder can then be
+/// watched first, so that no change is missed.
 pub trait Observer: Send + Sync {
     /// Starts watching the folder `real`. `direct_path` leads to it without going through the mount.
     fn watch(&self, real: &Path, direct_path: &Path, interest: Interest);
 
-    /// Looking at `real` failed for a reason that may pass with no event.
+    /// Asks for `real` to be reported as changed a little later, because examining it has failed
+    /// for a reason that may pass with no event.
     fn retry(&self, real: &Path);
 
-    /// Whether another server is mounted here. Two that each showed the other would never end.
+    /// Whether another arcfs server is mounted at `real`. Such a folder is skipped, since two
+    /// mounts that each showed the other would recurse for ever.
     fn is_another_mount(&self, real: &Path) -> bool;
 
-    /// Makes the next `stat` of this path ask its file system, and not the kernel's cache. A FUSE
-    /// disk that ignores case caches each spelling of a name apart.
+    /// Makes the next `stat` of this path ask its file system, and not the kernel's cache. That is
+    /// needed on a FUSE disk that ignores case, where the kernel caches each spelling of a name
+    /// separately.
     fn revalidate(&self, _direct_path: &Path) {}
 
-    /// The history of the file at `real`, if its folder is watched and sends all events.
+    /// The record of events about the file at `real`. The result is `None` unless the file's folder
+    /// is watched and reports every change.
     fn history(self: Arc<Self>, real: &Path) -> Option<History>;
 }
 
-/// A mount point, and a way to what lies beneath the mount.
+/// The folder that a mount covers, with a way to reach its own content beneath the mount.
 pub struct CoveredFolder {
     pub real: PathBuf,
-    /// Opened before mounting.
+    /// A descriptor of the folder that was opened before mounting.
     pub beneath: File,
 }
 
-/// How sources are reached. Under a mount, that is beneath it, and with each folder watched.
+/// The access to the disk that all layers use. For a mount, it reaches beneath the mount point and
+/// has each folder watched. The default value is plain access.
 #[derive(Clone, Default)]
 pub struct Disk {
     pub cover: Option<Arc<CoveredFolder>>,
     pub observer: Option<Arc<dyn Observer>>,
 }
 
-/// The real paths on which the meaning of a path depends: each link met, and where it ended.
+/// The real paths on which the meaning of a path depends: each symbolic link that was followed, and
+/// the path at which resolution ended.
 pub type VisitedPaths = Vec<PathBuf>;
 
 impl Disk {
@@ -94,7 +106,7 @@ impl Disk {
         self.cover.as_ref().is_some_and(|cover| real.as_os_str() == cover.real.as_os_str())
     }
 
-    /// The way to `real` that avoids the mount.
+    /// A path by which system calls reach `real` without going through our own mount.
     pub fn direct_path<'a>(&self, real: &'a Path) -> Cow<'a, Path> {
         #[cfg(target_os = "linux")]
         if let Some(cover) = &self.cover
@@ -118,14 +130,14 @@ impl Disk {
         }
     }
 
-    /// Whether this folder is where another server is mounted, as far as that matters to a mount.
-    /// The folder itself is not touched.
+    /// Whether another arcfs server is mounted on this folder. The folder itself is not touched,
+    /// and the answer is always `false` for a `Disk` that serves no mount.
     pub fn is_another_mount(&self, real: &Path) -> bool {
         !self.is_covered(real)
             && self.observer.as_ref().is_some_and(|observer| observer.is_another_mount(real))
     }
 
-    /// Does not follow a link.
+    /// The metadata at a real path, without following a symbolic link.
     pub fn metadata(&self, real: &Path) -> io::Result<Metadata> {
         if !self.is_cover(real) {
             refuse_paused_mount(real)?;
@@ -138,8 +150,8 @@ impl Disk {
         fs::read_dir(self.direct_path(real))
     }
 
-    /// The real path of `path`. The visited grows even on failure, so that a dangling link is
-    /// noticed when its target appears.
+    /// Returns the real path of `path`, and its metadata. `visited` is extended even if this fails,
+    /// so that the caller can notice when a dangling link's target appears.
     pub fn resolve(
         &self,
         path: &Path,
@@ -203,7 +215,7 @@ impl Disk {
     }
 
     /// Opens the regular file that `path` leads to.
-    pub fn open(&self, path: &Path, visited: &mut VisitedPaths) -> Result<Source> {
+    pub fn open(&self, path: &Path, visited: &mut VisitedPaths) -> Result<DiskFile> {
         let (real, metadata) = self.resolve(path, visited).at(path)?;
         if !metadata.is_file() {
             return Err(crate::Error::unsupported("not a regular file").at(path));
@@ -212,10 +224,10 @@ impl Disk {
     }
 
     /// Opens the regular file at `real`, which errors call `path`.
-    pub fn open_source(&self, real: &Path, path: &Path) -> Result<Source> {
+    pub fn open_source(&self, real: &Path, path: &Path) -> Result<DiskFile> {
         let history = self.observer.clone().and_then(|observer| observer.history(real));
         let history = history.map(|history| (history.clone(), history.known()));
-        Source::new(
+        DiskFile::new(
             self.open_real(real).at(path)?,
             path,
             self.direct_path(real).into_owned(),
@@ -223,8 +235,8 @@ impl Disk {
         )
     }
 
-    /// Opens a file for reading. It does not block on a pipe that has taken the file's place. Under a
-    /// mount it also refuses a link that has taken the place of a folder on the way.
+    /// Opens a file for reading, without blocking if a pipe has taken the file's place. For a
+    /// mount, this also fails if a symbolic link has taken the place of a folder on the way.
     fn open_real(&self, real: &Path) -> io::Result<File> {
         #[cfg(target_os = "linux")]
         if let Some(cover) = &self.cover {
@@ -233,7 +245,7 @@ impl Disk {
             let path = real.strip_prefix(&cover.real).unwrap_or(real);
             let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
             match openat2(&cover.beneath, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
-                // A kernel before 5.6, or a sandbox that does not know the call.
+                // The call is missing before Linux 5.6, and some sandboxes forbid it.
                 Err(Errno::NOSYS | Errno::PERM) => {}
                 opened => return Ok(opened?.into()),
             }
@@ -245,8 +257,8 @@ impl Disk {
     }
 }
 
-/// Gives a path that exists the one spelling that its system has for it. Windows and macOS take any
-/// letter case, and Windows also short names, and paths with `\\?\` or without.
+/// Rewrites an existing path to its canonical spelling. Windows and macOS accept any letter case,
+/// and Windows also accepts short names and an optional `\\?\`.
 fn respell(real: &mut PathBuf) {
     if !cfg!(target_os = "linux")
         && let Ok(own) = real.canonicalize()
@@ -256,7 +268,7 @@ fn respell(real: &mut PathBuf) {
 }
 
 /// Opens a regular file that lies under no mount of ours, and needs no watching.
-pub fn open(path: &Path) -> Result<Source> {
+pub fn open(path: &Path) -> Result<DiskFile> {
     Disk::default().open(path, &mut VisitedPaths::new())
 }
 

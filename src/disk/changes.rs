@@ -1,5 +1,5 @@
-//! The real paths at which something may have changed. They are hints: what is there now is
-//! always learnt from the disk.
+//! The set of real paths at which something may have changed. These are only hints of where to
+//! look, and what is there now is always read from the disk.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -12,7 +12,7 @@ use crate::path::{self, Case};
 /// What is known to have happened at a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Change {
-    /// Look again at this path and all below it.
+    /// Anything may have happened, so this path and everything below it must be scanned again.
     Unknown,
     /// The file was written to, and its writer has not closed it.
     Writing,
@@ -20,14 +20,17 @@ pub enum Change {
     Written,
 }
 
-/// A set of changed paths, as a tree of their parts. Case is ignored, because a disk that ignores
-/// it reports each name as the writer spelled it. On other disks that costs a needless look.
+/// A set of changed paths, stored as a tree of their components. A path that is in the set is
+/// called *marked*.
+///
+/// Letter case is ignored, because a disk that ignores case reports each name as the writer spelled
+/// it. On other disks, that costs at most a needless scan.
 #[derive(Default)]
 pub struct DiskChanges {
     here: Option<Change>,
-    /// The spellings in which this part was reported.
+    /// The spellings in which this component was reported.
     spellings: Vec<Vec<u8>>,
-    /// When a whole file was reported here, each time.
+    /// The times at which a complete file arrived at this path.
     arrivals: Vec<Instant>,
     below: HashMap<Vec<u8>, DiskChanges>,
 }
@@ -91,7 +94,7 @@ impl DiskChanges {
             .any(|node| node.here.is_some())
     }
 
-    /// The last that was seen of a writer of this file.
+    /// Whether the file at `real` was written to, and if so, whether its writer has closed it.
     pub fn write(&self, real: &Path) -> Option<Change> {
         self.at(real)?.here.filter(|&change| change != Change::Unknown)
     }
@@ -108,13 +111,14 @@ impl DiskChanges {
         all.into_iter().map(|(_, real)| real).collect()
     }
 
-    /// Each spelling of each name directly below, and whether that name is marked itself.
+    /// Each spelling of each child's name, with whether that child is marked itself and not merely
+    /// has marks below it.
     pub fn names(&self) -> impl Iterator<Item = (&[u8], bool)> {
         let nodes = self.below.values();
         nodes.flat_map(|node| node.spellings.iter().map(|name| (&name[..], node.here.is_some())))
     }
 
-    /// The paths, relative to this one, at and below which anything may have changed.
+    /// Calls `visitor` with each marked path, joined to `prefix`.
     pub fn marked_paths(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8], Change)) {
         if let Some(change) = self.here {
             return visitor(prefix, change);

@@ -1,13 +1,14 @@
-//! What file system events have said about one file on disk.
+//! The record of the inotify events about one file.
 //!
-//! A stamp cannot tell `touch` from an edit, nor `chmod` from `cp -p`. Events can.
+//! A file's times cannot tell `touch` from an edit, nor `chmod` from `cp -p`. The events can, so
+//! with them a program goes on reading a file whose content has not changed.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-/// `touch` opens a file for writing, sets its times, and closes it within this.
+/// `touch` opens a file for writing, sets its times, and closes it, all within this time.
 const TOUCH: Duration = Duration::from_millis(100);
 
 /// Whether every write to a file still sends an event.
@@ -22,16 +23,16 @@ pub enum Coverage {
     Lost,
 }
 
-/// The sum of the events about one file.
+/// A summary of all events about one file.
 #[derive(Clone, Copy, Default)]
 pub struct Events {
     pub coverage: Coverage,
-    /// Writes and truncations.
+    /// The number of writes and truncations.
     pub writes: u64,
-    /// Writers who closed it, other than `touch`. One may have written through `mmap`, which sends
-    /// no event of its own.
+    /// The number of times that a writer other than `touch` has closed the file. Such a writer may
+    /// have written through `mmap`, which sends no event of its own.
     pub closes: u64,
-    /// When a change to its times or its mode was last heard of.
+    /// When a change to the file's times or mode was last reported.
     pub attributes_set: Option<SystemTime>,
 }
 
@@ -42,9 +43,20 @@ impl Events {
     }
 }
 
-/// A queue of events, which a reader cannot always leave to the thread that watches.
+/// The events about one file, which the watcher writes and the file's readers read.
+#[derive(Default)]
+pub struct SharedEvents(Mutex<Events>);
+
+impl SharedEvents {
+    pub fn update<T>(&self, change: impl FnOnce(&mut Events) -> T) -> T {
+        change(&mut self.0.lock())
+    }
+}
+
+/// The queue of unread events. A reader that needs the latest events drains the queue itself, and
+/// does not wait for the watch thread.
 pub trait EventQueue: Send + Sync {
-    /// Adds every event so far to the history that it concerns.
+    /// Adds every queued event to the history of the file that it concerns.
     fn flush(&self);
 }
 
@@ -52,14 +64,18 @@ pub trait EventQueue: Send + Sync {
 /// them, however old it is.
 #[derive(Clone)]
 pub struct History {
-    pub events: Arc<Mutex<Events>>,
-    pub queue: Arc<dyn EventQueue>,
+    events: Arc<SharedEvents>,
+    queue: Arc<dyn EventQueue>,
 }
 
 impl History {
+    pub fn new(events: Arc<SharedEvents>, queue: Arc<dyn EventQueue>) -> Self {
+        Self { events, queue }
+    }
+
     /// The events that have been taken from the queue so far.
     pub fn known(&self) -> Events {
-        *self.events.lock()
+        self.events.update(|events| *events)
     }
 
     pub fn up_to_now(&self) -> Events {

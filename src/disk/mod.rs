@@ -3,9 +3,9 @@
 
 mod access;
 pub mod changes;
+pub mod disk_file;
 pub mod history;
 pub mod output;
-pub mod source;
 pub mod stamp;
 pub mod text;
 pub mod unnamed;

@@ -1,4 +1,5 @@
-//! Making the folders that are written into.
+//! Creates the folders that output is written into, and keeps the paths from an archive inside
+//! them.
 
 use std::fs;
 use std::io;
@@ -9,7 +10,8 @@ use foldhash::HashSet;
 use crate::error::{At, Error, Result};
 use crate::path;
 
-/// The folders that had to be made for a path. Those still empty are removed when this is dropped.
+/// The folders that had to be created for a path. Those that are still empty are removed when this
+/// is dropped.
 pub struct MadeFolders(Vec<PathBuf>);
 
 impl MadeFolders {
@@ -18,7 +20,8 @@ impl MadeFolders {
         fs::create_dir_all(real).map(|()| made)
     }
 
-    /// How many folders would have to be made for `real`. A mount on it is not touched.
+    /// How many folders would have to be created for `real`. A mount at that path is not touched,
+    /// since it may be dead.
     pub fn count_missing(real: &Path) -> usize {
         let is_missing = |folder: &&Path| {
             fs::read_link(folder).is_err_and(|error| crate::disk::is_absence(&error))
@@ -26,12 +29,12 @@ impl MadeFolders {
         real.ancestors().take_while(is_missing).count()
     }
 
-    /// Leaves the folders in place, and says how many they are.
+    /// Leaves the folders in place, and returns their number.
     pub fn keep(mut self) -> usize {
         std::mem::take(&mut self.0).len()
     }
 
-    /// The `count` folders that were made for a path, which is now `real`.
+    /// Takes charge again of the `count` folders that were created for the path `real`.
     pub fn found_at(real: &Path, count: usize) -> Self {
         Self(real.ancestors().take(count).map(Into::into).collect())
     }
@@ -62,7 +65,8 @@ fn windows_objection(name: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// On Windows some names mean a device, a stream or a drive.
+/// Refuses a name that this system cannot store. On Windows, some names mean a device, a stream or
+/// a drive.
 pub fn ensure_nameable(name: &[u8]) -> Result<()> {
     match cfg!(windows).then(|| windows_objection(name)).flatten() {
         Some(cause) => Err(Error::refused(format!("Windows cannot name it: {cause}"))),
@@ -70,7 +74,7 @@ pub fn ensure_nameable(name: &[u8]) -> Result<()> {
     }
 }
 
-/// A folder that paths from an archive are written into, and never out of.
+/// A folder into which the untrusted paths of an archive are written. No path can lead out of it.
 pub struct OutputFolder {
     root: PathBuf,
     checked: HashSet<Vec<u8>>,
@@ -81,7 +85,8 @@ impl OutputFolder {
         Self { root: root.into(), checked: HashSet::default() }
     }
 
-    /// Where the file at `path` goes. The folders above it are made, and none of them is a link.
+    /// Returns the location for the file at `path`, after creating the folders above it and
+    /// checking that none of them is a symbolic link.
     pub fn place(&mut self, path: &[u8]) -> Result<PathBuf> {
         self.make_folder(path::split(path).0)?;
         self.join(path)
@@ -105,7 +110,7 @@ impl OutputFolder {
         Ok(())
     }
 
-    /// Whether each part of `path` is listed in just this spelling.
+    /// Whether the disk lists each component of `path` in exactly this spelling.
     pub fn lists(&self, path: &[u8]) -> bool {
         let mut folder = self.root.clone();
         path.split(|&byte| byte == b'/').map(path::to_os).all(|name| {
@@ -117,7 +122,7 @@ impl OutputFolder {
     }
 
     pub fn join(&self, path: &[u8]) -> Result<PathBuf> {
-        path::parts(path).try_for_each(ensure_nameable).map_err(|error| error.about(path))?;
+        path::components(path).try_for_each(ensure_nameable).map_err(|error| error.about(path))?;
         let relative = PathBuf::from(path::to_os(path).into_owned());
         if relative.components().all(|part| matches!(part, Component::Normal(_))) {
             Ok(self.root.join(relative))

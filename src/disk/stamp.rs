@@ -1,4 +1,9 @@
-//! A file's stamp, and deciding whether a file with a new stamp still has its old bytes.
+//! Defines a file's [`Stamp`], and decides whether a file whose stamp has changed still has its old
+//! content.
+//!
+//! A rename, a `chmod` or a `touch` changes the stamp but not the content, and a program that is
+//! reading the file should not fail because of one. The invariant is that a read is accepted only
+//! if no write can have happened.
 
 use std::fs::{self, File, Metadata};
 use std::path::{Path, PathBuf};
@@ -8,17 +13,19 @@ use parking_lot::Mutex;
 
 use super::history::{Coverage, Events, History};
 
-/// An event follows its cause at once, unless the thread that caused it is preempted in between.
+/// How long to wait for the event about a change. The event follows at once, unless the thread that
+/// made the change is preempted in between.
 const EVENT_DELAY: Duration = Duration::from_millis(2);
-/// How many such delays the event that explains a new time is waited for.
+/// How many times to wait for the event that would explain a file's new time.
 const MOST_WAITS: usize = 25;
 
-/// What `stat` tells of a file's state. Equal stamps suggest equal bytes, but do not prove them.
+/// A file's size, times and inode number, as `stat` gives them. Equal stamps suggest equal content,
+/// but do not prove it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub size: u64,
     pub modified: SystemTime,
-    /// The ctime, in nanoseconds. No program can put it back.
+    /// The ctime, in nanoseconds. Unlike the mtime, no program can set it back.
     pub changed: i64,
     pub device: u64,
     pub inode: u64,
@@ -29,7 +36,8 @@ impl Stamp {
     pub fn of_path(_path: &Path, metadata: &Metadata) -> Self {
         #[cfg(windows)]
         if let Ok(file) = crate::disk::windows::open_to_ask(_path) {
-            // A folder's listing can lag behind its files.
+            // On Windows, the metadata from a folder's listing can be older than that of the file
+            // itself.
             return Self::of_file(&file, file.metadata().as_ref().unwrap_or(metadata));
         }
         Self::of(metadata)
@@ -61,12 +69,13 @@ impl Stamp {
         (self.device, self.inode) == (other.device, other.inode)
     }
 
-    /// Leaves the ctime out, which a rename or an unlink changes too.
+    /// Whether the stamps are equal but for the ctime, which a rename or an unlink changes too.
     pub fn same_bytes(&self, other: &Self) -> bool {
         self.same_file(other) && (self.size, self.modified) == (other.size, other.modified)
     }
 
-    /// Leaves the inode number out. exFAT gives a file a new one whenever it leaves the cache.
+    /// Whether the stamps are equal but for the inode number. exFAT gives a file a new number
+    /// whenever the file leaves the kernel's cache.
     pub fn same_state(&self, other: &Self) -> bool {
         Self { inode: other.inode, ..*self } == *other
     }
@@ -76,7 +85,7 @@ impl Stamp {
     }
 }
 
-/// A stamp, with what else helps to explain the next one.
+/// A stamp, together with other facts about the file that can explain a later change of its ctime.
 #[derive(Clone, Copy)]
 struct Observed {
     stamp: Stamp,
@@ -94,14 +103,14 @@ impl Observed {
     }
 }
 
-/// The evidence that a file has the bytes which it had when it was first opened. It outlives any
-/// one descriptor of the file.
+/// The evidence that a file still has the content which it had when it was first opened. A baseline
+/// outlives any one descriptor of the file.
 pub struct Baseline {
-    /// The latest state that is known to have those bytes.
+    /// The latest observed state in which the file is known to have had that content.
     intact: Mutex<Observed>,
-    /// With the events as they stood just before the file was opened.
+    /// The file's history of events, with a copy of it from just before the file was opened.
     history: Option<(History, Events)>,
-    /// Where the file was.
+    /// The path at which the file was opened.
     path: PathBuf,
 }
 
@@ -132,7 +141,8 @@ impl Baseline {
         self.history.as_ref().is_some_and(|(history, start)| history.known().writes != start.writes)
     }
 
-    /// Whether all that has been read from `file` so far is known to be the old bytes.
+    /// Whether everything that has been read from `file` so far is known to be the original
+    /// content.
     pub fn holds_for(&self, file: &File) -> std::io::Result<bool> {
         let mut now = Observed::of(file, &file.metadata()?);
         let known = *self.intact.lock();
@@ -146,7 +156,8 @@ impl Baseline {
         let holds = match self.judge_by_events(file, &known, &now) {
             Some(holds) => holds,
             None if now.stamp.modified != known.stamp.modified => false,
-            // Only the ctime is new. Without events, a link or a rename must account for that.
+            // Only the ctime has changed, and there are no events. That is accepted only if a new
+            // link or a rename accounts for it.
             None => {
                 let there =
                     fs::metadata(&self.path).map(|metadata| Stamp::of_path(&self.path, &metadata));
@@ -160,7 +171,8 @@ impl Baseline {
         Ok(holds)
     }
 
-    /// It returns `None` if the file could have been written to with no event.
+    /// Decides by the events whether the file still has its content. The result is `None` if the
+    /// file could have been written to with no event.
     fn judge_by_events(&self, file: &File, known: &Observed, now: &Observed) -> Option<bool> {
         let (history, start) = self.history.as_ref()?;
         let has_new_time = now.stamp.modified != known.stamp.modified;
@@ -191,7 +203,8 @@ impl Baseline {
     }
 }
 
-/// Returns once a `write` that is under way has ended. This call takes the lock that it holds.
+/// Returns once any `write` to the file that is under way has ended, by making a system call that
+/// takes the same inode lock.
 pub fn wait_for_writes(_file: &File) {
     #[cfg(target_os = "linux")]
     let _ = rustix::fs::seek(_file, rustix::fs::SeekFrom::Data(0));

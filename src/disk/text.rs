@@ -9,9 +9,9 @@ use crate::error::{At, Result};
 use crate::limits;
 
 pub fn read_file(disk: &Disk, path: &Path) -> Result<MmapMut> {
-    let source = disk.open(path, &mut VisitedPaths::new())?;
-    limits::check_name_bytes(source.size()).at(path)?;
-    source.read_index(0, source.size()).at(path)
+    let disk_file = disk.open(path, &mut VisitedPaths::new())?;
+    limits::check_name_bytes(disk_file.size()).at(path)?;
+    disk_file.read_index(0, disk_file.size()).at(path)
 }
 
 /// A text file in UTF-8, or in what its byte order mark says.

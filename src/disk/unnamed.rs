@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-/// A file that is being written. Where the disk allows, it has no name at all, so not even a kill
-/// leaves it behind. Elsewhere it has a hidden one, which goes when this is dropped.
+/// A new file that is being written. Where the disk supports `O_TMPFILE`, the file has no name at
+/// all, so not even a kill leaves it behind. Elsewhere it has a hidden name, which is removed when
+/// this is dropped.
 pub struct UnnamedFile {
     pub file: File,
     hidden: Option<TempPath>,
@@ -38,7 +39,8 @@ impl UnnamedFile {
         Ok(Self { file, hidden: Some(hidden), folder: folder.into() })
     }
 
-    /// Names it `target`, which lies in its folder. A link that is in the way is never followed.
+    /// Gives the file the name `target`, which must be in the folder that it was created in. A
+    /// symbolic link at that name is never followed.
     pub fn name(self, target: &Path, may_replace: bool) -> io::Result<File> {
         let hidden = match self.hidden {
             Some(hidden) => hidden,

@@ -1,4 +1,5 @@
-//! What the live tree needs from whoever watches the disk.
+//! The interface between the live tree and whatever watches the disk, which is inotify on Linux and
+//! polling elsewhere.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -24,16 +25,17 @@ pub trait Watcher: Observer {
         false
     }
 
-    /// Whether there are folders that it cannot watch.
+    /// Whether some folders cannot be watched, and so must be polled.
     fn needs_polling(&self) -> bool;
 
-    /// Marks all those as changed.
+    /// Marks each folder that cannot be watched as changed.
     fn poll(&self, changes: &mut DiskChanges);
 
-    /// Whether enough watches have been added that some are likely to be of no more use.
+    /// Whether so many watches have been added since the last call of [`Self::folders`] that the
+    /// unneeded ones should be looked for.
     fn has_many_new_watches(&self) -> bool;
 
-    /// The real paths of the folders that are watched. From now on, no watch counts as new.
+    /// Returns the real paths of all watched folders, and resets the count of new watches.
     fn folders(&self) -> Vec<PathBuf>;
 
     fn stop_watching(&self, folders: &HashSet<PathBuf>);

@@ -1,4 +1,4 @@
-//! What Windows knows of a file, and its `Metadata` does not tell.
+//! The facts about a file that Windows has but Rust's `Metadata` does not give, and file locks.
 
 use std::fs::File;
 use std::io;
@@ -17,10 +17,12 @@ use windows_sys::Win32::Storage::FileSystem::{
 /// 1970, in Windows' steps of 100 ns since 1601.
 const UNIX_EPOCH: i64 = 116_444_736_000_000_000;
 const LOCK_INTERVAL: Duration = Duration::from_millis(50);
-/// A file that is being deleted denies access for a moment, and a read-only folder for good.
+/// How often a denied open is retried. A file that is being deleted denies access for a moment, and
+/// a read-only folder does so for good.
 const MOST_DENIALS: usize = 20;
 
-/// The change time in nanoseconds since 1970, the volume's serial number, and the file's index.
+/// Returns the change time in nanoseconds since 1970, the volume's serial number, and the file's
+/// index.
 pub fn identity(file: &File) -> io::Result<(i64, u64, u64)> {
     let mut general = BY_HANDLE_FILE_INFORMATION::default();
     let mut basic = FILE_BASIC_INFO::default();
@@ -41,7 +43,8 @@ pub fn identity(file: &File) -> io::Result<(i64, u64, u64)> {
     Ok((changed, general.dwVolumeSerialNumber.into(), index))
 }
 
-/// Opens a file or folder just to ask about it, which no other program's use of it forbids.
+/// Opens a file or folder only to query it. Such an open succeeds however other programs have the
+/// file open.
 pub fn open_to_ask(path: &Path) -> io::Result<File> {
     File::options()
         .access_mode(FILE_READ_ATTRIBUTES)
@@ -49,8 +52,8 @@ pub fn open_to_ask(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
-/// Waits until this is the only process that has the file open. The file goes when it is closed,
-/// however the process ends.
+/// Takes a lock by opening a file exclusively, and waits while another process has it. The file is
+/// deleted when it is closed, however the process ends.
 pub fn lock(path: &Path, on_waiting: impl FnOnce()) -> io::Result<File> {
     let mut options = File::options();
     let mut denials = 0;

@@ -322,6 +322,6 @@ impl Observer for InotifyWatcher {
         state.watches.get(&descriptor).filter(|watch| watch.has_contents && !watch.is_silent)?;
         let events = state.histories.of(descriptor, path::bytes(real.file_name()?));
         drop(state);
-        Some(History { events, queue: self })
+        Some(History::new(events, self))
     }
 }

@@ -7,3 +7,4 @@ pub mod mounts;
 pub mod namespace;
 pub mod processes;
 pub mod sandbox;
+pub mod xattr;

@@ -1,7 +1,8 @@
-//! An open file that yields only the bytes it had when it was opened.
+//! Defines [`DiskFile`], an open file that yields only the bytes which it had when it was opened.
 //!
-//! Files are read with `pread` and never mapped: a mapped file that someone truncates kills the
-//! reader or feeds it zeros. Each read is followed by a look at the file's [`Baseline`].
+//! A file is read with `pread` and never mapped, because a mapped file that someone truncates kills
+//! the reader or feeds it zeros. After each read, the file's [`Baseline`] is asked whether the file
+//! has been written to.
 
 use std::fs::File;
 use std::io;
@@ -14,7 +15,7 @@ use super::history::{Events, History};
 use super::stamp::{Baseline, Stamp, wait_for_writes};
 use crate::error::{At, Error, Result, ensure};
 
-/// One state of a file: its stamp, and how many writes to it have been heard of.
+/// Identifies one state of a file by its stamp, and by how many writes to it have been reported.
 pub type FileState = (Stamp, u64);
 
 /// Bytes that can be read at any position, from any thread.
@@ -22,16 +23,11 @@ pub trait ReadAt: Send + Sync {
     /// Fills all of `buffer`, or fails.
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()>;
 
-    /// Does what `read_at` does, for bytes that will not be wanted again. Those that the system had not
-    /// cached before need not stay in its cache.
-    fn read_once_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
-        self.read_at(position, buffer)
-    }
-
     /// The file to name in an error.
     fn path(&self) -> &Path;
 
-    /// Fails unless all that has been read so far is known to be the old bytes.
+    /// Fails unless everything that has been read so far is known to be the file's original
+    /// content.
     fn ensure_intact(&self) -> Result<()> {
         Ok(())
     }
@@ -57,7 +53,7 @@ impl ReadAt for Vec<u8> {
 /// An open file, which gives the bytes that it had when it was opened or else an error. Any thread
 /// may read it.
 #[derive(Clone)]
-pub struct Source {
+pub struct DiskFile {
     file: Arc<File>,
     /// The path as the user knows it.
     path: PathBuf,
@@ -66,9 +62,9 @@ pub struct Source {
     baseline: Arc<Baseline>,
 }
 
-impl Source {
-    /// Wraps an open file, which errors call `path`. `direct_path` leads to the file. `history` was
-    /// taken before it was opened.
+impl DiskFile {
+    /// Wraps an open file. Errors name it by `path`, and `direct_path` leads to it without going
+    /// through a mount. `history` must have been taken before the file was opened.
     pub fn new(
         file: File,
         path: &Path,
@@ -83,7 +79,8 @@ impl Source {
         Ok(Self { file: Arc::new(file), path: path.into(), stamp, baseline: Arc::new(baseline) })
     }
 
-    /// Treats this as the same file as one that was opened earlier, and had this stamp and baseline.
+    /// Makes this reopened file continue an earlier open of the same file, which had this stamp and
+    /// baseline.
     pub fn continuing(self, stamp: Stamp, baseline: Arc<Baseline>) -> Self {
         Self { stamp, baseline, ..self }
     }
@@ -100,8 +97,8 @@ impl Source {
         Ok(Stamp::of_file(&self.file, &self.file.metadata().at(&self.path)?))
     }
 
-    /// Whether the file is now longer than `size`. An append sets the time before the size, and
-    /// looks like an edit in between, so one that is under way is waited for.
+    /// Whether the file is now longer than `size`. This waits for a write that is under way,
+    /// because an append sets the file's time before its size, and looks like an edit in between.
     pub fn has_grown_past(&self, size: u64) -> bool {
         wait_for_writes(&self.file);
         self.stamp_now().is_ok_and(|now| now.size > size)
@@ -122,11 +119,12 @@ impl Source {
         Ok(head)
     }
 
-    /// Reads an index into memory of its own.
+    /// Reads an archive's index into an anonymous mapping.
     pub fn read_index(&self, position: u64, length: u64) -> Result<MmapMut> {
         ensure!(self.holds(position, length), corrupt, "cut off: its index lies past the end");
         let mut index = index_memory(length)?;
-        // One call is cheaper than a fault for each page. If it fails, the faults do the work.
+        // Populating all pages in one call is cheaper than a page fault for each. If the call
+        // fails, the faults still do the work.
         #[cfg(target_os = "linux")]
         let _ = index.advise(memmap2::Advice::PopulateWrite);
         self.read_at(position, &mut index)?;
@@ -137,22 +135,18 @@ impl Source {
         position.checked_add(length).is_some_and(|end| end <= self.size())
     }
 
-    /// Reads whatever is on disk now. The caller must prove that it is the old bytes.
+    /// Reads whatever is on disk now, with no check. The caller must prove that the bytes are the
+    /// original ones.
     pub fn read_raw(&self, position: u64, buffer: &mut [u8]) -> io::Result<()> {
         positioned_io::ReadAt::read_exact_at(&*self.file, position, buffer)
     }
 }
 
-impl ReadAt for Source {
+impl ReadAt for DiskFile {
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
         let outcome = self.read_raw(position, buffer);
         self.ensure_intact()?;
         outcome.at(&self.path)
-    }
-
-    fn read_once_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
-        let done = read_once(&self.file, position, buffer);
-        self.read_at(position + done as u64, &mut buffer[done..])
     }
 
     fn ensure_intact(&self) -> Result<()> {
@@ -172,22 +166,9 @@ impl ReadAt for Source {
     }
 }
 
-/// Reads without adding to the page cache, and returns the number of bytes. That is 0 wherever this cannot
-/// be done, as before Linux 6.14, and the caller then reads as usual.
-#[cfg(target_os = "linux")]
-pub fn read_once(file: &File, position: u64, buffer: &mut [u8]) -> usize {
-    use rustix::io::{ReadWriteFlags, preadv2};
-    const DONT_CACHE: ReadWriteFlags = ReadWriteFlags::from_bits_retain(0x80);
-    preadv2(file, &mut [io::IoSliceMut::new(buffer)], position, DONT_CACHE).unwrap_or(0)
-}
-
-#[cfg(not(target_os = "linux"))]
-fn read_once(_: &File, _: u64, _: &mut [u8]) -> usize {
-    0
-}
-
-/// Zeroed memory for an index. Unlike a `Vec`, it costs nothing until it is touched, a shortage is
-/// an error, and it all goes back to the system when a mount replaces the archive.
+/// Allocates zeroed memory for an index. Unlike a `Vec`, the mapping costs nothing until it is
+/// touched, fails with an error if memory is short, and all goes back to the system when it is
+/// dropped.
 pub fn index_memory(length: u64) -> Result<MmapMut> {
     let mapped = usize::try_from(length).map_err(io::Error::other).and_then(MmapMut::map_anon);
     // A large index is read at random, which huge pages make cheaper where there are any.
