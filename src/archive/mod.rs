@@ -5,4 +5,4 @@ mod reader;
 pub mod rules;
 pub mod writer;
 
-pub use reader::FORMAT;
+pub use reader::{FORMAT, stored_hash};

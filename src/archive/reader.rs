@@ -8,7 +8,7 @@ use zerocopy::FromBytes;
 
 use super::layout::{HEADER_SIZE, Header, MAGIC, RECORD_SIZE, Record, VERSION, in_either_order};
 use super::rules;
-use crate::disk::source::{ReadAt, Source, index_memory};
+use crate::disk::disk_file::{DiskFile, ReadAt, index_memory};
 use crate::error::{Error, Result, ensure};
 use crate::format::{Checksum, Digest, Fault, Format, Payload, Reader};
 use crate::limits;
@@ -23,10 +23,10 @@ pub static FORMAT: Format = Format {
     magic: MAGIC,
     is_found_in: |_| false,
     locate: None,
-    open: |source, _| Ok(Box::new(Cecal::open(source)?)),
+    open: |disk_file, _| Ok(Box::new(Cecal::open(disk_file)?)),
     case: Case::Insensitive,
-    has_chosen_order: true,
-    is_general: false,
+    has_meaningful_order: true,
+    is_general_purpose: false,
     stays_whole_as_mod: false,
     skips: rules::skips,
     enters: rules::enters,
@@ -34,16 +34,16 @@ pub static FORMAT: Format = Format {
 
 /// An open `.cecal`, with its whole TOC in memory and checked.
 struct Cecal {
-    source: Arc<Source>,
+    disk_file: Arc<DiskFile>,
     toc: MmapMut,
     /// Where each record starts in `toc`, and where the last one ends.
     starts: Vec<u32>,
 }
 
 impl Cecal {
-    fn open(source: Source) -> Result<Self> {
-        let size = source.size();
-        let header = Header::read_from_bytes(&source.head(HEADER_SIZE)?)
+    fn open(disk_file: DiskFile) -> Result<Self> {
+        let size = disk_file.size();
+        let header = Header::read_from_bytes(&disk_file.head(HEADER_SIZE)?)
             .map_err(|_| Error::corrupt(format!("cut off: {size} bytes hold no cecal header")))?;
         let position = header.toc_position.get();
         let count = u64::from(header.count.get());
@@ -66,7 +66,7 @@ impl Cecal {
         );
         let fixed = count * RECORD_SIZE as u64;
         ensure!(
-            source.holds(position, fixed),
+            disk_file.holds(position, fixed),
             corrupt,
             "cut off or damaged: {count} records at byte {position} do not fit in its {size} bytes"
         );
@@ -74,7 +74,7 @@ impl Cecal {
 
         let most = fixed + (count * u64::from(u16::MAX)).min(limits::NAME_BYTES + STEP as u64);
         let toc = index_memory(most.min(size - position))?;
-        let mut cecal = Self { source: Arc::new(source), toc, starts: vec![0] };
+        let mut cecal = Self { disk_file: Arc::new(disk_file), toc, starts: vec![0] };
         cecal.read_toc(position, count as usize)?;
         Ok(cecal)
     }
@@ -85,7 +85,7 @@ impl Cecal {
         for number in 1..=count {
             if filled < self.toc.len().min(at + RECORD_SIZE + usize::from(u16::MAX)) {
                 let end = self.toc.len().min(filled + STEP);
-                self.source.read_at(position + filled as u64, &mut self.toc[filled..end])?;
+                self.disk_file.read_at(position + filled as u64, &mut self.toc[filled..end])?;
                 filled = end;
             }
             let cut_off = || Error::corrupt(format!("cut off in record {number} of {count}"));
@@ -113,7 +113,7 @@ impl Cecal {
             record.flags
         );
         ensure!(
-            self.source.holds(position, size) && (position >= HEADER_SIZE as u64 || size == 0),
+            self.disk_file.holds(position, size) && (position >= HEADER_SIZE as u64 || size == 0),
             corrupt,
             "entry '{name}' ({size} bytes at {position}) lies outside the file's data"
         );
@@ -126,13 +126,19 @@ impl Cecal {
     }
 }
 
+/// The hash of a cecal's entry, in the byte order that its record has. It is `None` for another format.
+pub fn stored_hash(reader: &dyn Reader, entry: usize) -> Option<u128> {
+    let cecal = (reader as &dyn std::any::Any).downcast_ref::<Cecal>()?;
+    Some(u128::from_be_bytes(cecal.record(entry).hash))
+}
+
 impl Reader for Cecal {
     fn format(&self) -> &'static Format {
         &FORMAT
     }
 
-    fn sources(&self) -> &[Source] {
-        std::slice::from_ref(&self.source)
+    fn disk_files(&self) -> &[DiskFile] {
+        std::slice::from_ref(&self.disk_file)
     }
 
     fn len(&self) -> usize {
@@ -151,7 +157,7 @@ impl Reader for Cecal {
     fn open(&self, entry: usize) -> Result<Payload> {
         let (position, size) = self.span(entry);
         let checksum = self.content_hash(entry).map(|hash| Checksum::new(hash, Xxh3::start));
-        Ok(Payload::new(self.source.clone(), position, size, checksum))
+        Ok(Payload::new(self.disk_file.clone(), position, size, checksum))
     }
 
     fn content_hash(&self, entry: usize) -> Option<u128> {

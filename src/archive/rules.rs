@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashSet;
 
 use crate::format::{Fault, Reader};
-use crate::litter;
+use crate::junk;
 use crate::path::{self, Case};
 
 const EXTENSIONS: [&str; 22] = [
@@ -18,8 +18,9 @@ const SKIPPED_FOLDERS: [&str; 6] = ["bin", "obj", ".git", ".vs", ".idea", "node_
 pub const SETTINGS: &[u8] = b"settings.json";
 
 fn skipped_folder(folder: &[u8]) -> Option<&'static str> {
-    let is_in =
-        |name: &&str| path::parts(folder).any(|part| part.eq_ignore_ascii_case(name.as_bytes()));
+    let is_in = |name: &&str| {
+        path::components(folder).any(|part| part.eq_ignore_ascii_case(name.as_bytes()))
+    };
     SKIPPED_FOLDERS.into_iter().find(is_in)
 }
 
@@ -33,7 +34,7 @@ pub fn skips(path: &[u8]) -> Option<Cow<'static, str>> {
     } else if !EXTENSIONS.iter().any(|wanted| path::has_extension(path, wanted)) {
         Some("not an extension that the engine packs".into())
     } else {
-        path::parts(path).any(litter::is_apple_double).then_some(litter::FORK_RULE.into())
+        path::components(path).any(junk::is_apple_double).then_some(junk::FORK_RULE.into())
     }
 }
 

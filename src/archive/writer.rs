@@ -30,9 +30,15 @@ pub struct Toc {
 impl Toc {
     /// Records the file that follows the one pushed before. Its path is within the limits.
     pub fn push(&mut self, path: &[u8], size: u64, hash: u128) {
+        self.push_at(path, self.position(), size, hash);
+        self.data_size += size;
+    }
+
+    /// Records a file whose data lies at `position`.
+    pub fn push_at(&mut self, path: &[u8], position: u64, size: u64, hash: u128) {
         let record = Record {
             flags: 0.into(),
-            position: self.position().into(),
+            position: position.into(),
             size: size.into(),
             hash: hash.to_be_bytes(),
             path_length: (path.len() as u16).into(),
@@ -40,7 +46,6 @@ impl Toc {
         self.bytes.extend_from_slice(record.as_bytes());
         self.bytes.extend_from_slice(path);
         self.count += 1;
-        self.data_size += size;
     }
 
     /// Where the data ends so far.
@@ -50,10 +55,16 @@ impl Toc {
 
     /// What goes before the data, and what goes after it.
     pub fn finish(self) -> (Vec<u8>, Vec<u8>) {
+        let position = self.position();
+        self.finish_at(position)
+    }
+
+    /// The header, and the table of contents that the header says is at `position`.
+    pub fn finish_at(self, position: u64) -> (Vec<u8>, Vec<u8>) {
         let header = Header {
             magic: *MAGIC,
             version: VERSION.into(),
-            toc_position: self.position().into(),
+            toc_position: position.into(),
             count: self.count.into(),
             reserved: 0.into(),
         };

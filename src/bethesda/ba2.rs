@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::reader::{Data, Index, Method, of_bethesda};
-use crate::disk::source::Source;
+use crate::disk::disk_file::DiskFile;
 use crate::error::{Result, ensure};
 use crate::format::fields::{self, Fields};
 use crate::format::{Format, OpenOptions, Reader};
@@ -15,9 +15,9 @@ const LZ4: u32 = 3;
 
 pub static FORMAT: Format = of_bethesda(Format::general("ba2", b"BTDX", open));
 
-fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
-    let source = Arc::new(source);
-    let mut fields = Fields::at(&source, 4);
+fn open(disk_file: DiskFile, options: &OpenOptions) -> Result<Box<dyn Reader>> {
+    let disk_file = Arc::new(disk_file);
+    let mut fields = Fields::at(&disk_file, 4);
     let version = fields.u32()?;
     ensure!(
         matches!(version, 1..=3 | 7 | 8),
@@ -38,10 +38,10 @@ fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
     }
     let uses_lz4 = version == 3 && fields.u32()? == LZ4;
     let method = if uses_lz4 { Method::Lz4Block } else { Method::Zlib };
-    fields::check_count(&source, fields.position(), count, RECORD_SIZE)?;
+    fields::check_count(&disk_file, fields.position(), count, RECORD_SIZE)?;
 
-    let mut names = Fields::at(&source, names_start);
-    let mut index = Index::new(&source, options)?;
+    let mut names = Fields::at(&disk_file, names_start);
+    let mut index = Index::new(&disk_file, options)?;
     for number in 1..=count {
         let _hashes_and_counts: [u8; 16] = fields.array()?;
         let position = fields.u64()?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::reader::{Data, Index, Method, of_bethesda};
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{Result, ensure};
 use crate::format::fields::{self, Fields};
 use crate::format::{Format, OpenOptions, Reader};
@@ -35,9 +35,9 @@ struct Record {
     position: u64,
 }
 
-fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
-    let source = Arc::new(source);
-    let mut fields = Fields::at(&source, 4);
+fn open(disk_file: DiskFile, options: &OpenOptions) -> Result<Box<dyn Reader>> {
+    let disk_file = Arc::new(disk_file);
+    let mut fields = Fields::at(&disk_file, 4);
     let version = fields.u32()?;
     ensure!(
         (103..=105).contains(&version),
@@ -56,8 +56,8 @@ fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
     let folder_count = fields.u32()?;
     let file_count = fields.u32()?;
     fields.skip(12)?;
-    fields::check_count(&source, HEADER_SIZE, folder_count, SMALLEST_RECORD)?;
-    fields::check_count(&source, HEADER_SIZE, file_count, SMALLEST_RECORD)?;
+    fields::check_count(&disk_file, HEADER_SIZE, folder_count, SMALLEST_RECORD)?;
+    fields::check_count(&disk_file, HEADER_SIZE, file_count, SMALLEST_RECORD)?;
 
     let mut counts = Vec::new();
     for _ in 0..folder_count {
@@ -86,11 +86,11 @@ fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
     }
 
     let header = Header { version, flags };
-    let mut index = Index::new(&source, options)?;
+    let mut index = Index::new(&disk_file, options)?;
     for record in records {
         let path = path::join(&folders[record.folder], &fields.name_with_nul()?);
         let data =
-            header.locate_data(&source, &path, &record).map_err(|error| error.about(&path))?;
+            header.locate_data(&disk_file, &path, &record).map_err(|error| error.about(&path))?;
         index.add(&path, data)?;
     }
     Ok(index.into_reader(&FORMAT, version, fields.position()))
@@ -99,7 +99,7 @@ fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
 impl Header {
     /// Looks past what precedes an entry's data: perhaps its path again, and if it is compressed, its
     /// real size.
-    fn locate_data(&self, source: &Source, path: &[u8], record: &Record) -> Result<Data> {
+    fn locate_data(&self, disk_file: &DiskFile, path: &[u8], record: &Record) -> Result<Data> {
         let stored_size = u64::from(record.size_field & (OTHER_METHOD - 1));
         let is_compressed =
             (self.flags & IS_COMPRESSED != 0) != (record.size_field & OTHER_METHOD != 0);
@@ -107,9 +107,9 @@ impl Header {
         if stored_size == 0 || !(is_compressed || has_path) {
             return Ok(Data::plain(record.position, stored_size));
         }
-        fields::ensure_within(source, path, record.position, stored_size)?;
+        fields::ensure_within(disk_file, path, record.position, stored_size)?;
         let mut head = vec![0; stored_size.min(1 + 255 + 4) as usize];
-        source.read_at(record.position, &mut head)?;
+        disk_file.read_at(record.position, &mut head)?;
 
         let path_size = if has_path { 1 + u64::from(head[0]) } else { 0 };
         let skipped = path_size + if is_compressed { 4 } else { 0 };

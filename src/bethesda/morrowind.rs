@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::reader::{Data, Index, of_bethesda};
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::Result;
 use crate::format::fields::{self, Fields};
 use crate::format::{Format, OpenOptions, Reader};
@@ -19,8 +19,8 @@ const HASH_SIZE: u64 = 8;
 pub static FORMAT: Format =
     of_bethesda(Format { is_found_in: is_one, ..Format::general("bsa", b"", open) });
 
-fn is_one(source: &Source) -> bool {
-    let head = source.head(HEADER_SIZE as usize).unwrap_or_default();
+fn is_one(disk_file: &DiskFile) -> bool {
+    let head = disk_file.head(HEADER_SIZE as usize).unwrap_or_default();
     let mut header = Fields::of(&head);
     let (Ok(VERSION), Ok(tables_size), Ok(count)) = (header.u32(), header.u32(), header.u32())
     else {
@@ -28,30 +28,31 @@ fn is_one(source: &Source) -> bool {
     };
     let tables_size = u64::from(tables_size);
     let count = u64::from(count);
-    let fits =
-        count != 0 && count * RECORD_SIZE < tables_size && source.holds(HEADER_SIZE, tables_size);
-    fits || path::has_extension(path::bytes(source.path()), "bsa")
+    let fits = count != 0
+        && count * RECORD_SIZE < tables_size
+        && disk_file.holds(HEADER_SIZE, tables_size);
+    fits || path::has_extension(path::bytes(disk_file.path()), "bsa")
 }
 
-fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
-    let source = Arc::new(source);
-    let mut records = Fields::at(&source, 4);
+fn open(disk_file: DiskFile, options: &OpenOptions) -> Result<Box<dyn Reader>> {
+    let disk_file = Arc::new(disk_file);
+    let mut records = Fields::at(&disk_file, 4);
     let tables_size = u64::from(records.u32()?);
     let count = records.u32()?;
-    fields::check_count(&source, HEADER_SIZE, count, RECORD_SIZE + HASH_SIZE)?;
+    fields::check_count(&disk_file, HEADER_SIZE, count, RECORD_SIZE + HASH_SIZE)?;
     let data_start = HEADER_SIZE + tables_size + u64::from(count) * HASH_SIZE;
     let names_start = HEADER_SIZE + u64::from(count) * RECORD_SIZE;
 
-    let mut name_offsets = Fields::at(&source, HEADER_SIZE + u64::from(count) * 8);
-    let mut names = Fields::at(&source, names_start);
-    let mut index = Index::new(&source, options)?;
+    let mut name_offsets = Fields::at(&disk_file, HEADER_SIZE + u64::from(count) * 8);
+    let mut names = Fields::at(&disk_file, names_start);
+    let mut index = Index::new(&disk_file, options)?;
     for _ in 0..count {
         let size = records.u32()?.into();
         let position = data_start + u64::from(records.u32()?);
         // The names usually follow one another, and then need no seek.
         let name_position = names_start + u64::from(name_offsets.u32()?);
         if names.position() != name_position {
-            names = Fields::at(&source, name_position);
+            names = Fields::at(&disk_file, name_position);
         }
         index.add(&names.name_with_nul()?, Data::plain(position, size))?;
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use flate2::bufread::ZlibDecoder;
 use lz4_flex::frame::FrameDecoder;
 
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::encoding::Names;
@@ -20,7 +20,12 @@ const MOST_LZ4_EXPANSION: u64 = 255;
 
 /// Returns `format` with what is true of all Bethesda's formats.
 pub const fn of_bethesda(format: Format) -> Format {
-    Format { case: Case::Insensitive, is_general: false, stays_whole_as_mod: true, ..format }
+    Format {
+        case: Case::Insensitive,
+        is_general_purpose: false,
+        stays_whole_as_mod: true,
+        ..format
+    }
 }
 
 /// How an entry's bytes are stored.
@@ -49,24 +54,24 @@ impl Data {
 
 /// The entries of one archive, as its parser adds them.
 pub struct Index {
-    source: Arc<Source>,
+    disk_file: Arc<DiskFile>,
     entries: Vec<(Vec<u8>, Data)>,
     names: Names,
     budget: PathBudget,
 }
 
 impl Index {
-    pub fn new(source: &Arc<Source>, options: &OpenOptions) -> Result<Self> {
+    pub fn new(disk_file: &Arc<DiskFile>, options: &OpenOptions) -> Result<Self> {
         let names = Names::with_default(options, "windows-1252")?;
         let budget = PathBudget::default();
-        Ok(Self { source: source.clone(), entries: Vec::new(), names, budget })
+        Ok(Self { disk_file: disk_file.clone(), entries: Vec::new(), names, budget })
     }
 
     /// Adds an entry, whose path is as the archive stores it.
     pub fn add(&mut self, path: &[u8], data: Data) -> Result<()> {
         let path = self.names.decode(path, false);
         self.budget.spend(&path)?;
-        fields::ensure_within(&self.source, &path, data.position, data.stored_size)?;
+        fields::ensure_within(&self.disk_file, &path, data.position, data.stored_size)?;
         self.entries.push((path, data));
         Ok(())
     }
@@ -82,20 +87,20 @@ impl Index {
         if data.size + data.stored_size > limits::DECODER_BYTES {
             return Err(decoded::too_much_memory());
         }
-        let stored = Payload::new(self.source.clone(), data.position, data.stored_size, None);
+        let stored = Payload::new(self.disk_file.clone(), data.position, data.stored_size, None);
         lz4_flex::block::decompress(&stored.read()?, data.size as usize)
             .map_err(|error| Error::corrupt(format!("damaged: it cannot be decoded ({error})")))
     }
 }
 
 impl Streams for Index {
-    fn source(&self) -> &dyn ReadAt {
-        &*self.source
+    fn disk_file(&self) -> &dyn ReadAt {
+        &*self.disk_file
     }
 
     fn start(&self, stream: usize) -> Result<Decoder> {
         let (_, data) = self.entries[stream];
-        let input = Cursor::new(self.source.clone(), data.position, data.stored_size);
+        let input = Cursor::new(self.disk_file.clone(), data.position, data.stored_size);
         let input = BufReader::with_capacity(data.stored_size.min(INPUT_BUFFER) as usize, input);
         Ok(match data.method {
             Method::Plain => Box::new(input),
@@ -129,8 +134,8 @@ impl Reader for Bethesda {
         self.version
     }
 
-    fn sources(&self) -> &[Source] {
-        std::slice::from_ref(&self.index.streams.source)
+    fn disk_files(&self) -> &[DiskFile] {
+        std::slice::from_ref(&self.index.streams.disk_file)
     }
 
     fn len(&self) -> usize {
@@ -156,7 +161,7 @@ impl Reader for Bethesda {
     fn open(&self, entry: usize) -> Result<Payload> {
         let Data { position, size, method, .. } = self.data(entry);
         if method == Method::Plain {
-            return Ok(Payload::new(self.index.streams.source.clone(), position, size, None));
+            return Ok(Payload::new(self.index.streams.disk_file.clone(), position, size, None));
         }
         // A stream's own checksum comes at its end, so no byte is trusted before all are decoded.
         Ok(Payload::new(self.index.decoded(entry, size), 0, size, Some(decoded::to_the_end())))

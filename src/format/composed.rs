@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::payload::Payload;
-use crate::disk::source::ReadAt;
+use crate::disk::disk_file::ReadAt;
 use crate::error::Result;
 
 /// For a read of `buffer` at `position`: the part of it that falls into the `size` bytes at `start`,

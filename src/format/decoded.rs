@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use super::checksum::{Checksum, Digest};
 use super::decoded_cache::{CHUNK, ChunkCache};
 use super::payload::Payload;
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 
@@ -31,7 +31,7 @@ pub type Decoder = Box<dyn Read + Send>;
 /// The compressed streams of one archive, by number: a zip's entries, or a 7z's blocks.
 pub trait Streams: Send + Sync + 'static {
     /// What the streams are decoded from.
-    fn source(&self) -> &dyn ReadAt;
+    fn disk_file(&self) -> &dyn ReadAt;
 
     fn start(&self, stream: usize) -> Result<Decoder>;
 }
@@ -169,7 +169,7 @@ impl<S: Streams> Decoded<S> {
         match &outcome {
             Ok(()) => progress.decoder = (!is_last).then_some(decoder),
             Err(error) if error.kind() == ErrorKind::Corrupt => {
-                self.archive.streams.source().ensure_intact()?;
+                self.archive.streams.disk_file().ensure_intact()?;
                 progress.damage = Some((progress.position, error.cause().into()));
             }
             Err(_) => {}
@@ -202,7 +202,7 @@ impl<S: Streams> ReadAt for Decoded<S> {
     }
 
     fn path(&self) -> &Path {
-        self.archive.streams.source().path()
+        self.archive.streams.disk_file().path()
     }
 }
 
@@ -213,7 +213,7 @@ struct Whole<F> {
 }
 
 impl<F: Fn(&Payload) -> Result<Vec<u8>> + Send + Sync + 'static> Streams for Whole<F> {
-    fn source(&self) -> &dyn ReadAt {
+    fn disk_file(&self) -> &dyn ReadAt {
         self.stored.store()
     }
 
@@ -234,7 +234,7 @@ pub fn on_demand(
 
 /// A range of a source, for a library that reads and seeks. Positions count from the range's start.
 pub struct Cursor {
-    source: Arc<Source>,
+    disk_file: Arc<DiskFile>,
     start: u64,
     length: u64,
     position: u64,
@@ -242,8 +242,8 @@ pub struct Cursor {
 
 impl Cursor {
     /// The range must lie within the source.
-    pub fn new(source: Arc<Source>, start: u64, length: u64) -> Self {
-        Self { source, start, length, position: 0 }
+    pub fn new(disk_file: Arc<DiskFile>, start: u64, length: u64) -> Self {
+        Self { disk_file, start, length, position: 0 }
     }
 }
 
@@ -251,7 +251,7 @@ impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.length.saturating_sub(self.position).min(buffer.len() as u64) as usize;
         if count != 0 {
-            self.source.read_at(self.start + self.position, &mut buffer[..count])?;
+            self.disk_file.read_at(self.start + self.position, &mut buffer[..count])?;
             self.position += count as u64;
         }
         Ok(count)
@@ -302,8 +302,8 @@ pub fn unknown_method(method: impl std::fmt::Display) -> Error {
 pub const SPLIT: &str = "one part of a split archive, which arcfs does not read; unpack it with 7-Zip, and give the folder";
 
 /// The error for an archive whose index cannot be found.
-pub fn cut_off(source: &Source, format: &str) -> Error {
-    if is_named_like_a_part(source.path()) {
+pub fn cut_off(disk_file: &DiskFile, format: &str) -> Error {
+    if is_named_like_a_part(disk_file.path()) {
         Error::unsupported(SPLIT)
     } else {
         Error::cut_off(format!(
@@ -323,7 +323,7 @@ mod tests {
     use super::*;
 
     /// Each stream has the low bytes of its positions. It counts what is decoded.
-    struct Counting(Source, Arc<AtomicU64>);
+    struct Counting(DiskFile, Arc<AtomicU64>);
     struct Counter(u64, Arc<AtomicU64>);
     const SIZE: u64 = 40 * CHUNK;
 
@@ -340,7 +340,7 @@ mod tests {
     }
 
     impl Streams for Counting {
-        fn source(&self) -> &dyn ReadAt {
+        fn disk_file(&self) -> &dyn ReadAt {
             &self.0
         }
 

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 
 use super::decoded::{self, Cursor};
-use crate::disk::source::Source;
+use crate::disk::disk_file::DiskFile;
 use crate::error::{Error, Result};
 use crate::limits;
 
@@ -18,8 +18,9 @@ pub struct Fields<R = BufReader<Cursor>> {
 
 impl Fields {
     /// Starts at `position` in a file, which may lie past its end.
-    pub fn at(source: &Arc<Source>, position: u64) -> Self {
-        let cursor = Cursor::new(source.clone(), position, source.size().saturating_sub(position));
+    pub fn at(disk_file: &Arc<DiskFile>, position: u64) -> Self {
+        let cursor =
+            Cursor::new(disk_file.clone(), position, disk_file.size().saturating_sub(position));
         Self { input: BufReader::with_capacity(BUFFER_SIZE, cursor), position }
     }
 }
@@ -96,9 +97,9 @@ fn failure(error: io::Error) -> Error {
     if error.kind() == io::ErrorKind::UnexpectedEof { cut_off() } else { decoded::failure(error) }
 }
 
-/// Fails unless `source` holds the `size` bytes at `position` that its index gives for `path`.
-pub fn ensure_within(source: &Source, path: &[u8], position: u64, size: u64) -> Result<()> {
-    if source.holds(position, size) {
+/// Fails unless `disk_file` holds the `size` bytes at `position` that its index gives for `path`.
+pub fn ensure_within(disk_file: &DiskFile, path: &[u8], position: u64, size: u64) -> Result<()> {
+    if disk_file.holds(position, size) {
         return Ok(());
     }
     let cause = format!("cut off or damaged: its {size} bytes at {position} lie past the end");
@@ -107,8 +108,13 @@ pub fn ensure_within(source: &Source, path: &[u8], position: u64, size: u64) -> 
 
 /// Fails unless `count` records of at least `record_size` bytes can lie at `position`, and are
 /// within the limit. After this, memory may be reserved for them.
-pub fn check_count(source: &Source, position: u64, count: u32, record_size: u64) -> Result<()> {
-    if !source.holds(position, u64::from(count) * record_size) {
+pub fn check_count(
+    disk_file: &DiskFile,
+    position: u64,
+    count: u32,
+    record_size: u64,
+) -> Result<()> {
+    if !disk_file.holds(position, u64::from(count) * record_size) {
         return Err(cut_off());
     }
     limits::check_entries(count.into())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::checksum::{Checksum, Digest};
-use crate::disk::source::{FileState, ReadAt};
+use crate::disk::disk_file::{FileState, ReadAt};
 use crate::error::{Error, Result};
 
 /// How much is read at a time. It stays in the processor's cache from reading to hashing.
@@ -88,11 +88,6 @@ impl Payload {
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         debug_assert!(offset + buffer.len() as u64 <= self.size);
         self.store.read_at(self.start + offset, buffer)
-    }
-
-    /// See [`ReadAt::read_once_at`].
-    pub fn read_once_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.store.read_once_at(self.start + offset, buffer)
     }
 
     /// Reads up to `length` bytes from the start, without checking them.
@@ -199,5 +194,23 @@ impl Payload {
             Ok(())
         })?;
         other.finish_check(&check).map(|()| same)
+    }
+
+    /// Compares two payloads up to their first difference. Unlike `same_content`, this checks no checksum.
+    pub fn has_same_bytes(&self, other: &Self) -> Result<bool> {
+        const STEP: u64 = 64 << 10;
+        if self.size != other.size {
+            return Ok(false);
+        }
+        for offset in (0..self.size).step_by(STEP as usize) {
+            let mut ours = vec![0; STEP.min(self.size - offset) as usize];
+            let mut theirs = ours.clone();
+            self.read_at(offset, &mut ours)?;
+            other.read_at(offset, &mut theirs)?;
+            if ours != theirs {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }

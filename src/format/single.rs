@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use super::payload::Payload;
 use super::traits::{Format, Reader};
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::Result;
 use crate::{disk, path};
 
-pub static FORMAT: Format = Format::general("file", b"", |source, _| Ok(open(vec![source])));
+pub static FORMAT: Format = Format::general("file", b"", |disk_file, _| Ok(open(vec![disk_file])));
 
 /// An archive whose entries are the files themselves. It has several only if they belong together, as
 /// the parts of a VPK do.
-struct Single(Vec<Source>);
+struct Single(Vec<DiskFile>);
 
-pub fn open(files: Vec<Source>) -> Box<dyn Reader> {
+pub fn open(files: Vec<DiskFile>) -> Box<dyn Reader> {
     Box::new(Single(files))
 }
 
@@ -23,7 +23,7 @@ impl Reader for Single {
         &FORMAT
     }
 
-    fn sources(&self) -> &[Source] {
+    fn disk_files(&self) -> &[DiskFile] {
         &self.0
     }
 

@@ -8,14 +8,14 @@ use std::time::SystemTime;
 
 use super::hashed::HashedIndex;
 use super::payload::Payload;
-use crate::disk::source::Source;
+use crate::disk::disk_file::DiskFile;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, Result};
-use crate::litter;
+use crate::junk;
 use crate::path::{self, Case};
 
 /// Opens an archive of one format.
-type Open = fn(Source, &OpenOptions) -> Result<Box<dyn Reader>>;
+type Open = fn(DiskFile, &OpenOptions) -> Result<Box<dyn Reader>>;
 
 /// Finds the archive of several files that a path stands for, if it stands for one.
 type Locate = fn(&Disk, &Path, &OpenOptions) -> Result<Option<Arc<dyn FileSet>>>;
@@ -28,7 +28,7 @@ pub struct Format {
     /// The first bytes of each of its archives. It is empty if they have none in common.
     pub magic: &'static [u8],
     /// Whether a file that starts with no format's magic is an archive of this one, or ends in one.
-    pub is_found_in: fn(&Source) -> bool,
+    pub is_found_in: fn(&DiskFile) -> bool,
     /// Opens a file that was recognised by its start or by its end.
     pub open: Open,
     /// Set if an archive of this format can consist of several files.
@@ -36,10 +36,10 @@ pub struct Format {
     /// How its engine compares names.
     pub case: Case,
     /// Whether someone chose the order of its records, so that the first of two spellings wins.
-    pub has_chosen_order: bool,
+    pub has_meaningful_order: bool,
     /// It belongs to no engine, and stands for a folder. So it may be a mod, and may have whiteouts
     /// and an `.arcfsignore`.
-    pub is_general: bool,
+    pub is_general_purpose: bool,
     /// Its games load a mod's archive themselves, so one that is given as a mod is not opened.
     pub stays_whole_as_mod: bool,
     /// The rule by which its engine's own packer would skip a loose file at this path, if any.
@@ -59,11 +59,11 @@ impl Format {
             open,
             locate: None,
             case: Case::Sensitive,
-            has_chosen_order: true,
-            is_general: true,
+            has_meaningful_order: true,
+            is_general_purpose: true,
             stays_whole_as_mod: false,
-            skips: litter::rule,
-            enters: |folder| !path::parts(folder).any(litter::is_litter),
+            skips: junk::rule,
+            enters: |folder| !path::components(folder).any(junk::is_junk),
         }
     }
 
@@ -81,12 +81,16 @@ impl PartialEq for Format {
 /// What the user has said about how to read archives. A format ignores what it has no use for.
 #[derive(Default)]
 pub struct OpenOptions {
-    /// The constants with which a pak may be scrambled, to be tried in turn.
-    pub peppers: Vec<[u32; 2]>,
     /// The label of the encoding of names that are not UTF-8.
     pub encoding: Option<String>,
-    /// Which archive to take from a folder that holds several.
-    pub volume: Option<String>,
+    /// The options that only one format has. That format defines a type for them, and finds them by it.
+    pub of_formats: Vec<Box<dyn Any + Send + Sync>>,
+}
+
+impl OpenOptions {
+    pub fn get<T: Any>(&self) -> Option<&T> {
+        self.of_formats.iter().find_map(|options| options.downcast_ref())
+    }
 }
 
 /// An archive that consists of several files on disk, such as an index and its numbered parts.
@@ -133,13 +137,23 @@ pub trait Reader: Any + Send + Sync {
     }
 
     /// The archive's file, or its segments.
-    fn sources(&self) -> &[Source];
+    fn disk_files(&self) -> &[DiskFile];
+
+    /// If the archive is cut into files of one size, returns that size.
+    fn segment_size(&self) -> Option<u64> {
+        None
+    }
 
     /// The number of entries.
     fn len(&self) -> usize;
 
     /// The entry's path as it is stored, if it has one.
     fn path(&self, entry: usize) -> Option<&[u8]>;
+
+    /// The very bytes of the entry's path. They differ from `path` if that was decoded from a legacy encoding.
+    fn raw_path(&self, entry: usize) -> Option<&[u8]> {
+        self.path(entry)
+    }
 
     /// Whether the entry stands for a folder, which then exists even if it is empty.
     fn is_folder(&self, _entry: usize) -> bool {
@@ -149,9 +163,9 @@ pub trait Reader: Any + Send + Sync {
     /// Whether the entry is a whiteout, which hides a path in the layers beneath.
     fn is_whiteout(&self, entry: usize) -> bool {
         let is_named_so = |path| {
-            path::parts(path).next_back().is_some_and(|name| name.starts_with(path::WHITEOUT))
+            path::components(path).next_back().is_some_and(|name| name.starts_with(path::WHITEOUT))
         };
-        self.format().is_general
+        self.format().is_general_purpose
             && self.path(entry).is_some_and(is_named_so)
             && self.size(entry) == 0
     }

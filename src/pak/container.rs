@@ -7,7 +7,7 @@ use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{Keystream, Pepper, fnv32};
-use crate::disk::source::{FileState, ReadAt};
+use crate::disk::disk_file::{FileState, ReadAt};
 use crate::error::Result;
 use crate::format::{Checksum, Digest, Payload};
 
@@ -119,12 +119,6 @@ struct Unscrambled {
 impl ReadAt for Unscrambled {
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
         self.stored.read_at(HEADER_SIZE as u64 + position, buffer)?;
-        self.keystream.apply(position, buffer);
-        Ok(())
-    }
-
-    fn read_once_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
-        self.stored.read_once_at(HEADER_SIZE as u64 + position, buffer)?;
         self.keystream.apply(position, buffer);
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! console builds differ.
 
 use crate::image::Dimensions;
+use crate::sound::Pcm;
 
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -15,15 +16,6 @@ const FIRST_VERSION_WITH_QUALITY: u32 = 8;
 /// Volume, pitch, audio class and compression settings. The last three bytes came at a version that
 /// is not known, so each length is tried.
 const SOUND_SETTINGS: std::ops::RangeInclusive<usize> = 11..=14;
-
-/// What a sound's samples are. They are stored as in a WAV file.
-#[derive(Clone, Copy, PartialEq, Debug)]
-pub struct Pcm {
-    pub channels: u16,
-    /// 8 or 16.
-    pub bits: u16,
-    pub rate: u32,
-}
 
 /// What an asset's data is.
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -66,24 +58,6 @@ struct SoundFields {
     bytes_a_second: U32,
     is_ogg: u8,
     size: U32,
-}
-
-impl Pcm {
-    /// It returns `None` unless the engine and a WAV file can both describe it.
-    pub fn new(channels: u32, bits: u32, rate: u32) -> Option<Self> {
-        let is_valid = (1..=255).contains(&channels) && matches!(bits, 8 | 16) && rate != 0;
-        let pcm =
-            is_valid.then_some(Self { channels: channels as u16, bits: bits as u16, rate })?;
-        rate.checked_mul(pcm.frame_size().into()).map(|_| pcm)
-    }
-
-    pub fn frame_size(&self) -> u16 {
-        self.channels * self.bits / 8
-    }
-
-    pub fn bytes_a_second(&self) -> u32 {
-        self.rate * u32::from(self.frame_size())
-    }
 }
 
 impl Media {
@@ -179,7 +153,7 @@ impl Content {
 pub const SUFFIXES: [&[u8]; 3] = [b".png", b".wav", b".ogg"];
 
 /// The asset that a path such as `T_Rock.oct.png` stands for.
-pub fn asset_of(path: &[u8]) -> Option<&[u8]> {
+pub fn asset_replaced_by(path: &[u8]) -> Option<&[u8]> {
     let (asset, suffix) = path.split_last_chunk::<4>()?;
     let is_one = SUFFIXES.iter().any(|known| known.eq_ignore_ascii_case(suffix));
     (is_one && crate::path::has_extension(asset, "oct")).then_some(asset)

@@ -13,4 +13,4 @@ pub mod rules;
 pub mod writer;
 
 pub use keystream::{Keystream, Pepper};
-pub use reader::FORMAT;
+pub use reader::{FORMAT, Peppers};

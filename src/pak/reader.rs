@@ -9,7 +9,7 @@ use zerocopy::{FromBytes, FromZeros};
 
 use super::layout::{HEADER_SIZE, Header, MAGIC, RECORD_SIZE, Record, VERSION, key_hash};
 use super::{Pepper, container, fnv32, rules};
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{At, Error, ErrorKind, Result, ensure};
 use crate::format::{Fault, Format, Payload, Reader};
 use crate::limits;
@@ -17,16 +17,24 @@ use crate::path::Case;
 
 const WRAPPING: u64 = container::HEADER_SIZE as u64;
 
+/// The peppers with which a pak may be scrambled. They are tried in turn.
+pub struct Peppers(pub Vec<Pepper>);
+
 pub static FORMAT: Format = Format {
     name: "pak",
     version: VERSION,
     magic: MAGIC,
     is_found_in: |_| false,
     locate: None,
-    open: |source, options| Ok(Box::new(Pak::open(source, &options.peppers)?)),
+    open: |disk_file, options| {
+        Ok(Box::new(Pak::open(
+            disk_file,
+            options.get().map_or(&[Pepper::default()], |Peppers(all)| all),
+        )?))
+    },
     case: Case::Sensitive,
-    has_chosen_order: false,
-    is_general: false,
+    has_meaningful_order: false,
+    is_general_purpose: false,
     stays_whole_as_mod: false,
     skips: rules::skips,
     enters: rules::enters,
@@ -34,7 +42,7 @@ pub static FORMAT: Format = Format {
 
 /// An open pak, with its whole index in memory and unscrambled.
 struct Pak {
-    source: Arc<Source>,
+    disk_file: Arc<DiskFile>,
     pepper: Pepper,
     count: usize,
     /// Decoded: the records, then the keys.
@@ -46,9 +54,9 @@ struct Pak {
 
 impl Pak {
     /// Takes the first of `peppers` that unscrambles the index.
-    fn open(source: Source, peppers: &[[u32; 2]]) -> Result<Self> {
-        let size = source.size();
-        let header = Header::read_from_bytes(&source.head(HEADER_SIZE)?)
+    fn open(disk_file: DiskFile, peppers: &[Pepper]) -> Result<Self> {
+        let size = disk_file.size();
+        let header = Header::read_from_bytes(&disk_file.head(HEADER_SIZE)?)
             .map_err(|_| Error::corrupt(format!("cut off: {size} bytes hold no pak header")))?;
         ensure!(
             header.version == VERSION,
@@ -62,13 +70,13 @@ impl Pak {
         let position = header.index_position.get().into();
         let stored = header.index_size.get().into();
         ensure!(
-            source.holds(position, stored),
+            disk_file.holds(position, stored),
             corrupt,
             "cut off: its index ends at byte {}, but the file has {size} bytes",
             position + stored
         );
         let wrapper =
-            read_header(&source, size, position, stored).map_err(|e| e.about(b"the index"))?;
+            read_header(&disk_file, size, position, stored).map_err(|e| e.about(b"the index"))?;
         let length = wrapper.size().min(stored - WRAPPING);
         let records = count * RECORD_SIZE as u64;
         ensure!(length == wrapper.size(), corrupt, "its index is cut short");
@@ -80,7 +88,7 @@ impl Pak {
         limits::check_entries(count)?;
         limits::check_name_bytes(length - records)?;
 
-        let mut index = source.read_index(position + WRAPPING, length)?;
+        let mut index = disk_file.read_index(position + WRAPPING, length)?;
         let unscrambles = |&pepper: &Pepper| {
             wrapper.keystream(pepper).apply(0, &mut index);
             let passes = wrapper.checksum().is_none_or(|sum| sum == fnv32::hash(&index));
@@ -90,7 +98,7 @@ impl Pak {
             }
             passes
         };
-        let pepper = peppers.iter().map(|&[a, b]| Pepper(a, b)).find(unscrambles).ok_or_else(|| {
+        let pepper = peppers.iter().copied().find(unscrambles).ok_or_else(|| {
             Error::corrupt(
                 "its index fails its checksum: the pak is damaged, or was made with other peppers \
                  (give the studio's own with --pepper A,B)",
@@ -98,7 +106,8 @@ impl Pak {
         })?;
         let headers = <[AtomicU64]>::new_box_zeroed_with_elems(count as usize)
             .map_err(|_| std::io::Error::from(std::io::ErrorKind::OutOfMemory))?;
-        let pak = Self { source: Arc::new(source), pepper, count: count as usize, index, headers };
+        let pak =
+            Self { disk_file: Arc::new(disk_file), pepper, count: count as usize, index, headers };
         // Keys may overlap, so the index's size does not bound their sum.
         let mut total = 0;
         for key in (0..pak.count).filter_map(|entry| pak.path(entry)) {
@@ -124,10 +133,15 @@ impl Pak {
                 known as u32,
             ));
         }
-        let header = match read_header(&*self.source, self.source.size(), position, stored) {
+        let header = match read_header(&*self.disk_file, self.disk_file.size(), position, stored) {
             // Nothing of this entry has been given out, so its checksum rules out any mixture.
             Err(error) if error.kind() == ErrorKind::Changed && self.seems_unchanged()? => {
-                read_header(&*self.source.as_it_is_now()?.0, self.source.size(), position, stored)
+                read_header(
+                    &*self.disk_file.as_it_is_now()?.0,
+                    self.disk_file.size(),
+                    position,
+                    stored,
+                )
             }
             header => header,
         }?;
@@ -148,8 +162,8 @@ impl Pak {
     /// Whether the pak seems to have its old bytes despite a new stamp, as after a `chmod` that sent no
     /// event.
     fn seems_unchanged(&self) -> Result<bool> {
-        Ok(!self.source.baseline().is_written()
-            && self.source.stamp_now()?.same_bytes(self.source.stamp()))
+        Ok(!self.disk_file.baseline().is_written()
+            && self.disk_file.stamp_now()?.same_bytes(self.disk_file.stamp()))
     }
 }
 
@@ -158,8 +172,8 @@ impl Reader for Pak {
         &FORMAT
     }
 
-    fn sources(&self) -> &[Source] {
-        std::slice::from_ref(&self.source)
+    fn disk_files(&self) -> &[DiskFile] {
+        std::slice::from_ref(&self.disk_file)
     }
 
     fn len(&self) -> usize {
@@ -186,9 +200,9 @@ impl Reader for Pak {
     }
 
     fn open(&self, entry: usize) -> Result<Payload> {
-        let header = self.header(entry).at(self.source.path())?;
+        let header = self.header(entry).at(self.disk_file.path())?;
         let (position, size) = self.span(entry);
-        let stored = Payload::new(self.source.clone(), position, size, None);
+        let stored = Payload::new(self.disk_file.clone(), position, size, None);
         Ok(header.unscramble(stored, self.pepper, container::DAMAGED))
     }
 
@@ -215,13 +229,13 @@ impl Reader for Pak {
         };
         let fault = |entry| Some(Fault { entry: Some(entry), cause: cause(entry)? });
         let too_large = Fault { entry: None, cause: rules::TOO_LARGE };
-        let too_large = (self.source.size() >= rules::PORTABLE_SIZE).then_some(too_large);
+        let too_large = (self.disk_file.size() >= rules::PORTABLE_SIZE).then_some(too_large);
         (0..self.count).filter_map(fault).chain(too_large).collect()
     }
 }
 
 fn read_header(
-    source: &dyn ReadAt,
+    disk_file: &dyn ReadAt,
     size: u64,
     position: u64,
     stored: u64,
@@ -229,6 +243,6 @@ fn read_header(
     ensure!(position + stored <= size, corrupt, "damaged: it lies past the end of the file");
     let mut bytes = [0; container::HEADER_SIZE];
     let bytes = &mut bytes[..stored.min(WRAPPING) as usize];
-    source.read_at(position, bytes)?;
+    disk_file.read_at(position, bytes)?;
     container::Header::parse(bytes).ok_or_else(|| Error::corrupt("damaged: not a PLYOBF container"))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{litter, path};
+use crate::{junk, path};
 
 pub const FILE_NAME: &str = "Content.pak";
 /// The engine seeks with a C `long`, which on Windows and 32-bit consoles ends here.
@@ -11,7 +11,7 @@ pub const TOO_LARGE: &str =
     "at 2 GiB or more, the engine cannot open it on Windows or 32-bit consoles";
 
 pub fn enters(folder: &[u8]) -> bool {
-    path::parts(folder).all(|part| !part.starts_with(b"."))
+    path::components(folder).all(|part| !part.starts_with(b"."))
 }
 
 /// Whether a Static build scrambles this file.
@@ -28,6 +28,6 @@ pub fn skips(path: &[u8]) -> Option<Cow<'static, str>> {
     } else if !is_plain && !wraps(path) {
         Some("not an extension that the engine packs".into())
     } else {
-        path::parts(path).any(litter::is_apple_double).then_some(litter::FORK_RULE.into())
+        path::components(path).any(junk::is_apple_double).then_some(junk::FORK_RULE.into())
     }
 }

@@ -30,21 +30,42 @@ pub fn plan(entries: &[(&[u8], u64)], pepper: Pepper) -> Result<Plan> {
         "the pak would take {size} bytes, and the format ends at 4 GiB; split it with --exclude"
     );
 
-    let mut records = Vec::new();
-    let mut keys = Vec::new();
+    let mut placed = Vec::with_capacity(entries.len());
     let mut position = DATA_START as u32;
     for &(key, size) in entries {
-        let stored = (size + wrapping) as u32;
+        let stored_size = (size + wrapping) as u32;
+        placed.push(Placed { key, position, stored_size });
+        position += stored_size;
+    }
+    let (header, index) = header_and_index(&placed, position, pepper)?;
+    Ok(Plan { header, index, size })
+}
+
+/// The key of an entry, and where its container lies.
+pub struct Placed<'a> {
+    pub key: &'a [u8],
+    pub position: u32,
+    pub stored_size: u32,
+}
+
+/// Makes the header and the index of a pak that has its index at `position`.
+pub fn header_and_index(
+    entries: &[Placed],
+    position: u32,
+    pepper: Pepper,
+) -> Result<(Vec<u8>, Vec<u8>)> {
+    let mut records = Vec::new();
+    let mut keys = Vec::new();
+    for &Placed { key, position, stored_size } in entries {
         let record = Record {
             key_hash: key_hash(key).into(),
             position: position.into(),
-            stored_size: stored.into(),
+            stored_size: stored_size.into(),
             key_position: (keys.len() as u32).into(),
             key_length: (key.len() as u32).into(),
         };
         records.push((record, key));
         keys.extend_from_slice(key);
-        position += stored;
     }
     records.sort_by_key(|(record, _)| record.key_hash.get());
     for pair in records.windows(2) {
@@ -68,7 +89,7 @@ pub fn plan(entries: &[(&[u8], u64)], pepper: Pepper) -> Result<Plan> {
         unused: 0.into(),
     };
     header.check = header.own_check().into();
-    Ok(Plan { header: header.as_bytes().into(), index, size })
+    Ok((header.as_bytes().into(), index))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use super::{NameHash, fnv64};
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{At, Error, Result, ensure};
 use crate::format::{Checksum, Digest, Payload};
 use crate::limits;
@@ -70,7 +70,7 @@ pub struct Span {
 }
 
 impl Span {
-    pub fn payload(self, artifact: Arc<Source>) -> Payload {
+    pub fn payload(self, artifact: Arc<DiskFile>) -> Payload {
         let checksum = Checksum::new(self.checksum.into(), || Box::new(FnvHasher::default()));
         Payload::new(artifact, self.position, self.size, Some(checksum))
     }
@@ -108,7 +108,7 @@ pub fn has_magic(head: &[u8]) -> bool {
 }
 
 /// Reads all but the payloads.
-pub fn read(source: &Source) -> Result<Artifact> {
+pub fn read(source: &DiskFile) -> Result<Artifact> {
     let mut cursor = Cursor { source, position: 0 };
     let head = source.head(6)?;
     match head.split_first_chunk::<4>() {
@@ -168,7 +168,7 @@ fn read_object(cursor: &mut Cursor) -> Result<Artifact> {
 
 #[derive(Clone, Copy)]
 struct Cursor<'a> {
-    source: &'a Source,
+    source: &'a DiskFile,
     position: u64,
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::layout::{MAGIC_STEM, VERSION};
 use super::segments::{self, SegmentFolder};
 use super::{NameHash, Volume, VolumeId};
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::format::hashed::HashedIndex;
@@ -20,13 +20,13 @@ pub static FORMAT: Format = Format {
     magic: MAGIC_STEM,
     is_found_in: |_| false,
     locate: Some(locate),
-    open: |source, _| {
-        let path = source.path().to_owned();
-        Ok(Box::new(Volume::open(&path, None, vec![source])?))
+    open: |disk_file, _| {
+        let path = disk_file.path().to_owned();
+        Ok(Box::new(Volume::open(&path, None, vec![disk_file])?))
     },
     case: Case::Insensitive,
-    has_chosen_order: false,
-    is_general: false,
+    has_meaningful_order: false,
+    is_general_purpose: false,
     stays_whole_as_mod: false,
     skips: |_| None,
     enters: |_| true,
@@ -51,7 +51,7 @@ fn locate(disk: &Disk, path: &Path, options: &OpenOptions) -> Result<Option<Arc<
         if !listing.has_volume() {
             return Ok(None);
         }
-        let id = listing.choose(disk, options.volume.as_deref())?;
+        let id = listing.choose(disk, VolumeName::wanted(options))?;
         return Ok(Some(Arc::new(SegmentSet { folder: path.into(), id })));
     }
     // A link to a segment need not be named like one.
@@ -106,7 +106,7 @@ impl FileSet for SegmentSet {
 
     fn name(&self, disk: &Disk, options: &OpenOptions) -> Option<String> {
         let listing = SegmentFolder::read(disk, &self.folder, &mut VisitedPaths::new()).ok()?;
-        listing.name(self.id, options.volume.as_deref())
+        listing.name(self.id, VolumeName::wanted(options))
     }
 }
 
@@ -115,7 +115,11 @@ impl Reader for Volume {
         &FORMAT
     }
 
-    fn sources(&self) -> &[Source] {
+    fn segment_size(&self) -> Option<u64> {
+        Some(self.segment_bytes())
+    }
+
+    fn disk_files(&self) -> &[DiskFile] {
         self.files()
     }
 
@@ -152,5 +156,14 @@ impl Reader for Volume {
     fn faults(&self) -> Vec<Fault> {
         let cause = "its hash is all zeros, which no path has";
         Vec::from_iter(self.find(&NameHash::default()).map(|at| Fault { entry: Some(at), cause }))
+    }
+}
+
+/// The name of the volume to take from a folder that holds several.
+pub struct VolumeName(pub Option<String>);
+
+impl VolumeName {
+    fn wanted(options: &OpenOptions) -> Option<&str> {
+        options.get::<Self>()?.0.as_deref()
     }
 }

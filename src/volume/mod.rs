@@ -18,7 +18,7 @@ pub mod segments;
 pub mod shaders;
 pub mod writer;
 
-pub use file_set::{FORMAT, as_volume};
+pub use file_set::{FORMAT, VolumeName, as_volume};
 pub use hash::{NameHash, canonical, fnv64};
 pub use layout::{HEADER_SIZE, MAGIC, MAGIC_STEM, RECORD_SIZE, Record};
 pub use reader::Volume;

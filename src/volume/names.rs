@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::naming::Naming;
 use super::{NameHash, Volume, artifact, hashed, kind, namesym, nwb, shaders};
 use crate::disk::VisitedPaths;
-use crate::disk::source::ReadAt;
+use crate::disk::disk_file::ReadAt;
 use crate::disk::text::{read_file, read_text};
 use crate::error::{At, Error, Result};
 use crate::format::hashed::{EntryNames, HashedIndex, NameSource, NameSources, Offer};

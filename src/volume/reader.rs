@@ -9,7 +9,7 @@ use zerocopy::FromBytes;
 use super::kind::TAG_SIZE;
 use super::layout::{HEADER_SIZE, Header, MAGIC, MAGIC_STEM, RECORD_SIZE, Record};
 use super::{NameHash, VolumeId};
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{At, Error, Result, ensure};
 use crate::format::Payload;
 use crate::limits;
@@ -19,7 +19,7 @@ use crate::path::{Escaped, escaped};
 pub struct Segments {
     /// The folder or file by which the volume was opened.
     path: PathBuf,
-    files: Vec<Source>,
+    files: Vec<DiskFile>,
     /// The size of each but the last.
     size: u64,
 }
@@ -37,9 +37,14 @@ pub struct Volume {
 }
 
 impl Volume {
+    /// The size of each segment but the last.
+    pub fn segment_bytes(&self) -> u64 {
+        self.header.segment_size.get()
+    }
+
     /// Opens a volume from its segments, of which there is at least one. `id` serves to name a missing
     /// segment.
-    pub fn open(path: &Path, id: Option<VolumeId>, segments: Vec<Source>) -> Result<Self> {
+    pub fn open(path: &Path, id: Option<VolumeId>, segments: Vec<DiskFile>) -> Result<Self> {
         let first = &segments[0];
         let header = read_header(first).at(first.path())?;
         check_segments(&header, id, &segments).at(path)?;
@@ -136,7 +141,7 @@ impl Volume {
         Payload::new(self.segments.clone(), offset, size, None)
     }
 
-    pub fn files(&self) -> &[Source] {
+    pub fn files(&self) -> &[DiskFile] {
         &self.segments.files
     }
 
@@ -155,14 +160,10 @@ impl Volume {
         (record.offset.get(), record.size.get())
     }
 
-    pub fn segment_size(&self) -> u64 {
-        self.header.segment_size.get()
-    }
-
     /// Whether this could be a copy that is still under way: some segments are those of `old`
     /// and some are not. The loader's checks pass such a mixture when the sizes happen to agree.
     pub fn may_be_mixed_with(&self, old: &Self) -> bool {
-        let same = |(a, b): (&Source, &Source)| a.stamp().same_bytes(b.stamp());
+        let same = |(a, b): (&DiskFile, &DiskFile)| a.stamp().same_bytes(b.stamp());
         let kept = self.files().iter().zip(old.files()).map(same).collect::<Vec<_>>();
         kept.contains(&true) && kept.contains(&false) && !self.is_an_edit_of(old)
     }
@@ -186,7 +187,7 @@ fn bucket(hash: &NameHash, count: usize) -> usize {
     ((u128::from(hash.0[0].get()) * (count / 2 + 1) as u128) >> 64) as usize
 }
 
-fn read_header(first: &Source) -> Result<Header> {
+fn read_header(first: &DiskFile) -> Result<Header> {
     let head = first.head(HEADER_SIZE as usize)?;
     let header = Header::read_from_bytes(&head).map_err(|_| {
         Error::corrupt(format!("cut off: {} bytes hold no volume header", first.size()))
@@ -215,7 +216,7 @@ fn read_header(first: &Source) -> Result<Header> {
     Ok(header)
 }
 
-fn check_segments(header: &Header, id: Option<VolumeId>, segments: &[Source]) -> Result<()> {
+fn check_segments(header: &Header, id: Option<VolumeId>, segments: &[DiskFile]) -> Result<()> {
     let full = header.segment_size.get();
     let needed = header.next_free.get();
     let count = segments.len();
@@ -229,7 +230,7 @@ fn check_segments(header: &Header, id: Option<VolumeId>, segments: &[Source]) ->
             escaped(segment.path())
         );
     }
-    let total: u64 = segments.iter().map(Source::size).sum();
+    let total: u64 = segments.iter().map(DiskFile::size).sum();
     if total < needed && total.is_multiple_of(full) {
         let name =
             id.map_or("it is found by the first one's name".into(), |id| id.file_name(count));

@@ -160,9 +160,9 @@ impl SegmentFolder {
     /// alone do not tell which of two segments is the first.
     fn first_is_full(&self, disk: &Disk, volume: VolumeId) -> Result<Option<bool>> {
         let Some(path) = self.segment(volume, 0) else { return Ok(None) };
-        let source = disk.open(&path, &mut VisitedPaths::new())?;
-        let head = source.head(MAGIC.len() + 8)?;
-        Ok(head.starts_with(MAGIC_STEM).then(|| head.ends_with(&source.size().to_le_bytes())))
+        let disk_file = disk.open(&path, &mut VisitedPaths::new())?;
+        let head = disk_file.head(MAGIC.len() + 8)?;
+        Ok(head.starts_with(MAGIC_STEM).then(|| head.ends_with(&disk_file.size().to_le_bytes())))
     }
 
     /// The volume that the folder stands for: the wanted one, else `graphics`, else the only one.

@@ -4,7 +4,7 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{NameHash, Volume, fnv64};
-use crate::disk::source::ReadAt;
+use crate::disk::disk_file::ReadAt;
 use crate::error::{Error, Result, ensure};
 use crate::limits;
 
@@ -79,7 +79,7 @@ pub fn read(volume: &Volume) -> Result<Vec<Shader>> {
     let record = &volume.records()[entry];
     let read = || {
         check_size(record.size.get())?;
-        let mut bytes = crate::disk::source::index_memory(record.size.get())?;
+        let mut bytes = crate::disk::disk_file::index_memory(record.size.get())?;
         volume.data().read_at(
             record.offset.get(),
             &mut bytes[..MAGIC.len().min(record.size.get() as usize)],
