@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use crate::disk::source::Source;
+use crate::disk::disk_file::DiskFile;
 use crate::error::{Error, Result};
-use crate::format::{Format, Payload, Reader};
+use crate::format::{Fault, Format, Payload, Reader};
 use crate::{limits, path};
 
 /// The most links that are followed in one path. Linux has the same limit.
@@ -100,7 +100,7 @@ fn inside<'a, T>(
 /// The path with no link in it that `start` leads to, unless that lies outside the archive.
 fn resolve(start: &[u8], links: &BTreeMap<Vec<u8>, &Link>) -> Option<Vec<u8>> {
     let mut resolved = Vec::new();
-    let mut rest: Vec<&[u8]> = path::parts(start).rev().collect();
+    let mut rest: Vec<&[u8]> = path::components(start).rev().collect();
     let mut followed = 0;
     while let Some(part) = rest.pop() {
         if part == b".." {
@@ -122,7 +122,7 @@ fn resolve(start: &[u8], links: &BTreeMap<Vec<u8>, &Link>) -> Option<Vec<u8>> {
         if link.is_from_top {
             resolved.clear();
         }
-        rest.extend(path::parts(&link.target).rev());
+        rest.extend(path::components(&link.target).rev());
     }
     Some(resolved)
 }
@@ -138,8 +138,8 @@ impl Reader for Linked {
         self.inner.format()
     }
 
-    fn sources(&self) -> &[Source] {
-        self.inner.sources()
+    fn disk_files(&self) -> &[DiskFile] {
+        self.inner.disk_files()
     }
 
     fn len(&self) -> usize {
@@ -148,6 +148,14 @@ impl Reader for Linked {
 
     fn path(&self, entry: usize) -> Option<&[u8]> {
         self.entries[entry].1.as_deref().or(self.inner.path(self.inner_entry(entry)))
+    }
+
+    fn raw_path(&self, entry: usize) -> Option<&[u8]> {
+        self.entries[entry].1.as_deref().or(self.inner.raw_path(self.inner_entry(entry)))
+    }
+
+    fn faults(&self) -> Vec<Fault> {
+        self.inner.faults().into_iter().filter(|fault| fault.entry.is_none()).collect()
     }
 
     fn is_folder(&self, entry: usize) -> bool {
