@@ -13,7 +13,7 @@ use super::links::{self, Link};
 use super::piped;
 use super::sevenz_index::{self, HEADER_SIZE, MAGIC, MEMORY_LIMIT_KIB};
 use super::zstd::Frames;
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::{Format, Payload, Reader};
@@ -41,7 +41,7 @@ const METHODS: [&[u8]; 16] = [
 /// The methods that we decode ourselves, where no filter goes with them.
 const OWN_METHODS: [&[u8]; 2] = [Method::ID_DEFLATE64, Method::ID_ZSTD];
 
-pub static FORMAT: Format = Format::general("7z", MAGIC, |source, _| SevenZ::open(source));
+pub static FORMAT: Format = Format::general("7z", MAGIC, |disk_file, _| SevenZ::open(disk_file));
 
 /// An open 7z.
 struct SevenZ {
@@ -55,7 +55,7 @@ struct SevenZ {
 /// The archive's compressed streams.
 #[derive(Clone)]
 struct Blocks {
-    source: Arc<Source>,
+    disk_file: Arc<DiskFile>,
     /// Where the archive starts in its file.
     start: u64,
     archive: Arc<Archive>,
@@ -83,10 +83,10 @@ fn is_link(file: &ArchiveEntry) -> bool {
 }
 
 impl SevenZ {
-    fn open(source: Source) -> Result<Box<dyn Reader>> {
-        let start = sevenz_index::find_start(&source).unwrap_or(0);
-        let source = Arc::new(source);
-        let archive = Arc::new(sevenz_index::read(&source, start)?.map_err(failure)?);
+    fn open(disk_file: DiskFile) -> Result<Box<dyn Reader>> {
+        let start = sevenz_index::find_start(&disk_file).unwrap_or(0);
+        let disk_file = Arc::new(disk_file);
+        let archive = Arc::new(sevenz_index::read(&disk_file, start)?.map_err(failure)?);
         limits::check_entries(archive.files.len() as u64)?;
 
         let mut entries = Vec::new();
@@ -115,7 +115,7 @@ impl SevenZ {
             }
             entries.push((offset, name));
         }
-        let blocks = Cached::new(Blocks { source, start, archive });
+        let blocks = Cached::new(Blocks { disk_file, start, archive });
         let opened = Self { blocks, entries, block_sizes };
         let link_entries = (0..opened.len()).filter(|&entry| is_link(opened.file(entry)));
         let links =
@@ -138,8 +138,8 @@ impl Reader for SevenZ {
         &FORMAT
     }
 
-    fn sources(&self) -> &[Source] {
-        std::slice::from_ref(&self.blocks.streams.source)
+    fn disk_files(&self) -> &[DiskFile] {
+        std::slice::from_ref(&self.blocks.streams.disk_file)
     }
 
     fn len(&self) -> usize {
@@ -195,14 +195,14 @@ impl Reader for SevenZ {
     }
 
     fn index_size(&self) -> u64 {
-        let Blocks { source, archive, .. } = &self.blocks.streams;
-        source.size().saturating_sub(limits::total(archive.pack_sizes().iter().copied()))
+        let Blocks { disk_file, archive, .. } = &self.blocks.streams;
+        disk_file.size().saturating_sub(limits::total(archive.pack_sizes().iter().copied()))
     }
 }
 
 impl Streams for Blocks {
-    fn source(&self) -> &dyn ReadAt {
-        &*self.source
+    fn disk_file(&self) -> &dyn ReadAt {
+        &*self.disk_file
     }
 
     fn start(&self, block: usize) -> Result<Decoder> {
@@ -214,7 +214,7 @@ impl Streams for Blocks {
         let (position, length) = self
             .span(block)
             .ok_or_else(|| Error::corrupt("damaged: its data lies past the end"))?;
-        let input = BufReader::new(Cursor::new(self.source.clone(), position, length));
+        let input = BufReader::new(Cursor::new(self.disk_file.clone(), position, length));
         if methods[0] == Method::ID_ZSTD {
             Ok(Box::new(Frames::new(input)))
         } else {
@@ -230,18 +230,19 @@ impl Blocks {
 
     /// The position and length of a block's stored bytes, if they lie within the file.
     fn span(&self, block: usize) -> Option<(u64, u64)> {
-        let Self { source, start, archive } = self;
+        let Self { disk_file, start, archive } = self;
         let firsts = archive.stream_map.block_first_pack_stream_index();
         let first = *firsts.get(block)?;
         let end = firsts.get(block + 1).copied().unwrap_or(archive.pack_sizes().len());
         let length = limits::total(archive.pack_sizes().get(first..end)?.iter().copied());
         let offset = *archive.stream_map.pack_stream_offsets().get(first)?;
         let position = limits::total([*start, HEADER_SIZE, archive.pack_pos(), offset].into_iter());
-        source.holds(position, length).then_some((position, length))
+        disk_file.holds(position, length).then_some((position, length))
     }
 
     fn decode(&self, block: usize, output: &mut impl Write) -> Result<()> {
-        let whole = Cursor::new(self.source.clone(), self.start, self.source.size() - self.start);
+        let whole =
+            Cursor::new(self.disk_file.clone(), self.start, self.disk_file.size() - self.start);
         let mut input = BufReader::with_capacity(64 << 10, whole);
         let password = Password::empty();
         let decoder = BlockDecoder::new_with_memory_limit(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use memchr::memmem;
 use sevenz_rust2::{Archive, Password};
 
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::Result;
 use crate::format::decoded::{self, Cursor};
 use crate::limits;
@@ -25,11 +25,11 @@ const SHORTHANDS: [(&[u8], &[u8]); 2] =
     [(b"\0\0\x05", b"\0\x08\0\0\x05"), (b"\x0b\x01\0\x01\0\x0c", b"\x0b\x01\0\x01\x01\0\x0c")];
 
 /// Where the archive starts. A self-extractor has a program before it.
-pub fn find_start(source: &Source) -> Option<u64> {
-    if source.head(MAGIC.len()).ok()? == MAGIC {
+pub fn find_start(disk_file: &DiskFile) -> Option<u64> {
+    if disk_file.head(MAGIC.len()).ok()? == MAGIC {
         return Some(0);
     }
-    let head = source.head(LARGEST_PROGRAM).ok()?;
+    let head = disk_file.head(LARGEST_PROGRAM).ok()?;
     let has_right_checksum = |start: &usize| {
         let header = head.get(*start..start + HEADER_SIZE as usize);
         header.is_some_and(|header| header[8..12] == crc32fast::hash(&header[12..]).to_le_bytes())
@@ -38,31 +38,31 @@ pub fn find_start(source: &Source) -> Option<u64> {
 }
 
 /// The index of the archive that starts at `start`. The outer error is ours, the inner the library's.
-pub fn read(source: &Arc<Source>, start: u64) -> Result<Result<Archive, sevenz_rust2::Error>> {
+pub fn read(disk_file: &Arc<DiskFile>, start: u64) -> Result<Result<Archive, sevenz_rust2::Error>> {
     let mut header = [0; HEADER_SIZE as usize];
-    if !source.holds(start, HEADER_SIZE) {
-        return Err(decoded::cut_off(source, "7z"));
+    if !disk_file.holds(start, HEADER_SIZE) {
+        return Err(decoded::cut_off(disk_file, "7z"));
     }
-    source.read_at(start, &mut header)?;
+    disk_file.read_at(start, &mut header)?;
     let field =
         |at: usize| u64::from_le_bytes(header[at..at + 8].try_into().expect("it is 8 bytes"));
     let position = field(12).saturating_add(HEADER_SIZE);
     let length = field(20);
-    if !source.holds(position.saturating_add(start), length) {
-        return Err(decoded::cut_off(source, "7z"));
+    if !disk_file.holds(position.saturating_add(start), length) {
+        return Err(decoded::cut_off(disk_file, "7z"));
     }
     let is_sound = header[8..12] == crc32fast::hash(&header[12..]).to_le_bytes();
     if length == 0 && is_sound {
         return Ok(Ok(Archive::default()));
     }
-    let body = || Cursor::new(source.clone(), start, source.size() - start);
+    let body = || Cursor::new(disk_file.clone(), start, disk_file.size() - start);
     let as_written = parse(io::BufReader::new(body()));
     if as_written.is_ok() || !is_sound || length > LARGEST_MENDED {
         return Ok(as_written);
     }
 
     let mut index = vec![0; length as usize];
-    source.read_at(start + position, &mut index)?;
+    disk_file.read_at(start + position, &mut index)?;
     if header[28..] != crc32fast::hash(&index).to_le_bytes() {
         return Ok(as_written);
     }

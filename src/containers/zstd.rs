@@ -8,6 +8,17 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use crate::format::decoded;
 use crate::limits::DECODER_BYTES;
 
+/// Passes over the zeros with which a compressed file may be padded. Returns whether any input is left.
+pub fn skip_zeros(input: &mut impl BufRead) -> io::Result<bool> {
+    loop {
+        let buffer = input.fill_buf()?;
+        match buffer.iter().take_while(|&&byte| byte == 0).count() {
+            0 => return Ok(!buffer.is_empty()),
+            zeros => input.consume(zeros),
+        }
+    }
+}
+
 /// The content of all the frames in `input`, one after the other.
 pub struct Frames<R> {
     input: R,
@@ -24,7 +35,7 @@ impl<R: BufRead> Frames<R> {
 
     /// Returns `false` at the end of the input.
     fn start_frame(&mut self) -> io::Result<bool> {
-        while !self.input.fill_buf()?.is_empty() {
+        while skip_zeros(&mut self.input)? {
             match self.frame.reset(&mut self.input) {
                 Ok(()) => return Ok(true),
                 Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {

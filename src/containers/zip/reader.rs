@@ -8,7 +8,7 @@ use rawzip::{CompressionMethod, ReaderAt, ZipArchive, ZipArchiveEntryWayfinder, 
 
 use super::{codecs, record};
 use crate::containers::links::{self, Link};
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{Error, Result, ensure};
 use crate::format::decoded::{self, Cached, Cursor, Decoder, Streams};
 use crate::format::encoding::Names;
@@ -26,8 +26,8 @@ const INPUT_BUFFER: u64 = 64 << 10;
 pub static FORMAT: Format =
     Format { is_found_in: ends_the_file, ..Format::general("zip", b"PK\x03\x04", open) };
 
-fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
-    let (index, link_entries) = Index::read(source, options)?;
+fn open(disk_file: DiskFile, options: &OpenOptions) -> Result<Box<dyn Reader>> {
+    let (index, link_entries) = Index::read(disk_file, options)?;
     let zip = Zip(Cached::new(index));
     let links = link_entries.into_iter().map(|entry| Link::stored_in(&zip, entry));
     let links = links.collect::<Result<_>>()?;
@@ -38,7 +38,7 @@ fn open(source: Source, options: &OpenOptions) -> Result<Box<dyn Reader>> {
 pub fn program_before(zip: &dyn Reader) -> Option<Payload> {
     let start =
         (0..zip.len()).map(|entry| zip.span(entry).0).min().filter(|_| *zip.format() == FORMAT)?;
-    (start != 0).then(|| Payload::new(Arc::new(zip.sources()[0].clone()), 0, start, None))
+    (start != 0).then(|| Payload::new(Arc::new(zip.disk_files()[0].clone()), 0, start, None))
 }
 
 /// An open zip.
@@ -46,8 +46,8 @@ struct Zip(Arc<Cached<Index>>);
 
 /// A zip's central directory.
 struct Index {
-    source: Arc<Source>,
-    archive: ZipArchive<Input<Arc<Source>>>,
+    disk_file: Arc<DiskFile>,
+    archive: ZipArchive<Input<Arc<DiskFile>>>,
     entries: Vec<Entry>,
     guessed_name: Option<Vec<u8>>,
     is_patch: bool,
@@ -55,6 +55,8 @@ struct Index {
 
 struct Entry {
     name: Vec<u8>,
+    /// The name as it is stored, if that is another.
+    raw_name: Option<Box<[u8]>>,
     way: ZipArchiveEntryWayfinder,
     header_position: u64,
     /// Only the entry's own header tells this, so it is learnt at the first read.
@@ -70,13 +72,13 @@ struct Entry {
 /// A source, less this many bytes at its start.
 struct Input<S>(S, u64);
 
-impl<S: std::borrow::Borrow<Source>> ReaderAt for Input<S> {
+impl<S: std::borrow::Borrow<DiskFile>> ReaderAt for Input<S> {
     fn read_at(&self, buffer: &mut [u8], position: u64) -> io::Result<usize> {
-        let source = self.0.borrow();
+        let disk_file = self.0.borrow();
         let position = position.saturating_add(self.1);
-        let count = source.size().saturating_sub(position).min(buffer.len() as u64) as usize;
+        let count = disk_file.size().saturating_sub(position).min(buffer.len() as u64) as usize;
         if count != 0 {
-            source.read_at(position, &mut buffer[..count])?;
+            disk_file.read_at(position, &mut buffer[..count])?;
         }
         Ok(count)
     }
@@ -90,53 +92,52 @@ fn failure(error: rawzip::Error) -> Error {
     }
 }
 
-fn locate<S: std::borrow::Borrow<Source>>(
-    source: S,
+fn locate<S: std::borrow::Borrow<DiskFile>>(
+    disk_file: S,
 ) -> Result<ZipArchive<Input<S>>, rawzip::Error> {
-    let size = source.borrow().size();
+    let prefix = zip64_prefix(disk_file.borrow()).unwrap_or(0);
+    let end = disk_file.borrow().size() - prefix;
     let locator = ZipLocator::new().max_search_space(LONGEST_TAIL);
-    let locate = |input: Input<S>| {
-        let end = size - input.1;
-        locator.locate_in_reader(input, &mut [0; 4096], end)
-    };
-    locate(Input(source, 0)).or_else(|(Input(source, _), error)| {
-        match zip64_prefix(source.borrow()) {
-            Some(length) => locate(Input(source, length)).map_err(|(_, error)| error),
-            None => Err(error),
-        }
-    })
+    locator
+        .locate_in_reader(Input(disk_file, prefix), &mut [0; 4096], end)
+        .map_err(|(_, error)| error)
 }
 
 /// How many bytes were put before a zip64: how much later its end record lies than its locator says.
 /// rawzip works that out only for other zips.
-fn zip64_prefix(source: &Source) -> Option<u64> {
-    const RECORD_SIZE: u64 = 56;
-    let mut tail = vec![0; source.size().min(LONGEST_TAIL) as usize];
-    let start = source.size() - tail.len() as u64;
-    source.read_at(start, &mut tail).ok()?;
-    let locator = memchr::memmem::rfind(&tail, b"PK\x06\x07")?;
-    let stated = u64::from_le_bytes(*tail.get(locator + 8..)?.first_chunk()?);
-    (start + locator as u64).checked_sub(RECORD_SIZE)?.checked_sub(stated)
+fn zip64_prefix(disk_file: &DiskFile) -> Option<u64> {
+    const RECORD_SIZE: usize = 56;
+    const LOCATOR_SIZE: usize = 20;
+    let mut tail = vec![0; disk_file.size().min(LONGEST_TAIL) as usize];
+    let start = disk_file.size() - tail.len() as u64;
+    disk_file.read_at(start, &mut tail).ok()?;
+    let locator = memchr::memmem::rfind(&tail, b"PK\x05\x06")?.checked_sub(LOCATOR_SIZE)?;
+    let record = locator.checked_sub(RECORD_SIZE)?;
+    let is_zip64 =
+        tail[locator..].starts_with(b"PK\x06\x07") && tail[record..].starts_with(b"PK\x06\x06");
+    let stated = u64::from_le_bytes(*tail[locator + 8..].first_chunk()?);
+    (start + record as u64).checked_sub(stated).filter(|_| is_zip64)
 }
 
 /// Whether the file ends just where a zip does. Anything may come before that.
-fn ends_the_file(source: &Source) -> bool {
-    locate(source).is_ok_and(|archive| archive.end_offset() + archive.get_ref().1 == source.size())
+fn ends_the_file(disk_file: &DiskFile) -> bool {
+    locate(disk_file)
+        .is_ok_and(|archive| archive.end_offset() + archive.get_ref().1 == disk_file.size())
 }
 
 /// Whether the file has a zip near its end. A signed self-extractor has more after that.
-pub fn has_index(source: &Source) -> bool {
-    locate(source).is_ok_and(|archive| {
+pub fn has_index(disk_file: &DiskFile) -> bool {
+    locate(disk_file).is_ok_and(|archive| {
         matches!(archive.entries(&mut vec![0; LARGEST_RECORD]).next_entry(), Ok(Some(_)))
     })
 }
 
 impl Index {
     /// Reads the central directory. It also returns the numbers of the entries that are links.
-    fn read(source: Source, options: &OpenOptions) -> Result<(Self, Vec<usize>)> {
-        let source = Arc::new(source);
-        let archive = locate(source.clone()).map_err(|error| match error.kind() {
-            rawzip::ErrorKind::MissingEndOfCentralDirectory => decoded::cut_off(&source, "zip"),
+    fn read(disk_file: DiskFile, options: &OpenOptions) -> Result<(Self, Vec<usize>)> {
+        let disk_file = Arc::new(disk_file);
+        let archive = locate(disk_file.clone()).map_err(|error| match error.kind() {
+            rawzip::ErrorKind::MissingEndOfCentralDirectory => decoded::cut_off(&disk_file, "zip"),
             _ => failure(error),
         })?;
         let mut end = [0; 22 + PATCH_COMMENT.len()];
@@ -165,6 +166,9 @@ impl Index {
             entries.push(Entry {
                 modified: record::modified(&record, &local_zone),
                 is_folder: record::is_folder(&record, &name),
+                raw_name: Some(record.file_path().as_bytes())
+                    .filter(|raw| *raw != name)
+                    .map(Into::into),
                 name,
                 way: record.wayfinder(),
                 header_position: record.local_header_offset(),
@@ -179,7 +183,7 @@ impl Index {
         let is_whole = entries.len() as u16 == archive.entries_hint() as u16;
         ensure!(is_whole, corrupt, "a damaged zip: its index has not as many entries as it says");
         let is_patch = end.ends_with(PATCH_COMMENT);
-        Ok((Self { source, archive, entries, guessed_name: names.first_guess, is_patch }, links))
+        Ok((Self { disk_file, archive, entries, guessed_name: names.first_guess, is_patch }, links))
     }
 
     /// The position and length of the entry's stored bytes.
@@ -189,24 +193,24 @@ impl Index {
             return Ok((position, length));
         }
         let cut_off = "damaged: its data lies past the end";
-        ensure!(self.source.holds(entry.header_position, length), corrupt, "{cut_off}");
+        ensure!(self.disk_file.holds(entry.header_position, length), corrupt, "{cut_off}");
         let position =
             self.archive.get_entry(entry.way).map_err(failure)?.compressed_data_range().0;
         let position = position.saturating_add(self.archive.get_ref().1);
-        ensure!(self.source.holds(position, length), corrupt, "{cut_off}");
+        ensure!(self.disk_file.holds(position, length), corrupt, "{cut_off}");
         Ok((*entry.data_position.get_or_init(|| position), length))
     }
 }
 
 impl Streams for Index {
-    fn source(&self) -> &dyn ReadAt {
-        &*self.source
+    fn disk_file(&self) -> &dyn ReadAt {
+        &*self.disk_file
     }
 
     fn start(&self, stream: usize) -> Result<Decoder> {
         let entry = &self.entries[stream];
         let (position, length) = self.data(entry)?;
-        let input = Cursor::new(self.source.clone(), position, length);
+        let input = Cursor::new(self.disk_file.clone(), position, length);
         let input = BufReader::with_capacity(length.min(INPUT_BUFFER) as usize, input);
         codecs::decoder(entry.method, entry.flags, entry.way.uncompressed_size_hint(), input)
     }
@@ -225,7 +229,7 @@ impl Zip {
         if entry.method == CompressionMethod::STORE || entry.way.compressed_size_hint() == 0 {
             let (position, length) = index.data(entry)?;
             ensure!(length == size, corrupt, "damaged: it is not of its stated size");
-            return Ok(Payload::new(index.source.clone(), position, size, checksum));
+            return Ok(Payload::new(index.disk_file.clone(), position, size, checksum));
         }
         let content = self.0.decoded(number, size);
         if size == 0 {
@@ -241,8 +245,8 @@ impl Reader for Zip {
         &FORMAT
     }
 
-    fn sources(&self) -> &[Source] {
-        std::slice::from_ref(&self.0.streams.source)
+    fn disk_files(&self) -> &[DiskFile] {
+        std::slice::from_ref(&self.0.streams.disk_file)
     }
 
     fn len(&self) -> usize {
@@ -251,6 +255,10 @@ impl Reader for Zip {
 
     fn path(&self, entry: usize) -> Option<&[u8]> {
         Some(&self.entry(entry).name)
+    }
+
+    fn raw_path(&self, entry: usize) -> Option<&[u8]> {
+        self.entry(entry).raw_name.as_deref().or(self.path(entry))
     }
 
     fn is_folder(&self, entry: usize) -> bool {
@@ -282,7 +290,7 @@ impl Reader for Zip {
 
     fn span(&self, entry: usize) -> (u64, u64) {
         let entry = self.entry(entry);
-        let most = self.0.streams.source.size();
+        let most = self.0.streams.disk_file.size();
         let position = entry.header_position.saturating_add(self.0.streams.archive.get_ref().1);
         (position.min(most), entry.way.compressed_size_hint().min(most))
     }
@@ -292,7 +300,7 @@ impl Reader for Zip {
     }
 
     fn open(&self, entry: usize) -> Result<Payload> {
-        self.payload(entry).map_err(|error| error.at(self.0.streams.source.path()))
+        self.payload(entry).map_err(|error| error.at(self.0.streams.disk_file.path()))
     }
 
     fn crc32(&self, entry: usize) -> Option<u32> {
@@ -302,6 +310,6 @@ impl Reader for Zip {
     /// Each entry has a header too, so this is all that is not data.
     fn index_size(&self) -> u64 {
         let data = limits::total((0..self.len()).map(|entry| self.span(entry).1));
-        self.0.streams.source.size().saturating_sub(data)
+        self.0.streams.disk_file.size().saturating_sub(data)
     }
 }
