@@ -1,4 +1,4 @@
-//! Finds the files of a VPK. Part 7 of `NAME_dir.vpk` is `NAME_007.vpk`.
+//! Finds the files of a VPK. Part 7 of `NAME_dir.vpk` is `NAME_007.vpk`, and so is part 7 of `NAME.vpk`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,14 +15,14 @@ const DIRECTORY_END: &[u8] = b"_dir.vpk";
 pub static FORMAT: Format = Format {
     locate: Some(locate),
     case: Case::Insensitive,
-    is_general: false,
+    is_general_purpose: false,
     stays_whole_as_mod: true,
-    ..Format::general("vpk", MAGIC, |source, options| {
-        Ok(Box::new(Vpk::open(&FORMAT, source, BTreeMap::new(), options)?))
+    ..Format::general("vpk", MAGIC, |disk_file, options| {
+        Ok(Box::new(Vpk::open(&FORMAT, disk_file, BTreeMap::new(), options)?))
     })
 };
 
-/// The path of a `NAME_dir.vpk`, which stands for that file and its parts.
+/// The path of a VPK's index file, which stands for that file and its parts.
 struct Parts(PathBuf);
 
 fn locate(disk: &Disk, path: &Path, _: &OpenOptions) -> Result<Option<Arc<dyn FileSet>>> {
@@ -31,10 +31,14 @@ fn locate(disk: &Disk, path: &Path, _: &OpenOptions) -> Result<Option<Arc<dyn Fi
             disk.open(path, &mut VisitedPaths::new()).and_then(|file| file.head(MAGIC.len()));
         head.is_ok_and(|head| head == MAGIC)
     };
-    if path::strip_suffix(path::bytes(path), DIRECTORY_END).is_some() && has_magic() {
-        return Ok(Some(Arc::new(Parts(path.into()))));
+    if !path::has_extension(path::bytes(path), "vpk") || !has_magic() {
+        return Ok(None);
     }
-    Ok(None)
+    let set = Parts(path.into());
+    let has_parts =
+        || set.list(disk, &mut VisitedPaths::new()).is_ok_and(|(parts, _)| !parts.is_empty());
+    let is_an_index = path::strip_suffix(path::bytes(path), DIRECTORY_END).is_some() || has_parts();
+    Ok(if is_an_index { Some(Arc::new(set)) } else { None })
 }
 
 /// Splits the name of a part into the name of its directory file and its number.
@@ -61,11 +65,14 @@ impl Parts {
         let parent = self.0.parent().filter(|folder| !folder.as_os_str().is_empty());
         let (real, _) = disk.resolve(parent.unwrap_or(Path::new(".")), visited)?;
         let own_name = path::bytes(self.0.file_name().unwrap_or_default());
+        let stem =
+            path::strip_suffix(own_name, DIRECTORY_END).or(path::strip_suffix(own_name, b".vpk"));
+        let own_name = [stem.unwrap_or_default(), DIRECTORY_END].concat();
         let mut parts = BTreeMap::new();
         for entry in disk.list(&real)? {
             let name = entry?.file_name();
             if let Some((directory, number)) = split_part(path::bytes(&name))
-                && directory.eq_ignore_ascii_case(own_name)
+                && directory.eq_ignore_ascii_case(&own_name)
                 && (directory == own_name || !parts.contains_key(&number))
             {
                 parts.insert(number, self.0.with_file_name(name));

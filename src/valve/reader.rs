@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::disk::source::{ReadAt, Source};
+use md5::{Digest, Md5};
+
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{Error, Result, ensure};
 use crate::format::encoding::Names;
 use crate::format::fields::{self, Fields};
@@ -16,6 +18,9 @@ pub const MAGIC: &[u8] = b"\x34\x12\xaa\x55";
 const THIS_FILE: u16 = 0x7FFF;
 const END_OF_RECORD: u16 = 0xFFFF;
 const RESPAWN_VERSION: u32 = 0x0003_0002;
+const MD5_SIZE: u64 = 16;
+/// Version 2 may store three MD5s of the index file, of which the first is that of its tree.
+const OWN_HASHES_SIZE: u64 = 3 * MD5_SIZE;
 /// This stands for no folder, or no extension.
 const NONE: &[u8] = b" ";
 
@@ -24,9 +29,9 @@ pub struct Vpk {
     format: &'static Format,
     version: u32,
     /// The file that has the tree, and then the parts that are on disk.
-    sources: Vec<Source>,
+    sources: Vec<DiskFile>,
     /// For each part's number: its source, and how many bytes all the sources before it have.
-    parts: BTreeMap<u16, (Arc<Source>, u64)>,
+    parts: BTreeMap<u16, (Arc<DiskFile>, u64)>,
     index_size: u64,
     entries: Vec<Entry>,
     guessed_name: Option<Vec<u8>>,
@@ -46,8 +51,8 @@ struct Entry {
 impl Vpk {
     pub fn open(
         format: &'static Format,
-        directory: Source,
-        parts: BTreeMap<u16, Source>,
+        directory: DiskFile,
+        parts: BTreeMap<u16, DiskFile>,
         options: &OpenOptions,
     ) -> Result<Self> {
         let mut vpk = Self {
@@ -61,28 +66,33 @@ impl Vpk {
         };
         let mut start = 0;
         let numbered = parts.into_iter().filter(|(number, _)| *number != THIS_FILE);
-        for (number, source) in std::iter::once((THIS_FILE, directory)).chain(numbered) {
-            vpk.parts.insert(number, (Arc::new(source.clone()), start));
-            start += source.size();
-            vpk.sources.push(source);
+        for (number, disk_file) in std::iter::once((THIS_FILE, directory)).chain(numbered) {
+            vpk.parts.insert(number, (Arc::new(disk_file.clone()), start));
+            start += disk_file.size();
+            vpk.sources.push(disk_file);
         }
         vpk.read_tree(options)?;
         Ok(vpk)
     }
 
     fn read_tree(&mut self, options: &OpenOptions) -> Result<()> {
-        let source = self.parts[&THIS_FILE].0.clone();
-        let mut tree = Fields::at(&source, MAGIC.len() as u64);
+        let disk_file = self.parts[&THIS_FILE].0.clone();
+        let mut tree = Fields::at(&disk_file, MAGIC.len() as u64);
         self.version = tree.u32()?;
         let tree_size = u64::from(tree.u32()?);
         let mut hashes_size = 0;
+        // The MD5 of the tree lies this far after the tree's end.
+        let mut md5_distance = None;
         match self.version {
             1 => {}
             2 => {
-                let _data_size = tree.u32()?;
-                for _ in 0..3 {
-                    hashes_size += u64::from(tree.u32()?);
-                }
+                let data_size = u64::from(tree.u32()?);
+                let part_hashes_size = u64::from(tree.u32()?);
+                let own_hashes_size = u64::from(tree.u32()?);
+                let signature_size = u64::from(tree.u32()?);
+                hashes_size = part_hashes_size + own_hashes_size + signature_size;
+                md5_distance =
+                    (own_hashes_size == OWN_HASHES_SIZE).then_some(data_size + part_hashes_size);
             }
             RESPAWN_VERSION => {
                 return Err(Error::unsupported("Respawn's kind of VPK, which arcfs does not read"));
@@ -92,7 +102,8 @@ impl Vpk {
                 return Err(Error::unsupported(cause));
             }
         }
-        let tree_end = tree.position() + tree_size;
+        let tree_start = tree.position();
+        let tree_end = tree_start + tree_size;
         self.index_size = tree_end + hashes_size;
 
         let mut names = Names::with_default(options, "windows-1252")?;
@@ -111,7 +122,7 @@ impl Vpk {
                     if entry.part == THIS_FILE && entry.size != 0 {
                         entry.position += tree_end;
                         fields::ensure_within(
-                            &source,
+                            &disk_file,
                             &entry.path,
                             entry.position,
                             entry.size.into(),
@@ -122,6 +133,25 @@ impl Vpk {
             }
         }
         self.guessed_name = names.first_guess;
+        let range = |start: u64, end: u64| {
+            fields::ensure_within(&disk_file, b"its tree", start, end - start)?;
+            Ok::<_, Error>(Payload::new(disk_file.clone(), start, end - start, None))
+        };
+        // An empty name ends a list, so a byte that has become zero would hide all that follows it.
+        range(tree.position(), tree_end)?.stream(|rest| {
+            ensure!(
+                rest.iter().all(|&byte| byte == 0),
+                corrupt,
+                "a damaged VPK: its tree ends before its stated size"
+            );
+            Ok(())
+        })?;
+        if let Some(position) = md5_distance.map(|distance| tree_end + distance) {
+            check_md5(
+                &range(tree_start, tree_end)?,
+                &range(position, position + MD5_SIZE)?.read()?,
+            )?;
+        }
         Ok(())
     }
 
@@ -138,6 +168,18 @@ impl Vpk {
             .map_err(|error| error.at(part.path()))?;
         Ok(Payload::new(part.clone(), entry.position, size, None))
     }
+}
+
+/// Some packers store zeros in place of the hash.
+fn check_md5(tree: &Payload, stated: &[u8]) -> Result<()> {
+    let mut hasher = Md5::new();
+    tree.stream(|piece| {
+        hasher.update(piece);
+        Ok(())
+    })?;
+    let is_sound = stated == [0; MD5_SIZE as usize] || hasher.finalize()[..] == *stated;
+    ensure!(is_sound, corrupt, "a damaged VPK: its tree fails its checksum");
+    Ok(())
 }
 
 fn whole_path(folder: &[u8], stem: &[u8], extension: &[u8]) -> Vec<u8> {
@@ -173,7 +215,7 @@ impl Reader for Vpk {
         self.version
     }
 
-    fn sources(&self) -> &[Source] {
+    fn disk_files(&self) -> &[DiskFile] {
         &self.sources
     }
 
