@@ -7,13 +7,6 @@ use imara_diff::{InternedInput, Interner};
 
 use super::bounded::{Hunk, bounded_diff};
 
-/// One thing that happened to a list whose items have parts.
-pub enum Step {
-    /// The old item at the first index was edited, and became the new one at the second.
-    Edit(usize, usize),
-    Replace(Hunk),
-}
-
 /// The differences between two lists, in order.
 pub fn hunks<T: Hash + Eq>(old: &[T], new: &[T]) -> Vec<Hunk> {
     let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
@@ -42,7 +35,7 @@ pub fn hunks<T: Hash + Eq>(old: &[T], new: &[T]) -> Vec<Hunk> {
 }
 
 /// The differences between two lists of one length, if no item has moved.
-pub fn in_place<T: Eq>(old: &[T], new: &[T]) -> Vec<Hunk> {
+fn in_place<T: Eq>(old: &[T], new: &[T]) -> Vec<Hunk> {
     let mut hunks = Vec::<Hunk>::new();
     for at in (0..old.len()).filter(|&at| old[at] != new[at]) {
         match hunks.last_mut() {
@@ -54,42 +47,4 @@ pub fn in_place<T: Eq>(old: &[T], new: &[T]) -> Vec<Hunk> {
         }
     }
     hunks
-}
-
-/// Tells the items of a hunk that were edited from those that were replaced. An item keeps its *key*
-/// when it is edited, and `is_alike` says whether an old and a new item may be the same one.
-pub fn steps(
-    hunk: Hunk,
-    old_key: impl Fn(usize) -> u64,
-    new_key: impl Fn(usize) -> u64,
-    is_alike: impl Fn(usize, usize) -> bool,
-) -> Vec<Step> {
-    let old_keys: Vec<_> = hunk.old.clone().map(old_key).collect();
-    let new_keys: Vec<_> = hunk.new.clone().map(new_key).collect();
-    let mut steps = Vec::new();
-    let mut add = |part: Hunk| {
-        if part.old.len() != part.new.len() {
-            return steps.push(Step::Replace(part));
-        }
-        for (old, new) in part.old.zip(part.new) {
-            let whole = Hunk { old: old..old + 1, new: new..new + 1 };
-            steps.push(if is_alike(old, new) {
-                Step::Edit(old, new)
-            } else {
-                Step::Replace(whole)
-            });
-        }
-    };
-    let mut old_done = hunk.old.start;
-    let mut new_done = hunk.new.start;
-    for inner in hunks(&old_keys, &new_keys) {
-        let old = hunk.old.start + inner.old.start..hunk.old.start + inner.old.end;
-        let new = hunk.new.start + inner.new.start..hunk.new.start + inner.new.end;
-        add(Hunk { old: old_done..old.start, new: new_done..new.start });
-        old_done = old.end;
-        new_done = new.end;
-        add(Hunk { old, new });
-    }
-    add(Hunk { old: old_done..hunk.old.end, new: new_done..hunk.new.end });
-    steps
 }

@@ -1,353 +1,268 @@
-//! Merges JSON by key and by item. Whatever no version has changed keeps the original's bytes.
+//! Merges JSON by key and by item. Whatever their side has not changed keeps our bytes and comments.
 
-use std::sync::LazyLock;
-
-use foldhash::HashMap;
-use xxhash_rust::xxh3::xxh3_64;
-
-use super::hunks::{Step, hunks, in_place, steps};
+use super::checks::find_moved_twice;
+use super::item::{Field, Item, id_rank};
+use super::json_layout::{Container, Layout, has_comment};
 use super::json_parser::{Document, Kind, Node};
-use super::sequence::{Collision, Edits, Merger, Owner, Piece, Refusal};
-use super::text::Text;
+use super::keyed;
+use super::keys::{KeySource, Keys, indexes_by_key};
+use super::lists::merge_records;
+use super::sides::{Conflict, Sides, Slot};
 
-/// The list whose one item is the top value.
-const TOP: usize = usize::MAX;
-/// The keys that identify an item of an array. An item can be renamed, but with another id it is another.
-static ID_KEYS: LazyLock<[u64; 2]> =
-    LazyLock::new(|| ["id", "uuid"].map(|key| xxh3_64(key.as_bytes())));
-static NAME_KEY: LazyLock<u64> = LazyLock::new(|| xxh3_64(b"name"));
-
-/// A new value, after its key if it has one.
-struct Item {
-    text: Vec<u8>,
-    hash: (u64, u64),
+/// One value in a document.
+#[derive(Clone, Copy)]
+struct Value<'a> {
+    document: &'a Document<'a>,
+    index: usize,
 }
 
-impl PartialEq for Item {
-    fn eq(&self, other: &Self) -> bool {
-        self.hash == other.hash
+impl<'a> Value<'a> {
+    fn node(self) -> Node {
+        self.document.nodes[self.index]
+    }
+
+    fn children(self) -> Vec<Self> {
+        self.document.children(self.index).into_iter().map(|index| Self { index, ..self }).collect()
+    }
+
+    fn text(self) -> &'a [u8] {
+        self.document.slice(self.node().start, self.node().end)
+    }
+
+    /// The key as it is written, with its colon. It is empty in an array.
+    fn key_text(self) -> &'a [u8] {
+        self.document.slice(self.node().key_start, self.node().start)
+    }
+
+    /// The key without its quotes.
+    fn name(self) -> &'a [u8] {
+        self.key_text().split(|&byte| byte == b'"').nth(1).unwrap_or_default()
+    }
+
+    /// Describes an element of an array. A string is its own id.
+    fn to_item(self) -> Item {
+        let Node { kind, hash, .. } = self.node();
+        let mut parts = Vec::new();
+        match kind {
+            Kind::String => parts.push(Field { id_rank: Some(0), ..Field::unnamed(hash) }),
+            Kind::Literal => parts.push(Field::unnamed(hash)),
+            Kind::Object | Kind::Array => {
+                for (position, child) in self.children().into_iter().enumerate() {
+                    let name = if kind == Kind::Object {
+                        child.node().key_hash
+                    } else {
+                        position as u64 + 1
+                    };
+                    parts.push(Field {
+                        name,
+                        value: child.node().hash,
+                        id_rank: id_rank(child.name()),
+                    });
+                }
+            }
+        }
+        Item::record(hash, parts)
     }
 }
 
-pub struct Json<'a> {
-    original: &'a Document<'a>,
+/// Merges three documents. It fails with the place of a clash, in words for the user.
+pub fn merge(documents: Sides<&Document>, line_end: &'static [u8]) -> Result<Vec<u8>, String> {
+    let tops = documents.map(|document| Value { document, index: 0 });
+    let outside = documents.map(|document| {
+        let top = document.nodes[0];
+        (document.slice(0, top.start), &document.text[top.end as usize..])
+    });
+    let mut merger = Merger {
+        line_end,
+        their_comments_count: documents.theirs.has_comments,
+        is_in_line_comment: false,
+        out: Vec::new(),
+    };
+    merger.write_trivia(outside.map(|(before, _)| before));
+    merger.write_value(tops).map_err(|path| match path.trim_start_matches('.') {
+        "" => "the whole value".to_string(),
+        path => format!("the key {path}"),
+    })?;
+    merger.write_trivia(outside.map(|(_, after)| after));
+
+    let merged = Document::parse(&merger.out).ok_or("values that together are not valid JSON")?;
+    let has_two_changes = tops.map(|top| top.node().hash).merged().is_none();
+    if has_two_changes
+        && find_moved_twice(documents.map(movable_values), movable_values(&merged)).is_some()
+    {
+        return Err("the place of a value that one of them has moved".into());
+    }
+    Ok(merger.out)
+}
+
+/// The hashes of the strings and objects in a document, which are the values that can be recognised after a move.
+fn movable_values(document: &Document) -> impl Iterator<Item = u64> {
+    let nodes =
+        document.nodes.iter().filter(|node| matches!(node.kind, Kind::String | Kind::Object));
+    nodes.map(|node| node.hash)
+}
+
+/// Writes the merged document.
+struct Merger {
     line_end: &'static [u8],
-    /// By the index of the object or array that they change.
-    edits: HashMap<usize, Edits<Item>>,
-    /// By the index of an object and the hash of a key that was added to it: the hash of the value.
-    added_keys: HashMap<(usize, u64), (u64, Owner)>,
+    /// A version with no comment at all has been through a tool that drops them, and has deleted none on purpose.
+    their_comments_count: bool,
+    /// The last line of `out` ends in a `//` comment.
+    is_in_line_comment: bool,
+    out: Vec<u8>,
 }
 
-/// A node's key as it is written, without its quotes.
-fn key_of(document: &Document, index: usize) -> String {
-    let Node { key_start, start, .. } = document.nodes[index];
-    let with_colon = String::from_utf8_lossy(document.slice(key_start, start));
-    with_colon.rsplit_once('"').map_or("", |(key, _)| &key[1..]).into()
-}
-
-/// The hash of the value that an object has under one of these keys.
-fn field(document: &Document, object: usize, keys: &[u64]) -> Option<u64> {
-    let mut members = document.children(object).into_iter().map(|child| document.nodes[child]);
-    members.find(|member| keys.contains(&member.key_hash)).map(|member| member.hash)
-}
-
-/// What an item of an array most likely keeps when it is edited.
-fn identity(document: &Document, item: usize) -> u64 {
-    let first = || Some(document.nodes[*document.children(item).first()?].hash);
-    let named = field(document, item, &*ID_KEYS).or_else(|| field(document, item, &[*NAME_KEY]));
-    named.or_else(first).unwrap_or(document.nodes[item].hash)
-}
-
-/// For each key of an object, its place among the children. It returns `None` if a key repeats.
-fn places_by_key(document: &Document, children: &[usize]) -> Option<HashMap<u64, usize>> {
-    let places: HashMap<_, _> =
-        children.iter().map(|&child| document.nodes[child].key_hash).zip(0..).collect();
-    (places.len() == children.len()).then_some(places)
-}
-
-impl<'a> Json<'a> {
-    pub fn new(text: &Text, original: &'a Document<'a>) -> Self {
-        Self {
-            original,
-            line_end: text.line_end(),
-            edits: HashMap::default(),
-            added_keys: HashMap::default(),
+impl Merger {
+    /// Writes the merge of three values. It fails with the path of a clash below them, such as `.items[2]`.
+    fn write_value(&mut self, values: Sides<Value>) -> Result<(), String> {
+        let hashes = values.map(|value| value.node().hash);
+        let merged = hashes.merged();
+        let may_have_new_comments =
+            self.their_comments_count && values.theirs.text() != values.base.text();
+        let kind = values.base.node().kind;
+        let are_containers = matches!(kind, Kind::Object | Kind::Array)
+            && values.iter().all(|value| value.node().kind == kind);
+        if are_containers && (merged != Some(hashes.ours) || may_have_new_comments) {
+            let start = self.out.len();
+            let outcome = self.write_container(values);
+            if outcome.is_ok() || merged.is_none() {
+                return outcome;
+            }
+            self.out.truncate(start);
+            self.is_in_line_comment = false;
         }
-    }
-
-    /// Makes an item of a version's node. If it replaces the node `replaced`, it keeps that one's key.
-    fn item(&self, version: &Document, index: usize, replaced: Option<usize>) -> Item {
-        let node = version.nodes[index];
-        let key = match replaced.map(|old| self.original.nodes[old]) {
-            Some(old) => self.original.slice(old.key_start, old.start),
-            None => version.slice(node.key_start, node.start),
-        };
-        let text = [key, version.slice(node.start, node.end)].concat();
-        let lines: Vec<_> = text
-            .split(|&byte| byte == b'\n')
-            .map(|line| line.strip_suffix(b"\r").unwrap_or(line))
-            .collect();
-        Item { text: lines.join(self.line_end), hash: (node.key_hash, node.hash) }
-    }
-
-    /// The path from the top to the node `target`, such as `player.items[2]`.
-    fn path_to(&self, target: usize) -> String {
-        let mut path = String::new();
-        let mut parent = 0;
-        while parent != target {
-            let children = self.original.children(parent);
-            let place = children.partition_point(|&child| child <= target) - 1;
-            match self.original.nodes[parent].kind {
-                Kind::Object => path += &format!(".{}", key_of(self.original, children[place])),
-                _ => path += &format!("[{place}]"),
-            }
-            parent = children[place];
-        }
-        path
-    }
-
-    fn contradiction(&self, node: usize, further_key: &str, earlier: Owner) -> Refusal {
-        let place = match (self.path_to(node) + further_key).trim_start_matches('.') {
-            "" => "the whole value".into(),
-            path => format!("the key {path}"),
-        };
-        Refusal::Contradiction { place, earlier }
-    }
-
-    /// Changes the list of the children of `parent`.
-    fn edit_list(
-        &mut self,
-        parent: usize,
-        change: impl FnOnce(&mut Edits<Item>) -> Result<(), Collision>,
-    ) -> Result<(), Refusal> {
-        change(self.edits.entry(parent).or_default()).map_err(|Collision { index, earlier }| {
-            let node = if parent == TOP {
-                0
-            } else {
-                *self.original.children(parent).get(index).unwrap_or(&parent)
-            };
-            self.contradiction(node, "", earlier)
-        })
-    }
-
-    /// Takes in the differences between the node `old`, which is at `place` in `parent`, and the
-    /// version's node `new`.
-    fn compare(
-        &mut self,
-        (parent, place, old): (usize, usize, usize),
-        version: &Document,
-        new: usize,
-        owner: Owner,
-    ) -> Result<(), Refusal> {
-        let Node { kind, hash, .. } = self.original.nodes[old];
-        if hash == version.nodes[new].hash {
-            return Ok(());
-        }
-        let old_children = self.original.children(old);
-        let new_children = version.children(new);
-        match (kind, version.nodes[new].kind) {
-            (Kind::Array, Kind::Array) => {
-                self.edit_list(parent, |edits| edits.edit(place, owner))?;
-                return self.compare_items(old, &old_children, version, &new_children, owner);
-            }
-            (Kind::Object, Kind::Object) => {
-                if let Some(places) = places_by_key(self.original, &old_children)
-                    && places_by_key(version, &new_children).is_some()
-                {
-                    self.edit_list(parent, |edits| edits.edit(place, owner))?;
-                    return self.compare_members(
-                        old,
-                        &old_children,
-                        places,
-                        version,
-                        &new_children,
-                        owner,
-                    );
-                }
-            }
-            _ => {}
-        }
-        let item = self.item(version, new, Some(old));
-        self.edit_list(parent, |edits| edits.replace(place..place + 1, vec![item], owner))
-    }
-
-    fn compare_members(
-        &mut self,
-        object: usize,
-        old: &[usize],
-        mut unmatched: HashMap<u64, usize>,
-        version: &Document,
-        new: &[usize],
-        owner: Owner,
-    ) -> Result<(), Refusal> {
-        // A new key follows the one that it followed in the version, unless that has sorted its keys anew.
-        let mut added = std::collections::BTreeMap::<usize, Vec<Item>>::new();
-        let mut gap = 0;
-        let mut is_in_order = true;
-        for &member in new {
-            let Node { key_hash, hash, .. } = version.nodes[member];
-            if let Some(place) = unmatched.remove(&key_hash) {
-                is_in_order &= place >= gap;
-                gap = place + 1;
-                self.compare((object, place, old[place]), version, member, owner)?;
-                continue;
-            }
-            let (first, earlier) =
-                *self.added_keys.entry((object, key_hash)).or_insert((hash, owner));
-            if first != hash {
-                return Err(self.contradiction(
-                    object,
-                    &format!(".{}", key_of(version, member)),
-                    earlier,
-                ));
-            }
-            if earlier == owner {
-                added.entry(gap).or_default().push(self.item(version, member, None));
-            }
-        }
-        if !is_in_order {
-            added = [(old.len(), added.into_values().flatten().collect())].into();
-        }
-        let mut removed: Vec<_> = unmatched.into_values().collect();
-        removed.sort_unstable();
-        self.edit_list(object, |edits| {
-            for (gap, items) in added {
-                edits.replace(gap..gap, items, owner)?;
-            }
-            removed
-                .into_iter()
-                .try_for_each(|place| edits.replace(place..place + 1, Vec::new(), owner))
-        })
-    }
-
-    fn compare_items(
-        &mut self,
-        array: usize,
-        old: &[usize],
-        version: &Document,
-        new: &[usize],
-        owner: Owner,
-    ) -> Result<(), Refusal> {
-        let original = self.original;
-        let old_hashes: Vec<_> = old.iter().map(|&item| original.nodes[item].hash).collect();
-        let new_hashes: Vec<_> = new.iter().map(|&item| version.nodes[item].hash).collect();
-        // In a position, a colour or a map of tiles, each number means something by its place.
-        let is_numbers = |item: &usize| {
-            let first = original.nodes[*item..].iter().find(|node| node.kind != Kind::Array);
-            first.is_some_and(|node| node.kind == Kind::Literal)
-        };
-        if old.len() == new.len() && old.first().is_some_and(is_numbers) {
-            for place in in_place(&old_hashes, &new_hashes).into_iter().flat_map(|hunk| hunk.old) {
-                self.compare((array, place, old[place]), version, new[place], owner)?;
-            }
-            return Ok(());
-        }
-        let is_alike = |from: usize, to: usize| is_same_item(original, old[from], version, new[to]);
-        for hunk in hunks(&old_hashes, &new_hashes) {
-            for step in steps(
-                hunk,
-                |at| identity(original, old[at]),
-                |at| identity(version, new[at]),
-                is_alike,
-            ) {
-                match step {
-                    Step::Edit(place, to) => {
-                        self.compare((array, place, old[place]), version, new[to], owner)?;
-                    }
-                    Step::Replace(hunk) => {
-                        let items = new[hunk.new]
-                            .iter()
-                            .map(|&item| self.item(version, item, None))
-                            .collect();
-                        self.edit_list(array, |edits| edits.replace(hunk.old, items, owner))?;
-                    }
-                }
-            }
+        match merged {
+            Some(hash) if hash == hashes.ours => self.out.extend(values.ours.text()),
+            Some(_) => self.write_theirs(values.theirs.text()),
+            None => return Err(String::new()),
         }
         Ok(())
     }
 
-    /// Writes a node of the original, with its key and its changes.
-    fn write(&self, index: usize, out: &mut Vec<u8>) {
-        let original = self.original;
-        let node = original.nodes[index];
-        let Some(edits) = self.edits.get(&index) else {
-            return out.extend(original.slice(node.key_start, node.end));
-        };
-        let children = original.children(index);
-        let nodes: Vec<_> = children.iter().map(|&child| original.nodes[child]).collect();
-        let between =
-            |before: usize| original.slice(nodes[before].end, nodes[before + 1].key_start);
-        let first_start = nodes.first().map_or(node.start + 1, |first| first.key_start);
-        let last_end = nodes.last().map_or(node.start + 1, |last| last.end);
-        let separator = match nodes.len() {
-            0 | 1 => [b",", original.slice(node.start + 1, first_start)].concat(),
-            _ => between(0).into(),
-        };
-        out.extend(original.slice(node.key_start, first_start));
-        let pieces = edits.pieces(children.len());
-        // This is the place of the original's child that would come next.
-        let mut next = 0;
-        for (number, piece) in pieces.into_iter().enumerate() {
-            let place = if let Piece::Kept(place) = piece { place } else { next };
-            next = place + 1;
-            match place {
-                _ if number == 0 => {}
-                1.. if place < children.len() => out.extend(between(place - 1)),
-                _ => out.extend(&separator),
+    fn write_container(&mut self, values: Sides<Value>) -> Result<(), String> {
+        let is_object = values.base.node().kind == Kind::Object;
+        let children = values.map(Value::children);
+        let step_to = |slot: Slot| {
+            let located = children.as_ref().zip(slot);
+            match located.iter().find_map(|&(list, index)| Some((index?, list.get(index?)?))) {
+                Some((_, member)) if is_object => {
+                    format!(".{}", String::from_utf8_lossy(member.name()))
+                }
+                Some((index, _)) => format!("[{index}]"),
+                None => String::new(),
             }
-            match piece {
-                Piece::Kept(place) => self.write(children[place], out),
-                Piece::New(item) => out.extend(&item.text),
+        };
+        let slots = if is_object { merge_members(&children) } else { merge_elements(&children) };
+        let slots = slots.map_err(|Conflict(slot)| step_to(slot))?;
+
+        let containers = values.map(|value| Container::read(value.document, value.index));
+        self.out.push(values.ours.text()[0]);
+        for (position, &slot) in slots.iter().enumerate() {
+            let layouts = containers
+                .as_ref()
+                .zip(slot)
+                .map(|(container, index)| Some(&container.children[index?]));
+            let has_changed_place = slot.ours.is_some_and(|index| (index == 0) != (position == 0));
+            self.write_lead(layouts, containers.ours.spacing(position), has_changed_place);
+            let child = children.at(slot).map(Option::<&Value>::copied);
+            match (child.complete(), child.ours, child.theirs) {
+                (Some(all), _, _) => {
+                    self.out.extend(all.ours.key_text());
+                    self.write_value(all).map_err(|below| step_to(slot) + &below)?;
+                }
+                (_, Some(ours), _) => self.out.extend([ours.key_text(), ours.text()].concat()),
+                (_, _, Some(theirs)) => {
+                    self.write_theirs(&[theirs.key_text(), theirs.text()].concat());
+                }
+                _ => {}
             }
+            if position + 1 < slots.len() || containers.ours.has_trailing_comma {
+                self.out.push(b',');
+            }
+            self.write_trivia(layouts.map(|layout| layout.map_or(&[][..], |layout| &layout.trail)));
         }
-        out.extend(original.slice(last_end, node.end));
+        self.write_trivia(containers.as_ref().map(|container| container.tail));
+        self.end_line_comment();
+        self.out.extend(values.ours.text().last());
+        Ok(())
+    }
+
+    /// Writes what comes before a child. `spacing` serves for a child that our side lacks, and for one that
+    /// has come to be the first or has ceased to be.
+    fn write_lead(
+        &mut self,
+        layouts: Sides<Option<&Layout>>,
+        spacing: &[u8],
+        has_changed_place: bool,
+    ) {
+        let mut leads = layouts.map(|layout| layout.map_or(&[][..], |layout| layout.lead));
+        if layouts.ours.is_none() || (has_changed_place && !has_comment(leads.ours)) {
+            leads.ours = spacing;
+        }
+        self.write_trivia(leads);
+        self.end_line_comment();
+    }
+
+    /// Writes spaces and comments: theirs if they have changed the comments, and otherwise ours.
+    fn write_trivia(&mut self, trivia: Sides<&[u8]>) {
+        let comments = trivia
+            .map(|text| Vec::from_iter(text.iter().filter(|byte| !byte.is_ascii_whitespace())));
+        let is_changed = comments.theirs != comments.base && comments.theirs != comments.ours;
+        let takes_theirs = self.their_comments_count && is_changed;
+        let chosen = if takes_theirs { trivia.theirs } else { trivia.ours };
+        if has_comment(chosen) && !chosen.starts_with(b"\n") && !chosen.starts_with(b"\r") {
+            self.end_line_comment();
+        }
+        if takes_theirs {
+            self.write_theirs(chosen);
+        } else {
+            self.out.extend(chosen);
+        }
+        if !chosen.is_empty() {
+            let last_line = chosen.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+            let has_new_line = last_line.len() < chosen.len();
+            self.is_in_line_comment &= !has_new_line;
+            self.is_in_line_comment |= memchr::memmem::find(last_line, b"//").is_some();
+        }
+    }
+
+    /// Starts a new line if a `//` comment would swallow what is written next.
+    fn end_line_comment(&mut self) {
+        if std::mem::take(&mut self.is_in_line_comment) {
+            self.out.extend(self.line_end);
+        }
+    }
+
+    /// Writes text of their side with our line ends.
+    fn write_theirs(&mut self, text: &[u8]) {
+        let lines =
+            text.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+        self.out.extend(Vec::from_iter(lines).join(self.line_end));
     }
 }
 
-/// Whether an item of a version may be an edited item of the original, and not another in its place.
-fn is_same_item(original: &Document, old: usize, version: &Document, new: usize) -> bool {
-    let differs_in = |keys: &[u64]| {
-        field(original, old, keys).zip(field(version, new, keys)).map(|(a, b)| a != b)
+/// An object that has a key twice cannot be merged by key.
+fn merge_members(members: &Sides<Vec<Value>>) -> Result<Vec<Slot>, Conflict> {
+    let of_each = |field: fn(Node) -> u64| {
+        members.as_ref().map(|list| Vec::from_iter(list.iter().map(|member| field(member.node()))))
     };
-    if let Some(differs) = differs_in(&*ID_KEYS) {
-        return !differs;
+    let values = of_each(|node| node.key_hash);
+    if values.iter().any(|keys| indexes_by_key(keys).len() < keys.len()) {
+        return Err(Conflict(Slot::default()));
     }
-    if differs_in(&[*NAME_KEY]) != Some(true) {
-        return true;
-    }
-    let members = |document: &Document, object| -> foldhash::HashSet<_> {
-        let nodes = document.children(object).into_iter().map(|child| document.nodes[child]);
-        nodes.map(|node| (node.key_hash, node.hash)).collect()
-    };
-    let before = members(original, old);
-    2 * before.intersection(&members(version, new)).count() >= before.len()
+    keyed::merge(&Keys { values, source: KeySource::MemberName }, &of_each(|node| node.hash))
 }
 
-impl<'a> Merger<'a> for Json<'a> {
-    /// The version is parsed here, so that only one is in memory at a time.
-    fn add(&mut self, version: &'a Text, owner: Owner) -> Result<bool, Refusal> {
-        let Some(version) = Document::parse(&version.bytes).filter(|document| !document.is_lenient)
-        else {
-            return Err(Refusal::OtherKind);
-        };
-        self.compare((TOP, 0, 0), &version, 0, owner)?;
-        Ok(version.nodes[0].hash != self.original.nodes[0].hash)
+fn merge_elements(elements: &Sides<Vec<Value>>) -> Result<Vec<Slot>, Conflict> {
+    // In a position, a colour or a row of tiles, each number means something by its place.
+    let length = elements.base.len();
+    let is_vector = |list: &Vec<Value>| {
+        list.len() == length && list.iter().all(|element| element.node().kind == Kind::Literal)
+    };
+    if elements.iter().all(is_vector) {
+        return Ok((0..length).map(|index| Slot::default().map(|_| Some(index))).collect());
     }
-
-    fn clear(&mut self) {
-        self.edits.clear();
-        self.added_keys.clear();
-    }
-
-    fn render(&self) -> Vec<u8> {
-        let Node { start, end, .. } = self.original.nodes[0];
-        let mut out = self.original.slice(0, start).to_vec();
-        match self.edits.get(&TOP).and_then(|edits| edits.pieces(1).pop()) {
-            Some(Piece::New(item)) => out.extend(&item.text),
-            _ => self.write(0, &mut out),
-        }
-        out.extend(&self.original.text[end as usize..]);
-        out
-    }
+    merge_records(
+        &elements.as_ref().map(|list| list.iter().map(|element| element.to_item()).collect()),
+    )
 }

@@ -5,6 +5,8 @@
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::item::combine;
+
 /// Text that nests deeper is not taken for JSON.
 const DEEPEST: usize = 512;
 /// A longer number may have more digits than a float keeps.
@@ -37,14 +39,14 @@ pub struct Node {
 pub struct Document<'a> {
     pub text: &'a [u8],
     pub nodes: Vec<Node>,
-    /// It has comments or trailing commas, which only some parsers take.
-    pub is_lenient: bool,
+    /// The text has comments. Like trailing commas, those are accepted, since many games accept them.
+    pub has_comments: bool,
     position: usize,
 }
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a [u8]) -> Option<Self> {
-        let mut document = Self { text, nodes: Vec::new(), is_lenient: false, position: 0 };
+        let mut document = Self { text, nodes: Vec::new(), has_comments: false, position: 0 };
         matches!(document.peek()?, b'{' | b'[').then_some(())?;
         document.value(None, 0)?;
         (document.peek().is_none() && document.position == text.len()).then_some(document)
@@ -61,6 +63,13 @@ impl<'a> Document<'a> {
         children
     }
 
+    /// The spaces and comments from a position on. A comma or any other token ends them.
+    pub fn trivia_at(&self, start: u32) -> &'a [u8] {
+        let mut scanner = Self { nodes: Vec::new(), position: start as usize, ..*self };
+        scanner.peek();
+        &self.text[start as usize..scanner.position]
+    }
+
     pub fn slice(&self, start: u32, end: u32) -> &'a [u8] {
         &self.text[start as usize..end as usize]
     }
@@ -71,11 +80,11 @@ impl<'a> Document<'a> {
             match &self.text[self.position..] {
                 [b' ' | b'\t' | b'\r' | b'\n', ..] => self.position += 1,
                 rest @ [b'/', b'/', ..] => {
-                    self.is_lenient = true;
+                    self.has_comments = true;
                     self.position += memchr::memchr(b'\n', rest).unwrap_or(rest.len());
                 }
                 [b'/', b'*', rest @ ..] => {
-                    self.is_lenient = true;
+                    self.has_comments = true;
                     self.position += 4 + memchr::memmem::find(rest, b"*/")?;
                 }
                 rest => return rest.first().copied(),
@@ -113,7 +122,6 @@ impl<'a> Document<'a> {
     fn container(&mut self, kind: Kind, depth: usize) -> Option<u64> {
         let closer = if kind == Kind::Object { b'}' } else { b']' };
         let mut hash = u64::from(closer);
-        let mut is_after_comma = false;
         self.position += 1;
         while self.peek()? != closer {
             if kind == Kind::Object {
@@ -125,12 +133,10 @@ impl<'a> Document<'a> {
             } else {
                 hash = combine(hash, self.value(None, depth + 1)?);
             }
-            is_after_comma = self.expect(b',').is_some();
-            if !is_after_comma {
+            if self.expect(b',').is_none() {
                 break;
             }
         }
-        self.is_lenient |= is_after_comma;
         self.expect(closer).map(|()| hash)
     }
 
@@ -202,8 +208,4 @@ impl<'a> Document<'a> {
             combine(2, number.to_bits())
         })
     }
-}
-
-fn combine(first: u64, second: u64) -> u64 {
-    xxh3_64([first, second].map(u64::to_le_bytes).as_flattened())
 }

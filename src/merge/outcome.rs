@@ -1,57 +1,71 @@
-//! Chooses the way to merge a file, and settles the clashes.
+//! Merges the versions of a file one after another, and records the clashes.
 
-use super::json::Json;
 use super::json_parser::Document;
-use super::lines::Lines;
-use super::sequence::{Merger, Owner, Refusal};
-use super::table::Table;
+use super::sides::Sides;
 use super::text::Text;
+use super::{json, lines, table};
 use crate::path;
 
-/// What has come of merging some versions.
+/// What has come of merging some versions. A version is known by its index, counted from the lowest.
 #[derive(Default)]
 pub struct Outcome {
     /// The merged file, saved in the original's style.
     pub content: Vec<u8>,
-    /// The numbers of the versions whose changes are in it.
-    pub went_in: Vec<Owner>,
+    /// The versions whose changes are in the content.
+    pub went_in: Vec<usize>,
     pub clashes: Vec<Clash>,
 }
 
-/// Two versions that change one thing in different ways. All before the later one are dropped.
+/// A version that contradicts those before it, and so has won whole.
 pub struct Clash {
-    pub earlier: Owner,
-    pub later: Owner,
-    /// What both change, in words for the user.
+    pub winner: usize,
+    /// The earlier versions whose changes were dropped for it.
+    pub losers: Vec<usize>,
+    /// What the winner and one of the losers both change, in words for the user.
     pub place: String,
 }
 
 /// Merges `versions`, which are given from the bottom up. `path` tells only whether the file is a table.
 pub fn merge(path: &[u8], original: &Text, versions: &[Text]) -> Outcome {
-    let document = Document::parse(&original.bytes);
-    let strict = document.as_ref().filter(|document| !document.is_lenient);
-    let by_key = strict.and_then(|document| run(&mut Json::new(original, document), versions));
     let is_table = ["csv", "tsv"].iter().any(|extension| path::has_extension(path, extension));
-    let mut outcome = match by_key {
-        Some(outcome) => outcome,
-        None if is_table => {
-            let mut table = Table::new(original);
-            let mut outcome = run(&mut table, versions).unwrap_or_default();
-            let were_even = versions.iter().all(|version| table.is_even(&version.bytes));
-            if were_even && !table.is_even(&outcome.content) {
-                outcome.keep_only_last(versions, "its columns");
-            }
-            outcome
-        }
-        None => {
-            let mut outcome = run(&mut Lines::new(original), versions).unwrap_or_default();
-            if document.is_some() && Document::parse(&outcome.content).is_none() {
-                outcome.keep_only_last(versions, "lines that together are not valid JSON");
-            }
-            outcome
-        }
+    let original_json = Document::parse(&original.bytes).filter(|_| !is_table);
+    let apply = |ours: &Text, theirs: &Text| {
+        let texts = Sides { base: original, ours, theirs };
+        let merged = if is_table {
+            table::merge(texts)
+        } else if let Some(base) = &original_json
+            && let Some(ours) = &Document::parse(&ours.bytes)
+            && let Some(theirs) = &Document::parse(&theirs.bytes)
+        {
+            json::merge(Sides { base, ours, theirs }, original.line_end())
+        } else {
+            lines::merge(texts)
+        };
+        merged.map(|bytes| original.with_bytes(bytes))
     };
-    outcome.content = original.save_alike(outcome.content);
+    let alone = |version: &Text| {
+        apply(original, version).unwrap_or_else(|_| original.with_bytes(version.bytes.clone()))
+    };
+
+    let mut outcome = Outcome::default();
+    let mut merged = original.clone();
+    for (index, version) in versions.iter().enumerate() {
+        let attempt =
+            if outcome.went_in.is_empty() { Ok(alone(version)) } else { apply(&merged, version) };
+        match attempt {
+            Ok(same) if same.bytes == merged.bytes && alone(version).bytes == original.bytes => {
+                continue;
+            }
+            Ok(both) => merged = both,
+            Err(place) => {
+                let losers = std::mem::take(&mut outcome.went_in);
+                outcome.clashes.push(Clash { winner: index, losers, place });
+                merged = alone(version);
+            }
+        }
+        outcome.went_in.push(index);
+    }
+    outcome.content = merged.into_saved();
     outcome
 }
 
@@ -69,39 +83,4 @@ pub fn rebase(
     }
     let carried = Text::new(both.content).ok_or("its encoding")?;
     Ok(merge(path, updated, &[carried]).content)
-}
-
-/// It returns `None` if a version is not of the merger's kind.
-fn run<'a>(merger: &mut impl Merger<'a>, versions: &'a [Text]) -> Option<Outcome> {
-    let mut outcome = Outcome::default();
-    for (later, version) in versions.iter().enumerate() {
-        match merger.add(version, later) {
-            Ok(false) => continue,
-            Ok(true) => {}
-            Err(Refusal::OtherKind) => return None,
-            Err(Refusal::Contradiction { place, earlier }) => {
-                outcome.clashes.push(Clash { earlier, later, place });
-                outcome.went_in.clear();
-                merger.clear();
-                merger.add(version, later).ok()?;
-            }
-        }
-        outcome.went_in.push(later);
-    }
-    outcome.content = merger.render();
-    Some(outcome)
-}
-
-impl Outcome {
-    /// Takes back a merge whose result is broken, though no two edits have met.
-    fn keep_only_last(&mut self, versions: &[Text], place: &str) {
-        let Some(&last) = self.went_in.last() else { return };
-        // If the last has changed nothing itself, a broken version beneath it must still lose to it.
-        let later = if self.went_in.len() == 1 { versions.len() - 1 } else { last };
-        if let Some(&earlier) = self.went_in.iter().rfind(|&&earlier| earlier != later) {
-            self.clashes.push(Clash { earlier, later, place: place.into() });
-        }
-        self.went_in = vec![later];
-        self.content.clone_from(&versions[later].bytes);
-    }
 }

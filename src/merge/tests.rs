@@ -69,10 +69,23 @@ fn json_merges_by_key_and_keeps_its_spelling() {
             ),
             ("[ // c\n1,\n2\n]", "[ // c\n3,\n2\n]", "[ // c\n1,\n4\n]", Ok("[ // c\n3,\n4\n]")),
             (
-                "[\n// c\n]",
-                "[\n// c\n1\n]",
-                "[\n// c\n2\n]",
-                Err("lines that together are not valid JSON"),
+                "{\n // prices\n \"a\": 1 // one\n}",
+                "{\n // prices\n \"a\": 1, // one\n \"c\": 3 // three\n}",
+                "{\n // prices\n \"a\": 1, // one\n // four\n \"d\": 4\n}",
+                Ok("{\n // prices\n \"a\": 1, // one\n \"c\": 3, // three\n // four\n \"d\": 4\n}"),
+            ),
+            ("[1, // one\n]", "[1, // one\n2,\n]", "[1,3]", Ok("[1, // one\n2,\n3,\n]")),
+            (
+                r#"{"a":["x"],"b":[],"c":[]}"#,
+                r#"{"a":[],"b":["x"],"c":[]}"#,
+                r#"{"a":[],"b":[],"c":["x"]}"#,
+                Err("the place of a value that one of them has moved"),
+            ),
+            (
+                "[[0,0],[5,1],[7,3]]",
+                "[[0,0],[6,1],[7,3]]",
+                "[[1,0],[5,1],[7,3]]",
+                Ok("[[1,0],[6,1],[7,3]]"),
             ),
         ],
     );
@@ -88,6 +101,28 @@ fn text_merges_by_line_in_the_originals_style() {
             ("a\nb\nc\n", "a\nB\nc\n", "a\nB\nC\n", Ok("a\nB\nC\n")),
             ("a\nb\n", "a\nx\ny\n", "a\nz\nw\n", Err("line 2")),
             ("a\nb\nc\n", "c\n", "a\nx\nb\nc\n", Err("line 2")),
+            ("a\nb\nc\nd\n", "a\nd\n", "a\nb\n", Err("line 3")),
+            ("a\nf(1)\n", "a\nf(1)\nx\n", "a\nf(2)\ny\n", Ok("a\nf(2)\nx\ny\n")),
+            ("f(1)\nz\n", "f(2)\nx\nz\n", "f(1)\nx\nz\n", Ok("f(2)\nx\nz\n")),
+            (
+                "[V]\nw=1\n",
+                "[V]\nfov=9\nw=1\n",
+                "[V]\nw=1\nfov = 7\n",
+                Err("what the new line `fov = 7` sets"),
+            ),
+            (
+                "[V]\nw=1\n",
+                "[V]\nw=1\n[A]\nx=1\n",
+                "[V]\nw=1\nx=2\n",
+                Ok("[V]\nw=1\nx=2\n[A]\nx=1\n"),
+            ),
+            ("t = {\n a\n}\n", "t = {\n a,\n b\n}\n", "t = {\n a,\n c\n}\n", Err("line 3")),
+            (
+                "if a then\n f()\nend\n",
+                "if a then\n f()\nend\ng()\n",
+                "if a then\n f()\nelse\n h()\nend\n",
+                Ok("if a then\n f()\nelse\n h()\nend\ng()\n"),
+            ),
         ],
     );
 }
@@ -105,6 +140,19 @@ fn a_table_merges_by_cell() {
             ),
             ("n,a\nx,1\n", "n,a\nx,2\n", "n,a\nx,3\n", Err("line 2")),
             ("n,a\nx,1\n", "n,a,b\nx,1,1\n", "n,a\nx,1\ny,2\n", Err("its columns")),
+            ("n,a,b\nx,1,1\n", "n,b,a\nx,1,1\n", "n,a,b\nx,2,1\n", Err("its columns")),
+            (
+                "# p\naxe;2,5\nbow;1,5\n",
+                "# p\naxe;2,5\nbow;3,5\n",
+                "# p\naxe;2,5\nbow;1,9\n",
+                Err("line 3"),
+            ),
+            (
+                "n,a,\rx,1,\r\ry,1,",
+                "n,a,\nx,2,\n\ny,1,\n",
+                "n,a,\r\nx,1,\r\n\r\ny,1,3",
+                Ok("n,a,\rx,2,\r\ry,1,3"),
+            ),
         ],
     );
 }
@@ -221,5 +269,20 @@ fn json_stays_valid_and_edits_to_separate_keys_all_survive() {
         };
         assert_eq!(parse(&separate).unwrap(), expected, "seed {seed}");
         assert!(parse(&overlapping).is_ok(), "seed {seed}");
+    }
+}
+
+#[test]
+fn one_name_that_both_define_in_different_ways_is_a_clash() {
+    let additions = [
+        ("  (digger 5)\n", "  (digger 20)\n"),
+        ("function heal(amount)\n  go()\nend\n", "function heal(player, amount)\n  stop()\nend\n"),
+        ("tool(\"pick\", {\n  uses = 1,\n})\n", "tool('pick', {\n  uses = 2,\n})\n"),
+    ];
+    for (ours, theirs) in additions {
+        let base = "(actions\n  (basher 1)\n";
+        let place =
+            merged("a", base, &[&format!("{base}{ours}"), &format!("{base}{theirs}")]).unwrap_err();
+        assert!(place.starts_with("what the new line"), "{place}");
     }
 }

@@ -52,7 +52,7 @@ fn a_true_clash_gives_the_later_file_whole_and_a_warning() {
     );
     let ran = s.ok("arcfs extract --game g --overlay a --overlay b --overlay c --merge out");
     ran.says(
-        "data/t.json: not merged, since both change the key lives; the whole file of c wins over a",
+        "data/t.json: not merged, since both change the key lives; the whole file of c wins over a and b",
     )
     .says("data/i.png: not merged, since it is not text")
     .says("data/own.txt: not merged, since the game has no version");
@@ -164,4 +164,22 @@ fn frozen_patches_of_both_kinds_still_work() {
         .layer(fixture("frozen/patch-v2/patch.zip"));
     let merged = layers.merge(true).build().unwrap().read_to_string("assets/data/levels.json");
     assert_eq!(merged.unwrap().unwrap(), "{\"lives\": 99, \"new\": true}");
+}
+
+#[test]
+fn a_patch_that_clashes_with_the_update_can_be_brought_up_to_date() {
+    let s = Sandbox::new();
+    s.ok("mkdir g m fixed; seq 9 | tee g/a.txt g/b.txt > g/gone.txt; touch m/.wh.gone.txt
+        sed s/1/mine/ g/a.txt | tee m/a.txt > m/b.txt; arcfs pack m old.zip --base g
+        sed -i s/1/theirs/ g/a.txt; sed -i s/9/fix/ g/b.txt; sed s/theirs/both/ g/a.txt > fixed/a.txt");
+    s.ok("arcfs pack old.zip new.zip --base g --merge --overlay fixed; arcfs conflicts --check g new.zip --strict");
+    let seen =
+        s.ok("arcfs ls g new.zip; arcfs cat g a.txt b.txt --overlay new.zip | grep -v '^[0-9]'");
+    assert_eq!(seen.out, "a.txt\nb.txt\nboth\nmine\nfix\n");
+
+    s.ok("cp old.zip same.zip; arcfs pack m same.zip --base g")
+        .says("b.txt: the game's file has changed");
+    s.ok("arcfs extract new.zip m --force").says("also has 1 deletion");
+    let again = s.ok("arcfs pack m old.zip --base g").prints("1 deletion");
+    assert!(!again.err.contains("has changed"), "{}", again.err);
 }

@@ -1,60 +1,70 @@
-//! Merges the layers' versions of one file.
+//! Merges the versions that several layers have of one text file.
+//!
+//! A `Job` holds the game's version and the mods' versions. Running it gives the merged file, or
+//! the reason why the top mod's file wins whole. A patch that was made for an older version of the
+//! game is first rebased onto the present one. The text itself is merged by the module
+//! `crate::merge`.
 
 use super::origins::Origin;
-use super::versions::plain_content;
 use crate::error::Result;
 use crate::format::Payload;
 use crate::layer::{Context, DerivedFile, File, Input, LayerId, Role};
 use crate::merge::{self, LARGEST_TEXT, Text};
 
-/// One file that several layers have.
+/// The inputs for merging one file.
 #[derive(Clone)]
 pub struct Job {
-    /// Its path in the tree.
+    /// The file's path in the tree.
     pub path: Vec<u8>,
-    /// The game's own version. It is `None` if only mods have the file.
+    /// The game's own version, which is the base of the merge. It is `None` if only mods have the
+    /// file.
     pub original: Option<File>,
-    /// The versions above that, from the bottom up.
+    /// The mods' versions, from the lowest layer to the highest. There is at least one.
     pub versions: Vec<Version>,
 }
 
-/// A job's path, and for each of its files the serial and whether it is stale.
+/// Identifies a job's inputs: its path, and for each of its files the version id and whether the
+/// file is stale.
 pub type JobKey = (Vec<u8>, Vec<(u64, bool)>);
 
 /// One layer's version of a file.
 #[derive(Clone)]
 pub struct Version {
     pub file: File,
-    /// Set if it was made from an older version of the game's file.
+    /// If this version is stale, this describes the older version of the game's file that it was
+    /// made from.
     pub origin: Option<Origin>,
-    /// Its layer has it under the path that the game's file used to have.
+    /// Whether the game has since moved its file, so that the layer has this version under the old
+    /// path.
     pub has_moved: bool,
 }
 
-/// What has come of a job.
+/// The result of a job.
 #[derive(Clone, Default)]
 pub struct Done {
-    /// What to serve. It is `None` if the top version is served as it is.
+    /// The merged file. It is `None` if the top layer's version is to be served as it is.
     pub file: Option<File>,
-    /// The layers whose changes are in that file, from the bottom up.
+    /// The layers whose changes are in the merged file, from the lowest to the highest.
     pub went_in: Vec<LayerId>,
-    /// The layers whose changes were carried onto the game's new version.
+    /// The stale layers whose changes were rebased onto the game's new version.
     pub carried: Vec<LayerId>,
     pub clashes: Vec<Clash>,
 }
 
-/// A layer whose whole file has won, since it could not be merged with another's.
+/// A layer whose whole file has won, since it could not be merged with those of others.
 #[derive(Clone)]
 pub struct Clash {
     pub winner: LayerId,
-    pub loser: LayerId,
+    /// The layers whose changes are dropped, from the bottom up.
+    pub losers: Vec<LayerId>,
     pub reason: String,
 }
 
-/// A file's plain bytes, unless it is too large or binary. The inner error says which.
+/// Reads a file, and returns its bytes and its decoded text. If the file is binary or too large to
+/// merge, the inner error says so in words for the user.
 fn read_text(context: &Context, file: &File) -> Result<Result<(Vec<u8>, Text), &'static str>> {
     const BINARY: &str = "it is not text";
-    let payload = plain_content(context, file)?;
+    let payload = file.open_unscrambled(context)?;
     if payload.head(2)? != b"\xff\xfe"
         && payload.head(2)? != b"\xfe\xff"
         && payload.head(512)?.contains(&0)
@@ -69,14 +79,18 @@ fn read_text(context: &Context, file: &File) -> Result<Result<(Vec<u8>, Text), &
 }
 
 impl Job {
-    /// This is equal for two jobs only if they have the same outcome.
+    /// Two jobs with the same key have the same result, so the caller can cache results by it.
     pub fn key(&self) -> JobKey {
-        let original = self.original.iter().map(|file| (file.serial(), false));
-        let versions =
-            self.versions.iter().map(|version| (version.file.serial(), version.origin.is_some()));
+        let original = self.original.iter().map(|file| (file.version_id(), false));
+        let versions = self
+            .versions
+            .iter()
+            .map(|version| (version.file.version_id(), version.origin.is_some()));
         (self.path.clone(), original.chain(versions).collect())
     }
 
+    /// Merges the versions. A file that cannot be read is no error here: the top version then wins,
+    /// and the result has a clash that says why.
     pub fn run(&self, context: &Context) -> Done {
         let mut done = Done::default();
         let merged = self.merge(context, &mut done).unwrap_or_else(|error| {
@@ -105,23 +119,23 @@ impl Job {
         done
     }
 
-    /// Records that the top version wins whole over the nearest one that has other content.
+    /// Records a clash in which the top version wins whole. The losers are the lower versions that
+    /// differ both from the top one and from the game's, since only those lose a change.
     fn note_whole_win(&self, context: &Context, reason: &str, done: &mut Done) {
         let Some((top, below)) = self.versions.split_last() else { return };
         let is_same = |a: &File, b: &File| {
-            let compare = || plain_content(context, a)?.same_content(&plain_content(context, b)?);
+            let compare =
+                || a.open_unscrambled(context)?.same_content(&b.open_unscrambled(context)?);
             compare().unwrap_or(false)
         };
         let has_lost_a_change = |version: &&Version| {
             !is_same(&version.file, &top.file)
                 && self.original.as_ref().is_none_or(|original| !is_same(&version.file, original))
         };
-        if let Some(loser) = below.iter().rfind(has_lost_a_change) {
-            done.clashes.push(Clash {
-                winner: top.file.layer(),
-                loser: loser.file.layer(),
-                reason: reason.into(),
-            });
+        let losers: Vec<_> =
+            below.iter().filter(has_lost_a_change).map(|version| version.file.layer()).collect();
+        if !losers.is_empty() {
+            done.clashes.push(Clash { winner: top.file.layer(), losers, reason: reason.into() });
         }
     }
 
@@ -160,7 +174,7 @@ impl Job {
                 Some(Err(place)) => {
                     done.clashes.push(Clash {
                         winner: layer,
-                        loser: game.layer(),
+                        losers: vec![game.layer()],
                         reason: format!("both change {place}"),
                     });
                 }
@@ -174,8 +188,8 @@ impl Job {
         for clash in outcome.clashes {
             let reason = format!("both change {}", clash.place);
             done.clashes.push(Clash {
-                winner: layers[clash.later],
-                loser: layers[clash.earlier],
+                winner: layers[clash.winner],
+                losers: clash.losers.iter().map(|&index| layers[index]).collect(),
                 reason,
             });
         }

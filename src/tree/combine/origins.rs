@@ -1,4 +1,8 @@
-//! The record in a patch of what each of its files replaced. `docs/formats.md` has its bytes.
+//! Reads and writes a patch's record of origins, which says what each of the patch's files replaced
+//! when the patch was made. `docs/formats.md` describes the bytes.
+//!
+//! With the record, arcfs notices when the game has been updated since, and can rebuild the old
+//! text as the base for a three-way merge.
 
 use std::collections::BTreeMap;
 
@@ -15,8 +19,8 @@ const REPLACES: u8 = 1;
 const WAS_UNIQUE: u8 = 2;
 const HAS_DELTA: u8 = 4;
 
-/// The size and the XXH3-128 of some content.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Identifies some content by its size and its XXH3-128 hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fingerprint {
     pub size: u64,
     pub hash: u128,
@@ -31,15 +35,17 @@ impl Fingerprint {
 /// What the game had at one path when the patch was made.
 #[derive(Clone, Default)]
 pub struct Origin {
-    /// This is `None` if the game had no file there.
+    /// The game's file at that path, or `None` if the game had no file there.
     pub replaced: Option<Fingerprint>,
-    /// No other file of the game had that content, so one that has it now must be this one, moved.
+    /// Whether no other file of the game had the same content. If so, a file with that content at
+    /// another path must be this file, moved.
     pub was_unique: bool,
-    /// For text: the steps that turn the patch's file back into the game's.
+    /// For a text file, the steps that turn the patch's version back into the game's.
     pub delta: Option<Vec<Step>>,
 }
 
-/// Keep so many bytes of the patch's file, skip so many, and then add these.
+/// One step of a delta: copy `kept` bytes of the patch's file, skip `skipped` bytes of it, and then
+/// append `added`.
 #[derive(Clone)]
 pub struct Step {
     kept: u64,
@@ -50,7 +56,8 @@ pub struct Step {
 impl Origin {
     /// Works out the delta that turns `ours` back into `original`.
     pub fn set_delta(&mut self, ours: &[u8], original: &[u8]) {
-        // A comma ends a piece too, since JSON may be all on one line.
+        // The texts are split at commas as well as at line ends, since a JSON file may be a single
+        // line.
         let split = |text| {
             Vec::from_iter(<[u8]>::split_inclusive(text, |byte| matches!(byte, b'\n' | b',')))
         };
@@ -67,7 +74,8 @@ impl Origin {
         self.delta = Some(steps);
     }
 
-    /// The game's file as it was. It returns `None` if that was no text, or `ours` has been edited since.
+    /// Rebuilds the game's file as it was, from the patch's version `ours`. The result is `None` if
+    /// the file was not text, or if `ours` has been edited since the patch was made.
     pub fn rebuild(&self, mut ours: &[u8]) -> Option<Vec<u8>> {
         let mut original = Vec::new();
         for Step { kept, skipped, added } in self.delta.as_ref()? {

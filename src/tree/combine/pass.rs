@@ -1,51 +1,84 @@
-//! One pass over a stack's layers, which finds the stale files and merges the shared ones.
+//! Goes once over a stack's layers, finds the stale files, and with `--merge` merges the files that
+//! several mods change.
+//!
+//! A pass runs after every change to any layer, so it must not merge everything again each time.
+//! `Memory` keeps each job's result under the version ids of its inputs. A job with unchanged
+//! inputs gives the very same `File` again, so the kernel can keep its cached pages.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
 use super::job::{Clash, Done, Job, JobKey, Version};
-use super::stale::{Checker, CopyOrigins, Stale, Staleness};
+use super::stale::{Checked, Checker, CopyOrigins, Stale, Staleness};
 use super::versions::Layers;
+use crate::junk::{is_documentation, is_metadata};
 use crate::layer::{File, Layer, LayerId, Role};
-use crate::litter::{is_metadata, is_paperwork};
 use crate::path::{self, Escaped};
 use crate::tree::{FileEdit, Folder};
 
 /// How many stale files of one layer get a warning of their own.
 const MOST_STALE_NAMED: usize = 10;
 
-/// A file that is served with the changes of several layers, or with one that was carried over.
+/// A file that is served with the changes of several layers, or with a stale patch's change rebased
+/// onto the game's new version.
 #[derive(Clone)]
 pub struct MergedFile {
     pub job: Job,
-    /// The layers whose changes are in it, from the bottom up.
+    /// The layers whose changes are in the file, from the lowest to the highest.
     pub layers: Vec<LayerId>,
 }
 
-/// What a pass has found.
+/// The result of one pass.
 #[derive(Default)]
 pub struct Combined {
     pub edits: Vec<FileEdit>,
-    /// These are sorted by path.
+    /// The merged files, sorted by path.
     pub merged: Vec<MergedFile>,
-    /// Each file that could not be merged, with the warning about it.
+    /// The path of each file that could not be merged, with the warning about it.
     pub clashes: Vec<(Vec<u8>, String)>,
-    /// The stale files that merging has not mended.
+    /// The files that are still stale, because `--merge` is off or could not rebase them.
     pub stale: Vec<Stale>,
 }
 
-/// What one pass has worked out. The next reuses whatever has the same inputs.
+/// The cache that one pass leaves for the next.
 #[derive(Default)]
 pub struct Memory {
     checker: Checker,
-    /// The paths that several layers above the game have, and the state of those layers' paths.
+    /// The paths that more than one mod has, together with each mod's `paths_version` at the time.
+    /// The paths are listed anew only when one of those versions changes.
     shared: (Vec<Vec<u8>>, Vec<(LayerId, u64)>),
     done: HashMap<JobKey, Done>,
+    previews: Previews,
 }
 
-/// Checks the patches, and if `merges`, merges what can be. `tree` is what the layers make without
-/// their write folder, and starts at their folder `subdir`.
+/// If a game has a file only in a converted form, its preview serves as the base of a merge. This
+/// caches each such preview by path, with the version ids of the files that it is made from. A new
+/// preview at each pass would change the job's key, and so defeat the cache of results.
+#[derive(Default)]
+struct Previews(HashMap<Vec<u8>, (Vec<u64>, File)>);
+
+impl Previews {
+    /// Returns the game's preview at `path`, if it has one that can be made.
+    fn at(&mut self, layers: &Layers, path: &[u8]) -> Option<File> {
+        let asset = layers.imported_asset(path)?;
+        let (preview_path, preview) = asset.preview?;
+        if !layers.context.case().same(&preview_path, path) {
+            return None;
+        }
+        let version_ids: Vec<_> = asset.stored.iter().map(|(_, file)| file.version_id()).collect();
+        if self.0.get(path).is_none_or(|(known, _)| *known != version_ids) {
+            self.0.insert(path.into(), (version_ids, preview));
+        }
+        Some(self.0[path].1.clone()).filter(|preview| preview.why_absent().is_none())
+    }
+}
+
+/// Runs one pass. It finds the stale files, and if `merges` is set, merges all files that can be
+/// merged.
+///
+/// `tree` is the union of all layers but the write folder. Its root is the layers' folder `subdir`,
+/// which is empty unless `--subdir` was given.
 pub fn combine(
     layers: &Layers,
     (tree, subdir): (&Folder, &[u8]),
@@ -54,7 +87,9 @@ pub fn combine(
     memory: &mut Memory,
 ) -> Combined {
     let mut merged_files = HashMap::default();
-    let stale = memory.checker.find(layers, copy_origins, false, &merged_files);
+    // Patches are checked before merging, since merging can carry their changes over. The copies in
+    // a write folder are checked afterwards, since a copy may have been made from a merged file.
+    let stale = memory.checker.find(layers, copy_origins, Checked::Patches, &merged_files);
     let mut combined = Combined { stale, ..Combined::default() };
     if merges {
         let in_tree = |path: &[u8]| {
@@ -64,7 +99,9 @@ pub fn combine(
         let mut mended = Vec::new();
         for (path, stale) in candidates(layers, &combined.stale, memory).into_values() {
             let Some(shown) = in_tree(&path) else { continue };
-            let Some(job) = make_job(layers, &path, tree.file_at(&shown), shown.clone(), &stale)
+            let served = tree.file_at(&shown);
+            let Some(job) =
+                make_job(layers, &mut memory.previews, &path, served, shown.clone(), &stale)
             else {
                 continue;
             };
@@ -75,6 +112,8 @@ pub fn combine(
                 if has_moved {
                     combined.edits.extend(in_tree(&entry.path).map(|old| (old, None)));
                 }
+                // A moved file is mended by appearing at its new path. A changed file is mended
+                // only if the patch's change could be carried over.
                 if has_moved || done.carried.contains(&entry.layer) {
                     mended.push((entry.layer, entry.path));
                 }
@@ -88,17 +127,24 @@ pub fn combine(
         combined.stale.retain(|entry| !mended.contains(&(entry.layer, entry.path.clone())));
         combined.merged.sort_by(|a, b| a.job.path.cmp(&b.job.path));
     }
-    combined.stale.extend(memory.checker.find(layers, copy_origins, true, &merged_files));
+    combined.stale.extend(memory.checker.find(
+        layers,
+        copy_origins,
+        Checked::WriteFolders,
+        &merged_files,
+    ));
     combined
 }
 
 impl Combined {
-    /// All that the user should be told about the stale files, and about those that were not merged.
-    /// `root` is the finished tree.
+    /// Returns the warnings about the stale files and about the files that could not be merged.
+    /// `root` is the finished tree, with its derived files.
     pub fn warnings(&self, merges: bool, root: &Folder, layers: &[Layer]) -> Vec<String> {
         let mut warnings = Vec::new();
         for (path, warning) in &self.clashes {
-            // An engine may have a way of its own to combine them.
+            // A clash is no loss if an engine has combined the versions in its own way, as it does
+            // for a list of assets. The derived file then has this path among its inputs for the
+            // game and for several mods.
             let is_combined = matches!(root.file_at(path), Some(File::Derived(file))
                 if file.role == Role::Converted && file.inputs().iter().filter(|input| *input.path == **path).count() > 2);
             if !is_combined {
@@ -122,16 +168,21 @@ impl Combined {
         warnings
     }
 
+    /// Adds the result of one job.
     fn take_in(&mut self, layers: &Layers, job: Job, done: Done) {
-        // Every mod has these, and the game never reads them.
-        let is_nobodys =
-            job.original.is_none() && (is_paperwork(&job.path) || is_metadata(&job.path));
-        for Clash { winner, loser, reason } in done.clashes.into_iter().filter(|_| !is_nobodys) {
+        // Most mods have a readme and a store's metadata. The game has none and reads none, so a
+        // clash there is not worth a warning.
+        let is_never_read =
+            job.original.is_none() && (is_documentation(&job.path) || is_metadata(&job.path));
+        for Clash { winner, losers, reason } in done.clashes.into_iter().filter(|_| !is_never_read)
+        {
             let path = Escaped(&job.path);
             let winner = layers.name(winner);
-            let loser = layers.name(loser);
+            let losers: Vec<_> =
+                losers.into_iter().map(|loser| layers.name(loser).to_string()).collect();
+            let losers = losers.join(" and ");
             let warning = format!(
-                "{path}: not merged, since {reason}; the whole file of {winner} wins over {loser}"
+                "{path}: not merged, since {reason}; the whole file of {winner} wins over {losers}"
             );
             self.clashes.push((job.path.clone(), warning));
         }
@@ -142,8 +193,9 @@ impl Combined {
     }
 }
 
-/// The paths that may need merging, each with the stale files that belong there. They are keyed by the
-/// tree's case rule.
+/// Lists the paths that may need merging: those that several mods have, and those of stale files
+/// that can be rebased. Each path comes with the stale files that belong there. The map's key is
+/// the path in the tree's case folding.
 fn candidates(
     layers: &Layers,
     stale: &[Stale],
@@ -151,7 +203,7 @@ fn candidates(
 ) -> BTreeMap<Vec<u8>, (Vec<u8>, Vec<Stale>)> {
     let case = layers.context.case();
     let mods = || {
-        layers.all[layers.floor()..]
+        layers.all[layers.first_mod_height()..]
             .iter()
             .filter(|layer| Some(layer.id()) != layers.roles.write_folder)
     };
@@ -185,9 +237,12 @@ fn candidates(
     candidates
 }
 
-/// Gathers the versions of the file at `path`, which the tree shows at `shown` and has as `served`.
+/// Gathers the versions of one file, or returns `None` if there is nothing to merge. `path` counts
+/// from the layers' tops, and `shown` is the same path in the tree. `served` is the file that the
+/// tree has there without merging.
 fn make_job(
     layers: &Layers,
+    previews: &mut Previews,
     path: &[u8],
     served: Option<&File>,
     shown: Vec<u8>,
@@ -195,11 +250,16 @@ fn make_job(
 ) -> Option<Job> {
     let top = layers.all.len() - usize::from(layers.roles.write_folder.is_some());
     let mut files = layers.versions(path, top);
-    // A rule such as `--exclude` may have set the top version aside.
-    if served?.serial() != files.last()?.1.serial() {
+    // If the tree does not serve the top version, a rule such as `--exclude` has set it aside, and
+    // merging must not bring it back.
+    if served?.version_id() != files.last()?.1.version_id() {
         return None;
     }
-    let original = layers.take_original(&mut files);
+    // An exported game lacks most of its source files. Mods start from the previews of those, so
+    // the preview is the base.
+    let is_in_game = files[0].0 < layers.first_mod_height();
+    let preview = if is_in_game { None } else { previews.at(layers, path) };
+    let original = preview.or_else(|| layers.take_original(&mut files));
     let mut versions = BTreeMap::new();
     for (height, file) in files {
         versions.insert(height, Version { file, origin: None, has_moved: false });
@@ -208,6 +268,7 @@ fn make_job(
         let height = layers.all.iter().position(|layer| layer.id() == entry.layer)?;
         if entry.staleness != Staleness::Changed {
             let file = (layers.file_in)(&layers.all[height], &entry.path)?;
+            // If the patch has a file at the new path too, that file is the newer of its two.
             versions.entry(height).or_insert(Version { file, origin: None, has_moved: true });
         } else if let Some(version) = versions.get_mut(&height) {
             version.origin = Some(entry.origin.clone());

@@ -1,4 +1,9 @@
-//! Finds the files of patches and write folders that were made from a version which the game has no more.
+//! Finds stale files, which were made from a version of the game's file that the game no longer
+//! has. Such a file silently undoes the game's update.
+//!
+//! A patch records the fingerprint of each file that it replaces, and a write folder records that
+//! of each file that was copied up. A file is stale if nothing beneath it has that fingerprint any
+//! more.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,7 +11,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::origins::{Fingerprint, Origin, Origins};
-use super::versions::{Layers, plain_content};
+use super::versions::Layers;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Error, Result};
 use crate::format::Payload;
@@ -14,14 +19,23 @@ use crate::layer::loose::written;
 use crate::layer::{File, Layer, LayerId};
 use crate::path::{self, Case, Escaped, PATCH_RECORD};
 
-/// A scrambled loose file is larger on disk than its content by at most this much.
+/// A scrambled loose file is larger on disk than its content by at most this many bytes, which are
+/// its header.
 const MOST_WRAPPING: u64 = 24;
 
-/// Reads what a mount has noted about the copies in the write folder at a real path.
+/// A function that reads the recorded origins of the copies in the write folder at a real path. The
+/// caller supplies it, since those records belong to a module above this one.
 pub type CopyOrigins = fn(&Disk, &Path, Case) -> Origins;
 
-/// A layer's origins, and whether they are those of a write folder.
+/// A layer's recorded origins, and whether the layer is a write folder and not a patch.
 type Record = (Arc<Origins>, bool);
+
+/// Which layers a check is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Checked {
+    Patches,
+    WriteFolders,
+}
 
 /// What has become of the game's file.
 #[derive(Clone, PartialEq)]
@@ -33,14 +47,14 @@ pub enum Staleness {
     Gone,
 }
 
-/// A layer's file that was made from a version which the game has no more.
+/// One stale file of a patch or of a write folder.
 #[derive(Clone)]
 pub struct Stale {
     pub layer: LayerId,
     pub path: Vec<u8>,
     pub staleness: Staleness,
     pub origin: Origin,
-    /// It is a copy in a write folder, and not part of a patch.
+    /// Whether the file is a copy in a write folder, and not part of a patch.
     pub is_copy: bool,
 }
 
@@ -69,36 +83,39 @@ impl Stale {
     }
 }
 
-/// What was read for one tree, and need not be read again for the next.
+/// Finds stale files. It caches the records and fingerprints that it has read, so that checking the
+/// next snapshot reads only what has changed.
 #[derive(Default)]
 pub struct Checker {
-    /// By the layer and its version.
+    /// Each layer's record, by the layer's id and version. It is `None` for a layer that has no
+    /// record.
     origins: HashMap<(LayerId, u64), Option<Record>>,
-    /// By the serial of a file.
+    /// The fingerprint of each file that has been hashed, by version id.
     fingerprints: HashMap<u64, Option<Fingerprint>>,
 }
 
 impl Checker {
-    /// Checks the patches, or if `of_copies`, the write folders. `merged` has the merged files by path.
+    /// Returns the stale files of one kind of layer. `merged` has the files that `--merge` has made, by path.
     pub fn find(
         &mut self,
         layers: &Layers,
         copy_origins: Option<CopyOrigins>,
-        of_copies: bool,
+        checked: Checked,
         merged: &HashMap<Vec<u8>, File>,
     ) -> Vec<Stale> {
         let mut found = Vec::new();
-        let mut by_size = None;
-        for (height, layer) in layers.all.iter().enumerate().skip(layers.floor()) {
+        let mut game_files = None;
+        for (height, layer) in layers.all.iter().enumerate().skip(layers.first_mod_height()) {
             let Some((origins, is_copy)) = self.origins_of(layers, layer, copy_origins) else {
                 continue;
             };
-            if is_copy != of_copies || !layer.place().to.is_empty() {
+            if is_copy != (checked == Checked::WriteFolders) || !layer.place().to.is_empty() {
                 continue;
             }
             for (path, origin) in &origins.0 {
                 let Some(own) = (layers.file_in)(layer, path) else { continue };
-                // A copy may have been made from the merged file, and may itself be part of that now.
+                // A file is not stale if `--merge` has dealt with it. A copy in the write folder
+                // may also have been made from the merged file, which no layer has.
                 let is_from_merged = merged.get(path).is_some_and(|file| {
                     layers.roles.write_folder != Some(layer.id())
                         || self.matches(layers, file, origin.replaced)
@@ -108,10 +125,16 @@ impl Checker {
                 else {
                     continue;
                 };
+                // A copy whose bytes never changed holds nothing of the user's, and a mount removes
+                // it by itself.
+                if is_copy && self.matches(layers, &own, origin.replaced) {
+                    continue;
+                }
                 if staleness == Staleness::Gone && origin.was_unique {
-                    let by_size = by_size.get_or_insert_with(|| self.games_files(layers, height));
+                    let game_files =
+                        game_files.get_or_insert_with(|| self.game_files(layers, height));
                     staleness = self
-                        .find_moved(layers, by_size, origin)
+                        .find_moved(layers, game_files, origin)
                         .map_or(staleness, Staleness::Moved);
                 }
                 found.push(Stale {
@@ -126,6 +149,8 @@ impl Checker {
         found
     }
 
+    /// Reads a layer's record of origins, or takes it from the cache. A damaged record gives a
+    /// warning, and counts as none.
     fn origins_of(
         &mut self,
         layers: &Layers,
@@ -156,23 +181,27 @@ impl Checker {
         self.origins.entry((layer.id(), version)).or_insert_with(read).clone()
     }
 
-    /// Whether a layer is a part or an update of the game, and so may be what a patch was made from.
-    fn is_the_games(&self, layers: &Layers, height: usize) -> bool {
+    /// Whether the layer at this height is the game itself or an official update to it, as opposed
+    /// to a mod or a patch.
+    fn belongs_to_game(&self, layers: &Layers, height: usize) -> bool {
         let layer = &layers.all[height];
-        let is_an_engines = layer.format().is_some_and(|format| !format.is_general);
-        height < layers.floor()
-            || (is_an_engines && !layer.is_mod() && (layers.record_in)(layer).is_none())
+        let is_engine_archive = layer.format().is_some_and(|format| !format.is_general_purpose);
+        height < layers.first_mod_height()
+            || (is_engine_archive && !layer.is_mod() && (layers.record_in)(layer).is_none())
     }
 
     fn fingerprint(&mut self, layers: &Layers, file: &File) -> Option<Fingerprint> {
-        let compute = || Fingerprint::of(&plain_content(layers.context, file).ok()?).ok();
-        *self.fingerprints.entry(file.serial()).or_insert_with(compute)
+        let compute = || Fingerprint::of(&file.open_unscrambled(layers.context).ok()?).ok();
+        *self.fingerprints.entry(file.version_id()).or_insert_with(compute)
     }
 
+    /// Whether a file's content has the `wanted` fingerprint. The sizes are compared first, so that
+    /// most files need no hashing.
     fn matches(&mut self, layers: &Layers, file: &File, wanted: Option<Fingerprint>) -> bool {
         let Some(wanted) = wanted else { return false };
         let is_near = |size: u64| size.abs_diff(wanted.size) <= MOST_WRAPPING;
-        // A copy of a scrambled file that a game has made is scrambled too.
+        // Under `play`, scrambled files are shown as they are on disk, so the record of a copy can
+        // have the fingerprint of the scrambled bytes.
         let matches_as_it_lies = || {
             file.open().and_then(|payload| Fingerprint::of(&payload)).is_ok_and(|own| own == wanted)
         };
@@ -182,6 +211,8 @@ impl Checker {
             })
     }
 
+    /// Checks one file, `own`, of the layer at `height` against the layers beneath. The result is
+    /// `None` if the file is not stale.
     fn check(
         &mut self,
         layers: &Layers,
@@ -193,9 +224,9 @@ impl Checker {
         let (games, mods): (Vec<_>, Vec<_>) = layers
             .versions(path, height)
             .into_iter()
-            .partition(|(below, _)| self.is_the_games(layers, *below));
+            .partition(|(below, _)| self.belongs_to_game(layers, *below));
         let games = games.last().map(|(_, file)| file);
-        // It may have been made from another mod's version, or from that of an add-on.
+        // The file may have been made from the game's version or from that of any mod beneath.
         let mut candidates = games.into_iter().chain(mods.iter().map(|(_, file)| file));
         if candidates.any(|file| self.matches(layers, file, origin.replaced)) {
             return None;
@@ -208,14 +239,16 @@ impl Checker {
         }
         match (origin.replaced, games) {
             (Some(_), None) if mods.is_empty() => {
-                // A file that a mod has deleted is not the game's doing.
+                // If a lower layer has the file and a mod has merely deleted it, the game has not
+                // changed.
                 let is_deleted = layers.all[..height]
                     .iter()
                     .any(|layer| (layers.file_in)(layer, path).is_some());
                 (!is_deleted).then_some(Staleness::Gone)
             }
             (Some(_), _) => Some(Staleness::Changed),
-            // A file in the game's own folder may be a save.
+            // A new file in the game's own folder is not reported, since it may be a save and no
+            // update.
             (None, Some(file)) if Some(file.layer()) != layers.roles.game_folder => {
                 Some(Staleness::Added)
             }
@@ -223,40 +256,54 @@ impl Checker {
         }
     }
 
-    /// All files of the game, sorted by size.
-    fn games_files(&self, layers: &Layers, height: usize) -> Vec<(Vec<u8>, File)> {
+    fn game_files(&self, layers: &Layers, height: usize) -> GameFiles {
         let mut files = HashMap::default();
-        for below in (0..height).filter(|&below| self.is_the_games(layers, below)) {
+        for below in (0..height).filter(|&below| self.belongs_to_game(layers, below)) {
             let layer = &layers.all[below];
             layer.visit_paths(&mut |path| match (layers.file_in)(layer, path) {
                 Some(file) => _ = files.insert(path.to_vec(), file),
                 None => _ = files.remove(path),
             });
         }
-        let mut files = Vec::from_iter(files);
-        files.sort_unstable_by_key(|(_, file)| file.rough_size());
-        files
+        let mut game_files = GameFiles::default();
+        for (path, file) in files {
+            game_files.unread_by_size.entry(file.rough_size()).or_default().push((path, file));
+        }
+        game_files
     }
 
-    /// The path of the game's one file that has the origin's content.
+    /// The path of the game's file that has the origin's content, if exactly one file has.
     fn find_moved(
         &mut self,
         layers: &Layers,
-        by_size: &[(Vec<u8>, File)],
+        files: &mut GameFiles,
         origin: &Origin,
     ) -> Option<Vec<u8>> {
-        let size = origin.replaced?.size;
-        let first = by_size.partition_point(|(_, file)| file.rough_size() < size);
-        let near = by_size[first..]
-            .iter()
-            .take_while(|(_, file)| file.rough_size() - size <= MOST_WRAPPING);
-        let mut same = near.filter(|(_, file)| self.matches(layers, file, origin.replaced));
-        let (path, _) = same.next()?;
-        same.next().is_none().then(|| path.clone())
+        let wanted = origin.replaced?;
+        for size in wanted.size..=wanted.size.saturating_add(MOST_WRAPPING) {
+            for (path, file) in files.unread_by_size.remove(&size).unwrap_or_default() {
+                if let Some(fingerprint) = self.fingerprint(layers, &file) {
+                    files.paths_by_content.entry(fingerprint).or_default().push(path);
+                }
+            }
+        }
+        match &files.paths_by_content.get(&wanted)?[..] {
+            [only] => Some(only.clone()),
+            _ => None,
+        }
     }
 }
 
-/// The record in a patch that has been unpacked to a folder, if there is one.
+/// An index for finding the game's files by content. A file is hashed only when content of its size
+/// is sought, and only once.
+#[derive(Default)]
+struct GameFiles {
+    unread_by_size: HashMap<u64, Vec<(Vec<u8>, File)>>,
+    paths_by_content: HashMap<Fingerprint, Vec<Vec<u8>>>,
+}
+
+/// Opens the record of a patch that has been unpacked to a folder. The result is `None` if the
+/// folder has no record.
 fn loose_record(disk: &Disk, folder: &Path) -> Option<Result<Payload>> {
     let source =
         disk.open(&folder.join(path::to_os(PATCH_RECORD)), &mut VisitedPaths::new()).ok()?;

@@ -1,38 +1,37 @@
-//! Finds each layer's version of a file, and tells the game's from the mods'.
+//! Finds each layer's version of a file, and tells the game's version from those of the mods.
 
 use std::sync::Arc;
 
-use crate::error::Result;
-use crate::format::Payload;
 use crate::layer::{Context, File, Layer, LayerId};
 use crate::path;
 use crate::tree::roles::Roles;
+use crate::tree::{EngineRules, ImportedAsset};
 
 /// Looks up the file that one layer has at a path.
 pub type FileIn<'a> = &'a dyn Fn(&Layer, &[u8]) -> Option<File>;
 
-/// The layers of a stack. All paths here count from the layers' tops, and not from `--subdir`.
+/// What a pass of `combine` needs to know of a stack. All paths here count from the layers' tops,
+/// and not from `--subdir`.
 pub struct Layers<'a> {
-    /// They are given from the bottom up, and a layer's index here is its *height*.
+    /// The layers, from the lowest to the highest. A layer's index in this list is called its
+    /// height.
     pub all: &'a [Layer],
     pub roles: Roles,
     pub context: &'a Arc<Context>,
+    pub engines: &'a dyn EngineRules,
     pub file_in: FileIn<'a>,
-    /// The record of origins that an archive holds.
+    /// Looks up the file in which a patch records what it was made from.
     pub record_in: &'a dyn Fn(&Layer) -> Option<File>,
 }
 
-/// A file's content, unscrambled even where the tree leaves it scrambled.
-pub fn plain_content(context: &Context, file: &File) -> Result<Payload> {
-    file.open_unscrambled(context.options.pepper)
-}
-
 impl Layers<'_> {
-    /// How many layers at the bottom make up the game for certain.
-    pub fn floor(&self) -> usize {
-        self.all.iter().rposition(|layer| self.roles.is_the_games(layer.id())).unwrap_or(0) + 1
+    /// Returns how many of the lowest layers are the game: its folder and its archive, or else just
+    /// the first layer. All layers from this height on are mods.
+    pub fn first_mod_height(&self) -> usize {
+        self.all.iter().rposition(|layer| self.roles.belongs_to_game(layer.id())).unwrap_or(0) + 1
     }
 
+    /// The layer's path, escaped for a message.
     pub fn name(&self, id: LayerId) -> String {
         let layer = self.all.iter().find(|layer| layer.id() == id);
         layer.map(|layer| path::escaped(layer.path()).to_string()).unwrap_or_default()
@@ -57,8 +56,9 @@ impl Layers<'_> {
         false
     }
 
-    /// The versions of a file in the layers beneath `height`, from the bottom up, each with its layer's
-    /// height. Those that a whiteout hides are left out.
+    /// Returns the versions of a file in the layers beneath `height`, from the lowest to the
+    /// highest, each with its layer's height. A whiteout removes all versions beneath it from the
+    /// list.
     pub fn versions(&self, path: &[u8], height: usize) -> Vec<(usize, File)> {
         let mut versions = Vec::new();
         for (height, layer) in self.all[..height].iter().enumerate() {
@@ -70,11 +70,21 @@ impl Layers<'_> {
         versions
     }
 
-    /// Takes the game's own version out of `versions`: what `--game` serves, or else the first.
+    /// If a file at `path` would replace an asset that the game has only in a converted form,
+    /// returns that asset.
+    pub fn imported_asset(&self, path: &[u8]) -> Option<ImportedAsset> {
+        let in_game =
+            |path: &[u8]| self.versions(path, self.first_mod_height()).pop().map(|(_, file)| file);
+        self.engines.imported_asset(path, &in_game)
+    }
+
+    /// Removes the game's versions from the start of `versions`, and returns the one that the game
+    /// would use. If no layer was named as the game, the first version counts as the game's, unless
+    /// its layer is a mod.
     pub fn take_original(&self, versions: &mut Vec<(usize, File)>) -> Option<File> {
         let count = match versions.first() {
             _ if self.roles.game_folder.is_some() => {
-                let floor = self.floor();
+                let floor = self.first_mod_height();
                 versions.partition_point(|(height, _)| *height < floor)
             }
             Some((height, _)) => usize::from(!self.all[*height].is_mod()),
