@@ -120,3 +120,122 @@ fn any_file_can_be_a_mod_unless_it_is_a_broken_archive() {
     s.ok("cp $F/zip/stored.zip map.pk3");
     assert_eq!(s.ok("arcfs ls game 'loose:map.pk3 -> Data'").out, "Data/base.esm\nData/map.pk3\n");
 }
+
+/// Builds trees by random steps, appends each step to a tar, and compares arcfs's tree with what GNU tar extracts.
+#[test]
+fn a_tar_holds_what_tar_extracts() {
+    needs!("tar", "unix");
+    let s = Sandbox::new();
+    let long = "n".repeat(120);
+    let names = ["a", "b", "c", "d/e", &long];
+    for seed in 0..12 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let format = [
+            "gnu",
+            "oldgnu",
+            "posix --sparse-version=0.0",
+            "posix --sparse-version=0.1",
+            "posix --sparse-version=1.0",
+        ][seed as usize % 5];
+        let mut script = format!(
+            "rm -rf source theirs ours m.tar; mkdir -p source/d theirs; cd source; for name in {}; do echo $name > $name; done\n",
+            names.join(" ")
+        );
+        for step in 0..10 {
+            let [name, other, third] = [(); 3].map(|()| random.choice(names).unwrap());
+            script += &match random.u8(..4) {
+                0 => format!("rm {name}; echo {step} > {name}"),
+                1 if name != other => format!("ln -f {other} {name} || true"),
+                2 => format!(
+                    "rm {name}; for at in $(seq {}); do echo {step} | dd of={name} bs=8k seek=$((at * 2)) status=none; done; truncate -s +9000 {name}",
+                    random.u8(1..30)
+                ),
+                _ => "true".into(),
+            };
+            script +=
+                &format!("; tar -rf ../m.tar --format={format} --sparse {name} {other} {third}\n");
+        }
+        s.ok(&(script + "cd ..; tar -xf m.tar -C theirs; gzip -c m.tar > m.tgz; arcfs extract m.tar ours; arcfs diff m.tgz theirs"));
+        assert!(s.tree("ours") == s.tree("theirs"), "seed {seed}");
+    }
+}
+
+#[test]
+fn odd_tars_are_read_or_named_for_what_they_are() {
+    needs!("tar", "bsdtar", "xz", "bzip2", "zstd");
+    let s = Sandbox::new();
+    let long = "n".repeat(150);
+    s.write(&format!("source/{long}"), "long");
+    for option in TAR_OPTIONS {
+        s.ok(&format!("bsdtar -cf - {option} -C source . | cat > piped; truncate -s %10240 piped"));
+        assert_eq!(s.ok(&format!("arcfs cat piped {long}")).out, "long", "{option}");
+    }
+    // GNU tar writes a long name's header with no magic if the archive is of the oldest format.
+    let mut old = s.ok(&format!("tar -c --format=gnu -C source {long}")).bytes;
+    for header in [0, 1024] {
+        let header = &mut old[header..header + 512];
+        header[257..265].fill(0);
+        header[148..156].fill(b' ');
+        let sum: u32 = header.iter().map(|&byte| u32::from(byte)).sum();
+        header[148..155].copy_from_slice(format!("{sum:06o}\0").as_bytes());
+    }
+    s.write("old.tar", old);
+    assert_eq!(s.ok("arcfs ls old.tar").out, s.ok("tar -tf old.tar").out);
+    assert_eq!(s.ok("tar -cf empty.tar -T /dev/null; arcfs ls empty.tar").out, "");
+    s.refuses("head -c 1024 old.tar > m.tar.001; arcfs ls m.tar.001", "split");
+}
+
+/// A block of RAR 5 that is shorter than 128 bytes.
+fn rar_block(body: &[u8]) -> Vec<u8> {
+    let checked = [&[body.len() as u8], body].concat();
+    [&crate::support::build::crc32(&checked).to_le_bytes(), &checked[..]].concat()
+}
+
+fn rar_file(content: &str, extra: &[u8]) -> Vec<u8> {
+    let size = content.len() as u8;
+    let crc = crate::support::build::crc32(content.as_bytes()).to_le_bytes();
+    let body =
+        [&[2, 3, extra.len() as u8, size, 4, size, 32], &crc[..], &[0, 0, 1, b'a'], extra].concat();
+    [rar_block(&body), content.into()].concat()
+}
+
+#[test]
+fn a_rar_gives_the_newest_version_also_behind_a_program_and_must_have_its_end() {
+    let s = Sandbox::new();
+    let start = [&b"Rar!\x1a\x07\x01\0"[..], &rar_block(&[1, 0, 0])].concat();
+    let version_one = [3, 4, 0, 1];
+    let cut_off = [start, rar_file("old", &version_one), rar_file("new", &[])].concat();
+    s.write("cut.rar", &cut_off);
+    s.refuses("arcfs verify cut.rar", "cut off");
+    s.write("versions.rar", [cut_off, rar_block(&[5, 0, 0])].concat());
+    assert_eq!(s.ok("arcfs ls versions.rar; arcfs cat versions.rar a").out, "a\nnew");
+
+    // A real self-extractor has both signatures among its constants.
+    s.write(
+        "program",
+        [b"MZRar!\x1a\x07\0Rar!\x1a\x07\x01\0".to_vec(), noise(1, 200_000)].concat(),
+    );
+    for name in RARS {
+        s.ok(&format!(
+            "cat program $F/rar/{name}.rar > self.exe; arcfs diff $F/rar/{name}.rar self.exe"
+        ));
+    }
+    s.sh("head -c -7 $F/rar/compressed_text_rar300.rar > old.rar; arcfs verify old.rar")
+        .exits(1)
+        .prints("no end block");
+}
+
+#[test]
+fn a_tar_with_a_volume_label_is_read() {
+    let s = Sandbox::new();
+    s.ok("echo hello > a.txt; tar -cf labelled.tar --label=Backup a.txt");
+    assert_eq!(s.ok("arcfs ls labelled.tar; arcfs cat labelled.tar a.txt").out, "a.txt\nhello\n");
+}
+
+#[test]
+fn a_loose_file_is_a_duplicate_of_an_entry_with_its_content() {
+    let s = Sandbox::new();
+    s.ok("mkdir game mod; echo same > game/a.txt; cp game/a.txt mod/b.txt; arcfs pack game game.cecal --all");
+    s.ok("arcfs info game.cecal --overlay mod --json | tr -d ' \\n'")
+        .prints(r#""paths":["a.txt","b.txt"]"#);
+}

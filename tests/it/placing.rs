@@ -267,3 +267,14 @@ fn placing_leaves_nothing_out() {
     s.write("plain/assets/ui/.wh.a.png", "\n");
     s.ok("arcfs conflicts g/game.cecal plain").says("hides nothing, since it is not empty");
 }
+
+#[test]
+fn play_and_its_dry_run_count_alike() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.ok("mkdir -p g/ui; echo 1 > g/ui/a.png; echo 2 > g/ui/b.png; cp -r g m");
+    s.ok("arcfs play g m --dry-run").prints("has 2 files that are already there, unchanged");
+    s.ok("arcfs play g m -- true").says("replaces 0, adds 0, 2 already there, unchanged");
+    s.ok("echo 3 > m/ui/b.png; arcfs play g m --dry-run").prints("replaces ui/b.png");
+    s.ok("arcfs play g m -- true").says("replaces 1, adds 0, 1 already there, unchanged");
+}

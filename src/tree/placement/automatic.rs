@@ -1,23 +1,70 @@
-//! The rule for a mod that the user has said nothing about.
+//! Guesses where in the game a mod belongs, if the user has not said.
+//!
+//! A download seldom has exactly the game's paths. It may have a *wrapper* folder around its files,
+//! such as `RedShips-1.2/`. It may leave off the game's top folder, such as `assets/`. Or it may be
+//! a plug-in, which needs a folder of its own in one such as `mods/`. So this module looks at the
+//! mod from its top and from inside each possible wrapper (a `View` each), and counts how its paths
+//! meet the game's. `docs/placement.md` lists the rules.
+//!
+//! A wrong guess can damage the game. Where two places are both likely, the result is a list of
+//! choices for the user.
 
 use foldhash::HashSet;
 
-use super::choices::{Fit, options_in};
-use super::directed::as_plugin;
-use super::download::{Download, Overlap, View, split_top};
+use super::choices::{Choice, Fit, options_in};
+use super::download::{Download, Overlap, View, is_versioned, split_top};
 use super::game::{
     CASE, GamePaths, has_data_name, is_in_a_plugin, is_plugin_folder_name, key, last_name,
     may_hold_all_data,
 };
+use super::plugins::{as_plugin, several_plugins};
+use crate::junk::is_one_of;
 use crate::layer::Place;
-use crate::litter::is_one_of;
 use crate::path;
 
-/// A name that more folders than this have says nothing.
-const MOST_NAMESAKES: usize = 200;
+/// A folder name that the game uses more often than this, such as `textures` in every level, is no
+/// evidence for a place.
+const MOST_SAME_NAMED: usize = 200;
 
-/// Goes from the strongest evidence to the weakest. Each step tries the outermost view first.
+/// Finds a mod's place. If the mod would replace some of the game's files there, but looks as if it
+/// were a plug-in, this returns both choices.
 pub fn fit(download: &Download, game: &GamePaths) -> Fit {
+    let found = best_fit(download, game);
+    let place = match &found {
+        _ if game.plugin_folder().is_some() => return found,
+        Fit::Choices(_) => return found,
+        Fit::At(place) => place.clone(),
+        Fit::Nowhere => {
+            let views = download.views(game);
+            let replacing = views.iter().find(|view| view.overlap(game, b"").replaced() != 0);
+            Place::new(replacing.map_or(b"", |view| &view.from), b"")
+        }
+    };
+    // Some mod loaders append a plug-in's tables to the game's. Such a plug-in has a few files with
+    // the game's very paths, which hold only the added rows. Laying those over the game's would
+    // remove all other rows. The signs are a manifest, and that most of the mod's files match
+    // nothing.
+    let view = download.view_of(&place.from);
+    let overlap = view.overlap(game, &place.to);
+    let is_partial = overlap.replaced() != 0 && 2 * overlap.replaced() < overlap.files;
+    if !is_partial || !(view.describes_itself(game) || download.top().describes_itself(game)) {
+        return found;
+    }
+    let replacing = format!("replaces {} of the game's files", overlap.replaced());
+    let mut choices = vec![Choice::new(&place.from, &place.to, &replacing)];
+    if let Fit::At(own) = as_plugin(download, game, b"mods") {
+        choices.push(Choice::new(
+            &own.from,
+            &own.to,
+            "as a plug-in, if a mod loader reads that folder",
+        ));
+    }
+    Fit::Choices(choices)
+}
+
+/// Tries the rules in turn, from the strongest evidence to the weakest. Each rule tries the mod's
+/// top first, and then the insides of its wrappers.
+fn best_fit(download: &Download, game: &GamePaths) -> Fit {
     let views = download.views(game);
     let top = &views[0];
     if top.files.is_empty() || game.is_empty() {
@@ -25,22 +72,30 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
     }
     let plugins = game.plugin_folder();
     let is_plugin = |view: &View| {
-        let is_marked = view.has_marker(game) || view.holds_plugins(game);
+        let is_marked = view.has_manifest(game) || !several_plugins(view, game).is_empty();
         plugins.is_some() && is_marked && !view.goes_through_plugin_folder(game)
     };
 
-    // It replaces the game's files, at their own paths or with a top folder left off.
-    for (depth, view) in views.iter().enumerate() {
+    // If the game has a folder for plug-ins, what looks like a wrapper may be a plug-in's own
+    // folder. So dropping it takes stronger evidence there.
+    let may_be_own_folder = |view: &View| {
+        plugins.is_some() && !view.from.is_empty() && !view.goes_through_plugin_folder(game)
+    };
+
+    // Rule 1: the mod replaces the game's files, either at their own paths or with a top folder
+    // left off.
+    for (depth, view) in views.iter().enumerate().take_while(|(_, view)| !is_plugin(view)) {
+        let replaces = |overlap: &Overlap| {
+            overlap.mostly_replaces() && (overlap.replaces_over_half() || !may_be_own_folder(view))
+        };
         let at_root = view.overlap(game, b"");
-        if at_root.mostly_replaces() && (depth <= 1 || at_root.replaced_in_folders != 0) {
+        if replaces(&at_root) && (depth <= 1 || at_root.replaced_in_folders != 0) {
             explain(download, "it replaces the game's files at their own paths");
             return mirror(view, game, b"");
         }
-        if is_plugin(view) {
-            break;
-        }
-        let mut folders = inner_folders(view, game, Overlap::mostly_replaces);
-        // A plug-in that is named like one of the game's own does not replace that one.
+        let mut folders = inner_folders(view, game, replaces);
+        // A download that is a plug-in must not be laid over one of the game's own plug-ins, just
+        // because their files have the same names.
         if views.iter().any(is_plugin) {
             folders.retain(|to| !is_plugin_folder_name(last_name(to)));
         }
@@ -54,14 +109,16 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
             _ => {}
         }
     }
-    // It says that it is a plug-in.
+    // Rule 2: the mod has a manifest, so it is a plug-in.
     if let Some(folder) = plugins.filter(|_| views.iter().any(is_plugin)) {
         explain(download, "it has a plug-in's manifest");
         return as_plugin(download, game, folder);
     }
-    // It is built like one of the game's inner folders, so it is another of that kind.
+    // Rule 3: the mod is built like one of the game's inner folders, such as a campaign. So it is
+    // one more of that kind, and must not be laid over that folder or over the game's top.
     let lacks_a_place = |view: &View| {
-        // The mod's `levels/desert` has said that it belongs beside the game's `levels/forest`.
+        // A mod with the path `levels/desert` already says that it belongs beside the game's
+        // `levels/forest`, so the later rules can place it.
         let above = last_name(path::split(&view.from).0);
         lookalike(view, game).is_some_and(|model| {
             above.is_empty() || !CASE.same(above, last_name(path::split(&model).0))
@@ -76,25 +133,24 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
             _ => Fit::Nowhere,
         };
     }
-    // It adds to the game's folders. Where there are plug-ins, they have such folders too.
+    // Rule 4: the mod adds files to folders that the game has. Plug-ins often have folders of the
+    // same names, so in a game with plug-ins every file must fit.
     let fits = |view: &View, overlap: &Overlap| {
         let is_sure = plugins.is_none() || view.goes_through_plugin_folder(game);
-        if is_sure { overlap.mostly_fit() } else { overlap.all_fit() }
+        let is_mostly_known = view.from.is_empty() || has_mostly_known_folders(view, game);
+        let fits = if is_sure { overlap.mostly_fit() } else { overlap.all_fit() };
+        fits && is_mostly_known && !may_be_own_folder(view)
     };
     if let Some(view) = views.iter().find(|view| fits(view, &view.overlap(game, b""))) {
         explain(download, "most of its files lie in folders that the game has");
         return mirror(view, game, b"");
     }
-    for (depth, view) in views.iter().enumerate().rev() {
-        let may_be_a_plugin =
-            plugins.is_some() && depth != 0 && !view.goes_through_plugin_folder(game);
+    for view in views.iter().rev() {
         let mut folders = inner_folders(view, game, |overlap| fits(view, overlap));
         folders.retain(|to| {
             may_hold_all_data(to) || view.folders().iter().all(|top| is_plugin_folder_name(top))
         });
-        if let [only] = &folders[..]
-            && !may_be_a_plugin
-        {
+        if let [only] = &folders[..] {
             return mirror(view, game, only);
         }
     }
@@ -105,13 +161,22 @@ pub fn fit(download: &Download, game: &GamePaths) -> Fit {
     unmatched(download, &views, game)
 }
 
+/// Whether at least half of the folders at the top of a view have a name that the game uses
+/// somewhere. Counting files alone would let one large folder, such as `images`, outvote many that
+/// the game has no place for.
+fn has_mostly_known_folders(view: &View, game: &GamePaths) -> bool {
+    let folders = view.folders();
+    2 * folders.iter().filter(|name| !game.folders_named(name).is_empty()).count() >= folders.len()
+}
+
 fn explain(download: &Download, reason: &str) {
     log::debug!("placing {}: {reason}", path::Escaped(&download.name));
 }
 
-/// The inner folder of the game that has more of the names at a view's top than the game's own top has.
-/// One of those names must be a file's, since folder names such as `images` recur at every level.
-fn lookalike(view: &View, game: &GamePaths) -> Option<Vec<u8>> {
+/// Finds an inner folder of the game that the view resembles: one that shares more names with the
+/// view's top than the game's own top does. At least one shared name must be a file's, since folder
+/// names such as `images` recur at every level.
+pub fn lookalike(view: &View, game: &GamePaths) -> Option<Vec<u8>> {
     let top_name = |path: &[u8]| key(split_top(path).map_or(path, |(folder, _)| folder));
     let names: HashSet<_> = view.assets(game).map(top_name).collect();
     let counts = game.folders_sharing(&names);
@@ -126,14 +191,16 @@ fn lookalike(view: &View, game: &GamePaths) -> Option<Vec<u8>> {
     Some(game.spelling(folder))
 }
 
-/// Places a mod that mostly lies outside the game's folders.
+/// Places a mod for which no rule has found a match. It becomes a plug-in if the game has a folder
+/// for those, and otherwise stays at the top.
 fn unmatched(download: &Download, views: &[View], game: &GamePaths) -> Fit {
     let top = &views[0];
     let touches_game = |view: &View| {
         let overlap = view.overlap(game, b"");
         overlap.in_folders != 0 || overlap.replaced_at_top != 0
     };
-    // A loader, which patches the game's program, must lie beside that.
+    // A mod with a program or a library at its top is a mod loader or the like, and must lie beside
+    // the game's program.
     let has_program = |view: &View| {
         let is_program = |path: &[u8]| {
             path::extension(path).is_some_and(|end| is_one_of(end, "exe dll asi so sh"))
@@ -156,30 +223,29 @@ fn unmatched(download: &Download, views: &[View], game: &GamePaths) -> Fit {
         {
             as_plugin(download, game, folder)
         }
-        (None, Some(inner)) if inner.overlap(game, b"").in_folders != 0 => {
+        (None, Some(inner))
+            if inner.overlap(game, b"").in_folders != 0
+                && has_mostly_known_folders(inner, game) =>
+        {
             Fit::at(&inner.from, b"")
         }
         _ => Fit::Nowhere,
     }
 }
 
-/// Whether a name ends in a version or a branch, which no folder of a game does.
-fn is_versioned(name: &[u8]) -> bool {
-    let last_word = name.rsplit(|byte| b"-_ ".contains(byte)).next().unwrap_or_default();
-    let number = last_word.strip_prefix(b"v").unwrap_or(last_word);
-    last_word != name
-        && (number.first().is_some_and(u8::is_ascii_digit) || is_one_of(last_word, "master main"))
-}
-
-/// Puts a view at `to`, unless it has options beside its core.
+/// Puts the view's files into the game's folder `to`. If the view also has folders of optional
+/// files, this returns the choices instead.
 fn mirror(view: &View, game: &GamePaths, to: &[u8]) -> Fit {
     options_in(view, game, Some(to)).unwrap_or_else(|| Fit::at(&view.from, to))
 }
 
-/// The best of the game's inner folders that a view could be laid out as, and for which `fits` holds.
+/// Finds the inner folders of the game into which a view's files would fit best, as `ui/a.png` fits
+/// into `assets`. Only folders for which `fits` holds count. Several are returned if they fit
+/// equally well.
 ///
-/// A path with no wrapper says itself which file it means. A wrapper may be a name that matters, as
-/// `desert` is beside the game's `forest`. So it is dropped only for a folder that holds all the data.
+/// A view from inside a wrapper is held to a stricter rule, because the wrapper's name may matter:
+/// a mod's `desert/map.json` is not meant to replace the game's `forest/map.json`. So such a view
+/// only goes into a folder that may hold all of the game's data.
 pub fn inner_folders(
     view: &View,
     game: &GamePaths,
@@ -187,11 +253,11 @@ pub fn inner_folders(
 ) -> Vec<Vec<u8>> {
     let mut candidates: HashSet<Vec<u8>> = game.hashed_folders().collect();
     for name in view.folders() {
-        let namesakes = game.folders_named(name);
-        for folder in namesakes.iter().filter(|_| namesakes.len() <= MOST_NAMESAKES) {
+        let same_named = game.folders_named(name);
+        for folder in same_named.iter().filter(|_| same_named.len() <= MOST_SAME_NAMED) {
             let parent = path::split(folder).0;
-            let is_anothers = is_in_a_plugin(parent) && !is_plugin_folder_name(name);
-            if !parent.is_empty() && !is_anothers && !game.holds_libraries(folder) {
+            let is_in_another_plugin = is_in_a_plugin(parent) && !is_plugin_folder_name(name);
+            if !parent.is_empty() && !is_in_another_plugin && !game.holds_libraries(folder) {
                 candidates.insert(parent.into());
             }
         }
@@ -215,71 +281,4 @@ pub fn inner_folders(
     let mut folders: Vec<_> = scored.into_iter().map(|(_, to)| to).collect();
     folders.sort();
     folders
-}
-
-/// A place that the user may want for something that matches nothing. It replaces no folder of the
-/// game's by one of another name.
-pub fn guess(download: &Download, game: &GamePaths) -> Option<Place> {
-    let views = download.views(game);
-    let view = views.last()?;
-    if let Some(model) = lookalike(view, game) {
-        let name = if view.from.is_empty() { &download.name } else { last_name(&view.from) };
-        return Some(Place::new(&view.from, &path::join(path::split(&model).0, name)));
-    }
-    if view.goes_through_plugin_folder(game) {
-        return None;
-    }
-    if let Some(inner) = views.get(1).filter(|inner| is_versioned(&inner.from) && views.len() > 2) {
-        return Some(Place::new(&inner.from, b""));
-    }
-    // Advice must not leave out a file that lies beside a folder.
-    let beside = views[0].files.iter().filter(|path| !crate::litter::is_metadata(path)).count();
-    if !view.from.is_empty() && view.files.len() < beside {
-        return None;
-    }
-    if let Some(home) = home_of_bare_files(view, game) {
-        let beside = path::join(path::split(&home).0, last_name(&view.from));
-        return Some(Place::new(&view.from, if view.from.is_empty() { &home } else { &beside }));
-    }
-    // Otherwise the folder that has most files of the same type as its first.
-    let extension = view.assets(game).find(|path| !path.contains(&b'/')).and_then(path::extension);
-    let mut homes = game.folders_with(|name| {
-        extension.is_some_and(|wanted| {
-            path::extension(name).is_some_and(|found| found.eq_ignore_ascii_case(wanted))
-        })
-    });
-    // A folder's own files are never poured into a folder that has another name.
-    homes.retain(|folder, _| {
-        !folder.is_empty()
-            && !folder.starts_with(b".")
-            && may_hold_all_data(folder)
-            && (view.from.is_empty() || has_data_name(folder))
-    });
-    let home = homes
-        .into_iter()
-        .max_by_key(|(folder, count)| (*count, folder.clone()))
-        .map(|(folder, _)| folder);
-    let view = if home.is_some() { view } else { &views[0] };
-    let place =
-        Place::new(&view.from, &home.or_else(|| game.data_folder().filter(|_| views.len() == 1))?);
-    (view.overlap(game, &place.to).replaced() == 0).then_some(place)
-}
-
-/// Where the files in a mod's one folder were meant to go, if the game has them all deeper in that.
-pub fn guess_within(download: &Download, game: &GamePaths) -> Option<Place> {
-    let top = download.top();
-    let view = top.enter(top.lone_folder(game)?);
-    let home = home_of_bare_files(&view, game)?;
-    path::strip_folder(CASE, &home, &view.from).map(|_| Place::new(&view.from, &home))
-}
-
-/// The one folder of the game that has a file of each of a view's names.
-fn home_of_bare_files(view: &View, game: &GamePaths) -> Option<Vec<u8>> {
-    let names: HashSet<_> = view.files.iter().map(|path| key(path)).collect();
-    let mut homes = game.folders_with(|name| names.contains(name));
-    homes.retain(|folder, count| {
-        *count == names.len() && !folder.is_empty() && !is_in_a_plugin(folder)
-    });
-    let mut homes = homes.into_keys();
-    homes.next().filter(|_| homes.next().is_none())
 }

@@ -1,28 +1,34 @@
-//! What placement can come to, and recognising a download that has options to choose from.
+//! Defines [`Fit`], the outcome of placing a mod, and recognises a download that holds several
+//! options.
+//!
+//! Many downloads have folders such as `Main`, `Optional` and `4K textures`, each of which is a mod
+//! by itself. Placing such a download whole would put its files where the game never looks, so the
+//! user is asked to choose.
 
 use super::download::{Overlap, View};
 use super::game::{GamePaths, may_hold_all_data};
 use crate::layer::Place;
 use crate::path;
 
-/// Words by which a folder says that it is one of several options.
+/// Words that mark a folder's name as that of one option among several.
 const OPTION_WORDS: [&str; 6] = ["option", "alternat", "variant", "extra", "patch", "compat"];
 
-/// Where a mod goes.
+/// The outcome of placing one mod.
 #[derive(PartialEq)]
 pub enum Fit {
     At(Place),
-    /// It matches nothing, and stays as it is.
+    /// None of the mod's paths match the game's, so it is left at the root.
     Nowhere,
-    /// The user must choose.
+    /// The mod is refused, and the user is shown these choices.
     Choices(Vec<Choice>),
 }
 
-/// One part of a download, and where it would go.
+/// One folder of a download, and where it would go if the user chose it.
 #[derive(PartialEq)]
 pub struct Choice {
     pub place: Place,
-    /// What its maker says of it, or that it is required.
+    /// A remark for the user, such as the maker's description of the option, or that the option is
+    /// required.
     pub remark: String,
 }
 
@@ -42,13 +48,15 @@ impl Choice {
     }
 }
 
-fn is_named_as_option(folder: &[u8]) -> bool {
+pub fn is_named_as_option(folder: &[u8]) -> bool {
     let name = String::from_utf8_lossy(folder).to_lowercase();
     let is_numbered = matches!(folder, [b'0'..=b'9', b'0'..=b'9', b' ' | b'-' | b'_', ..]);
     is_numbered || OPTION_WORDS.iter().any(|word| name.contains(word))
 }
 
-/// Where one folder of a download would go if it were a mod by itself, and how it would lie there.
+/// Finds where one folder of a download would go if it were a mod by itself. Returns that folder of
+/// the game, and how the option's files overlap the game's there. `known` is a folder to try
+/// besides the root.
 fn place_of_option(
     option: &View,
     game: &GamePaths,
@@ -58,8 +66,8 @@ fn place_of_option(
     match known {
         Some(to) => candidates.push(to.into()),
         None => {
-            let namesakes = option.folders().into_iter().flat_map(|name| game.folders_named(name));
-            let parents = namesakes.map(|folder| path::split(folder).0.to_vec());
+            let same_named = option.folders().into_iter().flat_map(|name| game.folders_named(name));
+            let parents = same_named.map(|folder| path::split(folder).0.to_vec());
             candidates.extend(parents.filter(|parent| may_hold_all_data(parent)));
             candidates.extend(game.hashed_folders());
         }
@@ -73,21 +81,24 @@ fn place_of_option(
     Some((to, overlap))
 }
 
-/// The choices, if some of a view's folders are mods by themselves. `to` is where the view as a whole
-/// would go, if anywhere.
+/// Returns the choices if some subfolders of `view` are mods by themselves, and otherwise `None`.
+/// `to` is where the view as a whole would go, if that is known.
 pub fn options_in(view: &View, game: &GamePaths, to: Option<&[u8]>) -> Option<Fit> {
     let folders = view.folders();
     let has_loose_assets = view.has_loose_assets(game);
     if folders.len() + usize::from(has_loose_assets) < 2 {
         return None;
     }
-    let is_the_games = |folder: &[u8]| game.has_folder(&path::join(to.unwrap_or_default(), folder));
-    let has_core = has_loose_assets || folders.iter().any(|folder| is_the_games(folder));
+    let belongs_to_game =
+        |folder: &[u8]| game.has_folder(&path::join(to.unwrap_or_default(), folder));
+    let has_core = has_loose_assets || folders.iter().any(|folder| belongs_to_game(folder));
     let mut options = Vec::new();
     let mut sure = 0;
     let known = to.filter(|to| !to.is_empty());
-    for (folder, own) in view.subviews().into_iter().filter(|(folder, _)| !is_the_games(folder)) {
-        // One folder, such as `Optional`, may hold all the options.
+    for (folder, own) in view.subviews().into_iter().filter(|(folder, _)| !belongs_to_game(folder))
+    {
+        // A folder that is no mod by itself, such as `Optional`, may hold the options as its
+        // subfolders.
         let holds_options =
             place_of_option(&own, game, known).is_none() && !own.has_loose_assets(game);
         let parts = if holds_options {
@@ -97,8 +108,10 @@ pub fn options_in(view: &View, game: &GamePaths, to: Option<&[u8]>) -> Option<Fi
         };
         for option in parts {
             let Some((place, overlap)) = place_of_option(&option, game, known) else { continue };
-            // A new folder of the mod's own may well have a `textures` in it, and so may a plug-in.
-            let is_plugin = option.has_marker(game);
+            // Having subfolders with the game's names is weak evidence, since a plug-in or any new
+            // folder may have a `textures` in it. An option is certain only if it replaces the
+            // game's files or is named like one.
+            let is_plugin = option.has_manifest(game);
             let replaces =
                 overlap.mostly_replaces() && (overlap.replaced_in_folders != 0 || !is_plugin);
             let is_sure = replaces || is_named_as_option(folder);
@@ -129,7 +142,7 @@ pub fn options_in(view: &View, game: &GamePaths, to: Option<&[u8]>) -> Option<Fi
         if choices.len() > count || has_loose_assets {
             continue;
         }
-        choices.push(if is_the_games(folder) {
+        choices.push(if belongs_to_game(folder) {
             let own = game.spelling(&path::join(to.unwrap_or_default(), folder));
             Choice::new(&from, &own, "the main files")
         } else if has_core {

@@ -1,17 +1,25 @@
-//! The rules for a mod that is to go into a given folder, or into a folder of its own there.
+//! Places a mod whose destination the user has given, with `--into`, with `--plugins`, or through a
+//! mod manager's profile.
+//!
+//! What is left to decide is which folder of the download corresponds to that destination, since a
+//! download may have wrapper folders, or may contain the destination's path itself.
 
 use super::choices::{Fit, options_in};
 use super::download::{Download, View, is_named_after};
-use super::game::{CASE, GamePaths, is_in_a_plugin, last_name};
+use super::game::{CASE, GamePaths};
+use super::plugins::as_plugin;
 use crate::path;
 
-/// A mod that spells out `folder`, or the end of it, is not put there twice.
+/// Places a mod whose own paths already start with `folder`, or with the last components of
+/// `folder`. Without this, `Data/a.nif` under `--into Data` would land at `Data/Data/a.nif`. The
+/// result is `None` for any other mod.
 fn spelled_out(view: &View, game: &GamePaths, folder: &[u8]) -> Option<Fit> {
-    let parts: Vec<_> = path::parts(folder).collect();
+    let parts: Vec<_> = path::components(folder).collect();
     for skipped in 0..parts.len() {
         let end = parts[skipped..].join(&b'/');
         let is_inside = |path: &[u8]| path::strip_folder(CASE, path, &end).is_some();
-        // What lies beside only a part of the path could not be placed.
+        // If the mod has only the end of the path, all its assets must be inside that. There would
+        // be no place for an asset that lay beside it.
         let spells_it = if skipped == 0 {
             view.files.iter().any(|path| is_inside(path))
         } else {
@@ -27,8 +35,9 @@ fn spelled_out(view: &View, game: &GamePaths, folder: &[u8]) -> Option<Fit> {
     None
 }
 
-/// Places a mod under `--into`. If it has a lone top folder, this also returns that folder's name, and
-/// whether it was kept.
+/// Places a mod under `--into folder`, dropping any wrapper folders. If all of the mod lies in one
+/// top folder, this also returns that folder's name, and whether the folder was kept because the
+/// game has one of that name.
 pub fn into(
     download: &Download,
     game: &GamePaths,
@@ -43,7 +52,8 @@ pub fn into(
         let Some(name) = view.lone_folder(game) else { break };
         let inner = view.enter(name);
         let is_kept = game.has_folder(&path::join(folder, name));
-        // Within one wrapper, another folder is one only if something shows that.
+        // The outermost lone folder is taken for a wrapper. A second one inside it is dropped only
+        // on evidence: it repeats the wrapper's name, or its content fits the destination.
         let is_another_wrapper = || {
             is_named_after(&view.from, name)
                 || inner.overlap(game, folder).in_folders != 0
@@ -60,17 +70,18 @@ pub fn into(
     (options_in(&view, game, Some(folder)).unwrap_or_else(|| Fit::at(&view.from, folder)), lone)
 }
 
-/// Places a mod that a mod manager has already laid out as `folder` is.
+/// Places a mod that a mod manager has already unpacked, so that its top corresponds to `folder`.
 pub fn laid_out(download: &Download, game: &GamePaths, folder: &[u8]) -> Fit {
     let is_spelled_out =
         download.top().files.iter().any(|path| path::strip_folder(CASE, path, folder).is_some());
     Fit::at(b"", &if is_spelled_out { Vec::new() } else { game.spelling(folder) })
 }
 
-/// Places a mod under `--plugins`. It may spell that folder out itself.
+/// Places a mod under `--plugins folder`, in a subfolder of its own. A mod whose paths already lead
+/// into `folder` keeps those paths.
 pub fn into_plugins(download: &Download, game: &GamePaths, folder: &[u8]) -> Fit {
     for view in download.views(game) {
-        let is_a_plugin = view.has_marker(game) && !view.goes_through_plugin_folder(game);
+        let is_a_plugin = view.has_manifest(game) && !view.goes_through_plugin_folder(game);
         if is_a_plugin {
             break;
         }
@@ -79,33 +90,4 @@ pub fn into_plugins(download: &Download, game: &GamePaths, folder: &[u8]) -> Fit
         }
     }
     as_plugin(download, game, folder)
-}
-
-/// Gives a mod a folder of its own in `folder`.
-pub fn as_plugin(download: &Download, game: &GamePaths, folder: &[u8]) -> Fit {
-    let mut view = download.top();
-    let mut chosen = Vec::new();
-    while !view.has_marker(game)
-        && let Some(name) = view.lone_folder(game)
-    {
-        let inner = view.enter(name);
-        // A lone `textures` or `lua` is a part of the plug-in, as it is of the game or of its others.
-        let is_a_part = game.has_folder(&path::join(path::split(folder).0, name))
-            || game.folders_named(name).iter().any(|other| is_in_a_plugin(path::split(other).0));
-        let has_only_paperwork_beside = view.files.iter().all(|path| path.contains(&b'/'));
-        let is_wrapper = if view.from.is_empty() {
-            !is_a_part && has_only_paperwork_beside
-        } else {
-            chosen == view.from && is_named_after(&view.from, name)
-        };
-        if is_wrapper || inner.has_marker(game) {
-            chosen.clone_from(&inner.from);
-        }
-        view = inner;
-    }
-    if view.holds_plugins(game) && view.from.is_empty() {
-        return Fit::at(b"", folder);
-    }
-    let name = if chosen.is_empty() { &download.name } else { last_name(&chosen) };
-    Fit::at(&chosen, &path::join(folder, name))
 }

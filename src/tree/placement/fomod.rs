@@ -1,4 +1,7 @@
-//! Reads the choices that a FOMOD installer offers, from its `fomod/ModuleConfig.xml`.
+//! Reads the choices that a FOMOD installer offers. FOMOD is the installer format of many mod
+//! managers: a download has `fomod/ModuleConfig.xml`, which says which of its files and folders to
+//! copy where for each option. arcfs runs no installer. It shows the user these choices as lines to
+//! paste.
 
 use roxmltree::{Document, Node};
 
@@ -8,12 +11,12 @@ use crate::path;
 pub const CONFIG: &[u8] = b"fomod/ModuleConfig.xml";
 pub const REQUIRED: &str = "required";
 
-/// What the installer could copy, with destinations that start at the game's data folder. There is
-/// nothing if its script cannot be read.
+/// Lists each file or folder that the installer could copy. The destinations count from the game's
+/// data folder. The list is empty if the XML cannot be read.
 pub fn choices(script: &[u8]) -> Vec<Choice> {
     let text = encoding_rs::UTF_8.decode(script).0;
     let Ok(document) = Document::parse(&text) else { return Vec::new() };
-    let mut choices: Vec<Choice> = Vec::new();
+    let mut choices = Vec::new();
     for node in document
         .descendants()
         .filter(|node| node.has_tag_name("file") || node.has_tag_name("folder"))
@@ -33,15 +36,21 @@ pub fn choices(script: &[u8]) -> Vec<Choice> {
             to = folder.to_vec();
         }
         let choice = Choice::new(&from, &to, &remark);
-        if path::parts(&from).chain(path::parts(&to)).all(path::is_safe) {
-            choices.push(choice);
+        if path::components(&from).chain(path::components(&to)).all(path::is_safe) {
+            let priority =
+                node.attribute("priority").and_then(|text| text.trim().parse::<i64>().ok());
+            choices.push((priority.unwrap_or(0), choice));
         }
     }
+    // The installer copies the files with the highest priority last, so that they win. Among the
+    // user's lines a later one wins too, so the choices are listed in that order.
+    choices.sort_by_key(|(priority, _)| *priority);
+    let mut choices: Vec<_> = choices.into_iter().map(|(_, choice)| choice).collect();
     choices.dedup();
     choices
 }
 
-/// Whether a file is required, or else under which option it is offered.
+/// Returns the comment for a choice: `required`, or the name of the option that it belongs to.
 fn remark_on(file: Node) -> String {
     let above = |tag: &str| file.ancestors().find(|node| node.has_tag_name(tag));
     if above("requiredInstallFiles").is_some() || file.attribute("alwaysInstall") == Some("true") {

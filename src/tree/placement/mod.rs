@@ -1,9 +1,14 @@
-//! Finds where each mod belongs.
+//! Finds where in the game each mod belongs.
 //!
-//! A mod either *mirrors* the game's tree, perhaps inside a wrapper folder, or is a *plug-in* that keeps
-//! a folder of its own in one such as `mods/`. Each mod is compared with the game alone, never with
-//! other mods, so its place does not depend on their order.
+//! A mod is of one of two kinds. It may *mirror* the game's tree, perhaps inside a *wrapper* folder
+//! such as `RedShips-1.2/`. Or it is a *plug-in*, which keeps a folder of its own in one such as
+//! `mods/`. The result is a `Place`, which says which folder of the mod appears at which folder of
+//! the tree.
+//!
+//! Each mod is compared with the game alone, and never with other mods, so its place does not
+//! depend on their order. Start reading at `placing`.
 
+mod advice;
 mod automatic;
 mod choices;
 mod directed;
@@ -11,7 +16,9 @@ mod download;
 #[cfg(feature = "zip")]
 pub mod fomod;
 mod game;
+mod manifest;
 mod placing;
+mod plugins;
 #[cfg(test)]
 mod tests;
 

@@ -1,4 +1,9 @@
-//! Gives the mods of a stack their places, and tells the user what was decided or must be.
+//! Gives each mod of a stack its place, and tells the user what was decided, or what they must
+//! choose.
+//!
+//! A mod's `Target` says what the user has asked for. `automatic` guesses the place if they have
+//! said nothing, and `directed` follows `--into` and `--plugins`. Either returns a `Fit`: one
+//! place, no place, or choices, for which the mod is refused with the lines to paste.
 
 use std::sync::Arc;
 
@@ -7,7 +12,7 @@ use foldhash::HashMap;
 use super::choices::{Choice, Fit};
 use super::download::Download;
 use super::game::{CASE, GamePaths};
-use super::{automatic, directed};
+use super::{advice, automatic, directed};
 use crate::error::Error;
 use crate::layer::{Basis, Context, Layer, LayerId, Place, Target};
 use crate::path::{self, Escaped, escaped};
@@ -17,8 +22,8 @@ use crate::tree::partial_game::{Included, partial_game};
 /// How many choices a refusal lists.
 const MOST_CHOICES: usize = 200;
 
-/// Places each layer that has a target. `write_folder` is no part of the game. Returns the failures,
-/// each with the layer that it is about.
+/// Places each layer that has an entry in `targets`. All layers that are not mods, except
+/// `write_folder`, count as the game. Returns the failures, each with the layer that it is about.
 pub fn place(
     context: &Arc<Context>,
     engines: &dyn EngineRules,
@@ -40,7 +45,7 @@ pub fn place(
         targets.get(&layer.id()).is_some_and(|target| {
             let is_plain =
                 || *target == Target::Automatic && is_plain_mirror(layer, engines, &game);
-            !layer.has_the_games_paths(&context.disk) && !is_plain()
+            !layer.is_laid_out_like_game(&context.disk) && !is_plain()
         })
     };
     if partial_game(layers).is_some()
@@ -61,17 +66,25 @@ pub fn place(
     failures
 }
 
-/// Whether a mod stays as it is whatever else the game has, so that a look at its own paths is enough.
-/// It must mostly replace the game's files, and have no folder that could be a wrapper or an option.
+/// Whether a mod certainly has the game's own paths, and so stays at the top. That is so if it
+/// mostly replaces the game's files, and has no manifest, no installer, and no top folder that the
+/// game lacks.
+///
+/// For such a mod the game's folder need not be scanned in full, which saves much time at the start
+/// of `play`.
 fn is_plain_mirror(layer: &Layer, engines: &dyn EngineRules, game: &GamePaths) -> bool {
     let download = Download::of(layer, engines);
     let top = download.top();
-    let has_installer = |path: &Vec<u8>| path::parts(path).any(|name| CASE.same(name, b"fomod"));
+    let has_installer =
+        |path: &Vec<u8>| path::components(path).any(|name| CASE.same(name, b"fomod"));
     let is_known = |folder: &&[u8]| game.has_folder(folder);
-    let stays = top.overlap(game, b"").mostly_replaces() && top.folders().iter().all(is_known);
+    let stays = top.overlap(game, b"").mostly_replaces()
+        && top.folders().iter().all(is_known)
+        && !top.has_manifest(game);
     (stays || top.files.is_empty()) && !download.paths.iter().any(has_installer)
 }
 
+/// Finds one mod's place, and logs it. This fails if the user must choose among several places.
 fn decide(
     context: &Context,
     engines: &dyn EngineRules,
@@ -80,13 +93,17 @@ fn decide(
     target: &Target,
 ) -> Result<Place, Error> {
     let source = escaped(layer.path());
-    if layer.has_the_games_paths(&context.disk) {
+    if layer.is_laid_out_like_game(&context.disk) {
         log::debug!("{source}: it is known to have the game's own paths, so it stays as it is");
         return Ok(Place { basis: Basis::Found, ..Place::default() });
     }
     let download = Download::of(layer, engines);
     let (mut fit, lone_folder) = match target {
-        Target::Automatic => (automatic::fit(&download, game), None),
+        Target::Automatic => {
+            let for_loader =
+                engines.place_for_mod_loader(layer, &download.paths, &|path| game.has_file(path));
+            (for_loader.map_or_else(|| automatic::fit(&download, game), Fit::At), None)
+        }
         Target::Into(folder) => directed::into(&download, game, folder),
         Target::Plugins(folder) => (directed::into_plugins(&download, game, folder), None),
         Target::LaidOut(folder) => match folder.clone().or_else(|| game.data_folder()) {
@@ -99,10 +116,14 @@ fn decide(
     }
     match fit {
         Fit::Choices(choices) => Err(refusal(layer, choices)),
+        Fit::Nowhere if download.top().files.iter().all(|path| game.has_file(path)) => {
+            log::debug!("{source}: it fits as it is");
+            Ok(Place { basis: Basis::Found, ..Place::default() })
+        }
         Fit::Nowhere => {
             log::info!(
                 "note: {source}: nothing in it matches the game, so it stays as it is; {}",
-                advice(layer, &download, game)
+                what_to_type(layer, &download, game)
             );
             Ok(Place { basis: Basis::Unmatched, ..Place::default() })
         }
@@ -115,7 +136,7 @@ fn decide(
                 Some((name, false)) => {
                     log::info!("{source}: {place}, since the game has no {} there", Escaped(&name));
                 }
-                None if place.is_plain() => log::debug!("{source}: it fits as it is"),
+                None if place.is_whole_layer_at_root() => log::debug!("{source}: it fits as it is"),
                 None => log::info!("{source}: {place}"),
             }
             let basis = if *target == Target::Automatic { Basis::Found } else { Basis::Directed };
@@ -124,25 +145,27 @@ fn decide(
     }
 }
 
-/// What to type for a mod that matches nothing.
-fn advice(layer: &Layer, download: &Download, game: &GamePaths) -> String {
+/// Returns the advice for a mod that matches nothing in the game: what the user could type to place
+/// it.
+fn what_to_type(layer: &Layer, download: &Download, game: &GamePaths) -> String {
     if let Some(inner) = download.top().files.first().filter(|_| download.holds_only_downloads()) {
         return format!("if {} in it is the mod, unpack that", Escaped(inner));
     }
-    match automatic::guess(download, game) {
-        Some(place) => format!("to move it, write for example {}", layer.spell(&place)),
+    match advice::guess(download, game) {
+        Some(place) => format!("to move it, write for example {}", layer.argument_for(&place)),
         None => format!(
             "to move it, write {} with the game's folder for it",
-            layer.spell(&Place::new(b"", b"FOLDER"))
+            layer.argument_for(&Place::new(b"", b"FOLDER"))
         ),
     }
 }
 
+/// Makes the error that lists a mod's choices, each as a line that the user can paste.
 fn refusal(layer: &Layer, choices: Vec<Choice>) -> Error {
     let mut lines = Vec::new();
     for Choice { place, remark } in choices.iter().take(MOST_CHOICES) {
         let comment = if remark.is_empty() { String::new() } else { format!("  # {remark}") };
-        lines.push(format!("  {}{comment}", layer.spell(place)));
+        lines.push(format!("  {}{comment}", layer.argument_for(place)));
     }
     if choices.len() > MOST_CHOICES {
         lines.push(format!("  # and {} more", choices.len() - MOST_CHOICES));
@@ -151,7 +174,8 @@ fn refusal(layer: &Layer, choices: Vec<Choice>) -> Error {
     Error::refused(cause).at(layer.path()).with_lines(lines)
 }
 
-/// What a FOMOD installer in the download comes to, if it has one that offers a choice.
+/// If the download has a FOMOD installer that moves files or offers options, returns the place or
+/// the choices that the installer describes. Otherwise the mod is placed by the usual rules.
 #[cfg(feature = "zip")]
 fn installer_fit(
     layer: &Layer,
@@ -167,10 +191,11 @@ fn installer_fit(
     };
     let script = download.paths.iter().filter(is_script).min_by_key(|path| path.len())?;
     let base = path::split(path::split(script).0).0;
-    let view = if base.is_empty() { download.top() } else { download.top().enter(base) };
+    let view = download.view_of(base);
     let mut choices =
         layer.read_small(script).map(|text| fomod::choices(&text)).unwrap_or_default();
-    // It copies everything just as it lies, so it is a mod like any other.
+    // An installer that only copies required files to the paths that they have already adds nothing
+    // to the usual rules.
     let is_plain = |choice: &Choice| {
         choice.remark.starts_with(REQUIRED) && CASE.same(&choice.place.from, &choice.place.to)
     };
@@ -183,20 +208,23 @@ fn installer_fit(
         _ => game.data_folder().unwrap_or_default(),
     };
     if choices.is_empty() {
-        // With no script to go by, each folder that is not the game's is taken for an option.
-        let is_the_games =
+        // The installer's XML cannot be read. So each of its folders is taken for an option, unless
+        // the folders look like the game's.
+        let belongs_to_game =
             |name: &&[u8]| game.has_folder(name) || game.has_folder(&path::join(&data, name));
         if view.folders().len() < 2
             || view.has_loose_assets(game)
-            || view.folders().iter().any(is_the_games)
+            || view.folders().iter().any(belongs_to_game)
         {
             return None;
         }
         choices = view.folders().iter().map(|folder| Choice::new(folder, b"", "")).collect();
     }
     for Choice { place, .. } in choices.iter_mut().take(MOST_CHOICES) {
-        // Some games' installers count from the game's top, and so name its data folder themselves.
-        let first = path::parts(&place.to).next().map(<[u8]>::to_vec);
+        // An installer's destinations usually count from the game's data folder. But for some games
+        // they count from the top, which shows in that they start with one of the game's top
+        // folders.
+        let first = path::components(&place.to).next().map(<[u8]>::to_vec);
         let tops = first.map_or_else(
             || view.enter(&place.from).folders().iter().map(|name| name.to_vec()).collect(),
             |first| vec![first],
@@ -219,19 +247,17 @@ fn installer_fit(_: &Layer, _: &Download, _: &GamePaths, _: &Target) -> Option<F
     None
 }
 
-/// Where a plain layer that replaces nothing was probably meant to go. It is empty if it seems right
-/// as it is, and `None` if the layer matches nothing.
+/// Suggests where a layer that replaces nothing was probably meant to go. This is for layers that
+/// are never placed, such as those of `mount`. The list is empty if the layer seems right as it is,
+/// and the result is `None` if the layer matches nothing.
 pub fn suggest(layer: &Layer, game: &GamePaths, engines: &dyn EngineRules) -> Option<Vec<Place>> {
     let download = Download::of(layer, engines);
-    let replaces_something = |place: &Place| {
-        let view =
-            if place.from.is_empty() { download.top() } else { download.top().enter(&place.from) };
-        view.overlap(game, &place.to).replaced() != 0
-    };
-    let guess = || automatic::guess(&download, game).filter(replaces_something);
+    let replaces_something =
+        |place: &Place| download.view_of(&place.from).overlap(game, &place.to).replaced() != 0;
+    let guess = || advice::guess(&download, game).filter(replaces_something);
     match automatic::fit(&download, game) {
-        Fit::At(place) if place.is_plain() => {
-            Some(Vec::from_iter(automatic::guess_within(&download, game)))
+        Fit::At(place) if place.is_whole_layer_at_root() => {
+            Some(Vec::from_iter(advice::guess_within(&download, game)))
         }
         Fit::At(place) => Some(vec![place]),
         Fit::Choices(choices) => Some(choices.into_iter().map(|choice| choice.place).collect()),

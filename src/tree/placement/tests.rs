@@ -3,7 +3,7 @@
 use super::choices::Fit;
 use super::download::Download;
 use super::game::GamePaths;
-use super::{automatic, directed};
+use super::{advice, automatic, directed};
 use crate::layer::Place;
 use crate::path;
 
@@ -110,6 +110,40 @@ fn a_plugin_gets_a_folder_of_its_own() {
 }
 
 #[test]
+fn a_manifest_outweighs_matching_paths() {
+    let tables = "game data/ships.csv data/guns.csv data/info.json";
+    check(
+        &format!("{tables} mods/"),
+        automatic::fit,
+        &[
+            ("X/mod_info.json X/data/ships.csv X/data/guns.csv", "X>mods/X"),
+            ("mod.hjson data/ships.csv", ">mods/Own"),
+            ("manifest.json icon.png data/ships.csv", ">"),
+            ("info.json ships.csv data/guns.csv", ">"),
+            ("X/mod.json X/mods/Y/a.dll X/mods/Y/b.dll", "X>"),
+            ("modX/data/ships.csv modX/data/new.bundle", "modX>mods/modX"),
+            ("x-master/modX/data/new.bundle", "x-master/modX>mods/modX"),
+            ("Set/Bags/mod.xml Set/Bags/a.xml Set/Guns/mod.xml Set/Guns/a.xml", "Set>mods"),
+            (
+                "S/Bag60/mod.xml S/Bag60/a.xml S/Bag96/mod.xml S/Bag96/a.xml",
+                "S/Bag60>mods/Bag60 or S/Bag96>mods/Bag96",
+            ),
+            ("S/A/mod.xml S/More/B/mod.xml", "S/A>mods/A or S/More/B>mods/B"),
+        ],
+    );
+    check(
+        tables,
+        automatic::fit,
+        &[
+            ("X/mod.json X/data/ships.csv X/data/a.csv X/data/b.csv", "X> or X>mods/X"),
+            ("manifest.json icon.png data/ships.csv data/a.csv data/b.csv", "> or >mods/Own"),
+            ("X/mod.json X/data/ships.csv X/data/guns.csv", "X>"),
+            ("X/data/ships.csv X/data/a.csv X/data/b.csv", "X>"),
+        ],
+    );
+}
+
+#[test]
 fn options_are_refused_with_every_part() {
     check(
         LOOSE,
@@ -166,7 +200,7 @@ fn a_mod_that_is_built_like_an_inner_folder_is_not_spread_over_the_top() {
     let story = "New/main.cfg New/maps/b.map New/images/b.png New/images/c.png New/images/d.png";
     check(paths, automatic::fit, &[(story, "nowhere")]);
     let advice = |download: &Download, game: &GamePaths| {
-        automatic::guess(download, game).map_or(Fit::Nowhere, Fit::At)
+        advice::guess(download, game).map_or(Fit::Nowhere, Fit::At)
     };
     check(paths, advice, &[(story, "New>data/stories/New")]);
     check(
