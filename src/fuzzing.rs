@@ -8,17 +8,22 @@ use std::time::UNIX_EPOCH;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::disk::Disk;
-use crate::disk::source::Source;
-use crate::engine::godot::{project, stubs, texture};
-use crate::engine::polyphase::{config, previews::wav};
+use crate::disk::disk_file::DiskFile;
+use crate::engine::godot::assets::{Kind, translation};
+use crate::engine::godot::project::{self, Additions, ProjectFile};
+use crate::engine::godot::stubs;
+use crate::engine::references::scan;
 use crate::error::Result;
 use crate::format::{OpenOptions, Payload};
+use crate::godot::resource::Resource;
+use crate::godot::script::Script;
+use crate::godot::settings::Settings;
 use crate::image::png;
-use crate::inspect::references::scan;
 use crate::layer::{Archive, DerivedFile, File, Filter, Input, LayerId, Target, formats, lists};
 use crate::merge::{self, Text};
 use crate::pak::{self, Pepper, container, media::Media};
 use crate::path::{self, Case};
+use crate::sound::{ogg, wav};
 use crate::tree::combine::Origins;
 use crate::tree::{layout, placement::fomod};
 use crate::volume::{artifact, namesym, nwb, shaders};
@@ -45,12 +50,15 @@ pub fn parse(target: &str, input: &[u8]) {
         "oct" => polyphase_asset(input),
         "import" => {
             _ = wav::decode(input);
+            _ = ogg::split(input).and_then(|(pages, _)| ogg::join(pages));
             if png::check(input).is_ok_and(|dimensions| dimensions.pixel_count() < MOST_READ as u64)
             {
                 assert!(png::decode(input).is_ok(), "an image that passes its check must decode");
             }
         }
         "godot" => godot_file(input),
+        "resource" => godot_resource(input),
+        "script" => godot_script(input),
         "merge" => merge_versions(input),
         "record" => {
             for origin in
@@ -76,11 +84,11 @@ pub fn parse(target: &str, input: &[u8]) {
 }
 
 /// An open file that lies in memory.
-fn source(input: &[u8]) -> Source {
+fn source(input: &[u8]) -> DiskFile {
     let mut file =
         std::fs::File::from(memfd_create("input", MemfdFlags::CLOEXEC).expect("there is memory"));
     file.write_all(input).expect("there is memory");
-    Source::new(file, Path::new("input"), "input".into(), None).expect("it is a regular file")
+    DiskFile::new(file, Path::new("input"), "input".into(), None).expect("it is a regular file")
 }
 
 fn file(input: &[u8]) -> File {
@@ -98,8 +106,7 @@ fn archive(input: &[u8]) -> Result<()> {
     let Some(format) = formats::recognise(&source)? else {
         return formats::explain(&source).map(drop);
     };
-    let Pepper(first, second) = Pepper::default();
-    let options = OpenOptions { peppers: vec![[first, second]], ..OpenOptions::default() };
+    let options = OpenOptions::default();
     let archive = Arc::new(Archive::new((format.open)(source, &options)?, LayerId::unused()));
     archive.faults();
     for entry in 0..archive.len().min(MOST_ENTRIES_READ) {
@@ -126,18 +133,40 @@ fn polyphase_asset(input: &[u8]) {
     let registry = pak::asset::Registry(input.into());
     _ = registry.entries().count();
     registry.with_lines(&[b"a,b".into()]);
-    config::turned_on(input);
 }
 
 fn godot_file(input: &[u8]) {
     stubs::parse(&String::from_utf8_lossy(input));
-    if let Some(image) =
-        texture::as_png(&file(input)).filter(|image| image.size() <= MOST_READ as u64)
+    // The ASTC decoder panics on damaged blocks. arcfs catches that, but the fuzzer would stop at it.
+    let is_astc = matches!(input.get(48), Some(35 | 37));
+    if let Ok(image) = Kind::Texture.convert(&file(input))
+        && image.size() <= MOST_READ as u64
+        && !is_astc
     {
         _ = read(&image);
     }
-    for name in project::SHARED_FILES {
-        _ = project::unite(name, &[file(input), file(input)], &[]);
+    _ = Settings::read(input).map(|settings| settings.describe(|_| true));
+    let additions = Additions { translations: vec![b"a".into()], ..Additions::default() };
+    for list in ProjectFile::ALL {
+        _ = project::unite(list, &[file(input), file(input)], &additions, 4);
+    }
+    _ = translation::read_csv(input);
+}
+
+fn godot_resource(input: &[u8]) {
+    for kind in [Kind::Wav, Kind::Font, Kind::Scene, Kind::Resource] {
+        _ = kind.convert(&file(input));
+    }
+    let column =
+        translation::Column { locale: "en".into(), texts: vec![("KEY".into(), "text".into())] };
+    _ = Resource::read(input).and_then(|resource| translation::import(&column, Some(resource), 4));
+}
+
+fn godot_script(input: &[u8]) {
+    _ = Script::from_compiled(input).map(|script| script.to_text());
+    for major_version in [3, 4] {
+        _ = Script::from_text(&String::from_utf8_lossy(input), major_version)
+            .map(|script| script.to_text());
     }
 }
 

@@ -10,7 +10,7 @@ use super::layout::{
     Dialect, FILE_DELTA, FILE_ENCRYPTED, FILE_REMOVAL, MAGIC, NEWEST_VERSION, PACK_ENCRYPTED,
     PACK_RELATIVE, PACK_SPARSE, PATH_PREFIX, RESERVED_SIZE, Record,
 };
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{Error, Result, ensure};
 use crate::format::fields::{self, Fields};
 use crate::format::{Checksum, Digest, Format, Payload, Reader};
@@ -20,14 +20,14 @@ use crate::path;
 const SMALLEST_RECORD: u64 = 36;
 
 pub static FORMAT: Format = Format {
-    is_found_in: |source| embedded::find_start(source).is_some(),
-    is_general: false,
-    ..Format::general("pck", MAGIC, |source, _| Ok(Box::new(Pack::open(source)?)))
+    is_found_in: |disk_file| embedded::find_start(disk_file).is_some(),
+    is_general_purpose: false,
+    ..Format::general("pck", MAGIC, |disk_file, _| Ok(Box::new(Pack::open(disk_file)?)))
 };
 
 /// An open pack, with its whole directory in memory and checked.
 pub struct Pack {
-    source: Arc<Source>,
+    disk_file: Arc<DiskFile>,
     pub dialect: Dialect,
     /// Where the pack starts in its file. It is 0 unless a program comes first.
     pub start: u64,
@@ -42,10 +42,10 @@ pub fn as_pack(reader: &dyn Reader) -> Option<&Pack> {
 }
 
 impl Pack {
-    fn open(source: Source) -> Result<Self> {
-        let start = embedded::find_start(&source).ok_or_else(Error::changed)?;
-        let source = Arc::new(source);
-        let mut header = Fields::at(&source, start + MAGIC.len() as u64);
+    fn open(disk_file: DiskFile) -> Result<Self> {
+        let start = embedded::find_start(&disk_file).ok_or_else(Error::changed)?;
+        let disk_file = Arc::new(disk_file);
+        let mut header = Fields::at(&disk_file, start + MAGIC.len() as u64);
         let version = header.u32()?;
         ensure!(
             version <= NEWEST_VERSION,
@@ -66,7 +66,7 @@ impl Pack {
             header.position() + RESERVED_SIZE
         };
         let mut pack = Self {
-            source,
+            disk_file,
             dialect: Dialect { version, engine, has_prefix: version <= 2 },
             start,
             index_size: header.position() + RESERVED_SIZE,
@@ -78,9 +78,9 @@ impl Pack {
 
     /// Reads the directory at `position`, whose offsets count from `base`.
     fn read_directory(&mut self, position: u64, base: u64) -> Result<()> {
-        let mut directory = Fields::at(&self.source, position);
+        let mut directory = Fields::at(&self.disk_file, position);
         let count = directory.u32()?;
-        fields::check_count(&self.source, directory.position(), count, SMALLEST_RECORD)?;
+        fields::check_count(&self.disk_file, directory.position(), count, SMALLEST_RECORD)?;
         let mut budget = PathBudget::default();
         for number in 0..count {
             let length = directory.u32()?;
@@ -106,7 +106,7 @@ impl Pack {
                 let path = path::join(folder, &[path::WHITEOUT, name].concat());
                 record = Record { path, position: 0, size: 0, md5: [0; 16], flags: FILE_REMOVAL };
             }
-            fields::ensure_within(&self.source, &record.path, record.position, record.size)?;
+            fields::ensure_within(&self.disk_file, &record.path, record.position, record.size)?;
             self.records.push(record);
         }
         // Of two entries with one path, arcfs and Godot 4 take the first, but Godot 3 the last.
@@ -123,7 +123,7 @@ impl Pack {
 
     /// The program that comes before the pack, if any does.
     pub fn program(&self) -> Option<Payload> {
-        (self.start != 0).then(|| Payload::new(self.source.clone(), 0, self.start, None))
+        (self.start != 0).then(|| Payload::new(self.disk_file.clone(), 0, self.start, None))
     }
 
     /// Why only the engine can read this entry, if that is so.
@@ -139,7 +139,7 @@ impl Pack {
             }
             flags => Error::unsupported(format!("it has the unknown flags {flags:#x}")),
         };
-        Some(error.at(self.source.path()).about(&self.records[entry].path))
+        Some(error.at(self.disk_file.path()).about(&self.records[entry].path))
     }
 }
 
@@ -171,8 +171,8 @@ impl Reader for Pack {
         self.dialect.version
     }
 
-    fn sources(&self) -> &[Source] {
-        std::slice::from_ref(&self.source)
+    fn disk_files(&self) -> &[DiskFile] {
+        std::slice::from_ref(&self.disk_file)
     }
 
     fn len(&self) -> usize {
@@ -209,7 +209,7 @@ impl Reader for Pack {
             0 => None,
             expected => Some(Checksum::new(expected, || Box::new(Md5::new()))),
         };
-        Ok(Payload::new(self.source.clone(), record.position, record.size, checksum))
+        Ok(Payload::new(self.disk_file.clone(), record.position, record.size, checksum))
     }
 
     fn index_size(&self) -> u64 {

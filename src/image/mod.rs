@@ -2,6 +2,8 @@
 
 mod dimensions;
 #[cfg(feature = "cli")]
+pub mod mipmaps;
+#[cfg(feature = "cli")]
 pub mod png;
 #[cfg(feature = "cli")]
 pub mod rows;

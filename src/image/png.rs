@@ -10,10 +10,11 @@ use std::sync::Arc;
 use png::{ColorType, DecodingError, Transformations};
 
 use super::dimensions::Dimensions;
-use crate::disk::source::ReadAt;
+use crate::disk::disk_file::ReadAt;
 use crate::error::{Error, Result, ensure};
 use crate::format::{Payload, composed};
 
+const MAGIC: &[u8] = b"\x89PNG\r\n\x1a\n";
 /// The most that one of deflate's stored blocks holds, and the size of its header.
 const BLOCK: u64 = 0xffff;
 const BLOCK_HEADER: u64 = 5;
@@ -81,7 +82,7 @@ impl Stored {
         let sides = [self.0.width, self.0.height];
         let eight_bit_rgba = [8, 6, 0, 0, 0];
         let fields = [sides.map(u32::to_be_bytes).as_flattened(), &eight_bit_rgba].concat();
-        let start = [&b"\x89PNG\r\n\x1a\n"[..], &chunk(b"IHDR", &fields)].concat();
+        let start = [MAGIC, &chunk(b"IHDR", &fields)].concat();
         Some([&start[..], &length.to_be_bytes(), b"IDAT", &ZLIB_HEADER].concat())
     }
 
@@ -144,6 +145,21 @@ pub fn of_pixels(dimensions: Dimensions, pixels: Payload) -> Option<Payload> {
         layout.tail(&mut |at, buffer| pixels.read_at(at, buffer))
     });
     Some(composed::joined(composed::joined(head, body), tail))
+}
+
+pub fn is_png(head: &[u8]) -> bool {
+    head.starts_with(MAGIC)
+}
+
+/// A compressed PNG file of these pixels.
+pub fn encode(dimensions: Dimensions, pixels: &[u8]) -> Vec<u8> {
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, dimensions.width, dimensions.height);
+    encoder.set_color(ColorType::Rgba);
+    encoder.set_compression(png::Compression::Fast);
+    let written = encoder.write_header().and_then(|mut writer| writer.write_image_data(pixels));
+    written.expect("the pixels fill whole rows, and memory takes any bytes");
+    file
 }
 
 /// Reads a PNG's dimensions, and makes sure that it is not cut off. Its pixels are not decoded.

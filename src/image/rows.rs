@@ -61,12 +61,34 @@ fn broken(error: impl std::fmt::Display) -> Error {
     Error::corrupt(format!("not an image that arcfs can read ({error})"))
 }
 
+/// All the pixels of an image, whose payload must need no further check.
+pub fn decode(payload: &Payload) -> Result<(Dimensions, Vec<u8>)> {
+    let mut rows = Rows::open(payload)?;
+    let mut pixels = Vec::new();
+    for _ in 0..rows.dimensions.height {
+        pixels.extend(rows.next_row()?.as_flattened());
+    }
+    Ok((rows.dimensions, pixels))
+}
+
+/// Reads no more of an image than its header.
+pub fn dimensions(payload: &Payload) -> Result<Dimensions> {
+    let reader =
+        ImageReader::with_format(BufReader::new(Input(payload.clone(), 0)), format_of(payload)?);
+    let (width, height) = reader.into_dimensions().map_err(broken)?;
+    Dimensions { width, height }.check()
+}
+
+fn format_of(payload: &Payload) -> Result<ImageFormat> {
+    // A TGA alone has no magic.
+    Ok(image::guess_format(&payload.head(32)?).unwrap_or(ImageFormat::Tga))
+}
+
 impl Rows {
     /// Opens an image, whose payload must need no further check.
     pub fn open(payload: &Payload) -> Result<Self> {
         let input = || BufReader::with_capacity(64 << 10, Input(payload.clone(), 0));
-        // A TGA alone has no magic.
-        let format = image::guess_format(&payload.head(32)?).unwrap_or(ImageFormat::Tga);
+        let format = format_of(payload)?;
         if format == ImageFormat::Png {
             let reader = super::png::open(input())?;
             let (width, height) = reader.info().size();

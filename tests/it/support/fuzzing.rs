@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::build;
 
-pub const TARGETS: [&str; 17] = [
+pub const TARGETS: [&str; 19] = [
     "cecal",
     "pak",
     "container",
@@ -20,6 +20,8 @@ pub const TARGETS: [&str; 17] = [
     "zip",
     "pck",
     "godot",
+    "resource",
+    "script",
     "vpk",
     "bsa",
     "merge",
@@ -82,10 +84,23 @@ pub fn seeds(target: &str, fixtures: &Path) -> Vec<Vec<u8>> {
         ]),
         "godot" => {
             let mut seeds = Vec::new();
-            for pack in ["godot/v1-3.2.3.pck", "godot/v3-4.6.3.pck"] {
+            for pack in ["godot/v1-3.2.3.pck", "godot/v3-4.6.3.pck", "godot/everything-4.6.3.pck"] {
                 let assets = arcfs::Assets::builder().layer(fixtures.join(pack)).build().unwrap();
                 seeds
                     .extend(assets.list("").iter().map(|path| assets.read(path).unwrap().unwrap()));
+            }
+            seeds
+        }
+        "resource" | "script" => {
+            let magics: &[&[u8]] = if target == "script" { &[b"GDSC"] } else { &[b"RSRC", b"RSCC"] };
+            let mut seeds = Vec::new();
+            for pack in ["godot/everything-3.2.3.pck", "godot/everything-4.6.3.pck"] {
+                let assets = arcfs::Assets::builder().layer(fixtures.join(pack)).build().unwrap();
+                seeds.extend(assets.list("").iter().map(|path| assets.read(path).unwrap().unwrap()));
+            }
+            seeds.retain(|seed| magics.iter().any(|magic| seed.starts_with(magic)));
+            if target == "script" {
+                seeds.extend(read(&["godot/everything/3/tokens.gd", "godot/everything/4/tokens.gd"]));
             }
             seeds
         }
@@ -166,9 +181,7 @@ fn mend_png(mut bytes: Vec<u8>) -> Vec<u8> {
         && let Some((checked, crc)) = bytes[at + 4..].split_at_mut_checked(4 + length as usize)
         && let Some(crc) = crc.first_chunk_mut()
     {
-        let bit = |state: u32, _| (state >> 1) ^ (0xEDB8_8320 * (state & 1));
-        *crc = (!checked.iter().fold(!0, |state, &byte| (0..8).fold(state ^ u32::from(byte), bit)))
-            .to_be_bytes();
+        *crc = build::crc32(checked).to_be_bytes();
         at += 12 + length as usize;
     }
     bytes
@@ -216,6 +229,16 @@ fn lay_out(target: &str, input: &[u8], folder: &Path) -> (PathBuf, PathBuf) {
             write("source/a.png.import", b"[remap]\npath=\"res://a.ctex\"");
             for path in ["project.binary", "a.ctex", "b.png.import", "b.png", "c.gd"] {
                 write(&format!("source/{path}"), input);
+            }
+        }
+        "resource" | "script" => {
+            write("source/project.binary", b"ECFG\0\0\0\0");
+            for target in ["sample", "fontdata", "scn", "res", "gdc"] {
+                write(
+                    &format!("source/{target}.remap"),
+                    format!("[remap]\npath=\"res://a.{target}\"").as_bytes(),
+                );
+                write(&format!("source/a.{target}"), input);
             }
         }
         "oct" => {
@@ -286,7 +309,7 @@ pub fn exercise(target: &str, input: &[u8], folder: &Path) -> (usize, Vec<Vec<Pa
     }
     let checked = if target == "artifact" { names } else { source };
     let commands: &[&str] = match target {
-        "oct" | "import" | "godot" => &["ls --hash --previews"],
+        "oct" | "import" | "godot" | "resource" | "script" => &["ls --hash --previews"],
         _ => &["verify", "info"],
     };
     let arguments =

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::wav;
-use crate::disk::source::ReadAt;
+use crate::disk::disk_file::ReadAt;
 use crate::engine::polyphase::asset::Asset;
 use crate::error::Result;
 use crate::format::Payload;
 use crate::image::png;
 use crate::pak::media::{Content, Media};
+use crate::sound::wav;
 
 /// The bytes of one preview: a head, a body that is read from the asset on demand, and a tail.
 struct Preview {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{export, wav};
+use super::export;
 use crate::engine::polyphase::asset::Asset;
 use crate::error::{Error, Result};
 use crate::format::decoded::on_demand;
@@ -10,6 +10,7 @@ use crate::format::{Payload, composed};
 use crate::image::png;
 use crate::layer::File;
 use crate::pak::media::{Content, HEAD_SIZE, Media};
+use crate::sound::wav;
 
 /// What `asset` becomes with the content of `file`, whose name ends in `suffix`.
 pub fn import(asset: &Asset, file: &File, suffix: &[u8]) -> Result<Payload> {

@@ -5,7 +5,6 @@
 
 mod export;
 mod import;
-pub mod wav;
 
 use std::sync::Arc;
 
@@ -32,7 +31,7 @@ struct Converted {
     input: Arc<Folder>,
     output: Arc<Folder>,
     subfolders: HashMap<Vec<u8>, Arc<Converted>>,
-    /// By the serials of an asset and of the file that it imports, if any.
+    /// By the version ids of an asset and of the file that it imports, if any.
     outcomes: HashMap<(u64, Option<u64>), Outcome>,
     /// The files that could not be imported, in this folder and in all below it.
     unused: Vec<Unused>,
@@ -64,12 +63,12 @@ impl Deriver for Previews {
         let mut last = self.last.lock();
         let converted = pass.folder(stack.root(), b"", last.as_ref());
         let Converted { output, unused, .. } = &**last.insert(converted);
-        Derived { root: output.clone(), unused: unused.clone(), served: None }
+        Derived { root: output.clone(), unused: unused.clone(), shown: None }
     }
 
     fn has_preview_for(&self, stack: &Stack, path: &[u8]) -> bool {
         self.adds_previews
-            && media::asset_of(path).is_some_and(|asset| stack.find_file(asset).is_some())
+            && media::asset_replaced_by(path).is_some_and(|asset| stack.find_file(asset).is_some())
     }
 }
 
@@ -94,7 +93,9 @@ pub fn baked(stack: &Stack) -> Result<Vec<FileEdit>> {
     let mut edits = Vec::new();
     stack.root().walk(b"", &mut |path, node| match node {
         Node::File(file @ File::Derived(_)) => edits.push((path.into(), Some(file.clone()))),
-        Node::File(_) if media::asset_of(path).is_some() => edits.push((path.into(), None)),
+        Node::File(_) if media::asset_replaced_by(path).is_some() => {
+            edits.push((path.into(), None));
+        }
         _ => {}
     });
     Ok(edits)
@@ -139,7 +140,7 @@ impl Pass<'_> {
         };
         let assets = self.pair(input, &mut note);
         let key = |(_, asset): Named, source: Option<Named>| {
-            (asset.serial(), source.map(|(_, image)| image.serial()))
+            (asset.version_id(), source.map(|(_, image)| image.version_id()))
         };
         let convert = |&(asset, source): &(Named, Option<Named>)| {
             let known = old.and_then(|old| old.outcomes.get(&key(asset, source)).cloned());
@@ -148,8 +149,9 @@ impl Pass<'_> {
             (key(asset, source), known.unwrap_or_else(|| self.convert(at, asset, source)))
         };
         let outcomes: Vec<_> = assets.par_iter().map(convert).collect();
-        let hidden =
-            self.stack.whiteouts_in(if assets.is_empty() { &[] } else { input.parts() }, false);
+        let hidden = self
+            .stack
+            .whiteouts_in(if assets.is_empty() { &[] } else { input.layer_folders() }, false);
         for (&((name, _), source), (_, Outcome { imported, failure, preview })) in
             assets.iter().zip(&outcomes)
         {
@@ -185,18 +187,19 @@ impl Pass<'_> {
         let height = |file: &File| self.heights[&file.layer()];
         let mut sources = HashMap::<u64, Named>::default();
         for source @ (name, file) in files() {
-            match media::asset_of(name).map(|asset| folder.get(asset).and_then(Node::file)) {
+            match media::asset_replaced_by(name).map(|asset| folder.get(asset).and_then(Node::file))
+            {
                 Some(None) => note(source, "there is no asset of that name beneath it"),
                 Some(Some(asset)) if height(asset) <= height(file) => {
                     // Of an asset's .ogg and .wav in one layer, the .wav is the edit. It comes last.
-                    let best = sources.entry(asset.serial()).or_insert(source);
+                    let best = sources.entry(asset.version_id()).or_insert(source);
                     *best = std::cmp::max_by_key(*best, source, |(_, candidate)| height(candidate));
                 }
                 _ => {}
             }
         }
         let assets = files().filter(|(name, _)| path::has_extension(name, "oct"));
-        let pairs = assets.map(|asset| (asset, sources.get(&asset.1.serial()).copied()));
+        let pairs = assets.map(|asset| (asset, sources.get(&asset.1.version_id()).copied()));
         pairs.filter(|(_, source)| self.adds_previews || source.is_some()).collect()
     }
 
@@ -211,7 +214,7 @@ impl Pass<'_> {
             });
             return Outcome { preview, ..Outcome::default() };
         };
-        let suffix = &name[media::asset_of(name).map_or(0, <[u8]>::len)..];
+        let suffix = &name[media::asset_replaced_by(name).map_or(0, <[u8]>::len)..];
         let asset = Asset::peek(self.stack, file).map(|(asset, _)| asset);
         let import = |source: &File, suffix: &[u8]| {
             let asset = asset.as_ref().map_err(|error| error.cause().to_owned())?;

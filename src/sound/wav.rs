@@ -1,10 +1,11 @@
 //! WAV files: the header of a preview, and the samples of what editors save.
 
+use super::Pcm;
 use crate::error::{Error, Result, ensure};
-use crate::pak::media::Pcm;
 
 const PCM: u16 = 1;
-/// The engine plays only mono and stereo.
+const FLOAT: u16 = 3;
+/// The engines play only mono and stereo.
 const MOST_CHANNELS: u32 = 2;
 /// The real format is then at this offset of the chunk.
 const EXTENSIBLE: (u16, usize) = (0xfffe, 24);
@@ -68,7 +69,7 @@ pub fn decode(file: &[u8]) -> Result<(Pcm, Vec<u8>)> {
     let rate = u32::from(half(4)) | u32::from(half(6)) << 16;
     let frame_size = usize::from(half(12));
     let bits = u32::from(half(14));
-    let is_pcm = tag == PCM && matches!(bits, 8 | 16 | 24 | 32);
+    let is_pcm = matches!((tag, bits), (PCM, 8 | 16 | 24 | 32) | (FLOAT, 32));
     let pcm = Pcm::new(channels, bits.min(16), rate).filter(|_| is_pcm);
     let pcm = pcm.ok_or_else(|| Error::unsupported("not PCM").hint("save it as 16-bit PCM"))?;
     if channels > MOST_CHANNELS {
@@ -86,6 +87,14 @@ pub fn decode(file: &[u8]) -> Result<(Pcm, Vec<u8>)> {
     let is_padded = data.len() % frame_size == 1 && data.len() % 2 == 0 && data.ends_with(&[0]);
     let data = &data[..data.len() - usize::from(is_padded)];
     ensure!(data.len().is_multiple_of(frame_size), corrupt, "a WAV that is cut off");
+    if tag == FLOAT {
+        let scaled = data
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bytes| (f32::from_le_bytes(bytes) * 32768.0).round() as i16);
+        return Ok((pcm, scaled.flat_map(i16::to_le_bytes).collect()));
+    }
     let samples = data.chunks(width).flat_map(|sample| &sample[width.saturating_sub(2)..]);
     Ok((pcm, if width <= 2 { data.into() } else { samples.copied().collect() }))
 }
