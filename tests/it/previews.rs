@@ -110,11 +110,11 @@ fn a_wav_replaces_the_samples() {
         s.ok(&format!("sox -t raw -r 48000 -c 2 -b 16 -e signed samples {options} m/{HIT}.wav"))
     };
     let cat = format!("arcfs cat g/Content.pak --overlay m --previews --strict {HIT}");
-    for options in ["", "-b 24"] {
+    for options in ["", "-b 24", "-e float"] {
         save(options);
         assert_eq!(s.ok(&cat).bytes, sound(0, [2, 16, 48000], &samples));
     }
-    save("-e float");
+    save("-e u-law");
     s.refuses(&cat, "save it as 16-bit PCM");
 }
 

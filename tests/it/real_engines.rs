@@ -61,7 +61,7 @@ fn a_virtual_pack_keeps_its_offsets_and_the_games_folder_stays_as_it_is() {
         [("data/new.txt", "one"), ("override.cfg", ""), ("bin/x.so", ""), ("music.ogg", "")];
     s.write_all("m", &files(&brought));
     s.ok("mkdir g; cp $F/godot/refuse/v3-4.6.3-encrypted-file.pck g/game.pck; arcfs play g m")
-        .says("music.ogg: Godot loads");
+        .says("music.ogg: Godot cannot load it");
     assert_eq!(s.list("g"), ["bin", "game.pck", "override.cfg"]);
     let before = s.read("g/game.pck");
     s.replace("m/data/new.txt", "two");
@@ -92,4 +92,25 @@ fn love_loads_a_mod_from_its_zip_and_when_fused() {
         s.ok("arcfs cat --game f data/empty.txt player.lua").out,
         s.ok("unzip -p g/tiny.love player.lua").out
     );
+}
+
+#[test]
+fn love_finds_in_the_virtual_zip_what_it_found_in_the_real_one() {
+    needs!("fuse", "love", "xvfb-run", "zip");
+    let s = Sandbox::new();
+    let main = r#"local files = love.filesystem
+        print("seen", files.getInfo("levels").type, files.read("caf\130.txt"), #files.getDirectoryItems("many"),
+            files.read("Lib/new.lua"), files.read("lib/new.lua"), (files.read("z.txt")))
+        os.exit()"#;
+    s.write_all("source", &files(&[("conf.lua", main), ("lib/a.lua", ""), ("z.txt", "last")]));
+    s.write("m/Lib/new.lua", "new");
+    s.ok("cd source; mkdir levels many ../g ../f; printf old > $'caf\\x82.txt'; (cd many; seq 66000 | xargs touch); zip -qr ../g/game.love .
+        cd ..; truncate -s 4400M m/big.bin; cat $(command -v love) g/game.love > f/game; chmod +x f/game");
+    let screen = "ALSOFT_DRIVERS=null LIBGL_ALWAYS_SOFTWARE=1 xvfb-run -a";
+    s.ok(&format!("{screen} love g/game.love"))
+        .prints("seen\tdirectory\told\t66000\tnil\tnil\tlast");
+    for (game, command) in [("g", "love game.love"), ("f", "f/game")] {
+        s.ok(&format!("{screen} arcfs play {game} m -- {command}"))
+            .prints("seen\tdirectory\told\t66000\tnew\tnew\tlast");
+    }
 }

@@ -69,8 +69,8 @@ impl Engine for Godot {
         Ok(Some(game))
     }
 
-    fn asset_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
-        notes::image_behind(path)
+    fn asset_replaced_by<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        stubs::asset_behind(path)
     }
 
     fn stub_suffixes(&self) -> &'static [&'static [u8]] {
@@ -97,8 +97,8 @@ impl Engine for Godot {
         adds_previews: bool,
     ) -> Option<Arc<dyn crate::tree::Deriver>> {
         // Stubs name their targets from the top of the pack.
-        let major_version = stubs::major_version(stack).filter(|_| !stack.has_subdir())?;
-        Some(Arc::new(super::convert::Converter::new(major_version, adds_previews)))
+        let version = stubs::version(stack).filter(|_| !stack.has_subdir())?;
+        Some(Arc::new(super::convert::Converter::new(version, adds_previews)))
     }
 
     #[cfg(feature = "cli")]
@@ -108,7 +108,37 @@ impl Engine for Godot {
         path: &[u8],
         file: &crate::layer::File,
     ) -> Option<crate::engine::traits::Preview> {
-        super::texture::is_named_as_one(path)
-            .then(|| Some((&b".png"[..], super::texture::as_png(file)?)))?
+        let kind = super::assets::Kind::of(path)?;
+        Some(crate::engine::traits::Preview {
+            suffix: kind.usual_suffix().as_bytes(),
+            file: kind.preview(path, file),
+        })
+    }
+
+    #[cfg(feature = "cli")]
+    fn compare_exports(
+        &self,
+        sides: [crate::engine::traits::Stored; 2],
+    ) -> Option<crate::engine::Comparison> {
+        super::comparison::compare(sides)
+    }
+
+    #[cfg(feature = "cli")]
+    fn imported_asset(
+        &self,
+        path: &[u8],
+        file_at: crate::tree::FileAt,
+    ) -> Option<crate::tree::ImportedAsset> {
+        super::imported::find(path, file_at)
+    }
+
+    #[cfg(feature = "cli")]
+    fn place_for_mod_loader(
+        &self,
+        layer: &crate::layer::Layer,
+        paths: &[Vec<u8>],
+        game_has: &dyn Fn(&[u8]) -> bool,
+    ) -> Option<crate::layer::Place> {
+        game_has(super::mod_loader::LOADER).then(|| super::mod_loader::place(layer, paths))?
     }
 }

@@ -3,41 +3,110 @@
 
 use std::collections::BTreeMap;
 
-use super::stubs::PROJECT;
-use crate::error::{Result, ensure};
-use crate::format::fields::Fields;
+use super::assets::read_whole;
+use super::classes::Class;
+use super::stubs::{PROJECT, quoted_path};
+use crate::error::Result;
+use crate::godot::layout::PATH_PREFIX;
+use crate::godot::settings::{self, Settings};
+use crate::godot::uid;
 use crate::layer::File;
+use crate::path;
 
-/// The classes that scripts can use by name, in Godot 4.
-pub const CLASSES: &[u8] = b".godot/global_script_class_cache.cfg";
-/// The paths that Godot 4's `uid://` references stand for.
-const UIDS: &[u8] = b".godot/uid_cache.bin";
-/// The native extensions that Godot 4 loads at its start.
-const EXTENSIONS: &[u8] = b".godot/extension_list.cfg";
-pub const SHARED_FILES: [&[u8]; 4] = [PROJECT, CLASSES, UIDS, EXTENSIONS];
-const LARGEST: u64 = 64 << 20;
+const OLD_CLASSES: &str = "_global_script_classes";
 
-/// A class that a mod's plain script declares.
-pub struct Class {
-    pub name: String,
-    pub base: String,
-    pub path: String,
+/// One of the files that describe a project. All but the settings are Godot 4's.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ProjectFile {
+    Settings,
+    /// The classes that scripts can use by name.
+    Classes,
+    /// The paths that `uid://` names stand for.
+    Uids,
+    /// The native extensions that the engine loads at its start.
+    Extensions,
 }
 
-/// Makes one of the `SHARED_FILES` from all its versions, which are given from the bottom up.
-pub fn unite(path: &[u8], versions: &[File], classes: &[Class]) -> Result<Vec<u8>> {
-    let mut contents = Vec::new();
-    for version in versions {
-        let payload = version.open()?;
-        ensure!(payload.size() <= LARGEST, unsupported, "it is over the limit of 64 MiB");
-        contents.push(payload.read()?);
+impl ProjectFile {
+    pub const ALL: [Self; 4] = [Self::Settings, Self::Classes, Self::Uids, Self::Extensions];
+
+    pub fn path(self, data_folder: &str) -> Vec<u8> {
+        match self {
+            Self::Settings => PROJECT.into(),
+            Self::Classes => format!("{data_folder}/global_script_class_cache.cfg").into(),
+            Self::Uids => format!("{data_folder}/uid_cache.bin").into(),
+            Self::Extensions => format!("{data_folder}/extension_list.cfg").into(),
+        }
     }
-    match path {
-        PROJECT => Ok(choose_settings(contents)),
-        CLASSES => Ok(unite_classes(&contents, classes)),
-        UIDS => unite_uids(&contents),
-        _ => Ok(unite_lines(&contents)),
+}
+
+/// What the mods' plain files declare. None of it replaces an entry that a list has already.
+#[derive(Default)]
+pub struct Additions {
+    pub classes: Vec<Class>,
+    /// The number of each `uid://` name, with the path of its file.
+    pub uids: Vec<(u64, Vec<u8>)>,
+    /// The paths of translations.
+    pub translations: Vec<Vec<u8>>,
+}
+
+/// Makes a project file from all its versions, which are given from the bottom up. Returns `None` if there
+/// is only one version, and it needs no change.
+pub fn unite(
+    list: ProjectFile,
+    versions: &[File],
+    additions: &Additions,
+    major_version: u32,
+) -> Result<Option<Vec<u8>>> {
+    let contents = versions.iter().map(read_whole).collect::<Result<Vec<_>>>()?;
+    let unite_with = |additions: &Additions| match list {
+        ProjectFile::Settings => {
+            add_to_settings(choose_settings(contents.clone()), additions, major_version)
+        }
+        ProjectFile::Classes => Ok(unite_classes(&contents, &additions.classes)),
+        ProjectFile::Uids => unite_uids(&contents, &additions.uids),
+        ProjectFile::Extensions => Ok(unite_lines(&contents)),
+    };
+    let united = unite_with(additions)?;
+    let is_needless = contents.len() == 1 && united == unite_with(&Additions::default())?;
+    Ok((!is_needless).then_some(united))
+}
+
+/// The settings list a game's translations, and in Godot 3 its classes.
+fn add_to_settings(file: Vec<u8>, additions: &Additions, major_version: u32) -> Result<Vec<u8>> {
+    let classes = if major_version < 4 { &additions.classes[..] } else { &[] };
+    if classes.is_empty() && additions.translations.is_empty() {
+        return Ok(file);
     }
+    let resource_path = |path: &[u8]| path::text(&[PATH_PREFIX, path].concat());
+    let mut settings = Settings::read(&file)?;
+    for Class { name, base, path } in classes {
+        let naming = [settings::encode_string("class"), settings::encode_string(name)].concat();
+        if !settings.has_within(OLD_CLASSES, &naming) {
+            let fields = [
+                ("base", &base[..]),
+                ("class", name),
+                ("language", "GDScript"),
+                ("path", &resource_path(path)),
+            ];
+            settings.push(
+                OLD_CLASSES,
+                settings::OLD_ARRAY,
+                &settings::encode_old_dictionary(&fields),
+            )?;
+        }
+    }
+    let (key, list_type) = if major_version < 4 {
+        ("locale/translations", settings::OLD_STRING_ARRAY)
+    } else {
+        ("internationalization/locale/translations", settings::STRING_ARRAY)
+    };
+    for path in additions.translations.iter().map(|path| resource_path(path)) {
+        if !settings.has_within(key, path.as_bytes()) {
+            settings.push(key, list_type, &settings::encode_array_string(&path))?;
+        }
+    }
+    Ok(settings.to_bytes())
 }
 
 /// A mod that was exported from a copy of the game's project may change its settings. Those of any
@@ -69,34 +138,25 @@ fn unite_classes(lists: &[Vec<u8>], declared: &[Class]) -> Vec<u8> {
         }
     }
     for Class { name, base, path } in declared {
-        let path = path.replace('"', "\\\"");
+        let path = quoted_path(path);
         by_name.entry(name.clone()).or_insert(format!(
             "\"base\": &\"{base}\",\n\"class\": &\"{name}\",\n\"icon\": \"\",\n\"is_abstract\": false,\n\
-             \"is_tool\": false,\n\"language\": &\"GDScript\",\n\"path\": \"res://{path}\""
+             \"is_tool\": false,\n\"language\": &\"GDScript\",\n\"path\": {path}"
         ));
     }
     let classes: Vec<_> = by_name.into_values().map(|fields| format!("{{\n{fields}\n}}")).collect();
     format!("list=[{}]\n", classes.join(", ")).into()
 }
 
-/// The cache is a count, and then for each file its number, the length of its path, and the path.
-fn unite_uids(caches: &[Vec<u8>]) -> Result<Vec<u8>> {
+fn unite_uids(caches: &[Vec<u8>], declared: &[(u64, Vec<u8>)]) -> Result<Vec<u8>> {
     let mut paths = BTreeMap::new();
     for cache in caches {
-        let mut fields = Fields::of(cache);
-        for _ in 0..fields.u32()? {
-            let uid = fields.u64()?;
-            let length = fields.u32()?;
-            paths.insert(uid, fields.name(length as usize)?);
-        }
+        paths.extend(uid::read_cache(cache)?);
     }
-    let mut united = (paths.len() as u32).to_le_bytes().to_vec();
-    for (uid, path) in paths {
-        united.extend(uid.to_le_bytes());
-        united.extend((path.len() as u32).to_le_bytes());
-        united.extend(path);
+    for (number, path) in declared {
+        paths.entry(*number).or_insert([PATH_PREFIX, path].concat());
     }
-    Ok(united)
+    Ok(uid::write_cache(&paths))
 }
 
 fn unite_lines(lists: &[Vec<u8>]) -> Vec<u8> {
@@ -109,4 +169,22 @@ fn unite_lines(lists: &[Vec<u8>]) -> Vec<u8> {
         }
     }
     united
+}
+
+/// The sources that a Godot 2 export has converted. It has no stubs, and lists them in `engine.cfb`.
+pub fn sources_in_godot_2(path: &[u8], file: &File) -> Vec<Vec<u8>> {
+    let read = || Settings::read(&read_whole(file).ok()?).ok();
+    let settings = (path == b"engine.cfb").then(read).flatten();
+    let remaps =
+        settings.as_ref().and_then(|settings| settings.get("remap/all")).unwrap_or_default();
+    let mut sources = Vec::new();
+    for source in remaps.split(|&byte| byte == 0).filter_map(|text| text.strip_prefix(PATH_PREFIX))
+    {
+        sources.push(source.to_vec());
+        // A converted scene also names the temporary file that it was made from.
+        sources.extend(
+            path::extension(source).map(|extension| [source, b".convert.", extension].concat()),
+        );
+    }
+    sources
 }

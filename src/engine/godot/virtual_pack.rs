@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::engine::repacked::{Entry, Layout};
-use crate::engine::virtual_archive::{Content, PAGE, VirtualArchive};
+use crate::engine::virtual_archive::{Content, PAGE, Spacing, VirtualArchive};
 use crate::error::{Error, Result};
 use crate::format::{Payload, Reader, composed};
 use crate::godot::layout::{self, Dialect, Record};
@@ -29,11 +29,12 @@ impl VirtualPack {
         let mut directory_size = 0;
         stack.root().walk(b"", &mut |path, _| directory_size += own.dialect.record_size(path));
         let room = (2 * directory_size + SPARE_ROOM).next_multiple_of(PAGE);
+        let spacing = Spacing::preferred(stack.context());
         Self {
-            archive: VirtualArchive::new(path, own.program(), room),
+            archive: VirtualArchive::new(stack.context(), path, own.program(), room, spacing),
             dialect: own.dialect,
             start: own.start,
-            least_size: if own.start == 0 { 0 } else { own.sources()[0].size() },
+            least_size: if own.start == 0 { 0 } else { own.disk_files()[0].size() },
         }
     }
 
@@ -45,12 +46,12 @@ impl VirtualPack {
             let own = pack.record(*entry as usize);
             // The engine has the key to an encrypted entry, so it gets the very bytes that are stored.
             if own.flags != 0 {
-                let (start, _) = self.archive.place(Content::Archive(archive.clone()));
+                let (start, _) = self.archive.place(b"", Content::Archive(archive.clone()));
                 return Record { path, position: start + own.position, ..*own };
             }
             md5 = own.md5;
         }
-        let (position, size) = self.archive.place(Content::File(file));
+        let (position, size) = self.archive.place(&path, Content::File(file));
         Record { path, position, size, md5, flags: 0 }
     }
 }
@@ -76,6 +77,7 @@ impl Layout for VirtualPack {
     }
 
     fn is_read_from_disk(&self, path: &[u8]) -> bool {
-        path == b"override.cfg" || path::has_extension(path, "pck")
+        let is_for_mod_loader = path::split(path).0 == b"mods" && path::has_extension(path, "zip");
+        path == b"override.cfg" || path::has_extension(path, "pck") || is_for_mod_loader
     }
 }
