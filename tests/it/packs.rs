@@ -101,7 +101,7 @@ fn textures_have_previews_and_reports_name_their_sources() {
         s.ok(&format!(
             "rm -rf out m; cp $F/godot/{sample}.pck old.pck; arcfs extract old.pck out --previews"
         ));
-        s.ok("cd out; test ! -e art/vram.png; identify art/lossy.png
+        s.ok("cd out; identify art/vram.png art/lossy.png
             for image in icon.png art/{raw,rgb,mip}.png; do
                 compare -metric AE $image $F/godot/images/${image#art/} null:
             done");
@@ -148,6 +148,10 @@ fn a_vpk_is_read_from_its_parts_and_stays_whole_as_a_mod() {
     s.write("x_dir.vpk", split_vpk());
     s.write("x_007.vpk", "-3456789");
     assert_eq!(s.ok("arcfs cat x_dir.vpk A/B.txt").out, "123456789");
+    assert_eq!(
+        s.ok("cp x_dir.vpk y.vpk; cp x_007.vpk y_007.vpk; arcfs cat y.vpk A/B.txt").out,
+        "123456789"
+    );
     s.refuses("arcfs ls x_007.vpk", "give x_dir.vpk");
     s.write("g/custom/readme", "");
     let report =
@@ -180,4 +184,17 @@ fn baking_keeps_a_fused_program_deletes_by_source_and_refuses_another_godot() {
         "arcfs pack game.pck --overlay $F/godot/v1-3.2.3.pck mixed.pck",
         "exported by Godot 3",
     );
+}
+
+#[test]
+fn no_damage_to_a_vpks_tree_passes_verify() {
+    let s = Sandbox::new();
+    let sound = s.ok("cat $F/vpk/made-up-v2.vpk").bytes;
+    let tree_size = u32::from_le_bytes(*sound[8..].first_chunk().unwrap()) as usize;
+    for at in (28..28 + tree_size).step_by(5) {
+        let mut damaged = sound.clone();
+        damaged[at] = u8::from(sound[at] == 0);
+        s.write("bad.vpk", damaged);
+        s.ok("fails arcfs verify bad.vpk");
+    }
 }

@@ -37,7 +37,7 @@ impl Engine for Love {
     fn recognise(&self, stack: &Stack) -> Result<Option<Game>> {
         let Some((_, layer)) = stack.game_with_archive(&zip::FORMAT) else { return Ok(None) };
         let name = repacked::archive_name(stack).unwrap_or_default();
-        let layout = VirtualZip::new(&name, layer.archive());
+        let layout = VirtualZip::new(stack.context(), &name, layer.archive());
         Ok(Some(Game {
             archives: vec![name.clone()],
             derivers: vec![Arc::new(Repacked::new(name, layout))],

@@ -8,25 +8,31 @@ use parking_lot::Mutex;
 
 use crate::containers::zip::program_before;
 use crate::engine::repacked::{Entry, Layout};
-use crate::engine::virtual_archive::{Content, VirtualArchive};
+use crate::engine::virtual_archive::{Content, Spacing, VirtualArchive};
 use crate::error::Result;
 use crate::format::{Payload, composed};
-use crate::layer::{Archive, File};
+use crate::layer::{Archive, Context, File};
 
 /// A field of 32 bits has this value if the true one is in a zip64 record.
 const SEE_ZIP64: u64 = u32::MAX as u64;
 const ZIP64_FIELD: u16 = 1;
+/// This is the version that has zip64. LÖVE refuses an entry whose two headers state different versions, and
+/// only the second header of an entry past 4 GiB has a zip64 field. So every header states this one.
+const NEEDED_VERSION: u16 = 45;
 const UTF8_FLAG: u16 = 1 << 11;
 /// The first day that a zip can record.
 const DATE: u16 = 0x21;
 
 pub struct VirtualZip {
     archive: Arc<VirtualArchive>,
-    /// By the serial of their files. All versions share them, so that each CRC is computed only once.
-    members: Mutex<HashMap<u64, Arc<Member>>>,
+    /// All versions of the zip share these, so that each CRC is computed only once.
+    members: Mutex<HashMap<MemberKey, Arc<Member>>>,
 }
 
-/// One file of the zip.
+/// A member's path, and the version id of its file.
+type MemberKey = (Vec<u8>, u64);
+
+/// One file of the zip, or a folder if its path ends in `/`.
 struct Member {
     path: Vec<u8>,
     file: File,
@@ -35,21 +41,20 @@ struct Member {
 
 impl VirtualZip {
     /// Whatever comes before the first entry of `own`, which is the program of a fused game, is kept.
-    pub fn new(path: &[u8], own: &Archive) -> Self {
+    pub fn new(context: &Arc<Context>, path: &[u8], own: &Archive) -> Self {
         let program = program_before(&*own.reader);
-        Self { archive: VirtualArchive::new(path, program, 0), members: Mutex::default() }
+        let archive = VirtualArchive::new(context, path, program, 0, Spacing::preferred(context));
+        Self { archive, members: Mutex::default() }
     }
 
-    fn member(&self, (path, file): Entry) -> Arc<Member> {
-        let mut members = self.members.lock();
-        match members.get(&file.serial()) {
-            Some(known) if known.path == path => known.clone(),
-            _ => {
-                let member = Arc::new(Member { path, file, crc: OnceLock::new() });
-                members.insert(member.file.serial(), member.clone());
-                member
-            }
+    fn member(&self, (mut path, file): Entry) -> Arc<Member> {
+        // LÖVE takes `\` for `/` only in a zip from Windows, which the virtual one does not claim to be.
+        for byte in path.iter_mut().filter(|byte| **byte == b'\\') {
+            *byte = b'/';
         }
+        let mut members = self.members.lock();
+        let known = members.entry((path.clone(), file.version_id()));
+        known.or_insert_with(|| Arc::new(Member { path, file, crc: OnceLock::new() })).clone()
     }
 }
 
@@ -64,7 +69,7 @@ impl Layout for VirtualZip {
             let header =
                 composed::deferred(header_size, move || Ok(shared.local_header(shared.crc())));
             let content = Content::Member(member.path.clone(), header, member.file.clone());
-            let (position, _) = self.archive.place(content);
+            let (position, _) = self.archive.place(&member.path, content);
             directory_size += member.directory_record(position, 0).len() as u64;
             placed.push((member, position));
         }
@@ -83,6 +88,10 @@ impl Layout for VirtualZip {
 
     fn is_read_from_disk(&self, _: &[u8]) -> bool {
         false
+    }
+
+    fn has_folders(&self) -> bool {
+        true
     }
 }
 
@@ -108,16 +117,14 @@ impl Member {
 
     /// The fields that both of an entry's headers have. `large` are the values of its zip64 field.
     fn common_fields(&self, crc: u32, large: &[u64]) -> Vec<u8> {
-        let needed_version = if large.is_empty() { 10 } else { 45 };
+        let flags = if str::from_utf8(&self.path).is_ok() { UTF8_FLAG } else { 0 };
         let stored_method = 0;
         let time = 0;
         let size = self.file.rough_size().min(SEE_ZIP64) as u32;
         let lengths = [self.path.len(), zip64_field(large).len()];
         let mut fields = Vec::new();
         fields.extend(
-            [needed_version, UTF8_FLAG, stored_method, time, DATE]
-                .map(u16::to_le_bytes)
-                .as_flattened(),
+            [NEEDED_VERSION, flags, stored_method, time, DATE].map(u16::to_le_bytes).as_flattened(),
         );
         fields.extend([crc, size, size].map(u32::to_le_bytes).as_flattened());
         fields.extend(lengths.map(|length| (length as u16).to_le_bytes()).as_flattened());
@@ -140,11 +147,12 @@ impl Member {
         if position >= SEE_ZIP64 {
             large.push(position);
         }
-        // It is made by version 4.5 on Unix, and its mode is that of a regular file.
+        let mode: u16 = if self.path.ends_with(b"/") { 0o040755 } else { 0o100644 };
+        // The record is made by version 4.5 on Unix.
         let mut record = b"PK\x01\x02\x2d\x03".to_vec();
         record.extend(self.common_fields(crc, &large));
         record.extend([0; 8]);
-        record.extend(0o100644u16.to_le_bytes());
+        record.extend(mode.to_le_bytes());
         record.extend((position.min(SEE_ZIP64) as u32).to_le_bytes());
         record.extend(&self.path);
         record.extend(zip64_field(&large));
