@@ -1,15 +1,15 @@
 //! The list of engines, and the questions that are put to all of them.
 
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use super::traits::{Engine, Preview};
+use super::traits::{Comparison, Engine, Preview, Stored};
 use super::{cecal, nwblot, polyphase};
 use crate::error::{Error, Result};
 use crate::format::Format;
-use crate::layer::{ArchiveLayer, Context, File, GameFolder};
+use crate::layer::{ArchiveLayer, Context, File, GameFolder, Layer, Place};
 use crate::path::escaped;
-use crate::tree::{EngineRules, Stack};
+use crate::tree::{Deriver, EngineRules, FileAt, ImportedAsset, Stack};
 
 /// If a folder has the archives of several engines, the earlier engine wins.
 pub const ENGINES: &[&dyn Engine] = &[
@@ -63,8 +63,21 @@ impl EngineRules for AllEngines {
         ENGINES.iter().find_map(|engine| engine.loose_first(format))
     }
 
-    fn asset_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
-        ENGINES.iter().find_map(|engine| engine.asset_of(path))
+    fn asset_replaced_by<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        ENGINES.iter().find_map(|engine| engine.asset_replaced_by(path))
+    }
+
+    fn imported_asset(&self, path: &[u8], file_at: FileAt) -> Option<ImportedAsset> {
+        ENGINES.iter().find_map(|engine| engine.imported_asset(path, file_at))
+    }
+
+    fn place_for_mod_loader(
+        &self,
+        layer: &Layer,
+        paths: &[Vec<u8>],
+        game_has: &dyn Fn(&[u8]) -> bool,
+    ) -> Option<Place> {
+        ENGINES.iter().find_map(|engine| engine.place_for_mod_loader(layer, paths, game_has))
     }
 
     fn stub_suffixes(&self) -> &[&'static [u8]] {
@@ -85,6 +98,16 @@ pub fn preview(stack: &Stack, path: &[u8], file: &File) -> Option<Preview> {
     ENGINES.iter().find_map(|engine| engine.preview(stack, path, file))
 }
 
+/// Compares two versions of an asset by their meaning, if they are files of some engine's.
+pub fn compare_exports(sides: [Stored; 2]) -> Option<Comparison> {
+    ENGINES.iter().find_map(|engine| engine.compare_exports(sides))
+}
+
+/// The derivers that turn ordinary files into the engines' assets, and that can add previews.
+pub fn converters(stack: &Stack, adds_previews: bool) -> Vec<Arc<dyn Deriver>> {
+    ENGINES.iter().filter_map(|engine| engine.converter(stack, adds_previews)).collect()
+}
+
 /// The archives that the game in `folder` would try, up to the first that opens.
 pub fn tried_archives(context: &Context, folder: &Path) -> Result<Vec<PathBuf>> {
     let top = GameFolder::read(&context.disk, folder)?;
@@ -101,4 +124,13 @@ pub fn tried_archives(context: &Context, folder: &Path) -> Result<Vec<PathBuf>> 
 /// Whether a file of this name is meant as some engine's archive.
 pub fn is_named_as_archive(name: &[u8]) -> bool {
     ENGINES.iter().any(|engine| engine.is_named_as_archive(name))
+}
+
+/// The format that a project folder is meant to be packed in, of those whose packers choose by type.
+pub fn packer_of_project(stack: &Stack) -> &'static Format {
+    if polyphase::registry::find(stack).is_some() {
+        &crate::pak::FORMAT
+    } else {
+        &crate::archive::FORMAT
+    }
 }

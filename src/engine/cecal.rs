@@ -1,12 +1,15 @@
-//! The Popcorning Guinea Pig engine, whose archive is a `.cecal`. Without one it reads loose files.
+//! The Popcorning Guinea Pig engine, whose archive is a `.cecal`. It reads a loose file where
+//! the archive has no entry.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::traits::{Engine, Game};
-use crate::archive;
+use super::trimmed::{Index, IndexEntry, Trimmed};
+use crate::archive::{self, writer::Toc};
 use crate::error::Result;
 use crate::format::Format;
-use crate::layer::GameFolder;
+use crate::layer::{File, GameFolder};
 use crate::path;
 use crate::tree::Stack;
 
@@ -37,7 +40,8 @@ impl Engine for Cecal {
         Ok(Some(Game {
             archives,
             takes_backslashes: true,
-            swept_extensions: &["json", "csv"],
+            falls_back_from: Some(&archive::FORMAT),
+            derivers: vec![Arc::new(Trimmed::new(stack, CecalIndex)?)],
             ..Game::plain("a cecal game")
         }))
     }
@@ -60,4 +64,29 @@ fn own_names(folder: &GameFolder) -> Vec<Vec<u8>> {
         }
     }
     names
+}
+
+/// Writes the header and the table of contents of a virtual cecal.
+struct CecalIndex;
+
+impl Index for CecalIndex {
+    const HEADER_SIZE: u64 = archive::writer::DATA_START;
+
+    fn write(&self, entries: &[IndexEntry], position: u64) -> Result<(Vec<u8>, Vec<u8>)> {
+        let mut toc = Toc::default();
+        for entry in entries {
+            let stored_hash = match &entry.file {
+                File::Packed(source, number) => {
+                    archive::stored_hash(&*source.reader, *number as usize)
+                }
+                _ => None,
+            };
+            let hash = match stored_hash {
+                Some(hash) => hash,
+                None => entry.file.open()?.content_hash()?,
+            };
+            toc.push_at(&entry.path, entry.position, entry.size, hash);
+        }
+        Ok(toc.finish_at(position))
+    }
 }

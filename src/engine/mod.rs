@@ -4,6 +4,8 @@
 
 mod all;
 mod cecal;
+#[cfg(feature = "cli")]
+pub mod found_archives;
 #[cfg(feature = "packs")]
 pub mod godot;
 #[cfg(feature = "packs")]
@@ -11,13 +13,20 @@ mod love;
 pub mod nwblot;
 mod opening;
 pub mod polyphase;
+#[cfg(feature = "cli")]
+pub mod references;
 #[cfg(feature = "packs")]
 pub mod repacked;
+#[cfg(feature = "cli")]
+pub mod reporting;
 mod source_names;
 mod traits;
+mod trimmed;
 mod virtual_archive;
 
-pub use all::{is_named_as_archive, preview, tried_archives};
+pub use all::{
+    compare_exports, converters, is_named_as_archive, packer_of_project, preview, tried_archives,
+};
 pub use opening::{Opened, open};
 pub use source_names::SourceNames;
-pub use traits::Game;
+pub use traits::{Comparison, Game};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::all::{AllEngines, ENGINES};
+use super::all::{AllEngines, ENGINES, converters};
 use super::traits::Game;
 use crate::disk::Disk;
 use crate::error::Result;
@@ -27,10 +27,8 @@ pub fn open(options: &Options, disk: Disk) -> Result<Opened> {
     if stack.has_partial_game() && may_have_an_engine(&stack)? {
         stack.include_whole_game()?;
     }
-    if options.imports() {
-        let converters =
-            ENGINES.iter().filter_map(|engine| engine.converter(&stack, options.previews));
-        stack.derive_with(converters.collect(), Vec::new())?;
+    if options.converts_mod_files() {
+        stack.derive_with(converters(&stack, options.previews), Vec::new())?;
     }
     let game = if options.plays() { Some(adapt_to_game(&mut stack)?) } else { None };
     Ok(Opened { stack, game })

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 
 use super::all::ENGINES;
+use crate::glob::Selection;
 use crate::path;
 use crate::tree::Stack;
 
@@ -26,6 +27,11 @@ impl SourceNames {
             converted.entry(source.clone()).or_default().push(stored.clone());
         }
         converted
+    }
+
+    /// Whether a file is selected, by its own path or by that of its source.
+    pub fn is_selected(&self, selection: &Selection, stored: &[u8]) -> bool {
+        selection.has(stored) || self.0.get(stored).is_some_and(|source| selection.has(source))
     }
 
     pub fn get(&self, stored: &[u8]) -> Option<String> {

@@ -3,14 +3,44 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::error::Result;
-use crate::format::{Format, Payload};
-use crate::layer::{File, GameFolder};
+use crate::error::{Error, Result};
+use crate::format::{Fault, Format};
+use crate::layer::{File, GameFolder, Layer, Place};
 use crate::path::{self, Case};
-use crate::tree::{Derived, Deriver, Stack};
+use crate::tree::{Derived, Deriver, FileAt, ImportedAsset, Stack};
 
-/// An asset as an ordinary file: the suffix for its name, such as `.png`, and its content.
-pub type Preview = (&'static [u8], Payload);
+/// An engine's file in an ordinary format.
+pub struct Preview {
+    /// The extension of that format, such as `.png`.
+    pub suffix: &'static [u8],
+    /// Opening this file fails, with the reason, if the engine's file cannot be converted.
+    pub file: File,
+}
+
+/// A file of an export, with its path.
+pub type Stored<'a> = (&'a [u8], &'a File);
+
+/// What has become of an asset whose stored files differ between two exports.
+#[derive(Clone)]
+pub enum Comparison {
+    /// The asset means the same, so it was only exported again.
+    Same,
+    /// The old and the new asset as text.
+    Texts([String; 2]),
+    /// A sentence that says what differs.
+    Differs(&'static str),
+}
+
+/// What the engines have found in checking a build.
+#[derive(Default)]
+pub struct Findings {
+    /// What a check cannot show, and what is odd but harmless.
+    pub notes: Vec<String>,
+    /// The broken rules that concern an archive or one of its entries.
+    pub faults: Vec<Fault>,
+    /// Any other damage, and the errors in reading. Each has the path that it concerns, if there is one.
+    pub failures: Vec<(Option<Vec<u8>>, Error)>,
+}
 
 /// One game engine: where its games keep their data, and what they must be shown to load a mod.
 pub trait Engine: Sync {
@@ -36,7 +66,7 @@ pub trait Engine: Sync {
     }
 
     /// The path of the asset that a file stands for, if that is another than the file's own.
-    fn asset_of<'a>(&self, _path: &'a [u8]) -> Option<&'a [u8]> {
+    fn asset_replaced_by<'a>(&self, _path: &'a [u8]) -> Option<&'a [u8]> {
         None
     }
 
@@ -50,6 +80,21 @@ pub trait Engine: Sync {
         Vec::new()
     }
 
+    /// The asset that a source file or a preview at `path` stands for, if the game has it in a converted form.
+    fn imported_asset(&self, _path: &[u8], _file_at: FileAt) -> Option<ImportedAsset> {
+        None
+    }
+
+    /// Where a mod with these paths goes, if the game has a well-known mod loader and the mod is made for that.
+    fn place_for_mod_loader(
+        &self,
+        _layer: &Layer,
+        _paths: &[Vec<u8>],
+        _game_has: &dyn Fn(&[u8]) -> bool,
+    ) -> Option<Place> {
+        None
+    }
+
     /// Whether a folder of this name, in an archive of this format, is no place for plug-ins.
     fn is_library_folder(&self, _format: &Format, _name: &[u8]) -> bool {
         false
@@ -60,13 +105,26 @@ pub trait Engine: Sync {
         &[]
     }
 
-    /// Shows a file as an ordinary image or sound, if it is such an asset of this engine's.
+    /// Shows a file in an ordinary format, if it is such an asset of this engine's.
     fn preview(&self, _stack: &Stack, _path: &[u8], _file: &File) -> Option<Preview> {
+        None
+    }
+
+    /// Compares two versions of an asset by their meaning, if they are files of this engine's.
+    fn compare_exports(&self, _sides: [Stored; 2]) -> Option<Comparison> {
         None
     }
 
     /// The deriver that turns ordinary files into this engine's assets, and that can add previews.
     fn converter(&self, _stack: &Stack, _adds_previews: bool) -> Option<Arc<dyn Deriver>> {
+        None
+    }
+
+    /// For `verify`: checks what the engine's loader relies on in a stack of one layer, besides checksums.
+    fn check_build(&self, _stack: &Stack, _findings: &mut Findings) {}
+
+    /// If a mod's file seems meant to replace the asset called `asset_name`, says what it must be called.
+    fn advice_on_name(&self, _name: &[u8], _asset_name: &[u8]) -> Option<&'static str> {
         None
     }
 
@@ -80,12 +138,14 @@ pub trait Engine: Sync {
 pub struct Game {
     /// A description for the player, such as "a cecal game".
     pub name: &'static str,
-    /// The paths at which the game would try to open an archive. Whatever lies there is hidden.
+    /// The paths at which the game would try to open an archive. Whatever lies there is hidden,
+    /// and the virtual archive appears at one of them.
     pub archives: Vec<Vec<u8>>,
     /// Whether the game may ask for a path with `\` in place of `/`.
     pub takes_backslashes: bool,
-    /// The extensions of the saves that the engine's packer may have swept into the archive.
-    pub swept_extensions: &'static [&'static str],
+    /// The format of the game's archive, if the engine reads a loose file where that archive has no
+    /// entry. A mod in this format goes into the virtual archive.
+    pub falls_back_from: Option<&'static Format>,
     /// These make the files that the game needs in place of its archive.
     pub derivers: Vec<Arc<dyn Deriver>>,
     /// Tells whether the game can load a file that a mod adds at this path.
@@ -101,7 +161,7 @@ impl Game {
             name,
             archives: Vec::new(),
             takes_backslashes: false,
-            swept_extensions: &[],
+            falls_back_from: None,
             derivers: Vec::new(),
             can_load: |_, _, _| true,
             notes: |_| Vec::new(),
@@ -111,16 +171,6 @@ impl Game {
     /// Whether the game would try a file at this path of the tree as its archive.
     pub fn would_try(&self, path: &[u8]) -> bool {
         self.archives.iter().any(|archive| Case::Insensitive.same(archive, path))
-    }
-
-    /// Whether the archive's file at this path may be a developer's save.
-    pub fn may_have_swept(&self, path: &[u8]) -> bool {
-        self.swept_extensions.iter().any(|extension| path::has_extension(path, extension))
-    }
-
-    /// The deriver that shows the game an altered version of its own file at this path, if any.
-    pub fn alteration_of(&self, path: &[u8]) -> Option<&Arc<dyn Deriver>> {
-        self.derivers.iter().find(|deriver| deriver.alters(path))
     }
 
     /// The files of the tree that the game would try as its archive.

@@ -236,10 +236,10 @@ fn a_mods_whiteout_hides_a_loose_file_of_the_game_and_keeps_it_safe() {
     s.write_all("m", &files(&[(".wh.a", ""), ("d/.wh.c", ""), (".wh.f", ""), ("f/h", "h")]));
     s.ok("arcfs play g m");
     assert_eq!(s.tree("g"), files(&[("b", "b"), ("d/e", "e"), ("f/h", "h")]));
-    s.ok("fails cp g/b g/a; fails mv g/b g/d/c; fails cp g/b g/f/g");
+    assert_eq!(s.ok("cd g; for f in a d/c f/g; do cp b $f; cat $f; rm $f; done").out, "bbb");
     s.ok("rm m/d/.wh.c; touch m/.wh.b");
     s.becomes("g/d/c", Some("c"));
     s.becomes("g/b", None);
-    s.ok("arcfs unmount g");
+    s.ok("arcfs unmount g; rm -r g/.arcfs");
     assert_eq!(s.tree("g"), game);
 }

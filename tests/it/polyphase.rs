@@ -1,6 +1,6 @@
-//! What a Polyphase game needs while its pak is hidden.
+//! What a Polyphase game gets under `play`.
 
-use crate::support::{Sandbox, build, files};
+use crate::support::{Sandbox, build};
 
 const REGISTRY: &str = "Game/AssetRegistry.txt";
 
@@ -17,25 +17,45 @@ fn game() -> Sandbox {
 }
 
 #[test]
-fn both_config_files_turn_the_registry_on_and_the_real_ones_keep_their_value() {
+fn the_game_keeps_its_pak_less_what_mods_replace_and_its_own_settings() {
     needs!("fuse");
     let s = game();
-    let shown = s.ok("arcfs play g -- cat Config.ini Game/Config.ini").out;
-    assert_eq!(shown, "Project=Game\r\nUseAssetRegistry=1\r\nUseAssetRegistry=1\n");
-    assert!(!s.at("g/Game").exists());
+    s.write("mod/game/scripts/MAIN.lua", "modded");
+    let script =
+        "arcfs -q ls Content.pak; find . -type f | sort; cat Config.ini Game/Scripts/Main.lua";
+    assert_eq!(
+        s.ok(&format!("arcfs play g mod -- sh -ec '{script}'")).out,
+        "Game/AssetRegistry.txt\nGame/Assets/T_Old.oct\n./Config.ini\n./Content.pak\n\
+         ./game/scripts/MAIN.lua\nProject=Game\r\nUseAssetRegistry=0\r\nmodded"
+    );
+}
 
-    for (save, width) in [("> Config.ini", 1), ("> t; mv t Config.ini", 2)] {
-        let script =
-            format!(r#"printf "Width={width}\r\nUseAssetRegistry=1\r\n" {save}; cat Config.ini"#);
-        let ran = s.ok(&format!("arcfs play g -- sh -ec '{script}'"));
-        assert_eq!(ran.out, format!("Width={width}\r\nUseAssetRegistry=1\r\n"));
-        assert_eq!(
-            s.text("g/Config.ini").unwrap(),
-            format!("Width={width}\r\nUseAssetRegistry=0\r\n")
+#[test]
+fn the_shaders_stay_together_in_the_pak() {
+    needs!("fuse");
+    let s = game();
+    let shaders =
+        ["a.vert", "b.frag", "c.comp"].map(|name| format!("Engine/Shaders/GLSL/bin/{name}"));
+    s.write("g/Content.pak", build::pak([(&shaders[0], "a"), (&shaders[1], "b")]));
+    s.write(&format!("mod/{}", shaders[1]), "B");
+    s.write(&format!("mod/{}", shaders[2]), "C");
+    for write in ["", "--write w"] {
+        let script = format!(
+            "arcfs -q verify Content.pak >&2; arcfs -q cat Content.pak {}",
+            shaders.join(" ")
         );
+        assert_eq!(s.ok(&format!("arcfs play g mod {write} -- sh -ec '{script}'")).out, "aBC");
     }
-    s.ok("arcfs play g -- sh -c 'echo Height=2 >> Game/Config.ini'");
-    assert_eq!(s.tree("g/Game"), files(&[("Config.ini", "Height=2\n")]));
+}
+
+#[test]
+fn a_completed_registry_goes_into_the_pak_if_a_real_file_has_its_name() {
+    needs!("fuse");
+    let s = game();
+    s.write(&format!("g/{REGISTRY}"), "left over");
+    s.write("mod/Game/Assets/T_New.oct", build::oct(11, 0, "new"));
+    s.ok(&format!("arcfs play g mod -- arcfs -q cat Content.pak {REGISTRY}")).prints("T_New.oct");
+    assert_eq!(s.ok(&format!("arcfs play g mod -- cat {REGISTRY}")).out, "left over");
 }
 
 #[test]
@@ -45,10 +65,12 @@ fn only_the_two_paks_that_the_engine_tries_are_hidden() {
     for path in ["g/Game/Content.pak", "g/DLC/Content.pak"] {
         s.write(path, build::pak([("Game/Scripts/Main.lua", "more")]));
     }
-    let ran =
-        s.ok("arcfs play g -- find . -name '*.pak'").says("DLC/Content.pak: if the game opens");
-    assert_eq!(ran.out, "./DLC/Content.pak\n");
-    assert_eq!(s.ok("arcfs play g g/DLC/Content.pak -- cat Game/Scripts/Main.lua").out, "more");
+    let ran = s
+        .ok("arcfs play g -- find . -name '*.pak' | sort")
+        .says("DLC/Content.pak: if the game opens");
+    assert_eq!(ran.out, "./Content.pak\n./DLC/Content.pak\n");
+    let stacked = "arcfs play g g/DLC/Content.pak -- arcfs cat Content.pak Game/Scripts/Main.lua";
+    assert_eq!(s.ok(stacked).out, "more");
     s.ok("arcfs play g g/DLC/Content.pak -- test ! -e DLC/Content.pak");
 }
 

@@ -43,10 +43,19 @@ impl Engine for NwbLot {
         let segment = |number| path::join(res, id.file_name(number).as_bytes());
         Ok(Some(Game {
             archives: (0..SEGMENTS).map(segment).collect(),
-            derivers: vec![Arc::new(VirtualVolume::new(segment(0), layer.archive()))],
+            derivers: vec![Arc::new(VirtualVolume::new(
+                stack.context(),
+                segment(0),
+                layer.archive(),
+            ))],
             can_load: is_in_volume,
             ..Game::plain("an NWBLot game")
         }))
+    }
+
+    #[cfg(feature = "cli")]
+    fn check_build(&self, stack: &Stack, findings: &mut crate::engine::traits::Findings) {
+        super::checks::check(stack, findings);
     }
 
     fn check_options(&self, stack: &Stack) -> Result<()> {
@@ -56,7 +65,7 @@ impl Engine for NwbLot {
 
 /// Whether a file that a mod adds becomes an entry of the virtual volume.
 fn is_in_volume(stack: &Stack, path: &[u8], file: &File) -> bool {
-    let top = path::parts(path).next().unwrap_or_default();
+    let top = path::components(path).next().unwrap_or_default();
     hashed::TOP_FOLDERS.iter().any(|known| known.eq_ignore_ascii_case(top))
         || stack.layer(file.layer()).and_then(Layer::format) == Some(&volume::FORMAT)
         || path == shaders::INDEX_PATH

@@ -9,13 +9,15 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use super::build_folder;
-use crate::disk::source::ReadAt;
+use crate::disk::disk_file::ReadAt;
 use crate::disk::stamp::Stamp;
 use crate::disk::{Disk, VisitedPaths};
-use crate::engine::virtual_archive::{self, Content, LayerStates, PAGE, VirtualArchive};
+use crate::engine::virtual_archive::{
+    self, Content, LayerStates, PAGE, SpacedEntries, Spacing, VirtualArchive,
+};
 use crate::error::{At, Error, Result};
 use crate::format::Payload;
-use crate::layer::{Archive, File, Layer};
+use crate::layer::{Archive, Context, File, Layer};
 use crate::tree::{Derived, Deriver, Stack};
 use crate::volume::artifact::{self, Span};
 use crate::volume::{self, NameHash, Record, as_volume, hashed, shaders, writer};
@@ -42,7 +44,7 @@ struct Version {
 /// How the virtual volume differs from the game's own.
 #[derive(Default, PartialEq)]
 struct VolumeEdits {
-    /// Where the game's own volume starts in the virtual one.
+    /// Where the entries of the game's own volume start in the virtual one.
     base_offset: u64,
     /// The numbers of the game's entries that are left out.
     removed: HashSet<usize>,
@@ -55,27 +57,35 @@ struct ModEntry {
     /// The position of the mod in the stack. The highest entry with one hash wins.
     height: usize,
     hash: NameHash,
-    content: Content,
-    /// If the content is a whole volume: the offset and size of the entry in that.
-    span: Option<(u64, u64)>,
+    data: EntryData,
+}
+
+/// Where the bytes of a mod's entry are.
+enum EntryData {
+    /// In the entry of this number, of a mod that is a volume.
+    InVolume(Arc<Archive>, usize),
+    /// Anywhere else. The path is for the trace, and is empty if the entry's name is not known.
+    Own(Vec<u8>, Content),
 }
 
 impl VirtualVolume {
-    pub fn new(path: Vec<u8>, base: &Archive) -> Self {
+    pub fn new(context: &Arc<Context>, path: Vec<u8>, base: &Archive) -> Self {
         let most_entries = 2 * base.len() as u64 + SPARE_ENTRIES;
         let room = volume::HEADER_SIZE + most_entries * volume::RECORD_SIZE;
-        let archive = VirtualArchive::new(&path, None, room.next_multiple_of(PAGE));
+        let spacing = Spacing::preferred(context);
+        let archive =
+            VirtualArchive::new(context, &path, None, room.next_multiple_of(PAGE), spacing);
         Self { path, archive, last: Mutex::default() }
     }
 
     fn find_edits(&self, stack: &Stack, base: &Layer, own: &Arc<Archive>) -> VolumeEdits {
-        let (base_offset, _) = self.archive.place(Content::Archive(own.clone()));
+        let (base_offset, _) = self.archive.place_entries(stack, own);
         let mut edits = VolumeEdits { base_offset, ..VolumeEdits::default() };
         let mut brought = Vec::new();
         compare_files(stack, base, own, &mut edits.removed, &mut brought);
         let mut indexes = Vec::new();
         for (height, layer) in stack.layers().iter().enumerate() {
-            if stack.roles().is_the_games(layer.id()) {
+            if stack.roles().belongs_to_game(layer.id()) {
                 continue;
             }
             if let Some(index) = stack.file_in(layer, shaders::INDEX_PATH) {
@@ -99,9 +109,14 @@ impl VirtualVolume {
             stack.context().warn(error.at(base.path()));
         }
         for (hash, entry) in winners.into_iter().take(room) {
-            let (offset, size) = self.archive.place(entry.content);
-            let (start, size) = entry.span.unwrap_or((0, size));
-            edits.entries.insert(hash, (offset + start, size));
+            let extent = match entry.data {
+                EntryData::InVolume(volume, number) => {
+                    let (start, entries) = self.archive.place_entries(stack, &volume);
+                    (start + entries.offset_of(number), volume.span(number).1)
+                }
+                EntryData::Own(path, content) => self.archive.place(&path, content),
+            };
+            edits.entries.insert(hash, extent);
         }
         if !indexes.is_empty() {
             let hash = NameHash::of(shaders::INDEX_PATH);
@@ -109,21 +124,26 @@ impl VirtualVolume {
             if let Some(united) = unite_shaders(stack, own, indexes) {
                 let key = xxhash_rust::xxh3::xxh3_128(&united).to_le_bytes().into();
                 let content = Content::Keyed(key, Payload::in_memory(united));
-                edits.entries.insert(hash, self.archive.place(content));
+                edits.entries.insert(hash, self.archive.place(shaders::INDEX_PATH, content));
             }
         }
         edits
     }
 
     /// Makes the segment with an index that has these edits.
-    fn make_segment(&self, own: Arc<Archive>, edits: Arc<VolumeEdits>) -> Payload {
+    fn make_segment(
+        &self,
+        own: Arc<Archive>,
+        spaced: Arc<SpacedEntries>,
+        edits: Arc<VolumeEdits>,
+    ) -> Payload {
         let index_room = self.archive.index_room();
         self.archive.version(move |size| {
             let mut records = Vec::new();
             let own_records = as_volume(&*own.reader).map(|volume| volume.records());
             for (entry, record) in own_records.unwrap_or_default().iter().enumerate() {
                 if !edits.removed.contains(&entry) && !edits.entries.contains_key(&record.hash) {
-                    let offset = edits.base_offset + record.offset.get();
+                    let offset = edits.base_offset + spaced.offset_of(entry);
                     records.push(Record { offset: offset.into(), ..*record });
                 }
             }
@@ -153,7 +173,8 @@ impl VirtualVolume {
             None => own.modified,
         };
         log::debug!("the virtual volume now has {} entries from mods", edits.entries.len());
-        let segment = self.make_segment(own.clone(), edits.clone());
+        let (_, spaced) = self.archive.place_entries(stack, own);
+        let segment = self.make_segment(own.clone(), spaced, edits.clone());
         let file = virtual_archive::derived_file(stack, base.id(), segment, modified).into();
         Version { made_from, edits, file }
     }
@@ -192,7 +213,7 @@ fn compare_files(
         else {
             return;
         };
-        if stack.roles().is_the_games(file.layer()) {
+        if stack.roles().belongs_to_game(file.layer()) {
             kept.extend(file.entry());
             return;
         }
@@ -201,8 +222,8 @@ fn compare_files(
             && let Some(theirs) = as_volume(&*other.reader)
         {
             let hash = theirs.records()[*entry as usize].hash;
-            let span = Some(theirs.extent(*entry as usize));
-            brought.push(ModEntry { height, hash, content: Content::Archive(other.clone()), span });
+            let data = EntryData::InVolume(other.clone(), *entry as usize);
+            brought.push(ModEntry { height, hash, data });
             return;
         }
         let hash = hashed::identify(path).hash;
@@ -210,7 +231,8 @@ fn compare_files(
         let is_an_asset = top.len() < path.len()
             && hashed::TOP_FOLDERS.iter().any(|known| top.eq_ignore_ascii_case(known));
         if is_an_asset || volume.find(&hash).is_some() {
-            brought.push(ModEntry { height, hash, content: Content::File(file), span: None });
+            let data = EntryData::Own(path.into(), Content::File(file));
+            brought.push(ModEntry { height, hash, data });
         }
     });
     // A mod's folder can turn the game's `x` into `x/@self`, and a mod's index is united with the game's.
@@ -246,7 +268,7 @@ fn read_artifacts(
                 is_checked: OnceLock::new(),
             };
             let content = Content::Keyed(key, Payload::new(Arc::new(store), 0, span.size, None));
-            entries.push(ModEntry { height, hash, content, span: None });
+            entries.push(ModEntry { height, hash, data: EntryData::Own(Vec::new(), content) });
         }
     }
     Ok(entries)

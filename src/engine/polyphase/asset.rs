@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::disk::source::ReadAt;
+use crate::disk::disk_file::ReadAt;
 use crate::error::Result;
 use crate::format::Payload;
 use crate::layer::File;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::config::RegistryConfig;
 use super::registry::{self, CompleteRegistry};
+use super::virtual_pak::PakIndex;
 use crate::engine::traits::{Engine, Game};
+use crate::engine::trimmed::Trimmed;
 use crate::error::Result;
 use crate::layer::{File, GameFolder, LayerId};
 use crate::pak::{self, rules::FILE_NAME};
@@ -36,34 +37,45 @@ impl Engine for Polyphase {
     fn recognise(&self, stack: &Stack) -> Result<Option<Game>> {
         let registry = registry::find(stack).map(|(path, _)| path);
         let beside_registry = registry.as_deref().map(|path| path::split(path).0);
-        let (project, config) = match (stack.game_with_archive(&pak::FORMAT), beside_registry) {
+        let mut derivers: Vec<Arc<dyn Deriver>> = vec![Arc::new(CompleteRegistry::default())];
+        let project = match (stack.game_with_archive(&pak::FORMAT), beside_registry) {
             (Some((folder, pak)), _) => {
                 let within = path::bytes(pak.path().strip_prefix(folder).unwrap_or(Path::new("")));
-                let project = match path::split(within).0 {
+                derivers.push(Arc::new(Trimmed::new(stack, PakIndex::new(stack, pak))?));
+                match path::split(within).0 {
                     b"" => beside_registry.unwrap_or_default(),
                     beside_pak => beside_pak,
-                };
-                // If there is no registry, the engine must go on finding its assets by looking.
-                (project, RegistryConfig::new(registry.is_some().then_some(project)))
+                }
             }
             // The game was shipped as loose files.
-            (None, Some(project)) if stack.roles().game_archive.is_none() => {
-                (project, RegistryConfig::new(None))
-            }
+            (None, Some(project)) if stack.roles().game_archive.is_none() => project,
             (None, _) => return Ok(None),
         };
         Ok(Some(Game {
             // The engine tries its pak in its root and in the project's folder, and nowhere else.
             archives: vec![FILE_NAME.into(), path::join(project, FILE_NAME.as_bytes())],
             takes_backslashes: true,
-            derivers: vec![Arc::new(CompleteRegistry::default()), Arc::new(config)],
+            falls_back_from: stack.roles().game_archive.map(|_| &pak::FORMAT),
+            derivers,
             notes,
             ..Game::plain("a Polyphase game")
         }))
     }
 
-    fn asset_of<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
-        pak::media::asset_of(path)
+    fn check_build(&self, stack: &Stack, findings: &mut crate::engine::traits::Findings) {
+        findings.notes.extend(unlisted_assets(stack));
+    }
+
+    fn advice_on_name(&self, name: &[u8], asset_name: &[u8]) -> Option<&'static str> {
+        let is_media = path::extension(name).is_some_and(|extension| {
+            crate::junk::is_one_of(extension, "png jpg jpeg tga bmp gif dds webp wav ogg mp3 flac")
+        });
+        let advice = "to replace an asset's content, its name must end in .oct.png or .oct.wav";
+        (is_media && path::has_extension(asset_name, "oct")).then_some(advice)
+    }
+
+    fn asset_replaced_by<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        pak::media::asset_replaced_by(path)
     }
 
     #[cfg(feature = "cli")]
@@ -78,7 +90,10 @@ impl Engine for Polyphase {
         path: &[u8],
         file: &File,
     ) -> Option<crate::engine::traits::Preview> {
-        path::has_extension(path, "oct").then(|| super::previews::preview(stack, file))?
+        let (suffix, payload) =
+            path::has_extension(path, "oct").then(|| super::previews::preview(stack, file))??;
+        let file = file.preview(path, || Ok(payload));
+        Some(crate::engine::traits::Preview { suffix, file })
     }
 }
 
@@ -108,7 +123,7 @@ fn is_pak(path: &[u8], file: &File) -> bool {
 /// registry gives it away by listing assets that the game has no file for.
 fn embedded_notes(stack: &Stack, files: &[(Vec<u8>, File)]) -> Vec<String> {
     let roles = stack.roles();
-    let game = stack.tree_of(|layer| roles.is_the_games(layer));
+    let game = stack.tree_of(|layer| roles.belongs_to_game(layer));
     let is_in_game = |path: &[u8]| game.find_path(path).is_some();
     let Some((registry_path, _)) = registry::find(stack) else { return Vec::new() };
     let Some((_, node)) = game.find_path(&registry_path) else { return Vec::new() };
@@ -125,7 +140,7 @@ fn embedded_notes(stack: &Stack, files: &[(Vec<u8>, File)]) -> Vec<String> {
     }
 
     let is_ignored = |path: &[u8]| {
-        let asset = crate::pak::media::asset_of(path).unwrap_or(path);
+        let asset = crate::pak::media::asset_replaced_by(path).unwrap_or(path);
         embedded.contains(&*stack.rules().case.key(asset))
             || (path::has_extension(path, "lua") && !has_scripts)
     };
@@ -134,7 +149,7 @@ fn embedded_notes(stack: &Stack, files: &[(Vec<u8>, File)]) -> Vec<String> {
         own.map(|(path, _)| Escaped(path).to_string()).collect()
     };
     let mut notes = Vec::new();
-    for layer in stack.layers().iter().filter(|layer| !roles.is_the_games(layer.id())) {
+    for layer in stack.layers().iter().filter(|layer| !roles.belongs_to_game(layer.id())) {
         let mut ignored = ignored_in(layer.id());
         if ignored.len() > MOST_NAMED {
             let more = ignored.split_off(MOST_NAMED).len();
@@ -150,4 +165,20 @@ fn embedded_notes(stack: &Stack, files: &[(Vec<u8>, File)]) -> Vec<String> {
         }
     }
     notes
+}
+
+/// Returns a note if the registry lacks some of the assets beside it.
+fn unlisted_assets(stack: &Stack) -> Option<String> {
+    let registry = registry::find(stack)?;
+    let unlisted =
+        registry::unlisted(stack, &registry).ok().filter(|unlisted| !unlisted.is_empty())?;
+    let examples: Vec<_> =
+        unlisted.iter().take(5).map(|(path, _)| path::Escaped(path).to_string()).collect();
+    Some(format!(
+        "{} lacks {} of the assets, so the game will not find them: {}{}",
+        path::Escaped(&registry.0),
+        unlisted.len(),
+        examples.join(", "),
+        if unlisted.len() > examples.len() { ", ..." } else { "" }
+    ))
 }

@@ -30,7 +30,7 @@ impl Deriver for CompleteRegistry {
         let mut last = self.0.lock();
         let paths_versions: Vec<_> = stack.layers().iter().map(Layer::paths_version).collect();
         let is_current = |(path, file): &Located| {
-            stack.find_file(path).is_some_and(|current| current.serial() == file.serial())
+            stack.find_file(path).is_some_and(|current| current.version_id() == file.version_id())
         };
         if !last.as_ref().is_some_and(|known| {
             known.paths_versions == paths_versions && known.inputs.iter().all(is_current)
@@ -40,13 +40,16 @@ impl Deriver for CompleteRegistry {
                     unlisted(stack, &registry).inspect_err(|error| log::warn!("{error}"));
                 [vec![registry], unlisted.unwrap_or_default()].concat()
             });
-            let serials =
-                |inputs: &[Located]| Vec::from_iter(inputs.iter().map(|(_, file)| file.serial()));
-            let output =
-                match last.take().filter(|known| serials(&known.inputs) == serials(&inputs)) {
-                    Some(same) => same.output,
-                    None => complete(stack, &inputs),
-                };
+            let version_ids = |inputs: &[Located]| {
+                Vec::from_iter(inputs.iter().map(|(_, file)| file.version_id()))
+            };
+            let output = match last
+                .take()
+                .filter(|known| version_ids(&known.inputs) == version_ids(&inputs))
+            {
+                Some(same) => same.output,
+                None => complete(stack, &inputs),
+            };
             *last = Some(Completed { paths_versions, inputs, output });
         }
         let output = last.iter().flat_map(|completed| completed.output.clone());
@@ -124,7 +127,7 @@ pub fn unlisted(stack: &Stack, registry: &Located) -> Result<Vec<Located>> {
             return;
         };
         // People keep mods and backups in the game's folder, where the engine does not look.
-        let top = path::parts(path).next().unwrap_or_default();
+        let top = path::components(path).next().unwrap_or_default();
         let is_stray =
             stack.roles().game_folder == Some(file.layer()) && top != project && top != b"Engine";
         if !is_stray && !listed.contains(&*case.key(path)) {

@@ -7,6 +7,8 @@ use super::strings::{
 };
 use crate::engine::godot::stubs;
 use crate::godot::layout::PATH_PREFIX;
+use crate::junk::is_one_of;
+use crate::pak::asset::{REGISTRY_NAME, Registry};
 use crate::path;
 
 /// How a name in an asset leads to a file.
@@ -16,6 +18,8 @@ pub enum Kind {
     Relative,
     /// It is a path from the top of a Godot project, which the engine will load.
     Resource,
+    /// It is a path from the top of the build, in a list of all the assets.
+    Listed,
     /// It is one of the variants of a Godot texture, of which an export has at least one.
     Variant,
     /// It is a string that looks like a path. Only the game knows from where it counts.
@@ -35,6 +39,9 @@ type Scan = fn(&[u8]) -> Vec<Reference>;
 pub fn scanner(path: &[u8]) -> Option<Scan> {
     if path == stubs::PROJECT {
         return Some(godot_settings);
+    }
+    if path::split(path).1 == REGISTRY_NAME {
+        return Some(registry);
     }
     Some(match &*path::extension(path)?.to_ascii_lowercase() {
         b"gltf" => gltf,
@@ -130,13 +137,51 @@ fn mtl(text: &[u8]) -> Vec<Reference> {
         |word: &[u8]| word.starts_with(b"map_") || matches!(word, b"bump" | b"disp" | b"norm");
     let mut found = Vec::new();
     for (offset, rest) in statements(text, is_map) {
-        // Options such as `-bm 1` come before the name.
-        let name = if rest.starts_with(b"-") {
-            rest.rsplit(u8::is_ascii_whitespace).next()
+        found.extend(relative(without_map_options(rest), offset));
+    }
+    found
+}
+
+/// Skips the options that come before the name of an MTL map, such as `-bm 1` and `-clamp on`.
+fn without_map_options(mut rest: &[u8]) -> &[u8] {
+    let mut option: &[u8] = b"";
+    while let Some(space) = rest.iter().position(u8::is_ascii_whitespace) {
+        let word = &rest[..space];
+        let is_number = str::from_utf8(word).is_ok_and(|text| text.parse::<f32>().is_ok());
+        let is_value = !option.is_empty()
+            && (is_number
+                || is_one_of(word, "on off")
+                || is_one_of(option, "-imfchan -type -colorspace"));
+        if !is_value && !word.starts_with(b"-") {
+            break;
+        }
+        // Only these options take more than one value.
+        let takes_more = is_value && is_one_of(option, "-o -s -t -mm");
+        option = if takes_more {
+            option
+        } else if is_value {
+            b""
         } else {
-            Some(rest)
+            word
         };
-        found.extend(name.and_then(|name| relative(name, offset)));
+        rest = rest[space..].trim_ascii_start();
+    }
+    rest
+}
+
+/// Polyphase's list of assets. The engine reads it up to the first blank line.
+fn registry(text: &[u8]) -> Vec<Reference> {
+    let mut found = Vec::new();
+    let mut offset = 0;
+    for line in
+        text.split_inclusive(|&byte| byte == b'\n').take_while(|line| !line.trim_ascii().is_empty())
+    {
+        found.extend(Registry(line.into()).entries().map(|(_, path)| Reference {
+            path,
+            offset,
+            kind: Kind::Listed,
+        }));
+        offset += line.len();
     }
     found
 }

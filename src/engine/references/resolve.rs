@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::scan::{Kind, Reference, scanner};
 use super::strings::{IMAGES, SOUNDS, has_one_of, hints_at_optional, is_media};
-use crate::engine::godot::stubs;
+use crate::engine::godot::{project, stubs};
 use crate::layer::File;
 use crate::merge::Text;
 use crate::path::{self, Case};
@@ -47,6 +47,8 @@ struct Build {
     /// Each path, and each of its ends that starts with a name.
     ends: HashSet<Vec<u8>>,
     folder_names: HashSet<Vec<u8>>,
+    /// The build has some of the assets that come with the Polyphase engine.
+    has_engine_assets: bool,
 }
 
 /// Searches all `files`. Damaged ones are passed over.
@@ -71,15 +73,6 @@ pub fn find(files: &[(Vec<u8>, File)], case: Case, why_skipped: WhySkipped) -> V
     missing
 }
 
-/// Follows `path` from `folder`. It returns `None` if that leaves the tree.
-fn follow(folder: &[u8], path: &[u8]) -> Option<Vec<u8>> {
-    let mut parts: Vec<_> = path::parts(folder).collect();
-    for part in path::parts(path) {
-        if part == b".." { _ = parts.pop()? } else { parts.push(part) }
-    }
-    Some(parts.join(&b'/'))
-}
-
 impl Build {
     fn new(files: &[(Vec<u8>, File)], case: Case) -> Self {
         let mut build = Self {
@@ -87,14 +80,22 @@ impl Build {
             files: HashSet::default(),
             ends: HashSet::default(),
             folder_names: HashSet::default(),
+            has_engine_assets: files
+                .iter()
+                .any(|(path, _)| path.starts_with(b"Engine/") && path.ends_with(b".oct")),
         };
-        for (path, _) in files {
+        for (path, file) in files {
+            build.files.extend(
+                project::sources_in_godot_2(path, file)
+                    .iter()
+                    .map(|source| case.key(source).into_owned()),
+            );
             // A Godot game has a source by its stub.
-            let key = case.key(stubs::source_of(path).unwrap_or(path)).into_owned();
+            let key = case.key(stubs::source_of_stub(path).unwrap_or(path)).into_owned();
             build.ends.extend(memchr::memchr_iter(b'/', &key).map(|at| key[at + 1..].to_vec()));
-            build.folder_names.extend(path::parts(path::split(&key).0).map(<[u8]>::to_vec));
+            build.folder_names.extend(path::components(path::split(&key).0).map(<[u8]>::to_vec));
             build.ends.insert(key.clone());
-            if stubs::source_of(path).is_some() {
+            if stubs::source_of_stub(path).is_some() {
                 build.files.insert(key);
             }
             build.files.insert(case.key(path).into());
@@ -108,7 +109,7 @@ impl Build {
 
     /// Whether some file's path ends so, or would with the extension of another image or sound.
     fn has_ending(&self, path: &[u8]) -> bool {
-        let end: Vec<_> = path::parts(path).skip_while(|part| *part == b"..").collect();
+        let end: Vec<_> = path::components(path).skip_while(|part| *part == b"..").collect();
         let end = end.join(&b'/');
         let has = |end: &[u8]| self.ends.contains(&*self.case.key(end));
         let stem = &end[..end.len() - path::extension(&end).map_or(0, <[u8]>::len)];
@@ -156,8 +157,10 @@ impl Build {
         let is_found = |reference: &&Reference| {
             reference.kind == Kind::Loose && self.has_ending(&reference.path)
         };
-        let names_other_files =
-            references.iter().filter(is_found).any(|found| path::parts(&found.path).count() > 1);
+        let names_other_files = references
+            .iter()
+            .filter(is_found)
+            .any(|found| path::components(&found.path).count() > 1);
 
         let mut missing = Vec::new();
         let mut reported = HashSet::default();
@@ -197,8 +200,16 @@ impl Build {
         why_skipped: WhySkipped,
     ) -> Option<(Vec<u8>, Option<String>)> {
         let folder = path::split(asset).0;
+        if *kind == Kind::Listed {
+            // The engine's own assets may be built into its program, and are then all absent.
+            let is_built_in = path.starts_with(b"Engine/") && !self.has_engine_assets;
+            // A build may lie in a folder of the tree, above the project's own folder.
+            let whole = path::join(path::split(folder).0, path);
+            return (!is_built_in && !self.has(&whole))
+                .then(|| (whole.clone(), why_skipped(asset, &whole)));
+        }
         if *kind != Kind::Loose {
-            let whole = follow(
+            let whole = path::follow(
                 if *kind == Kind::Relative { folder } else { self.project_of(folder) },
                 path,
             )?;
@@ -217,12 +228,12 @@ impl Build {
         }
         // The loose file is the best evidence that the string is a path.
         let folders = memchr::memrchr_iter(b'/', asset).map(|at| &asset[..at]).chain([&b""[..]]);
-        for whole in folders.filter_map(|folder| follow(folder, path)) {
+        for whole in folders.filter_map(|folder| path::follow(folder, path)) {
             if let Some(rule) = why_skipped(asset, &whole) {
                 return Some((whole, Some(rule)));
             }
         }
-        let mut parts = path::parts(path);
+        let mut parts = path::components(path);
         let (Some(top), Some(_)) = (parts.next(), parts.next()) else { return None };
         let is_script = has_one_of(asset, "lua js nut");
         let is_into_tree = self.folder_names.contains(&*self.case.key(top))

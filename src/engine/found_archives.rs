@@ -27,7 +27,7 @@ pub fn find(stack: &Stack, root: &Path) -> Vec<Found> {
     let mut volume_folders = BTreeSet::new();
     stack.root().walk(b"", &mut |path, node| {
         let (folder, name) = path::split(path);
-        if path::parts(folder)
+        if path::components(folder)
             .any(|part| part.starts_with(b".") && memchr::memmem::find(part, b".arcfs-").is_some())
         {
             return;

@@ -1,6 +1,6 @@
 //! Picks the strings out of JSON, tables and scripts, and judges which of them could be paths.
 
-use crate::litter::is_one_of;
+use crate::junk::is_one_of;
 use crate::path;
 
 pub const IMAGES: &str = "png jpg jpeg bmp gif tga dds webp svg ktx exr hdr oct";
@@ -96,8 +96,8 @@ pub fn is_media(path: &[u8]) -> bool {
 /// Whether a string is a whole relative path to an asset, and no pattern, address or sentence.
 pub fn could_be_path(text: &[u8]) -> bool {
     let is_odd = |byte: &u8| byte.is_ascii_control() || b"%{}$*?<>|:#@=~\"[]".contains(byte);
-    let name = path::parts(text).next_back().unwrap_or_default();
-    let has_space_in_top = path::parts(text).next().is_some_and(|top| top.contains(&b' '));
+    let name = path::components(text).next_back().unwrap_or_default();
+    let has_space_in_top = path::components(text).next().is_some_and(|top| top.contains(&b' '));
     (is_media(text) || has_one_of(text, DATA))
         && text.len() <= 1024
         && !text.iter().any(is_odd)
