@@ -200,7 +200,7 @@ fn modes_times_and_attributes_are_real() {
 fn an_ordinary_user_gets_back_into_what_they_closed() {
     needs!("fuse", "root", "fusermount3");
     let script = "chown -R 65534 g; alice arcfs -q play g mod -- bash -euc '
-        mkdir d; echo 1 > d/f; chmod 0 d; sleep 0.1; ! ls d; chmod 755 d; cat d/f
+        mkdir d; echo 1 > d/f; chmod 0 d; sleep 0.1; fails ls d; chmod 755 d; cat d/f
         chmod 200 d/f; echo 2 >> d/f; exec 3>> d/f; chmod 0 d/f; echo 3 >&3'; cat g/d/f";
     assert_eq!(as_users(&game(), script).out, "1\n1\n2\n3\n");
 }

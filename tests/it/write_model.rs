@@ -143,11 +143,11 @@ fn describe(root: &Path, names: Names) -> io::Result<BTreeMap<PathBuf, (String, 
 fn compare_with_a_plain_folder(s: &Sandbox, seed: u64) {
     let packed = files(&[("a/a/a", "1"), ("a/a/b", "2"), ("a/b", "3"), ("b/a", "4"), ("c", "5")]);
     let loose = files(&[("a/a/b", "6"), ("b/c/a", "7")]);
-    s.write("g/game.cecal", build::cecal(&packed));
+    s.write("base.cecal", build::cecal(&packed));
     s.write_all("mod", &loose);
     s.write_all("plain", &packed);
     s.write_all("plain", &loose);
-    s.ok("mkdir w");
+    s.ok("mkdir g w");
     let mut rng = Rng::with_seed(seed);
     let names = [Names::Exact, Names::AnyCase, Names::Twins][seed as usize % 3];
     let case = match names {
@@ -156,8 +156,8 @@ fn compare_with_a_plain_folder(s: &Sandbox, seed: u64) {
         Names::Twins => "",
     };
     let (mount, point, written) = match seed % 2 {
-        0 => (format!("arcfs mount g/game.cecal mod mnt --write w {case}"), "mnt", "w"),
-        _ => (format!("arcfs play g 'mod -> .' {case}"), "g", "g"),
+        0 => (format!("arcfs mount base.cecal mod mnt --write w {case}"), "mnt", "w"),
+        _ => (format!("arcfs play g 'base.cecal -> .' 'mod -> .' {case}"), "g", "g"),
     };
     let beneath = File::open(s.at(written)).unwrap();
     let outside = PathBuf::from(format!("/proc/self/fd/{}", beneath.as_raw_fd()));
@@ -204,6 +204,10 @@ fn compare_with_a_plain_folder(s: &Sandbox, seed: u64) {
     let next = describe(&s.at(point), names).unwrap();
     let plain = describe(&s.at("plain"), names).unwrap();
     for path in next.keys().chain(plain.keys()) {
+        // Under `play`, a mod's folder that the game has removed may show again, empty.
+        if point == "g" && !plain.contains_key(path) && next[path].0 == "folder" {
+            continue;
+        }
         let kinds = [&next, &plain].map(|tree| tree.get(path).map(|(kind, _)| kind));
         assert!(
             next.get(path) == plain.get(path),

@@ -1,21 +1,23 @@
 //! Takes a program's locks on the real file, so that they hold against programs outside the mount too.
 //!
-//! Each owner of locks gets a descriptor of its own, and its locks end when that is closed. A file
-//! that is not real has an empty file in memory to stand for it.
+//! Each owner of locks gets a descriptor of its own, and its locks end when that is closed. A file that
+//! cannot be written where it lies, such as a mod's, is not locked on disk. An empty file in memory stands
+//! for it, so its locks hold only among the programs that use the mount.
 
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
+use parking_lot::Mutex;
 use rustix::fs::{FlockOperation, MemfdFlags, OFlags, flock, memfd_create};
 use rustix::io::Errno;
 
-use super::cache::tasks::Task;
-use super::handles::{Handle, Holder, HolderKey};
-use super::real::{Status, reopen};
-use super::tree::WritableTree;
+use super::inodes::Handle;
+use super::lookup::Lookups;
+use super::real::{Stat, reopen};
 use crate::vfs::Ino;
 
 /// The last byte of a lock that has no end.
@@ -54,12 +56,12 @@ pub struct Lock {
     pub pid: u32,
 }
 
-/// A program's wish for a lock.
+/// A program's request for a lock.
 #[derive(Clone, Copy)]
 pub struct LockRequest {
     pub ino: Ino,
     pub handle: Handle,
-    /// The client's number for the process or open file that is to own it.
+    /// The kernel's number for the process or open file that is to own it.
     pub owner: u64,
     pub lock: Lock,
 }
@@ -70,10 +72,46 @@ impl LockRequest {
     }
 }
 
-impl WritableTree {
+/// One owner of locks on a file.
+struct Holder {
+    descriptor: Arc<File>,
+    /// The open through which the owner last asked for a lock.
+    handle: Handle,
+    pid: u32,
+}
+
+/// The kernel's number for an owner, and whether the owner's locks are those of `flock`.
+type HolderKey = (u64, bool);
+
+/// The locks that programs hold on the files of a writable tree.
+pub struct Locks {
+    lookups: Arc<Lookups>,
+    holders: Mutex<HashMap<Ino, HashMap<HolderKey, Holder>>>,
+}
+
+impl Locks {
+    pub(super) fn new(lookups: &Arc<Lookups>) -> Self {
+        Self { lookups: lookups.clone(), holders: Mutex::default() }
+    }
+
+    /// Ends the locks that were taken through an open file which is now closed.
+    pub fn release_handle(&self, ino: Ino, handle: Handle) {
+        self.release(ino, |_, holder| holder.handle == handle);
+    }
+
     /// Ends a process's `fcntl` locks on a file, as closing any of its descriptors does.
     pub fn release_owner(&self, ino: Ino, owner: u64) {
-        self.locks.release(ino, |key, _| *key == (owner, false));
+        self.release(ino, |key, _| *key == (owner, false));
+    }
+
+    fn release(&self, ino: Ino, is_ended: impl Fn(&HolderKey, &Holder) -> bool) {
+        let mut files = self.holders.lock();
+        if let Some(holders) = files.get_mut(&ino) {
+            holders.retain(|key, holder| !is_ended(key, holder));
+            if holders.is_empty() {
+                files.remove(&ino);
+            }
+        }
     }
 
     /// Takes, changes or ends a lock. It fails with `EAGAIN` if another owner is in the way.
@@ -81,7 +119,7 @@ impl WritableTree {
         let Lock { lock_type, scope, .. } = request.lock;
         let is_whole = matches!(scope, LockScope::WholeFile | LockScope::Bytes(0, END_OF_FILE));
         if lock_type == LockType::Unlocked && is_whole {
-            self.locks.release(request.ino, |key, _| *key == request.key());
+            self.release(request.ino, |key, _| *key == request.key());
             return Ok(());
         }
         let descriptor = self.holder_descriptor(request)?;
@@ -97,21 +135,24 @@ impl WritableTree {
         Ok(())
     }
 
-    /// Calls `grant` once the client's cache has all that the last holder of the lock wrote from outside the
+    /// Calls `grant` once the kernel's cache has all that the last holder of the lock wrote from outside the
     /// mount. The event of that write could come too late for the new holder.
     pub fn once_cache_is_current(
         &self,
         request: &LockRequest,
         grant: impl FnOnce() + Send + 'static,
     ) {
-        let known = self.nodes().get(request.ino).map(|node| (node.descriptor(), node.cached));
+        let known =
+            self.lookups.inodes.with(request.ino, |inode| (inode.descriptor(), inode.cached));
         let Some((Some(file), cached)) = known else { return grant() };
         if request.lock.lock_type == LockType::Unlocked {
             return grant();
         }
-        match Status::of(&*file) {
-            Ok(now) if !now.is_settled() || !now.same_state(&cached) => {
-                self.tasks.add(Task::RefreshForLock(request.ino, now, Box::new(grant)));
+        // A file that was written a moment ago may have been written again within the same tick of the
+        // clock, so equal times prove nothing for it.
+        match Stat::of(&*file) {
+            Ok(now) if !now.has_trustworthy_times() || !now.same_state(&cached) => {
+                self.lookups.cache.drop_content_then(request.ino, now, Box::new(grant));
             }
             _ => grant(),
         }
@@ -124,12 +165,15 @@ impl WritableTree {
         let Some(mut found) = conflict(&*self.holder_descriptor(request)?, wanted)? else {
             return Ok(None);
         };
-        // The kernel names no process for a lock of ours. Its holder is the one that does not see it.
+        // Our locks belong to descriptors, for which the kernel names no process. An owner never conflicts
+        // with itself, so the holder is the owner that does not see the lock. If every owner sees one, as
+        // with overlapping shared locks, the first other owner is named.
         if found.l_pid < 0 {
             let probe = libc::flock { l_type: libc::F_WRLCK as _, l_pid: 0, ..found };
-            let files = self.locks.0.lock();
+            let files = self.holders.lock();
             for (key, holder) in files.get(&request.ino).into_iter().flatten() {
-                let is_candidate = !key.1 && *key != request.key();
+                let &(_, is_flock) = key;
+                let is_candidate = !is_flock && *key != request.key();
                 if is_candidate
                     && (found.l_pid < 0 || conflict(&holder.descriptor, probe)?.is_none())
                 {
@@ -145,11 +189,11 @@ impl WritableTree {
 
     /// The descriptor through which the request's owner holds its locks.
     fn holder_descriptor(&self, request: &LockRequest) -> io::Result<Arc<File>> {
-        let real = self
-            .nodes()
-            .get(request.ino)
-            .and_then(|node| node.descriptor().filter(|_| self.writes_content_in_place(node.home)));
-        let mut files = self.locks.0.lock();
+        let Lookups { branches, inodes, .. } = &*self.lookups;
+        let is_writable =
+            inodes.branch(request.ino).is_some_and(|branch| branches.is_writable(branch));
+        let real = inodes.descriptor(request.ino).filter(|_| is_writable);
+        let mut files = self.holders.lock();
         let holders = files.entry(request.ino).or_default();
         if let Some(holder) = holders.get_mut(&request.key()) {
             holder.handle = request.handle;

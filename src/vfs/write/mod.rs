@@ -1,40 +1,55 @@
 //! A tree that takes writes: the game's folder under `play`, or a mount with `--write`.
 //!
-//! The folders that take writes are not pictured in a snapshot. Each lookup asks the disk, and each
-//! change is passed on as the same system call, so a program gets what the real folder would give it.
-//! Only archives, mods and derived files come from the snapshot, which is called the *lower* tree here.
+//! A program must get from such a mount what a real folder would give it, and neither an archive nor a
+//! mod may ever be written. The approach is that of overlayfs. The real folders, which are called
+//! *branches*, are not kept in a snapshot: each lookup asks the disk, and each change is passed on as the
+//! same system call. Only archives, mods and derived files come from the snapshot, which is called the
+//! *lower* tree here. A lower file is copied up at its first change, and a whiteout records its deletion.
 //!
 //! From the top down, a name is looked for in:
 //!
-//! 1. the folder of `--write`;
-//! 2. the changes that `play` has kept for a mod's files (see [`store`]);
-//! 3. the lower tree, except where a file of the game's folder is known to be a save;
-//! 4. the game's folder.
+//! 1. the write folder, if there is one;
+//! 2. the upper directories of the mods that are on, which [`crate::state`] describes;
+//! 3. the lower tree;
+//! 4. the game's folder, under `play`.
 //!
-//! Unlike a read-only mount, this one hears of each open and close. Without that, a lock on the real
-//! file could never be released.
+//! The invariant is that the files and whiteouts in the branches alone decide what a name means.
+//!
+//! Each type below has one job and private state, and uses only the types that are listed before it.
+//!
+//! | Type | Job |
+//! |---|---|
+//! | `Branches` | knows the real folders, and decides which of them takes a write |
+//! | `Resolver` | finds what a name means, and owns the lock on names |
+//! | `RealInodes` | holds the inodes of real files, and their open descriptors |
+//! | `KernelCache` | records the dentries that the kernel has, and invalidates stale ones |
+//! | `Lookups`, `Listings` | answer `lookup`, `getattr` and `readdir`, and choose the TTLs |
+//! | `BranchWriter` | makes folders and whiteouts in a branch, and refuses reserved names |
+//! | `CopyUp` | copies a file into the branch that may change it |
+//! | `Files`, `Locks` | open, read, write and lock files |
+//! | `Creation`, `Removal`, `Renaming`, `AttributeChanges` | make the other changes |
+//! | `Reports` | answers `which`, `status` and `revert` |
 
+mod branches;
 mod cache;
 mod changes;
+mod copy_up;
 mod entry;
 mod files;
-mod handles;
-mod home;
+mod inodes;
 mod listing;
 mod locks;
 mod lookup;
-mod nodes;
-mod opening;
 mod real;
 mod report;
 mod resolve;
-mod saves;
-mod store;
+mod revert;
 mod tree;
+mod writer;
 
-pub use changes::{Creator, NewAttributes, NewNode, NewTime, Rename, Unrevertable};
+pub use changes::{Creator, NewAttributes, NewNode, NewTime, Rename};
 pub use files::WriteOptions;
-pub use handles::{Access, Handle};
+pub use inodes::{Access, Handle};
 pub use locks::{Lock, LockRequest, LockScope, LockType};
-pub use store::copy_origins;
+pub use report::Reports;
 pub use tree::WritableTree;

@@ -13,12 +13,13 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::copy::CopyPurpose;
-use crate::vfs::write::home::stale;
+use crate::vfs::write::copy_up::{CopyUp, WHOLE_FILE};
+use crate::vfs::write::files::Files;
+use crate::vfs::write::lookup::Lookups;
 use crate::vfs::write::real::{
-    LONGEST_ATTRIBUTE, Status, USER_PREFIX, descriptor_path, drop_privileges, user_attribute_names,
+    LONGEST_ATTRIBUTE, Stat, USER_PREFIX, descriptor_path, drop_privileges, stale,
+    user_attribute_names,
 };
-use crate::vfs::write::tree::WritableTree;
 use crate::vfs::{Attributes, Ino};
 
 /// A time to set.
@@ -89,22 +90,28 @@ fn ensure_user_attribute(name: &[u8]) -> io::Result<()> {
     if name.starts_with(USER_PREFIX) { Ok(()) } else { Err(Errno::OPNOTSUPP.into()) }
 }
 
-impl WritableTree {
-    pub fn set_attributes(&self, ino: Ino, new: &NewAttributes) -> io::Result<Attributes> {
+/// Answers `setattr`, and the requests about extended attributes.
+pub struct AttributeChanges {
+    pub(crate) copy_up: Arc<CopyUp>,
+    pub(crate) files: Arc<Files>,
+}
+
+impl AttributeChanges {
+    pub fn set(&self, ino: Ino, new: &NewAttributes) -> io::Result<Attributes> {
         if let Some(size) = new.size {
-            self.change_content(ino, size, |file| {
+            self.files.change_content(ino, size, |file| {
                 if new.drops_privileges {
                     drop_privileges(file)?;
                 }
                 file.set_len(size)?;
                 new.apply(file)
             })?;
-            // Content that is on its way would make the file longer again in the client's cache.
-            self.vfs.sending.wait_until_empty();
+            // Content that is on its way would make the file longer again in the kernel's cache.
+            self.copy_up.lookups.vfs.sending.wait_until_empty();
         } else if new.mode.is_some() || new.has_owner() || new.has_times() {
             self.change_attributes(ino, |file| new.apply(file))?;
         }
-        self.attributes(ino)
+        self.copy_up.lookups.attributes(ino)
     }
 
     /// Runs `change` on the real file or folder that holds the attributes of `ino`.
@@ -115,53 +122,57 @@ impl WritableTree {
     ) -> io::Result<()> {
         let file = match self.own_descriptor(ino)? {
             Some(file) => file,
-            None => self.copy_inode(ino, CopyPurpose::Attributes)?,
+            None => self.copy_up.copy_inode(ino, WHOLE_FILE)?,
         };
-        let before = Status::of(&*file)?;
+        let before = Stat::of(&*file)?;
         change(&file)?;
-        let after = Status::of(&*file)?;
-        // The cached content is as right as it was.
-        if let Some(node) = self.nodes().get(ino).filter(|node| node.cached.same_state(&before)) {
-            node.cached = Status { id: node.cached.id, ..after };
-        }
+        let after = Stat::of(&*file)?;
+        // The new time of change must not be taken for a write from outside the mount.
+        self.copy_up.lookups.inodes.with(ino, |inode| {
+            if inode.cached.same_state(&before) {
+                inode.set_cached(after);
+            }
+        });
         Ok(())
     }
 
-    /// A descriptor of what can be changed for `ino` with no copy. A folder is made if need be.
+    /// A descriptor of what can be changed for `ino` with no copy-up. A directory is made if need be.
     fn own_descriptor(&self, ino: Ino) -> io::Result<Option<Arc<File>>> {
-        let _changing = self.lock_names_to_change();
-        let home = self.nodes().get(ino).map(|node| node.home);
-        if let Some(home) = home {
-            return self.changes_in_place(home).then(|| self.descriptor_of(ino)).transpose();
+        let CopyUp { lookups, writer, .. } = &*self.copy_up;
+        let Lookups { vfs, branches, resolver, inodes, .. } = &**lookups;
+        let _names = resolver.lock_to_change();
+        if let Some(branch) = inodes.branch(ino) {
+            return branches.is_writable(branch).then(|| lookups.descriptor_of(ino)).transpose();
         }
-        if self.vfs.file(ino).is_none() {
-            let directory = self.make_directory(&*self.place_of(ino)?, self.top_home())?;
+        if vfs.file(ino).is_none() {
+            let dir = resolver.dir_of(ino)?;
+            let directory = writer.make_directory(&dir, branches.branch_for_new_names(&dir))?;
             return Ok(Some(Arc::new(directory.as_fd().try_clone_to_owned()?.into())));
         }
-        // Only a change to its content may put a derived file's bytes in place of the user's own.
-        let Ok(entry) = self.entry_at(&self.vfs.path(ino).ok_or_else(stale)?) else {
+        // Only a change to its content may put a derived file's bytes in place of the user's own file.
+        let Ok(entry) = resolver.entry_at(&vfs.path(ino).ok_or_else(stale)?) else {
             return Ok(None);
         };
-        let own = self.own_file(&entry).filter(|_| entry.lower_file().is_some());
+        let own = resolver.own_file(&entry).filter(|_| entry.lower_file().is_some());
         own.map(|own| own.open(OFlags::PATH).map(Arc::new)).transpose()
     }
 
-    /// Runs `ask` on the real file or folder of `ino`. `None` if it has none.
+    /// Runs `ask` on the real file or directory of `ino`. It returns `None` if `ino` has neither.
     fn ask_real<T>(
         &self,
         ino: Ino,
         ask: impl FnOnce(&Path) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
-        let _names_locked = self.lock_names_to_resolve();
-        if self.nodes().get(ino).is_some() {
-            return ask(&descriptor_path(&*self.descriptor_of(ino)?)).map(Some);
+        let lookups = &self.copy_up.lookups;
+        let _names = lookups.resolver.lock_to_read();
+        if lookups.inodes.branch(ino).is_some() {
+            return ask(&descriptor_path(&*lookups.descriptor_of(ino)?)).map(Some);
         }
-        if self.vfs.live.inodes().folder(ino).is_none() {
+        if lookups.vfs.live.inodes().folder(ino).is_none() {
             return Ok(None);
         }
-        let place = self.place_of(ino)?;
-        let directory = place.write.as_ref().or(place.game.as_ref());
-        directory.map(|directory| ask(&descriptor_path(directory))).transpose()
+        let dir = lookups.resolver.dir_of(ino)?;
+        dir.main_directory().map(|(_, directory)| ask(&descriptor_path(directory))).transpose()
     }
 
     pub fn extended_attribute(&self, ino: Ino, name: &[u8]) -> io::Result<Vec<u8>> {
@@ -177,7 +188,7 @@ impl WritableTree {
 
     pub fn extended_attribute_names(&self, ino: Ino) -> io::Result<Vec<Vec<u8>>> {
         match self.ask_real(ino, user_attribute_names) {
-            // Told this, the client would never ask again, about any file.
+            // Told this, the kernel would never ask again, about any file.
             Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(Vec::new()),
             names => Ok(names?.unwrap_or_default()),
         }

@@ -1,20 +1,13 @@
-//! Changing the tree. Every change goes straight to a real folder, by steps of which each leaves
-//! either the old tree or the new one.
+//! The requests that change names and attributes. Each goes straight to a branch, in steps of which every
+//! one leaves the files visible under either their old names or their new ones.
 
 mod attributes;
-mod copy;
-mod destination;
-mod duplicate;
-mod make;
-mod moved;
+mod create;
 mod remove;
 mod rename;
-mod revert;
-mod review;
-mod write_back;
+mod rename_directory;
 
-pub use attributes::{NewAttributes, NewTime};
-pub use copy::CopyPurpose;
-pub use make::{Creator, NewNode};
-pub use rename::Rename;
-pub use revert::Unrevertable;
+pub use attributes::{AttributeChanges, NewAttributes, NewTime};
+pub use create::{Creation, Creator, NewNode};
+pub use remove::Removal;
+pub use rename::{Rename, Renaming};

@@ -9,7 +9,7 @@ use rustix::fs::{CWD, Mode, OFlags};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::directory::descriptor_path;
-use super::status::Status;
+use super::stat::Stat;
 
 /// Only these extended attributes reach the real file.
 pub const USER_PREFIX: &[u8] = b"user.";
@@ -26,7 +26,7 @@ pub fn reopen(file: &File, flags: OFlags) -> io::Result<File> {
 
 /// Clears set-user-ID, and set-group-ID on a program, as a write by an ordinary user does.
 pub fn drop_privileges(file: &File) -> io::Result<()> {
-    let mode = Status::of(file)?.mode;
+    let mode = Stat::of(file)?.mode;
     let dropped = if mode & 0o010 != 0 { 0o6000 } else { 0o4000 };
     if mode & dropped == 0 {
         return Ok(());

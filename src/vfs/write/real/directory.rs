@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, mkdirat, openat, unlinkat};
 use rustix::io::Errno;
 
-use super::status::Status;
+use super::stat::Stat;
 use crate::disk::Disk;
 use crate::path;
 
@@ -66,11 +66,11 @@ impl Directory {
     }
 
     /// It returns `None` if nothing has this name.
-    pub fn status_of(&self, name: &[u8]) -> io::Result<Option<Status>> {
+    pub fn stat_of(&self, name: &[u8]) -> io::Result<Option<Stat>> {
         if name.len() > path::NAME_MAX {
             return Ok(None);
         }
-        match Status::at(self, name) {
+        match Stat::at(self, name) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             found => found.map(Some),
         }
@@ -116,7 +116,7 @@ impl Directory {
 /// The top of a folder that takes writes. It stays open, so renaming a folder above it does no harm.
 pub struct Root {
     real: PathBuf,
-    /// The way to it that avoids the mount.
+    /// A path to the folder that does not lead through our own mount, which may cover the folder.
     direct_path: PathBuf,
     /// This is `None` if the folder has not been made yet.
     opened: Mutex<Option<Directory>>,
@@ -137,10 +137,12 @@ impl Root {
         &self.real
     }
 
-    /// It returns `None` if the folder does not exist. One that was deleted and made anew is opened again.
+    /// The open folder, or `None` if it was missing at mounting and [`Self::make`] has not been called since.
+    /// Most mods never get an upper directory, so a missing one is not looked for at every lookup. A folder
+    /// that was deleted and made anew is opened again.
     pub fn get(&self) -> Option<Directory> {
         let directory = self.opened.lock().clone()?;
-        if Status::of(&directory).is_ok_and(|status| status.links == 0) {
+        if Stat::of(&directory).is_ok_and(|stat| stat.links == 0) {
             return self.reopen().ok();
         }
         Some(directory)

@@ -8,15 +8,15 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::directory::Directory;
-use super::status::{FileId, Status};
+use super::stat::{FileId, Stat};
 use crate::path::Case;
 
 const MOST_FOLDERS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 /// The names of one folder. It may hold names that have gone since, so each match is checked.
 struct Index {
-    /// The folder's status when the index was last known to be complete.
-    folder: Status,
+    /// The folder's stat when the index was last known to be complete.
+    folder: Stat,
     /// Each name in upper case, with the name itself.
     names: BTreeSet<(Vec<u8>, Vec<u8>)>,
 }
@@ -45,9 +45,9 @@ impl Default for Spellings {
 
 impl Spellings {
     /// The entry with exactly this name, or else the bytewise first that has it in another case.
-    pub fn find(&self, folder: &Directory, name: &[u8]) -> io::Result<Option<(Vec<u8>, Status)>> {
-        match folder.status_of(name)? {
-            Some(status) => Ok(Some((name.into(), status))),
+    pub fn find(&self, folder: &Directory, name: &[u8]) -> io::Result<Option<(Vec<u8>, Stat)>> {
+        match folder.stat_of(name)? {
+            Some(stat) => Ok(Some((name.into(), stat))),
             None => self.find_other(folder, name),
         }
     }
@@ -57,17 +57,19 @@ impl Spellings {
         &self,
         folder: &Directory,
         name: &[u8],
-    ) -> io::Result<Option<(Vec<u8>, Status)>> {
+    ) -> io::Result<Option<(Vec<u8>, Stat)>> {
         for spelling in self.spellings_of(folder, name)? {
-            if let Some(status) = folder.status_of(&spelling)? {
-                return Ok(Some((spelling, status)));
+            if let Some(stat) = folder.stat_of(&spelling)? {
+                return Ok(Some((spelling, stat)));
             }
         }
         Ok(None)
     }
 
+    /// The names in a folder that equal `name` in some letter case. The folder is listed again only
+    /// if it has changed since it was indexed.
     fn spellings_of(&self, folder: &Directory, name: &[u8]) -> io::Result<Vec<Vec<u8>>> {
-        let now = Status::of(folder)?;
+        let now = Stat::of(folder)?;
         if let Some(index) = self.0.lock().get(&now.id)
             && index.folder.same_state(&now)
         {
@@ -97,12 +99,12 @@ impl Spellings {
         name: &[u8],
         change: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<T> {
-        let before = Status::of(folder)?;
+        let before = Stat::of(folder)?;
         let outcome = change()?;
         if let Some(index) = self.0.lock().get_mut(&before.id) {
             index.add(name.into());
             if index.folder.same_state(&before) {
-                index.folder = Status::of(folder).unwrap_or(before);
+                index.folder = Stat::of(folder).unwrap_or(before);
             }
         }
         Ok(outcome)
@@ -110,8 +112,8 @@ impl Spellings {
 
     /// Adds a name that an event has reported. A folder's times can be too coarse to show it.
     pub fn notice(&self, folder: &Directory, name: &[u8]) {
-        if let Ok(status) = Status::of(folder)
-            && let Some(index) = self.0.lock().peek_mut(&status.id)
+        if let Ok(stat) = Stat::of(folder)
+            && let Some(index) = self.0.lock().peek_mut(&stat.id)
         {
             index.add(name.into());
         }

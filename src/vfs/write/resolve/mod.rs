@@ -1,150 +1,261 @@
-//! Decides what a name stands for, from the real folders and the lower tree. No answer is cached here.
+//! Finds what a name of a writable tree means.
+//!
+//! A directory is resolved by walking down from the root, through descriptors and with no link followed.
+//! The lock on names keeps each of our own changes, which may take several system calls, from being seen
+//! half made. It is never held while a file is copied or hashed.
+//!
+//! A name can come from a branch, which is a real folder, or from the lower tree, which is the
+//! snapshot of the archives, mods and derived files. `precedence` chooses among those, and
+//! `matching` looks in one real directory.
 
+mod dir_cache;
 mod matching;
+mod precedence;
+mod tombstones;
 
 use std::io;
 use std::sync::Arc;
 
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rustix::io::Errno;
 
-use self::matching::{Counterpart, Match};
-use super::entry::{Entry, Real, Served, Site};
-use super::home::{Home, stale};
-use super::real::{Directory, Status, descriptor_path};
-use super::store::Note;
-use super::tree::WritableTree;
+pub use self::dir_cache::{DirCache, Generation};
+pub use self::matching::Matcher;
+use self::precedence::Precedence;
+pub use self::tombstones::Tombstones;
+use super::branches::Branches;
+use super::entry::{Branch, Entry, MergedDir, Real, Served};
+use super::real::{Directory, descriptor_path, stale};
+use crate::layer::File;
 use crate::layer::loose::overlayfs;
-use crate::layer::{File, Role};
-use crate::path::{self, Case, OPAQUE, WHITEOUT};
-use crate::tree::{Folder, Node};
-use crate::vfs::{Ino, Kind};
+use crate::path::{self, Case, OPAQUE};
+use crate::vfs::{Ino, Vfs};
 
-/// A link to a folder under whose name a lower layer has files leads to this and its own name. That
-/// is the merged folder, which no listing shows.
+/// A link to a folder, under whose name the lower tree has files, is shown with this prefix and its own
+/// name as its target. That target is the merged directory, which no listing shows.
 pub const MERGED_PREFIX: &[u8] = b".arcfs-merged-";
 
-impl WritableTree {
-    pub(super) fn root_place(&self) -> Arc<Site> {
+/// Keeps all other threads from resolving or changing a name.
+pub type ChangeGuard<'a> = RwLockWriteGuard<'a, ()>;
+
+/// Resolves paths and names to [`MergedDir`]s and [`Entry`]s. Any number of threads may call it.
+pub struct Resolver {
+    vfs: Arc<Vfs>,
+    branches: Arc<Branches>,
+    names: RwLock<()>,
+    pub matcher: Matcher,
+    /// The folders that the game has removed but that no whiteout on disk may hide. They are hidden
+    /// in memory, until the mount ends.
+    pub tombstones: Tombstones,
+    pub dir_cache: DirCache,
+}
+
+impl Resolver {
+    pub fn new(vfs: &Arc<Vfs>, branches: &Arc<Branches>) -> Self {
+        Self {
+            vfs: vfs.clone(),
+            branches: branches.clone(),
+            names: RwLock::default(),
+            matcher: Matcher::new(vfs, branches),
+            tombstones: Tombstones::new(vfs.case),
+            dir_cache: DirCache::default(),
+        }
+    }
+
+    pub fn lock_to_change(&self) -> ChangeGuard<'_> {
+        let guard = self.names.write();
+        self.dir_cache.clear();
+        guard
+    }
+
+    /// Keeps other threads from changing a name while the caller resolves one.
+    pub fn lock_to_read(&self) -> RwLockReadGuard<'_, ()> {
+        self.names.read()
+    }
+
+    /// The root directory, merged from the top of each branch and the current lower tree.
+    pub fn root(&self) -> Arc<MergedDir> {
         let published = self.vfs.live.published();
-        let game = self.game.as_ref().and_then(|folder| folder.root.get());
-        let write = self.write.as_ref().and_then(|folder| folder.root.get());
-        let is_heard = game.iter().chain(&write).all(|directory| self.watch(directory, None));
-        Arc::new(Site {
+        let mut directories = Vec::new();
+        let mut is_watched = true;
+        for (branch, top) in self.branches.top_down(&published) {
+            if let Some(directory) = top.root.get() {
+                is_watched &= self.dir_cache.watch(self.vfs.live.watcher(), &directory, None);
+                directories.push((branch, directory));
+            }
+        }
+        Arc::new(MergedDir {
             path: Vec::new(),
             entry: None,
             lower: Some(published.root.clone()),
-            game,
-            write,
-            is_heard,
+            directories,
+            forced_upper: None,
             has_spellings: false,
+            is_watched,
             published,
         })
     }
 
-    /// The folder at a path. It is stale if there is none.
-    pub(super) fn place_at(&self, path: &[u8]) -> io::Result<Arc<Site>> {
-        let mut place = self.root_place();
+    /// The directory at a path. It fails with ESTALE if there is none.
+    pub fn dir_at(&self, path: &[u8]) -> io::Result<Arc<MergedDir>> {
+        let mut dir = self.root();
         for name in path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
-            place = self.enter_child(&place, name)?;
+            dir = self.enter_child(&dir, name)?;
         }
-        Ok(place)
+        Ok(dir)
     }
 
-    pub(super) fn enter_child(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Arc<Site>> {
-        self.enter(Arc::new(self.followed_entry(folder, name)?))
+    /// The directory that an inode stands for, as the disk has it at this moment.
+    pub fn dir_of(&self, ino: Ino) -> io::Result<Arc<MergedDir>> {
+        let path = self.vfs.live.inodes().folder_path(ino);
+        self.dir_at(&path.ok_or_else(stale)?)
     }
 
-    pub(super) fn place_of(&self, folder: Ino) -> io::Result<Arc<Site>> {
-        let path = self.vfs.live.inodes().folder_path(folder);
-        self.place_at(&path.ok_or_else(stale)?)
+    /// The directory that an inode stands for, as far as inotify has reported by now. Only requests that
+    /// change nothing may use this, since a change must respect at once what another program has done.
+    pub fn cached_dir_of(&self, ino: Ino) -> io::Result<Arc<MergedDir>> {
+        if !self.vfs.settings.caches() {
+            return self.dir_of(ino);
+        }
+        let path = self.vfs.live.inodes().folder_path(ino).ok_or_else(stale)?;
+        self.cached_dir_at(&path, self.dir_cache.generation())
     }
 
-    pub(super) fn entry_at(&self, path: &[u8]) -> io::Result<Entry> {
-        let (folder, name) = path::split(path);
-        self.entry(&self.place_at(folder)?, name)
+    fn cached_dir_at(&self, path: &[u8], generation: Generation) -> io::Result<Arc<MergedDir>> {
+        if let Some(dir) = self.dir_cache.get(path, generation, &self.vfs.live.published()) {
+            return Ok(dir);
+        }
+        let dir = if path.is_empty() {
+            self.root()
+        } else {
+            let (parent, name) = path::split(path);
+            self.enter_child(&self.cached_dir_at(parent, generation)?, name)?
+        };
+        if dir.is_watched {
+            self.dir_cache.insert(path, &dir, generation);
+        }
+        Ok(dir)
     }
 
-    pub(super) fn entry_in(&self, folder: Ino, name: &[u8]) -> io::Result<Entry> {
-        self.entry(&self.place_of(folder)?, name)
+    fn enter_child(&self, parent: &Arc<MergedDir>, name: &[u8]) -> io::Result<Arc<MergedDir>> {
+        self.enter(Arc::new(self.entry_through_link(parent, name)?))
     }
 
-    /// The folder that an entry stands for.
-    pub(super) fn enter(&self, entry: Arc<Entry>) -> io::Result<Arc<Site>> {
+    /// The directory that an entry stands for.
+    pub fn enter(&self, entry: Arc<Entry>) -> io::Result<Arc<MergedDir>> {
         if !entry.served.is_folder() {
             return Err(stale());
         }
-        let open = |real: &Option<Real>| {
-            let folder = real.as_ref().filter(|real| real.is_folder());
-            folder
-                .map(Real::enter)
-                .transpose()
-                .map_err(|error| if crate::disk::is_absence(&error) { stale() } else { error })
-        };
-        let write = open(&entry.write)?;
-        let mut lower = entry.lower.as_ref().and_then(Node::folder).cloned();
-        let mut game = None;
-        if entry.beneath.is_folder() {
-            if entry.whiteout.is_some() || write.as_ref().is_some_and(is_opaque) {
-                lower = lower.filter(|folder| folder.is_scaffold);
-            } else {
-                game = open(&entry.game)?;
+        let mut lower = entry.lower_folder().cloned();
+        let mut directories = Vec::new();
+        let mut is_watched = entry.parent.is_watched;
+        let mut shows_beneath =
+            entry.beneath.is_folder() && entry.whiteout_in(Branch::Write).is_none();
+        for real in entry.reals.iter().filter(|real| real.is_folder()) {
+            if real.branch == Branch::Write || shows_beneath {
+                let directory = real.enter().map_err(|error| {
+                    if crate::disk::is_absence(&error) { stale() } else { error }
+                })?;
+                if real.branch == Branch::Write && shows_beneath {
+                    shows_beneath = !is_opaque(&directory);
+                }
+                is_watched &=
+                    self.dir_cache.watch(self.vfs.live.watcher(), &directory, Some(real.stat.id));
+                directories.push((real.branch, directory));
             }
         }
-        let has_spellings = entry.folder.has_spellings
+        if !shows_beneath {
+            // The write folder hides what is beneath it, except for a lower folder that only holds
+            // files derived from the write folder's own.
+            lower = lower.filter(|folder| folder.is_synthetic);
+        }
+        // An upper directory's names follow the lower tree's case rule, so a directory that has one
+        // is assumed to have several spellings. That assumption is safe, since it only shortens
+        // some TTLs.
+        let has_spellings = entry.parent.has_spellings
             || self.vfs.ignores_real_case
-            || (entry.lower.is_some() && self.vfs.case == Case::Insensitive);
-        let mut is_heard = entry.folder.is_heard;
-        for (directory, real) in [(&write, &entry.write), (&game, &entry.game)] {
-            if let (Some(directory), Some(real)) = (directory, real) {
-                is_heard &= self.watch(directory, Some(real.status.id));
-            }
-        }
-        let published = entry.folder.published.clone();
-        let path = entry.path();
-        Ok(Arc::new(Site {
-            path,
+            || (self.vfs.case == Case::Insensitive
+                && (entry.lower.is_some() || entry.top_upper.is_some()))
+            || directories.iter().any(|(branch, _)| matches!(branch, Branch::Upper(_)));
+        Ok(Arc::new(MergedDir {
+            path: entry.path(),
             lower,
-            game,
-            write,
+            directories,
+            forced_upper: self.branches.forced_upper_for(&entry),
             has_spellings,
-            is_heard,
-            published,
+            is_watched,
+            published: entry.parent.published.clone(),
             entry: Some(entry),
         }))
     }
 
-    /// What a name in a folder stands for.
-    pub(super) fn entry(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Entry> {
-        let mut entry = self.followed_entry(folder, name)?;
-        let top = [&mut entry.write, &mut entry.game].into_iter().flatten().next();
+    /// What the mods and their upper directories have in the directory `entry`, even if the game has removed
+    /// that directory. It is `None` if they have no directory there.
+    pub fn enter_hidden(&self, entry: &Arc<Entry>) -> io::Result<Option<Arc<MergedDir>>> {
+        let mut dir = precedence::mods_directory(entry)?;
+        dir.entry = Some(entry.clone());
+        Ok((dir.layered().is_some() || !dir.directories.is_empty()).then(|| Arc::new(dir)))
+    }
+
+    pub fn entry_at(&self, path: &[u8]) -> io::Result<Entry> {
+        let (parent, name) = path::split(path);
+        self.entry(&self.dir_at(parent)?, name)
+    }
+
+    pub fn entry_in(&self, parent: Ino, name: &[u8]) -> io::Result<Entry> {
+        self.entry(&self.dir_of(parent)?, name)
+    }
+
+    /// Does what [`Self::entry_in`] does. If a derived file stands in for a real one, the lower tree is
+    /// first brought up to date with that real file.
+    pub fn current_entry_in(&self, parent: Ino, name: &[u8]) -> io::Result<Entry> {
+        let entry = self.entry_in(parent, name)?;
+        if !Self::may_lag(&entry) {
+            return Ok(entry);
+        }
+        self.vfs.live.catch_up();
+        self.entry_in(parent, name)
+    }
+
+    /// Whether the entry has a derived file that may be older than the real file it was made from.
+    pub fn may_lag(entry: &Entry) -> bool {
+        matches!(entry.lower_file(), Some(File::Derived(_))) && !entry.reals.is_empty()
+    }
+
+    /// What a name in a directory means.
+    pub fn entry(&self, parent: &Arc<MergedDir>, name: &[u8]) -> io::Result<Entry> {
+        let mut entry = self.entry_through_link(parent, name)?;
+        // Only links in the write folder and the game's folder are ever followed, so the upper
+        // directories are passed over.
+        let top = entry.reals.iter_mut().find(|real| !matches!(real.branch, Branch::Upper(_)));
         if entry.served.is_folder()
             && !name.starts_with(MERGED_PREFIX)
             && let Some(link) = top.filter(|real| real.followed.is_some())
         {
-            // It must stay a link, or `rm -r` would empty a folder that lies outside.
+            // The link must stay a link, or `rm -r` would empty a folder that lies outside the mount.
             let target = [MERGED_PREFIX, &link.name].concat();
             link.followed = None;
-            link.status.size = target.len() as u64;
+            link.stat.size = target.len() as u64;
             link.shown_target = Some(target);
             entry.served = Served::Real(link.clone());
         }
         Ok(entry)
     }
 
-    /// Does what [`Self::entry`] does, except that a link which is merged with a lower folder stands
-    /// for that folder.
-    fn followed_entry(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Entry> {
-        if let Some(link_name) =
-            name.strip_prefix(MERGED_PREFIX).filter(|rest| !matches!(*rest, b"" | b"." | b".."))
+    /// Does what [`Self::entry`] does, except that a link which is merged with a lower folder stands for
+    /// the merged directory.
+    fn entry_through_link(&self, parent: &Arc<MergedDir>, name: &[u8]) -> io::Result<Entry> {
+        if let Some(link_name) = name.strip_prefix(MERGED_PREFIX)
+            && !matches!(link_name, b"" | b"." | b"..")
         {
-            let entry = self.plain_entry(folder, link_name)?;
-            if entry.reals().any(|real| real.followed.is_some()) {
+            let entry = self.precedence().resolve(parent, link_name)?;
+            if entry.reals.iter().any(|real| real.followed.is_some()) {
                 return Ok(Entry { asked: name.into(), ..entry });
             }
         }
-        let entry = self.plain_entry(folder, name)?;
+        let entry = self.precedence().resolve(parent, name)?;
         if !entry.served.exists() && name.contains(&b'\\') && self.vfs.takes_backslashes() {
-            if let Some(found) = self.entry_by_backslashes(folder, name)? {
+            if let Some(found) = self.entry_by_backslashes(parent, name)? {
                 return Ok(found);
             }
         } else if name.len() > path::NAME_MAX {
@@ -153,229 +264,80 @@ impl WritableTree {
         Ok(entry)
     }
 
-    /// A game may ask its archive for `a\b`. It cannot ask its disk for that, so only the lower tree
-    /// answers to such a name.
-    fn entry_by_backslashes(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Option<Entry>> {
-        let lower = folder.lower.as_ref().and_then(|lower| lower.find_with_backslashes(name));
-        let mut parts = path::parts(name);
+    /// Resolves a name such as `a\b` as the path `a/b`, for an engine that accepts backslashes in
+    /// its archive. This works only for paths that the lower tree has. A file that is only in the
+    /// game's folder would not be found by that name without arcfs either.
+    fn entry_by_backslashes(
+        &self,
+        parent: &Arc<MergedDir>,
+        name: &[u8],
+    ) -> io::Result<Option<Entry>> {
+        let lower = parent.lower.as_ref().and_then(|lower| lower.find_with_backslashes(name));
+        let mut parts = path::components(name);
         let (Some((_, node)), Some(last)) = (lower, parts.next_back()) else { return Ok(None) };
-        let mut place = folder.clone();
+        let mut dir = parent.clone();
         for part in parts {
-            let entry = self.plain_entry(&place, part)?;
+            let entry = self.precedence().resolve(&dir, part)?;
             if !entry.served.is_folder() {
                 return Ok(None);
             }
-            place = self.enter(Arc::new(entry))?;
+            dir = self.enter(Arc::new(entry))?;
         }
-        if node.file().is_some() {
-            place = Arc::new(Site { game: None, ..Site::clone(&place) });
+        // The engine would have found the archive's entry under this name, and not the game's loose
+        // file.
+        if node.file().is_some_and(|file| self.vfs.is_archive_entry(file)) {
+            Arc::make_mut(&mut dir).directories.retain(|(branch, _)| *branch != Branch::Game);
         }
-        let mut entry = self.plain_entry(&place, last)?;
-        entry.literal = Some((folder.clone(), name.into()));
+        let mut entry = self.precedence().resolve(&dir, last)?;
+        entry.literal = Some((parent.clone(), name.into()));
         Ok(entry.served.exists().then_some(entry))
     }
 
-    fn plain_entry(&self, folder: &Arc<Site>, name: &[u8]) -> io::Result<Entry> {
-        let lower = folder.lower.as_ref().and_then(|lower| lower.find(name));
-        let mut entry = Entry {
-            folder: folder.clone(),
-            asked: name.into(),
-            name: lower.map_or(name, |(listed, _)| listed).into(),
-            lower: lower.map(|(_, node)| node.clone()),
-            game: None,
-            kept: None,
-            write: None,
-            whiteout: None,
-            beneath: Served::Nothing,
-            served: Served::Nothing,
-            literal: None,
-        };
-        if let Some(directory) = &folder.game
-            && !folder.hides_games(name)
-        {
-            self.look_in_game(&mut entry, directory)?;
+    fn precedence(&self) -> Precedence<'_> {
+        Precedence {
+            vfs: &self.vfs,
+            branches: &self.branches,
+            matcher: &self.matcher,
+            tombstones: &self.tombstones,
         }
-        entry.beneath = self.served_beneath(&mut entry)?;
-        entry.served = entry.beneath.clone();
-        if let Some(directory) = &folder.write {
-            self.look_in_write_folder(&mut entry, directory)?;
-        }
-        Ok(entry)
     }
 
-    fn look_in_game(&self, entry: &mut Entry, directory: &Directory) -> io::Result<()> {
-        let counterpart = match &entry.lower {
-            Some(Node::Folder(folder)) if folder.is_scaffold => None,
-            Some(node) => Some(Counterpart {
-                name: &entry.name,
-                matches_any_case: self.vfs.case == Case::Insensitive,
-                is_folder: node.folder().is_some(),
-                has_files: node.folder().is_some_and(|folder| folder.totals.files != 0),
-            }),
-            None => None,
-        };
-        let real = match self.find_real(entry, Home::Game, directory, counterpart)? {
-            Match::Paired(real) => real,
-            Match::Apart(real) => {
-                entry.lower = None;
-                Some(real)
+    /// Fails with ENOTEMPTY unless a listing of the directory would be empty.
+    pub fn ensure_empty(&self, dir: &Arc<MergedDir>) -> io::Result<()> {
+        let names = match dir.candidate_names() {
+            // A directory need not be readable to be removed. With no lower folder, the real `rmdir` or
+            // `rename` that follows fails by itself if the directory is not empty.
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied && dir.lower.is_none() =>
+            {
+                return Ok(());
             }
+            names => names?,
         };
-        let Some(real) = real else { return Ok(()) };
-        entry.name.clone_from(&real.name);
-        // The archive answers to any spelling, but a save of a Linux game only to its own.
-        let is_the_archives =
-            entry.lower_file().is_some_and(|file| Some(file.layer()) == self.roles.game_archive);
-        if !is_the_archives || real.name == entry.asked || self.vfs.ignores_real_case {
-            entry.game = Some(real);
+        for name in names {
+            if self.entry(dir, &name)?.is_listed() {
+                return Err(Errno::NOTEMPTY.into());
+            }
         }
         Ok(())
     }
 
-    /// Decides among the lower tree, the changes that are kept for it, and the game's folder.
-    fn served_beneath(&self, entry: &mut Entry) -> io::Result<Served> {
-        let own = Served::of(entry.game.as_ref());
-        let file = match entry.lower.clone() {
-            None => return Ok(own),
-            Some(Node::File(file)) => file,
-            Some(Node::Folder(folder)) => {
-                let gives_way = folder.is_scaffold
-                    || (matches!(own, Served::Real(_)) && self.is_emptied(&entry.path(), &folder))
-                    || self.is_removed(&entry.path(), &folder);
-                return Ok(if gives_way { own } else { Served::Folder });
+    /// The real file that holds the user's own content for an entry, and may be changed where it lies. A
+    /// file that was derived from it may be served in its place.
+    pub fn own_file<'a>(&self, entry: &'a Entry) -> Option<&'a Real> {
+        match &entry.served {
+            Served::Real(real) => Some(real).filter(|real| self.branches.is_writable(real.branch)),
+            Served::Lower(_) if self.branches.has_write_folder() => entry.real_in(Branch::Write),
+            Served::Lower(file) if self.vfs.roles.is_real(file.layer()) => {
+                entry.real_in(Branch::Game)
             }
-        };
-        let Some(shelf) = self.shelf_of(file.layer()) else { return Ok(Served::Version(file)) };
-        let path = entry.path();
-        let note = shelf.note(&path);
-        if let Some(Note::Deleted { hides, .. }) = note {
-            let is_hidden =
-                hides == entry.game.as_ref().map(|own| (own.status.id.inode, own.status.id.born));
-            return Ok(if is_hidden { Served::Nothing } else { own });
+            _ => None,
         }
-        if let Some(real) = &entry.game
-            && self.is_save(&path, real, &file)
-        {
-            return Ok(own);
-        }
-        if let Some(root) = shelf.files().get() {
-            entry.kept = self.find_kept(Home::Kept(file.layer()), root, &path)?;
-        }
-        Ok(entry.kept.clone().map_or(Served::Version(file), Served::Real))
-    }
-
-    /// Whether the game has removed a lower folder, and no layer has brought a file to it since.
-    fn is_removed(&self, path: &[u8], folder: &Folder) -> bool {
-        let note = self.game.as_ref().and_then(|game| game.shelf.note(path));
-        note == Some(Note::RemovedFolder) && self.is_emptied(path, folder)
-    }
-
-    /// Whether the game has deleted every file that a lower folder has.
-    pub(super) fn is_emptied(&self, path: &[u8], folder: &Folder) -> bool {
-        folder.files(path).iter().all(|(path, file)| {
-            let note = self.shelf_of(file.layer()).and_then(|shelf| shelf.note(path));
-            matches!(note, Some(Note::Deleted { .. }))
-        })
-    }
-
-    /// Finds an entry by the lower tree's case rule.
-    pub(super) fn find_as_lower(
-        &self,
-        directory: &Directory,
-        name: &[u8],
-    ) -> io::Result<Option<(Vec<u8>, Status)>> {
-        match self.vfs.case {
-            Case::Insensitive => self.spellings.find(directory, name),
-            Case::Sensitive => Ok(directory.status_of(name)?.map(|status| (name.into(), status))),
-        }
-    }
-
-    pub(super) fn find_kept(
-        &self,
-        home: Home,
-        mut directory: Directory,
-        path: &[u8],
-    ) -> io::Result<Option<Real>> {
-        let (folders, last) = path::split(path);
-        for name in folders.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
-            match self.find_as_lower(&directory, name)? {
-                Some((name, status)) if status.kind() == Kind::Folder => {
-                    directory = directory.enter(&name)?;
-                }
-                _ => return Ok(None),
-            }
-        }
-        let found = self.find_as_lower(&directory, last)?;
-        let found = found.filter(|(_, status)| status.kind() != Kind::Folder);
-        Ok(found.map(|(name, status)| Real::new(home, &directory, name, status)))
-    }
-
-    fn look_in_write_folder(&self, entry: &mut Entry, directory: &Directory) -> io::Result<()> {
-        let matches_any_case = entry.lower.is_some() && self.vfs.case == Case::Insensitive;
-        let lower_folder = entry.lower.as_ref().and_then(Node::folder);
-        let mut counterpart = None;
-        if entry.beneath.exists() {
-            entry.whiteout = self.find_whiteout(directory, &entry.name, matches_any_case)?;
-            counterpart = Some(Counterpart {
-                name: &entry.name,
-                matches_any_case,
-                is_folder: entry.beneath.is_folder(),
-                has_files: entry.whiteout.is_none()
-                    && entry.beneath.is_folder()
-                    && lower_folder.is_none_or(|folder| folder.totals.files != 0),
-            });
-        }
-        match self.find_real(entry, Home::Write, directory, counterpart)? {
-            Match::Paired(Some(real)) if real.status.is_device_whiteout() => {
-                entry.whiteout = Some(real);
-            }
-            Match::Paired(real) => entry.write = real,
-            Match::Apart(real) => {
-                entry.write = Some(real);
-                entry.lower = None;
-                entry.game = None;
-                entry.kept = None;
-                entry.whiteout = None;
-                entry.beneath = Served::Nothing;
-            }
-        }
-        let Some(real) = &entry.write else {
-            if entry.whiteout.is_some() {
-                entry.served = Served::Nothing;
-            }
-            return Ok(());
-        };
-        entry.name.clone_from(&real.name);
-        // A derived file is served in place of the file that it was derived from.
-        let is_derived_from_it = entry.whiteout.is_none()
-            && real.status.kind() == Kind::File
-            && matches!(&entry.beneath, Served::Version(File::Derived(file))
-                if file.role == Role::Converted);
-        if !is_derived_from_it {
-            entry.served = Served::of(Some(real));
-        }
-        Ok(())
-    }
-
-    fn find_whiteout(
-        &self,
-        directory: &Directory,
-        name: &[u8],
-        matches_any_case: bool,
-    ) -> io::Result<Option<Real>> {
-        let name = [WHITEOUT, name].concat();
-        let found = if matches_any_case || self.vfs.ignores_real_case {
-            self.spellings.find(directory, &name)?
-        } else {
-            directory.status_of(&name)?.map(|status| (name, status))
-        };
-        let found = found.filter(|(_, status)| status.kind() == Kind::File && status.size == 0);
-        Ok(found.map(|(name, status)| Real::new(Home::Write, directory, name, status)))
     }
 }
 
-/// Whether a folder of `--write` is marked as hiding the folders of its name beneath it.
-pub fn is_opaque(directory: &Directory) -> bool {
-    directory.status_of(OPAQUE).is_ok_and(|found| found.is_some())
+/// Whether a directory of the write folder is marked as hiding the directories of its name beneath it.
+fn is_opaque(directory: &Directory) -> bool {
+    directory.stat_of(OPAQUE).is_ok_and(|found| found.is_some())
         || overlayfs::is_opaque(&descriptor_path(directory))
 }

@@ -21,7 +21,7 @@ pub struct FileId {
 
 /// The result of `lstat`.
 #[derive(Clone, Copy)]
-pub struct Status {
+pub struct Stat {
     pub id: FileId,
     /// The permission bits, with set-user-ID, set-group-ID and the sticky bit.
     pub mode: u16,
@@ -37,13 +37,14 @@ pub struct Status {
     pub changed: SystemTime,
 }
 
-impl Status {
-    /// Whether the last change is so long ago that the next must get another time, on any disk.
-    pub fn is_settled(&self) -> bool {
+impl Stat {
+    /// Whether the last change is so long ago that the next one must get another time, even on a disk
+    /// with a coarse clock. Until then the file is what git calls racily clean.
+    pub fn has_trustworthy_times(&self) -> bool {
         self.changed.elapsed().is_ok_and(|age| age > Duration::from_secs(2))
     }
 
-    /// The status of the entry `name` in a folder.
+    /// The stat of the entry `name` in a folder.
     pub fn at(folder: impl AsFd, name: &[u8]) -> io::Result<Self> {
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH | AtFlags::NO_AUTOMOUNT;
         let found = statx(folder, name, flags, StatxFlags::BASIC_STATS | StatxFlags::BTIME)?;
@@ -72,7 +73,7 @@ impl Status {
         })
     }
 
-    /// The status of an open file.
+    /// The stat of an open file.
     pub fn of(file: impl AsFd) -> io::Result<Self> {
         Self::at(file, b"")
     }
