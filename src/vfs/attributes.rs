@@ -1,4 +1,5 @@
-//! What the client is told about a file or folder, and how long it may keep that.
+//! The attributes that `stat` shows for a file or folder, and the TTLs with which the kernel caches
+//! them.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -6,10 +7,11 @@ use super::{Ino, Settings};
 use crate::layer::File;
 use crate::tree::Folder;
 
-/// The client may keep an answer until it is told that the answer is stale.
+/// A TTL with no practical limit. The kernel keeps such a reply until arcfs invalidates it.
 pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// What kind of thing a name stands for. Only a real folder can hold more than files and folders.
+/// The type of a file. Archives and mods hold only files and folders, so the other types occur only
+/// in the real folders of a writable tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     File,
@@ -27,7 +29,7 @@ pub struct Attributes {
     pub ino: Ino,
     pub kind: Kind,
     pub size: u64,
-    /// The space that it takes, in blocks of 512 bytes.
+    /// The space that the file takes, in blocks of 512 bytes.
     pub blocks: u64,
     pub mode: u16,
     pub links: u32,
@@ -38,16 +40,16 @@ pub struct Attributes {
     pub accessed: SystemTime,
     pub modified: SystemTime,
     pub changed: SystemTime,
-    /// How long the client may keep these.
-    pub lifetime: Duration,
+    /// How long the kernel may cache these attributes.
+    pub ttl: Duration,
 }
 
-/// What a name means.
+/// The reply to a lookup.
 pub struct Found {
-    /// This is `None` for a miss.
+    /// The attributes of what was found, or `None` if the name does not exist.
     pub attributes: Option<Attributes>,
-    /// How long the client may keep the name.
-    pub lifetime: Duration,
+    /// How long the kernel may cache the dentry, whether that is positive or negative.
+    pub ttl: Duration,
 }
 
 pub fn forever_if(may_cache: bool) -> Duration {
@@ -55,8 +57,8 @@ pub fn forever_if(may_cache: bool) -> Duration {
 }
 
 impl Attributes {
-    /// The attributes of something empty that has only one time.
-    fn plain(ino: Ino, kind: Kind, time: SystemTime, lifetime: Duration) -> Self {
+    /// The attributes of an empty file or folder whose three timestamps are all `time`.
+    fn plain(ino: Ino, kind: Kind, time: SystemTime, ttl: Duration) -> Self {
         Self {
             ino,
             kind,
@@ -69,28 +71,29 @@ impl Attributes {
             accessed: time,
             modified: time,
             changed: time,
-            lifetime,
+            ttl,
         }
     }
 
-    pub fn of_empty_file(ino: Ino, lifetime: Duration) -> Self {
-        Self::plain(ino, Kind::File, UNIX_EPOCH, lifetime)
+    pub fn of_empty_file(ino: Ino, ttl: Duration) -> Self {
+        Self::plain(ino, Kind::File, UNIX_EPOCH, ttl)
     }
 
+    /// The attributes of a folder that has been removed while a program is still in it.
     pub(super) fn of_removed_folder(ino: Ino) -> Self {
         Self { links: 0, ..Self::plain(ino, Kind::Folder, UNIX_EPOCH, Duration::ZERO) }
     }
 
-    /// The attributes of a file of the snapshot. `size` is `None` if the file could not be opened to
-    /// learn it.
+    /// The attributes of a file from an archive or a loose layer. `size` is `None` if the file
+    /// could not be opened to learn its exact size. An estimate is then shown, and is not cached.
     pub(super) fn of_file(settings: &Settings, ino: Ino, file: &File, size: Option<u64>) -> Self {
         let mode = match (settings.fmask, file.loose()) {
             (Some(mask), None) => 0o777 & !mask,
             (mask, _) => file.mode() & !mask.unwrap_or(0),
         };
-        let lifetime = forever_if(settings.caches() && size.is_some());
+        let ttl = forever_if(settings.caches() && size.is_some());
         let size = size.unwrap_or(file.rough_size());
-        let plain = Self::plain(ino, Kind::File, file.modified(), lifetime);
+        let plain = Self::plain(ino, Kind::File, file.modified(), ttl);
         Self { size, blocks: size.div_ceil(512), mode, ..plain }
     }
 

@@ -1,18 +1,19 @@
-//! The live tree for a client that asks by whole paths, and keeps nothing.
+//! Access to the live tree by whole paths, for a front end that has no inodes and caches nothing,
+//! such as the WebDAV server.
 
 use std::io::{self, ErrorKind as IoKind};
 
 use super::lookup::MOST_RECHECKS;
-use super::{Client, Ino, Vfs};
+use super::{Ino, Notifier, Vfs};
 use crate::error::{ErrorKind, Result};
 use crate::format::Payload;
 use crate::layer::File;
 use crate::tree::Node;
 
-/// A client that need not be told of anything.
+/// The notifier of a front end that has no cache to invalidate. Each call does nothing.
 pub struct Uncached;
 
-impl Client for Uncached {
+impl Notifier for Uncached {
     fn drop_name(&self, _: Ino, _: &[u8]) {}
     fn expire_name(&self, _: Ino, _: &[u8]) {}
     fn refresh(&self, _: Ino) {}
@@ -24,13 +25,15 @@ impl Client for Uncached {
 }
 
 impl Vfs {
-    /// What is at a path now, with the path as it is listed.
+    /// Finds the file or folder at a path, and returns the path too, in the letter case that a
+    /// listing shows.
     pub fn find(&self, path: &[u8]) -> Option<(Vec<u8>, Node)> {
         let root = self.live.inodes().root().clone();
         root.find_path(path)
     }
 
-    /// The size of a version. It leaves no loose file open.
+    /// The exact size of a file. A loose file is closed again afterwards, so that it does not keep
+    /// its drive busy.
     pub fn size_of(&self, file: &File) -> u64 {
         let size = file.size().unwrap_or(file.rough_size());
         if let Some(loose) = file.loose() {
@@ -39,8 +42,11 @@ impl Vfs {
         size
     }
 
-    /// The version that is at a path now, once all of it has passed its check. If it has no more than
-    /// `at_once` bytes, it is in memory.
+    /// Opens the file at a path, after verifying the checksum of its whole content.
+    ///
+    /// A file of at most `at_once` bytes is read into memory, so that a later edit on disk cannot
+    /// cut the transfer short. If a loose file turns out to have changed, its folder is scanned
+    /// again and the new version is opened.
     pub fn open_checked(&self, path: &[u8], at_once: u64) -> io::Result<(File, Payload)> {
         let open = |file: &File| -> Result<Payload> {
             let payload = file.open()?;

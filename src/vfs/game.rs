@@ -1,34 +1,32 @@
-//! What a writable tree must know of the game's engine, and of derived files.
+//! The questions that a writable tree asks about the game's engine and about derived files, which
+//! are the files that arcfs computes, such as previews and virtual archives.
 
 use super::Vfs;
+use crate::layer::File;
 
 impl Vfs {
-    /// Whether a name may be a whole path, with `\` between its parts.
+    /// Whether the engine asks for whole paths with `\` as the separator. Linux passes such a path
+    /// to arcfs as a single name.
     pub(super) fn takes_backslashes(&self) -> bool {
         self.game.as_ref().is_some_and(|game| game.takes_backslashes)
     }
 
-    /// Whether the engine would try a file at this path as its archive.
+    /// Whether the engine would try to open a file at this path as its archive. Such a file is
+    /// hidden, since the engine must find only the archive that arcfs serves.
     pub(super) fn is_hidden_archive(&self, path: &[u8]) -> bool {
         self.game.as_ref().is_some_and(|game| game.would_try(path))
     }
 
-    /// Whether the engine's packer may have swept a save at this path into the archive.
-    pub(super) fn may_be_swept_save(&self, path: &[u8]) -> bool {
-        self.game.as_ref().is_some_and(|game| game.may_have_swept(path))
-    }
-
-    /// Whether the game is shown the file at this path with an alteration.
-    pub(super) fn is_altered(&self, path: &[u8]) -> bool {
-        self.game.as_ref().is_some_and(|game| game.alteration_of(path).is_some())
-    }
-
-    /// What the game has written to an altered file, with the alteration undone.
-    pub(super) fn unaltered(&self, path: &[u8], content: &[u8]) -> Vec<u8> {
-        match self.game.as_ref().and_then(|game| game.alteration_of(path)) {
-            Some(deriver) => deriver.unaltered(path, content),
-            None => content.into(),
-        }
+    /// Whether a file is an entry of the game's archive, or of a mod that is stacked on that archive.
+    /// Where such a file is shown loose, it never hides a real file of the game's folder.
+    pub(super) fn is_archive_entry(&self, file: &File) -> bool {
+        let is_stacked = match (file, &self.game) {
+            (File::Packed(archive, _), Some(game)) => {
+                game.falls_back_from == Some(archive.format())
+            }
+            _ => false,
+        };
+        is_stacked || self.roles.game_archive == Some(file.layer())
     }
 
     pub(super) fn has_derived_files(&self) -> bool {

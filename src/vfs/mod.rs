@@ -1,25 +1,29 @@
-//! The live tree: what a front end, such as the FUSE mount, serves. It knows no protocol.
+//! The live tree: the file system logic that a front end, such as the FUSE mount or the WebDAV
+//! server, serves. This module knows no protocol.
 //!
-//! The client may cache what it is told, and is then told what has gone stale. Three rules keep
+//! The tree is fast because the kernel caches dentries, attributes and pages with long TTLs. It
+//! stays correct because arcfs invalidates them when a layer changes on disk. Three invariants make
 //! that sound:
 //!
-//! - A file's inode names one version of its bytes, so no cached page is ever wrong.
-//! - Every name that the client may have cached is on record, in the spelling that it asked for.
-//! - A call to the [`Client`] that can wait for a request is made only by threads that answer none.
-//!   Anything else would deadlock.
+//! - A file's inode stands for one version of its content. An edit makes a new inode, so a cached
+//!   page is never wrong.
+//! - Every dentry that the kernel may have cached is recorded, in the spelling that the kernel
+//!   asked for, so that each can be invalidated.
+//! - An invalidation can block until some request has been answered. So a thread that answers
+//!   requests never calls the [`Notifier`], which would deadlock.
 //!
-//! A tree that takes writes is served by `write`, which lays the real folders over this one.
+//! The module `write` lays real folders over this tree, for a mount that takes writes.
 
 mod ahead;
 mod attributes;
 mod by_path;
 mod cache;
-mod client;
 mod follow;
 mod game;
 mod inodes;
 mod listing;
 mod lookup;
+mod notifier;
 mod offsets;
 mod reading;
 pub mod report;
@@ -36,8 +40,8 @@ pub mod write;
 
 pub use attributes::{Attributes, FOREVER, Found, Kind};
 pub use by_path::Uncached;
-pub use client::{Client, Ino, ROOT};
 pub use listing::ListingLine;
+pub use notifier::{Ino, Notifier, ROOT};
 pub use reading::WorkerBuffers;
 pub use service::Vfs;
 pub use settings::{Cache, Settings, Verify};

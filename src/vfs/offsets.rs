@@ -1,8 +1,9 @@
-//! The offsets at which a listing resumes.
+//! The offsets (often called cookies) by which the kernel resumes a folder's listing.
 //!
-//! There are no handles for open folders, so an offset must by itself say where to go on, even in a
-//! folder that has changed since. Each name therefore keeps its number, and a listing resumes after
-//! the name that the number stands for, whether or not that is still there.
+//! The mount keeps no handle for an open folder, so an offset alone must say where to go on, even
+//! if the folder has changed in between. A plain position would skip or repeat names when others
+//! are added or removed. So each name gets a number that it keeps. A listing resumes at the first
+//! name that sorts after the numbered one, whether or not the numbered one still exists.
 
 use std::sync::Arc;
 
@@ -10,20 +11,22 @@ use foldhash::HashMap;
 
 use crate::tree::Names;
 
-/// The offsets after `.` and `..` are 1 and 2.
+/// The offset of the first real name. The offsets 1 and 2 belong to `.` and `..`.
 pub const FIRST: u32 = 3;
-/// A numbering grows with each new name. Once it has this many more names than the folder, a fresh one
-/// is started.
+/// A numbering never forgets a name, so it grows in a folder whose files come and go. Once it has
+/// this many more names than the folder, a fresh numbering is started.
 const SPARE: usize = 1 << 16;
 
-/// The offsets that have been given out for one folder. The lock on the inodes guards them.
+/// The offsets that have been given out for one folder. The previous numbering is kept for the
+/// listings that were under way when the current one began. The inode table's lock guards this.
 pub struct ListingOffsets {
     current: Numbering,
     previous: Option<Numbering>,
 }
 
-/// Gives each name of a folder a number. The names of the version `base` are numbered by position, and
-/// later names in the order in which they are met.
+/// Gives each name of a folder a lasting number. `base` holds the names that the folder had when
+/// the numbering began, and those are numbered by position. Names that appear later get the
+/// following numbers, in the order in which they are first listed.
 struct Numbering {
     first: u32,
     base: Arc<Names>,
@@ -50,7 +53,8 @@ impl ListingOffsets {
         Self { current: Numbering::new(FIRST, names), previous: None }
     }
 
-    /// The offset at which a listing resumes after the name at position `at`. It is below 2^31.
+    /// The offset that resumes a listing after the name at position `at` in `names`. The offset is
+    /// below 2^31, for 32-bit programs.
     pub fn after(&mut self, names: &Arc<Names>, at: usize) -> u32 {
         if self.current.later.len() > SPARE + names.len() {
             let numbering = &self.current;
@@ -77,7 +81,8 @@ impl ListingOffsets {
         numbering.first + number as u32
     }
 
-    /// The position in `names` at which a listing goes on. An unknown offset is its end.
+    /// The position in `names` at which a listing resumes from `offset`. An unknown offset ends the
+    /// listing.
     pub fn resume(&self, names: &Names, offset: u64) -> usize {
         let name = self.current.name(offset).or_else(|| self.previous.as_ref()?.name(offset));
         name.map_or(names.len(), |name| names.after(name))

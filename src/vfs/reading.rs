@@ -1,4 +1,4 @@
-//! Reading a file's content.
+//! Answers READ for the files of the snapshot, and verifies their checksums as `--verify` asks.
 
 use std::io::{self, ErrorKind as IoKind};
 use std::time::Instant;
@@ -8,11 +8,11 @@ use super::inodes::MARKER;
 use super::settings::CHECKED_AT_ONCE;
 use super::{Ino, Verify, Vfs};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::Payload;
 use crate::layer::{File, Opening};
 use crate::trace::Event;
 
-/// The memory that one worker thread keeps from one request to the next.
+/// The buffers that one worker thread reuses from one request to the next, so that a read allocates
+/// nothing.
 #[derive(Default)]
 pub struct WorkerBuffers {
     reply: Vec<u8>,
@@ -20,38 +20,41 @@ pub struct WorkerBuffers {
 }
 
 impl WorkerBuffers {
-    /// Room for a reply of this length.
+    /// Returns a buffer of this length for a reply.
     pub(super) fn room(&mut self, length: usize) -> &mut [u8] {
         self.reply.resize(self.reply.len().max(length), 0);
         &mut self.reply[..length]
     }
 }
 
-/// The version that a read is for, with its inode.
+/// The file that a read is for, with its inode number.
 pub(super) struct Wanted {
     ino: Ino,
     file: File,
 }
 
 impl Vfs {
-    /// Writes an open to the trace, if there is one.
+    /// Writes an open to the file of `--trace`, if there is one. The open of a virtual archive is
+    /// left out, because the trace names each entry that is read from that archive instead.
     pub fn note_open(&self, ino: Ino) {
         if let Some(trace) = &self.live.trace
+            && !self.file(ino).is_some_and(|file| file.is_virtual_archive())
             && let Some(path) = self.listed_path(ino)
         {
             trace.record(Event::Open, &path);
         }
     }
 
-    /// Reads a file that has just been looked up, while its reader is still waking. Only a worker that
-    /// is sure to get that read should call this.
+    /// Reads a file that has just been looked up into this worker's buffers, in the expectation
+    /// that a READ will follow. This pays only if the same worker is sure to receive that READ.
     pub fn read_ahead(&self, ino: Ino, buffers: &mut WorkerBuffers) {
         if let Some(file) = self.prefetch.as_ref().and_then(|_| self.file(ino)) {
             buffers.ahead.note_lookup(&file);
         }
     }
 
-    /// Whether a read may have to wait for a check of unbounded length.
+    /// Whether a read of this file may first have to verify a large checksum, which can take
+    /// seconds. The caller gives such a read a thread of its own.
     pub fn is_slow_to_read(&self, ino: Ino) -> bool {
         let is_slow = |file: File| {
             file.rough_size() > CHECKED_AT_ONCE
@@ -61,7 +64,8 @@ impl Vfs {
         self.settings.verify == Verify::Always && self.file(ino).is_some_and(is_slow)
     }
 
-    /// Reads for the thread `reader`. Fewer than `length` bytes come only at the end of the file.
+    /// Reads part of a file for the program thread with the id `reader`. The result is shorter than
+    /// `length` only at the end of the file.
     pub fn read<'a>(
         &self,
         ino: Ino,
@@ -73,8 +77,11 @@ impl Vfs {
         self.finish_read(self.start_read(ino, offset, reader)?, offset, length, buffers)
     }
 
-    /// Finds the version that is to be read, without touching the disk. It is `None` for the empty
-    /// marker file.
+    /// Finds the file that a read is for, without touching the disk. The result is `None` for the
+    /// empty marker file `.ciopfs`.
+    ///
+    /// A read has two halves so that a writable tree can do this half under its own lock, and the
+    /// slow half without it.
     pub(super) fn start_read(
         &self,
         ino: Ino,
@@ -92,7 +99,7 @@ impl Vfs {
         Ok(Some(Wanted { ino, file: inode.file.clone() }))
     }
 
-    /// Reads from the version that `start_read` found.
+    /// Reads from the file that [`Self::start_read`] found.
     pub(super) fn finish_read<'a>(
         &self,
         wanted: Option<Wanted>,
@@ -126,34 +133,27 @@ impl Vfs {
         let offset = offset.min(payload.size());
         let piece = &mut buffer[..length];
         let is_large = payload.size() > CHECKED_AT_ONCE;
-        let is_streamed = is_large && self.is_streamed(ino, offset, length as u32);
-        let read = if is_streamed { Payload::read_once_at } else { Payload::read_at };
         match self.settings.verify {
             Verify::Auto if is_large && payload.has_checksum() => {
-                read(&payload, offset, piece)?;
+                payload.read_at(offset, piece)?;
                 let path = || self.listed_path(ino).unwrap_or_default();
                 self.checks.admit(file, path, &payload, offset, piece)?;
             }
-            Verify::Never => read(&payload, offset, piece)?,
-            _ if !payload.has_checksum() => read(&payload, offset, piece)?,
+            Verify::Never => payload.read_at(offset, piece)?,
+            _ if !payload.has_checksum() => payload.read_at(offset, piece)?,
             _ => file.read_checked(&payload, offset, piece)?,
         }
         Ok(piece)
     }
 
-    fn is_streamed(&self, ino: Ino, offset: u64, length: u32) -> bool {
-        let mut inodes = self.live.inodes();
-        let seeks = inodes.file(ino).map(|inode| inode.seeks.get_or_insert_default());
-        seeks.is_some_and(|seeks| seeks.stream.note_read(offset, length))
-    }
-
-    /// Logs why a read failed, and returns the error for the client. A file that has changed is scanned
-    /// again.
+    /// Logs why a read failed, and returns the error for the kernel. If the cause is that a loose
+    /// file has changed on disk, the file is scanned again, so that the next open finds its new
+    /// version.
     fn report(&self, ino: Ino, file: &File, error: Error) -> io::Error {
         let path = self.listed_path(ino).unwrap_or_default();
         let kind = error.io_kind().filter(|kind| *kind == IoKind::PermissionDenied);
         match error.kind() {
-            ErrorKind::Corrupt => self.damage.record(file.serial(), path, error),
+            ErrorKind::Corrupt => self.damage.record(file.version_id(), path, error),
             ErrorKind::Changed => {
                 log::debug!("{}", error.about(&path));
                 self.live.recheck(file);

@@ -1,4 +1,4 @@
-//! What a live tree says about itself, for `status` and `which`.
+//! The reports that a running mount gives to `arcfs status` and `arcfs which`.
 
 use std::fmt::Debug;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use crate::tree::{LoadOrder, Stack};
 
 const MOST_DAMAGED_LISTED: usize = 1000;
 
-/// The state of one live tree.
+/// The state of one mount, as `arcfs status --json` prints it.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub pid: u32,
@@ -31,10 +31,12 @@ pub struct Report {
     pub write: Option<String>,
     /// The files and whiteouts that the folder of `--write` has got since mounting.
     pub received: Option<Vec<String>>,
-    /// The game's changes to the files of mods, and its deletions of an archive's.
+    /// The changes that the game has made to the files of mods, which lie in the mods' upper
+    /// directories.
     pub kept: Vec<Kept>,
     pub lists: Vec<ListReport>,
-    /// The images and sounds that could not replace an asset's content.
+    /// The mod files, such as images and sounds, that could not be converted for the game, each
+    /// with the cause.
     pub unused: Vec<Damage>,
 }
 
@@ -45,7 +47,7 @@ pub struct Received {
     pub paths: Vec<String>,
 }
 
-/// A change that `play` keeps outside the game's folder.
+/// A change to a mod's file, which `play` keeps in that mod's upper directory.
 #[derive(Serialize, Deserialize)]
 pub struct Kept {
     pub path: String,
@@ -60,7 +62,7 @@ pub struct Kept {
 #[derive(Serialize, Deserialize)]
 pub struct ListReport {
     pub path: String,
-    /// Why the list on disk is not the one that is served.
+    /// Why the list on disk could not be applied, so that an earlier load order is still served.
     pub trouble: Option<String>,
 }
 
@@ -70,7 +72,7 @@ pub struct Hidden {
     pub path: String,
     /// The layer that has the whiteout.
     pub layer: String,
-    /// The layers below that have the name, from the top down.
+    /// The lower layers whose file is hidden, from the top down.
     pub hides: Vec<String>,
 }
 
@@ -80,16 +82,16 @@ pub struct LayerReport {
     pub path: String,
     pub format: String,
     pub reloads: u64,
-    /// Why what is on disk is not what is served.
+    /// Why the layer on disk could not be loaded, so that an earlier version is still served.
     pub trouble: Option<String>,
-    /// Which of its folders is used, and where that appears.
+    /// The layer's placement: its folder `from` appears in the tree at `to`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub from: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub to: String,
 }
 
-/// A file that was found damaged, or of no use.
+/// The path of a file that cannot be used, with the cause.
 #[derive(Serialize, Deserialize)]
 pub struct Damage {
     pub path: String,
@@ -97,8 +99,10 @@ pub struct Damage {
 }
 
 impl Vfs {
+    /// Describes the mount as it is now.
     pub fn status(&self) -> Report {
-        // The rest of the game is scanned only to be counted, and with no lock held.
+        // A game's folder is normally scanned only where mods overlap it. Counting its files needs
+        // a full scan, which is done on a copy of the stack so that no lock is held.
         let mut whole = self.stack();
         if let Err(error) = whole.include_whole_game() {
             log::debug!("the game's files cannot all be counted: {error}");
@@ -106,7 +110,7 @@ impl Vfs {
         let state = self.live.state();
         let describe = |layer: &Layer| {
             let reload = state.reloads.get(&layer.id());
-            let trouble = reload.and_then(|reload| reload.schedule.trouble());
+            let trouble = reload.and_then(|reload| reload.schedule.last_error());
             LayerReport {
                 path: path::text(path::bytes(layer.path())),
                 format: layer.kind().into(),
@@ -114,7 +118,7 @@ impl Vfs {
                 to: path::text(&layer.place().to),
                 reloads: reload.map_or(0, |reload| reload.reloads),
                 trouble: trouble
-                    .or(layer.loose().and_then(|layer| layer.trouble()))
+                    .or(layer.loose().and_then(|layer| layer.last_error()))
                     .map(Into::into),
             }
         };
@@ -126,7 +130,7 @@ impl Vfs {
             state.stack.roles().written_folder().and_then(|id| state.stack.layer(id)?.loose());
         let list = |(listed, state): (&LoadOrder, &ListState)| ListReport {
             path: path::text(path::bytes(&listed.path)),
-            trouble: state.schedule.trouble().map(Into::into),
+            trouble: state.schedule.last_error().map(Into::into),
         };
         let unused = state.stack.unused().iter().take(MOST_DAMAGED_LISTED);
         Report {
@@ -136,6 +140,7 @@ impl Vfs {
             lists: state.stack.lists().iter().zip(&state.lists).map(list).collect(),
             write: write_layer.map(|layer| path::text(path::bytes(layer.path()))),
             received: self.received_in(&state.stack).map(|received| received.paths),
+            // Only a writable tree has upper directories, and it fills this in.
             kept: Vec::new(),
             pid: std::process::id(),
             case: word(&self.case),
@@ -149,11 +154,13 @@ impl Vfs {
         }
     }
 
-    /// It returns `None` unless there is a folder of `--write`.
+    /// The files that have been written to the folder of `--write` since mounting. The result is
+    /// `None` if the mount has no such folder.
     pub fn received(&self) -> Option<Received> {
         self.received_in(&self.live.state().stack)
     }
 
+    /// Compares the write folder's snapshot with the one from the time of mounting.
     fn received_in(&self, stack: &Stack) -> Option<Received> {
         let layer = stack.layer(stack.roles().write_folder?)?.loose()?;
         let at_start = self.write_folder_at_start.as_ref()?;
@@ -175,7 +182,8 @@ impl Vfs {
         Some(Received { folder: path::text(path::bytes(layer.path())), paths: received })
     }
 
-    /// The layers that have something at the inode's path, with the one that serves it first.
+    /// The layers that have a file or folder at the inode's path, from the top down. The first one
+    /// serves it.
     pub fn providers(&self, ino: Ino) -> Option<Vec<PathBuf>> {
         Some(self.providers_at(&self.path(ino)?))
     }
@@ -196,13 +204,13 @@ impl Vfs {
         Some(layers.map(|layer| layer.path().into()).collect())
     }
 
-    /// What the whiteouts in a folder hide.
+    /// The names that whiteouts hide in a folder.
     pub fn hidden_in(&self, folder: Ino) -> Option<Vec<Hidden>> {
         let at = self.path(folder)?;
         let state = self.live.state();
         let folder = state.stack.find(&at)?.1.folder()?.clone();
         let name = |id| Some(path::text(path::bytes(state.stack.layer(id)?.path())));
-        let whiteouts = state.stack.whiteouts_in(folder.parts(), false).into_iter();
+        let whiteouts = state.stack.whiteouts_in(folder.layer_folders(), at.is_empty()).into_iter();
         let hidden = whiteouts.chain(state.stack.whiteouts_above(&at)).filter_map(|whiteout| {
             let hides = whiteout.hides.into_iter().filter_map(name).collect();
             Some(Hidden { path: path::text(&whiteout.name), layer: name(whiteout.layer)?, hides })
@@ -210,7 +218,8 @@ impl Vfs {
         Some(hidden.collect())
     }
 
-    /// The layer that this very version of a file comes from, or the top one that has this folder.
+    /// The layer that a file's inode was read from, even if a newer version has replaced the file
+    /// since. For a folder, this is the highest layer that has the folder.
     pub fn serving_layer(&self, ino: Ino) -> Option<PathBuf> {
         match self.file(ino) {
             Some(file) => Some(self.live.state().stack.layer(file.layer())?.path().into()),
@@ -218,7 +227,8 @@ impl Vfs {
         }
     }
 
-    /// What stands for the whole stack in a list of mounts: its first archive, else its first layer.
+    /// The path that the system's mount table shows as the mount's source: the first archive, or
+    /// else the first layer.
     pub fn main_source(&self) -> PathBuf {
         let state = self.live.state();
         let layers = state.stack.layers();

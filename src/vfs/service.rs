@@ -1,4 +1,4 @@
-//! The live tree as a front end holds it: opening it, and starting its threads.
+//! Defines [`Vfs`], opens its layers, and starts its background threads.
 
 use std::io;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::cache::leases::Leases;
 use super::follow::live::LiveTree;
 use super::verify::damage::DamageLog;
 use super::verify::running_checks::RunningChecks;
-use super::{Client, Ino, Settings, spawn};
+use super::{Ino, Notifier, Settings, spawn};
 use crate::disk::watcher::Watcher;
 use crate::disk::{self, CoveredFolder, Disk};
 use crate::engine::{self, Game, Opened};
@@ -19,30 +19,36 @@ use crate::error::{Error, Result};
 use crate::layer::loose::descriptors;
 use crate::layer::{File, LooseFolder};
 use crate::path::Case;
-use crate::trace::Trace;
-use crate::tree::{Options, Stack, Totals};
+use crate::trace::{Event, Trace};
+use crate::tree::{Options, Roles, Stack, Totals};
 
-/// Past this many, further warnings about writes are not logged.
+/// The most distinct messages that `warn_once` and `inform_once` log, which bounds the memory that
+/// they use.
 const MOST_WARNINGS: usize = 1000;
 
-/// A live tree, with all that serving it takes. Any number of threads may call it at once. Each
-/// part has its own lock.
+/// The file system that a front end serves: a live tree, with the caches and checks that serving it
+/// needs. Any number of threads may call it at once, since each field has its own lock.
 pub struct Vfs {
     pub settings: Settings,
     pub case: Case,
+    pub(super) roles: Roles,
     pub(super) live: Arc<LiveTree>,
     pub(super) leases: Leases,
     pub(super) prefetch: Option<Prefetch>,
     pub(super) checks: RunningChecks,
     pub(super) damage: DamageLog,
     pub(super) sending: SendGate,
-    /// The folder of `--write`, as it was when the tree was opened.
+    /// The folder of `--write` as it was at mounting, from which `status` works out what has been
+    /// written since.
     pub(super) write_folder_at_start: Option<Arc<LooseFolder>>,
     /// Whether the game's own files and those of the write folder match in any letter case.
     pub ignores_real_case: bool,
-    /// The game, if the tree stands in for a game's folder.
+    /// What is known of the game, if this tree is mounted over a game's folder by `play`.
     pub game: Option<Arc<Game>>,
     pub(super) adds_previews: bool,
+    /// Whether the trace names the entries that a game reads from its virtual archive. Prefetching
+    /// is then off, since a prefetch would be recorded as a read by the game.
+    pub traces_entries: bool,
     warnings: Mutex<HashSet<String>>,
 }
 
@@ -54,8 +60,10 @@ impl Vfs {
         watcher: Arc<dyn Watcher>,
         cover: Option<CoveredFolder>,
     ) -> Result<Self> {
-        // In a loose layer, the trace would otherwise record its own growth.
+        // The trace file is hidden. If it lay in a loose layer, each line written to it would be a
+        // change that adds another line.
         options.hidden.extend(settings.trace.as_deref().map(disk::real_path).transpose()?);
+        options.reading.traces = settings.trace.is_some();
         let disk = Disk { cover: cover.map(Arc::new), observer: Some(watcher.clone()) };
         let Opened { stack, game } = engine::open(&options, disk)?;
         stack.report_warnings(settings.strict)?;
@@ -65,11 +73,17 @@ impl Vfs {
 
         let case = stack.rules().case;
         let write_folder_at_start = loose(roles.write_folder).map(|layer| layer.root().clone());
-        let prefetches = settings.caches() && !settings.without_prefetch;
-        let trace = settings.trace.as_deref().map(Trace::create).transpose()?;
+        let trace = settings.trace.as_deref().map(Trace::create).transpose()?.map(Arc::new);
+        if let Some(trace) = trace.clone() {
+            let record = move |path: &[u8]| trace.record(Event::Open, path);
+            _ = stack.context().on_entry_read.set(Box::new(record));
+        }
+        let traces_entries = trace.is_some() && roles.plays && roles.game_archive.is_some();
+        let prefetches = settings.caches() && !settings.without_prefetch && !traces_entries;
         let live = LiveTree::new(stack, watcher, trace, !settings.caches());
         Ok(Self {
-            // The rest are for archives, the latest reads, and scanning.
+            // Leases may use three quarters of the process's descriptors. The rest are left for
+            // archives, recently read files and scans.
             leases: Leases::new((descriptors::limit() * 3 / 4).saturating_sub(64)),
             prefetch: prefetches.then(Prefetch::default),
             live: Arc::new(live),
@@ -78,7 +92,9 @@ impl Vfs {
             sending: SendGate::default(),
             warnings: Mutex::default(),
             adds_previews: options.previews,
+            traces_entries,
             case,
+            roles,
             write_folder_at_start,
             ignores_real_case,
             game,
@@ -86,20 +102,21 @@ impl Vfs {
         })
     }
 
-    /// Starts the threads that follow the disk and keep `client` up to date. They never end.
-    pub fn start(self: &Arc<Self>, client: Arc<dyn Client>) -> io::Result<()> {
-        let start = |name, work: fn(&Self, &dyn Client)| {
+    /// Starts the background threads, which watch the disk and send invalidations to `notifier`.
+    /// The threads run until the process ends.
+    pub fn start(self: &Arc<Self>, notifier: Arc<dyn Notifier>) -> io::Result<()> {
+        let start = |name, work: fn(&Self, &dyn Notifier)| {
             let vfs = self.clone();
-            let client = client.clone();
-            spawn(name, move || work(&vfs, &*client))
+            let notifier = notifier.clone();
+            spawn(name, move || work(&vfs, &*notifier))
         };
         start("watch", |vfs, _| vfs.live.run())?;
-        start("invalidate", |vfs, client| vfs.live.run_invalidator(client))?;
-        start("leases", |vfs, client| vfs.leases.run(&vfs.live.context, client))?;
+        start("invalidate", |vfs, notifier| vfs.live.run_invalidator(notifier))?;
+        start("leases", |vfs, notifier| vfs.leases.run(&vfs.live.context, notifier))?;
         start("check", |vfs, _| vfs.checks.run(&vfs.damage))?;
-        start("prefetch", |vfs, client| {
+        start("prefetch", |vfs, notifier| {
             if let Some(prefetch) = &vfs.prefetch {
-                vfs.run_prefetch(prefetch, client);
+                vfs.run_prefetch(prefetch, notifier);
             }
         })
     }
@@ -109,7 +126,8 @@ impl Vfs {
         self.live.state().stack.clone()
     }
 
-    /// Whether the client must tell of each open.
+    /// Whether the mount needs an OPEN request for each open. Otherwise the kernel is told to skip
+    /// those requests, which saves a round trip for each file.
     pub fn needs_opens(&self) -> bool {
         !self.settings.caches() || self.live.trace.is_some()
     }
@@ -126,7 +144,8 @@ impl Vfs {
         self.live.inodes().root().totals
     }
 
-    /// The version that `ino` stands for, unless it is a folder or a real file.
+    /// The snapshot's file that `ino` stands for. The result is `None` for a folder, and for a real
+    /// file of a writable tree.
     pub(super) fn file(&self, ino: Ino) -> Option<File> {
         self.live.inodes().file(ino).map(|inode| inode.file.clone())
     }
@@ -136,7 +155,7 @@ impl Vfs {
         self.live.inodes().path(ino)
     }
 
-    /// The path of an inode, as `ls` prints it.
+    /// The path of an inode in the letter case that a listing shows.
     pub(super) fn listed_path(&self, ino: Ino) -> Option<Vec<u8>> {
         let asked = self.path(ino)?;
         let root = self.live.inodes().root().clone();
@@ -159,7 +178,7 @@ impl Vfs {
         }
     }
 
-    /// Logs why a file could not be read, and gives the error for the client.
+    /// Logs why a file could not be read, and gives the error for the kernel.
     pub(super) fn log_failure(&self, error: Error) -> io::Error {
         self.warn_once(error.to_string());
         io::ErrorKind::Other.into()

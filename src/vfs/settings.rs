@@ -1,4 +1,4 @@
-//! What the user chose for a live tree.
+//! The options that decide how a live tree is served.
 
 use std::path::PathBuf;
 
@@ -17,7 +17,7 @@ pub enum Verify {
     Never,
 }
 
-/// Whether the client may keep answers.
+/// Whether the kernel may cache names and attributes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Cache {
     /// The kernel keeps what it is told, and a change shows within 100 ms
@@ -33,12 +33,11 @@ pub struct Settings {
     pub verify: Verify,
     pub cache: Cache,
     pub trace: Option<PathBuf>,
-    /// Any warning while opening the layers is an error.
+    /// If this is set, any warning while opening the layers is an error.
     pub strict: bool,
     pub fmask: Option<u16>,
     pub dmask: Option<u16>,
     pub without_prefetch: bool,
-    pub without_listing_read: bool,
 }
 
 impl Settings {

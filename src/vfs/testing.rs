@@ -1,4 +1,4 @@
-//! A live tree over a scratch folder, with a fake client and a fake watcher. The test itself takes
+//! A live tree over a scratch folder, with a fake kernel and a fake watcher. The test itself takes
 //! each step that a thread would, at a time of its choosing.
 
 use std::fs;
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use super::{Client, Found, Ino, ROOT, Settings, Vfs, WorkerBuffers};
+use super::{Found, Ino, Notifier, ROOT, Settings, Vfs, WorkerBuffers};
 use crate::disk::changes::{Change, DiskChanges};
 use crate::disk::history::History;
 use crate::disk::watcher::Watcher;
@@ -69,9 +69,9 @@ impl Watcher for FakeWatcher {
 
 /// Writes down what it is told, as `drop NAME`, `expire NAME`, `refresh` or `forget`.
 #[derive(Default)]
-pub struct FakeClient(pub Mutex<Vec<String>>);
+pub struct FakeKernel(pub Mutex<Vec<String>>);
 
-impl Client for FakeClient {
+impl Notifier for FakeKernel {
     fn drop_name(&self, _: Ino, name: &[u8]) {
         self.0.lock().push(format!("drop {}", path::text(name)));
     }
@@ -95,7 +95,7 @@ impl Client for FakeClient {
 pub struct Scene {
     pub vfs: Arc<Vfs>,
     pub watcher: Arc<FakeWatcher>,
-    pub client: FakeClient,
+    pub notifier: FakeKernel,
     pub root: PathBuf,
     _folder: tempfile::TempDir,
 }
@@ -119,7 +119,7 @@ impl Scene {
         Self {
             vfs: Arc::new(vfs.unwrap()),
             watcher,
-            client: FakeClient::default(),
+            notifier: FakeKernel::default(),
             root,
             _folder: folder,
         }
@@ -159,8 +159,8 @@ impl Scene {
 
     /// Sends the invalidations that are due at this time, and returns them.
     pub fn told(&self, now: Instant) -> Vec<String> {
-        while self.vfs.live.step_invalidator(now, &self.client) {}
-        std::mem::take(&mut self.client.0.lock())
+        while self.vfs.live.step_invalidator(now, &self.notifier) {}
+        std::mem::take(&mut self.notifier.0.lock())
     }
 
     pub fn lookup(&self, path: &str) -> Found {

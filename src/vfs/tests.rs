@@ -1,8 +1,8 @@
-//! The live tree against a fake client, with no mount and no sleep.
+//! The live tree against a fake kernel, with no mount and no sleep.
 
 use std::time::{Duration, Instant};
 
-use super::inodes::MOST_LASTING_NAMES;
+use super::inodes::MOST_UNLIMITED_TTLS;
 use super::testing::{Scene, cecal};
 use super::*;
 use crate::disk::changes::Change;
@@ -180,21 +180,21 @@ fn a_reload_does_not_wait_for_a_loose_files_name_to_run_out() {
     s.lookup("a");
     s.save("top", Some(&cecal([("a", &b"2"[..])])));
     assert_eq!([s.advance(now), s.advance(now + MINUTE)], [0, 1]);
-    let told = [s.told(now), s.told(now + lookup::BRIEFLY)].concat();
+    let told = [s.told(now), s.told(now + lookup::SHORT_TTL)].concat();
     assert!(told.contains(&"expire a".into()), "{told:?}");
 }
 
 #[test]
 fn a_reload_expires_a_bounded_number_of_names_and_an_edit_goes_before_them() {
-    let count = MOST_LASTING_NAMES + 10;
+    let count = MOST_UNLIMITED_TTLS + 10;
     let base = cecal((0..count).map(|at| (format!("{at:06}"), &b""[..])));
     let s = Scene::with(
         &[("base", &base[..]), ("mod/probe", b"1")],
         &["base", "mod"],
         Settings::default(),
     );
-    let lifetimes: Vec<_> = (0..count).map(|at| s.lookup(&format!("{at:06}")).lifetime).collect();
-    assert_eq!(lifetimes[MOST_LASTING_NAMES - 1..][..2], [FOREVER, lookup::BRIEFLY]);
+    let ttls: Vec<_> = (0..count).map(|at| s.lookup(&format!("{at:06}")).ttl).collect();
+    assert_eq!(ttls[MOST_UNLIMITED_TTLS - 1..][..2], [FOREVER, lookup::SHORT_TTL]);
 
     let now = Instant::now();
     s.save("base", Some(&base));
@@ -204,7 +204,7 @@ fn a_reload_expires_a_bounded_number_of_names_and_an_edit_goes_before_them() {
     let told = s.told(now);
     let later = s.told(now + MINUTE);
     let expired = told.iter().filter(|line| line.starts_with("expire")).count();
-    assert_eq!((&*told[0], expired), ("drop probe", MOST_LASTING_NAMES));
+    assert_eq!((&*told[0], expired), ("drop probe", MOST_UNLIMITED_TTLS));
     // In the end all are dropped, so that the old archive can be closed.
     assert!([0, count - 1].iter().all(|at| later.contains(&format!("drop {at:06}"))));
 }
@@ -228,13 +228,13 @@ fn a_loose_file_is_open_for_as_long_as_its_name_is_cached() {
     let s = modded();
     let now = Instant::now();
     let found = s.lookup("dir/c");
-    assert_eq!(found.lifetime, cache::leases::TERM);
-    s.vfs.leases.sweep(now + cache::leases::TERM, &s.client);
+    assert_eq!(found.ttl, cache::leases::TTL);
+    s.vfs.leases.sweep(now + cache::leases::TTL, &s.notifier);
     assert!(s.told(now).is_empty());
-    s.vfs.leases.sweep(now + MINUTE, &s.client);
+    s.vfs.leases.sweep(now + MINUTE, &s.notifier);
     assert_eq!(s.told(now), ["forget", "refresh"]);
 
-    // The client has not forgotten it, so a program has it open.
+    // The kernel has not forgotten it, so a program has it open.
     s.vfs.live.context.descriptors.close_all();
     s.save("mod/dir/c", None);
     assert_eq!(s.read(found.attributes.unwrap().ino, 0, 99).unwrap(), b"loose");

@@ -1,29 +1,34 @@
-//! Reads a file between its lookup and its first read, while the reader is still waking up.
+//! Reads a small file in the short time between the reply to its LOOKUP and the arrival of its
+//! READ.
 //!
-//! That is done only if the file looked up before it was read too. So a reader who turns to mere
-//! `stat` calls wastes one small file.
+//! A program that opens files by path sends those two requests for each file, and the worker would
+//! be idle between them. The worker reads ahead only if the previous file that was looked up was
+//! then read. So a program that turns to mere `stat` calls wastes the read of one small file at
+//! most.
 
 use crate::layer::File;
 
-/// A larger file takes longer to read than its reader takes to wake up.
+/// The largest file that is read ahead. A larger one takes longer to read than its READ takes to
+/// arrive.
 const LARGEST_FILE: u64 = 128 << 10;
 
-/// The file that one worker has read ahead, and whether doing so has been paying.
+/// One worker thread's read-ahead: the file that it has read, and whether the last lookup led to a
+/// read.
 #[derive(Default)]
 pub struct LookupReadAhead {
-    /// The serial of the latest file to be looked up, and whether a read of it followed.
+    /// The version id of the latest file to be looked up, and whether a read of it followed.
     looked_up: Option<u64>,
     was_read: bool,
-    /// Its size, if its checked content is at the start of `bytes`.
+    /// The size of that file, if its verified content is at the start of `bytes`.
     size: Option<usize>,
     bytes: Vec<u8>,
 }
 
 impl LookupReadAhead {
-    /// Notes a lookup of `file`, and reads the file if the previous lookup was followed by a read. If
-    /// that fails, the real read reports the error.
+    /// Notes a lookup of `file`, and reads the file if the previous lookup was followed by a read.
+    /// An error is ignored here, because the READ that follows will meet and report it.
     pub fn note_lookup(&mut self, file: &File) {
-        self.looked_up = Some(file.serial());
+        self.looked_up = Some(file.version_id());
         self.size = None;
         if std::mem::take(&mut self.was_read)
             && file.rough_size() <= LARGEST_FILE
@@ -38,9 +43,9 @@ impl LookupReadAhead {
     /// Notes a read, and returns its bytes if the file was read ahead. The bytes are forgotten once the
     /// last of them has been returned.
     pub fn note_read(&mut self, file: &File, offset: u64, length: u32) -> Option<&[u8]> {
-        let is_it = self.looked_up == Some(file.serial());
-        self.was_read |= is_it;
-        let size = self.size.filter(|_| is_it)?;
+        let is_same_file = self.looked_up == Some(file.version_id());
+        self.was_read |= is_same_file;
+        let size = self.size.filter(|_| is_same_file)?;
         let rest = &self.bytes[offset.min(size as u64) as usize..size];
         self.size = self.size.filter(|_| rest.len() > length as usize);
         Some(&rest[..rest.len().min(length as usize)])

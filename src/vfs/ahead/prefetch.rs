@@ -1,7 +1,9 @@
-//! Decides what to put in the page cache ahead of a reader, which saves it a round trip for each piece.
+//! Decides which content to store in the page cache before a program asks for it. `sending` carries
+//! the jobs out.
 //!
-//! The kernel takes content only for inodes that it holds. So this helps a reader who has listed a
-//! folder, and one who seeks about in a large file. `preload` helps one who goes by path.
+//! The kernel accepts content only for inodes that it already has. So prefetching helps two kinds
+//! of program: one that lists a folder and then reads its files, and one that seeks about in a
+//! large file. A program that opens files by path, with no listing, is helped by `preload` instead.
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
@@ -10,57 +12,62 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::{Condvar, Mutex, RwLock, RwLockReadGuard};
 
 use super::preload::ReadOrder;
-use super::seeks::STRETCH;
+use super::seeks::REGION;
 use crate::layer::File;
 use crate::path;
 use crate::vfs::Ino;
 use crate::vfs::inodes::Inodes;
 use crate::vfs::settings::CHECKED_AT_ONCE;
 
-/// The bytes that the first job in a folder sends ahead. Each read that still comes doubles them.
+/// How many bytes the first job in a folder may prefetch. Each read in that folder that still
+/// reaches the server doubles the budget of the next job.
 pub const FIRST_BUDGET: u64 = 1 << 20;
 const LARGEST_BUDGET: u64 = 16 << 20;
 const MOST_FOLDER_JOBS: usize = 8;
 const MOST_JOBS: usize = 512;
-/// Children that one job looks at, with the inodes locked.
+/// How many children of a folder one job examines. The inode table is locked meanwhile.
 const MOST_LOOKED_AT: usize = 4096;
 
-/// Something to send ahead.
+/// A job for the prefetch thread.
 pub enum Job {
-    /// The files from the position `start` on, within a budget of bytes.
+    /// Store a folder's files from the position `start` on, up to `budget` bytes.
     Folder { folder: Ino, start: usize, budget: u64 },
-    /// Reads a folder's first files while the client takes in its listing. It sends nothing, since the
-    /// client does not hold them yet.
+    /// Read a folder's first files into memory, while the kernel is still processing the folder's
+    /// listing. Nothing is stored yet, since the kernel does not have those inodes yet.
     Prepare(Ino),
-    /// The [`STRETCH`] that starts at this offset.
-    Stretch(Ino, u64),
+    /// Store the [`REGION`] bytes of a large file that start at this offset.
+    Region(Ino, u64),
 }
 
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
     last_reader: Option<u32>,
-    /// A folder was prefetched since the last listing, so the next one is likely to be read too.
+    /// Whether a folder has been prefetched since the last listing. If so, the program is probably
+    /// reading a whole tree, and will read the next folder that it lists too.
     has_helped: bool,
 }
 
-/// The jobs that wait for the prefetch thread. Its lock may be taken while that of the inodes is
-/// held, and not the other way round.
+/// The queue of prefetch jobs. Its lock may be taken while the inode table's lock is held, but not
+/// the other way round.
 #[derive(Default)]
 pub struct Prefetch {
     queue: Mutex<Queue>,
     wake: Condvar,
     busy: AtomicBool,
-    /// The order of the last run's reads. It is not set under `--no-preload`.
+    /// The order in which the previous mount's files were read. This stays empty under
+    /// `--no-preload`.
     pub order: OnceLock<ReadOrder>,
 }
 
-/// Lets a writer wait for the threads that are sending content to the client at this moment.
+/// Lets a thread that is about to change a file wait until no prefetched content is on its way to
+/// the kernel. That content would otherwise overwrite the change in the page cache.
 #[derive(Default)]
 pub struct SendGate(RwLock<()>);
 
 impl SendGate {
-    /// A thread holds the result for as long as it is sending.
+    /// A thread must hold the returned guard for as long as it is storing content in the page
+    /// cache.
     pub fn enter(&self) -> RwLockReadGuard<'_, ()> {
         self.0.read()
     }
@@ -70,21 +77,22 @@ impl SendGate {
     }
 }
 
-/// Whether a file is one that is read, checked and stored in one piece.
+/// Whether a file is small enough to be read, verified and stored in one piece.
 pub fn is_sent_whole(file: &File) -> bool {
     (1..=CHECKED_AT_ONCE).contains(&file.rough_size())
 }
 
 impl Prefetch {
-    /// Notes a read that has reached the server, and queues a job if the reader is likely to want more.
+    /// Notes a read that missed the page cache, and queues a job if the program is likely to read
+    /// more. `reader` is the id of the program's thread.
     pub fn note_read(&self, inodes: &mut Inodes, ino: Ino, offset: u64, reader: u32) {
         let Some(file) = inodes.file(ino) else { return };
         let mut queue = self.queue.lock();
-        if file.file.rough_size() > STRETCH
+        if file.file.rough_size() > REGION
             && queue.jobs.len() < MOST_JOBS
             && let Some(start) = file.seeks.get_or_insert_default().note_read(offset)
         {
-            self.push(&mut queue, Job::Stretch(ino, start));
+            self.push(&mut queue, Job::Region(ino, start));
         }
         if std::mem::replace(&mut file.is_fetched, true) {
             return;
@@ -93,7 +101,8 @@ impl Prefetch {
         let path = file.path.clone();
         let Some(inode) = inodes.folder(folder) else { return };
         let state = &mut inode.prefetch;
-        // One file alone is no sign that more will be wanted.
+        // A single read is no sign that more will follow. So a folder is prefetched only at its
+        // second read, or if the same thread has just read another file.
         let folder_was_read = std::mem::replace(&mut state.was_read, true);
         let is_same_reader = queue.last_reader.replace(reader) == Some(reader);
         if !state.is_listed {
@@ -112,8 +121,8 @@ impl Prefetch {
         }
     }
 
-    /// Notes that a folder with files has been listed for the first time. If prefetching has been
-    /// helping, that folder is prepared.
+    /// Notes the first listing of a folder that has files. If the previous folder was prefetched,
+    /// this folder's first files are read into memory at once.
     pub fn note_listing(&self, folder: Ino) {
         let mut queue = self.queue.lock();
         if std::mem::take(&mut queue.has_helped) {
@@ -149,8 +158,9 @@ impl Prefetch {
     }
 }
 
-/// Chooses the files to send from a folder. It starts at the position `start`, skips those that were
-/// fetched already, and stops when `budget` is spent.
+/// Chooses the files of a folder that one job prefetches. The choice starts at the position
+/// `start`, wraps around, skips the files that were fetched already, and stops when `budget` is
+/// spent.
 pub fn window(inodes: &mut Inodes, folder: Ino, start: usize, budget: u64) -> Vec<File> {
     let Some(folder) = inodes.folder(folder).map(|inode| inode.folder.clone()) else {
         return Vec::new();
@@ -158,10 +168,10 @@ pub fn window(inodes: &mut Inodes, folder: Ino, start: usize, budget: u64) -> Ve
     let positions = (start..folder.len()).chain(0..start.min(folder.len()));
     let files = positions.take(MOST_LOOKED_AT).filter_map(|at| folder.child(at).1.file());
     let is_wanted = |file: &&File| {
-        let inode = inodes.held(file.serial()).and_then(|ino| inodes.file(ino));
+        let inode = inodes.inode_of_version(file.version_id()).and_then(|ino| inodes.file(ino));
         is_sent_whole(file) && inode.is_some_and(|inode| !inode.is_fetched)
     };
-    // The page cache holds whole pages.
+    // A file costs whole pages in the page cache, however small it is.
     let spend = |spent: &mut u64, file: &File| {
         let is_within = *spent < budget;
         *spent += file.rough_size().next_multiple_of(4096);

@@ -1,8 +1,11 @@
-//! Fetches the files that the last run asked for by path, ahead of this run's reader.
+//! Remembers the order in which a program read files by path, so that the next mount of the same
+//! archive can store those files in the page cache before they are asked for.
 //!
-//! A file that is sent ahead is never asked for, so nothing would show whether it is still wanted. One
-//! in every [`SAMPLE`] is therefore left to the reader. Those that it asks for vouch for their
-//! neighbours, and tell where in the order its other files belong.
+//! The difficulty is keeping that order up to date. A preloaded file is read from the page cache,
+//! so the server never learns whether the program still wants it. One file in every [`SAMPLE`] is
+//! therefore not preloaded. If the program asks for such a sample, the files around the sample are
+//! taken to be wanted too, and stay in the order. A file that is new to the order is put after the
+//! last known file that was asked for.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,20 +13,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
+/// One in this many files of the order is left for the program to ask for.
 const SAMPLE: usize = 32;
 const MOST_PATHS: usize = 20_000;
-/// A run that asks for fewer files leaves the order as it is.
+/// A mount that sees fewer reads than this leaves the saved order as it is.
 const FEWEST_READS: usize = 8;
 
 pub type Paths = Vec<Box<[u8]>>;
 
-/// The order of the last run, and the files that this one has asked for. Its mutex may be taken while
-/// that of the inodes is held.
+/// The read order of the previous mount, and the files that have been asked for in this one. Its
+/// mutex may be taken while the inode table's lock is held.
 #[derive(Default)]
 pub struct ReadOrder {
     last: Paths,
     asked: Mutex<Paths>,
-    /// The place in `last` up to which files have been fetched or passed over.
+    /// The position in `last` of the next file to preload.
     cursor: AtomicUsize,
 }
 
@@ -40,14 +44,15 @@ impl ReadOrder {
         }
     }
 
-    /// The paths that are yet to be fetched, less the samples. Several threads may share them.
+    /// The paths that have yet to be preloaded, without the samples. Several threads may iterate at
+    /// once, and each path goes to only one of them.
     pub fn to_fetch(&self) -> impl Iterator<Item = &[u8]> {
         let places = std::iter::repeat_with(|| self.cursor.fetch_add(1, Relaxed));
         places.filter(|at| at % SAMPLE != 0).map_while(|at| Some(&**self.last.get(at)?))
     }
 
-    /// Skips the next `count` files of the order, so that the reader asks for them itself. `None` skips
-    /// all the rest.
+    /// Skips the next `count` files of the order, so that the program asks for those itself. `None`
+    /// skips all the remaining files.
     pub fn pass_over(&self, count: Option<usize>) {
         self.cursor.fetch_add(count.unwrap_or(MOST_PATHS), Relaxed);
     }
@@ -56,8 +61,9 @@ impl ReadOrder {
         self.cursor.load(Relaxed) < self.last.len()
     }
 
-    /// Works out the order for the next run. That is what this run asked for, plus the prefetched files
-    /// in each group of which it asked for some. It is `None` if this run asked for too few.
+    /// Works out the order to save for the next mount: the files that were asked for, plus the
+    /// preloaded files that lie next to one of those in the old order. The result is `None` if too
+    /// few files were asked for.
     pub fn next(&self) -> Option<Paths> {
         let asked = self.asked.lock();
         let places: HashMap<_, _> = self.last.iter().zip(0..).collect();

@@ -1,36 +1,44 @@
-//! Sends the client content that it has not asked for yet.
+//! Carries out prefetch and preload jobs, by reading files and storing their content in the
+//! kernel's page cache.
 //!
-//! The content is checked as for a read, and goes to the inode of its own version. What fails is left
-//! out in silence: a reader who asks for it gets the error then.
+//! The content is verified as for any read, and is stored under the inode of the very version that
+//! was read. A file that fails is skipped with no message, because a program that asks for that
+//! file gets the error then.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::prefetch::{self, FIRST_BUDGET, Job, Prefetch, is_sent_whole};
 use super::preload::{Paths, ReadOrder};
-use super::seeks::STRETCH;
+use super::seeks::REGION;
 use crate::layer::File;
 use crate::tree::Node;
-use crate::vfs::{Client, Ino, Vfs};
+use crate::vfs::{Ino, Notifier, Vfs};
 
-/// How much of a stretch is sent at a time. It stays in the processor's cache meanwhile.
+/// How many bytes of a region are read and stored at a time. This many still fit in the processor's
+/// cache.
 const PIECE: u32 = 256 << 10;
+/// The most bytes that one mount preloads.
 const PRELOAD_BUDGET: u64 = 256 << 20;
-/// Each spends half its time waiting for a lookup, so it takes several to outrun one reader.
+/// A preload thread spends half its time waiting for the kernel to look a path up, so it takes
+/// several threads to stay ahead of one program.
 const PRELOAD_THREADS: usize = 4;
-/// How many files are left to a reader who has caught up, so that no work is done twice.
+/// How many files the preload skips when the program has caught up with it, so that the two do not
+/// keep fetching the same files.
 const LEAD: usize = 100;
 
-/// The checked content of some files, back to back. Each thread that sends ahead has its own.
+/// A buffer with the verified content of some files, back to back. Each prefetch or preload thread
+/// has its own.
 #[derive(Default)]
 struct Contents {
     bytes: Vec<u8>,
-    /// Each file's serial, and its place in `bytes`.
+    /// The version id of each file that was read in advance, with its range in `bytes`.
     kept: Vec<(u64, Range<usize>)>,
 }
 
 impl Contents {
-    /// Reads a file into the buffer, after the files that are kept, and returns where it lies.
+    /// Reads a file into the buffer, behind the files in `kept`, and returns its range in the
+    /// buffer.
     fn read(&mut self, file: &File) -> Option<Range<usize>> {
         let payload = file.open().ok()?;
         let start = self.kept.last().map_or(0, |(_, range)| range.end);
@@ -39,34 +47,37 @@ impl Contents {
         file.read_checked(&payload, 0, &mut self.bytes[place.clone()]).ok().map(|()| place)
     }
 
+    /// Reads a file in advance, so that a later [`Self::get`] finds its content ready.
     fn keep(&mut self, file: &File) {
         let place = self.read(file);
-        self.kept.extend(place.map(|place| (file.serial(), place)));
+        self.kept.extend(place.map(|place| (file.version_id(), place)));
     }
 
+    /// The content of a file, which is read now unless it was read in advance.
     fn get(&mut self, file: &File) -> Option<&[u8]> {
         let kept = self
             .kept
             .iter()
-            .find(|(serial, _)| *serial == file.serial())
+            .find(|(version_id, _)| *version_id == file.version_id())
             .map(|(_, range)| range.clone());
         kept.or_else(|| self.read(file)).map(|place| &self.bytes[place])
     }
 }
 
 impl Vfs {
-    /// Does the prefetch jobs as they come. It never returns.
-    pub fn run_prefetch(&self, prefetch: &Prefetch, client: &dyn Client) -> ! {
+    /// The prefetch thread's loop, which carries out the jobs as they are queued.
+    pub fn run_prefetch(&self, prefetch: &Prefetch, notifier: &dyn Notifier) -> ! {
         let mut buffer = Vec::new();
         let mut contents = Contents::default();
-        // A reader is faster than this thread, and would overtake it and ask for the very files that
-        // it is fetching. Starting from the far end, the two meet.
+        // The files are stored last to first. In their own order, the program would overtake this
+        // thread and ask for the very files that are being fetched. This way, the two meet in the
+        // middle.
         let window = |folder, start, budget| {
             prefetch::window(&mut self.live.inodes(), folder, start, budget).into_iter().rev()
         };
         loop {
             match prefetch.next_job() {
-                Job::Stretch(ino, start) => self.store_stretch(client, ino, start, &mut buffer),
+                Job::Region(ino, start) => self.store_region(notifier, ino, start, &mut buffer),
                 Job::Prepare(folder) => {
                     contents.kept.clear();
                     let files = window(folder, 0, FIRST_BUDGET).take_while(|_| !prefetch.has_job());
@@ -76,7 +87,7 @@ impl Vfs {
                 }
                 Job::Folder { folder, start, budget } => {
                     for file in window(folder, start, budget) {
-                        self.store_whole(client, &file, &mut contents);
+                        self.store_whole(notifier, &file, &mut contents);
                     }
                     if let Some(inode) = self.live.inodes().folder(folder) {
                         inode.prefetch.is_queued = false;
@@ -86,29 +97,39 @@ impl Vfs {
         }
     }
 
-    /// Sends a whole file to the client's cache. It returns `None` if the client does not hold the
-    /// file, or has asked for it already.
-    fn store_whole(&self, client: &dyn Client, file: &File, contents: &mut Contents) -> Option<()> {
+    /// Stores a whole file in the page cache. The result is `None` if the kernel has no inode for
+    /// the file, or has asked for the file's content already.
+    fn store_whole(
+        &self,
+        notifier: &dyn Notifier,
+        file: &File,
+        contents: &mut Contents,
+    ) -> Option<()> {
         let mut inodes = self.live.inodes();
-        let ino = inodes.held(file.serial())?;
+        let ino = inodes.inode_of_version(file.version_id())?;
         inodes.file(ino).filter(|inode| !inode.is_fetched)?.is_fetched = true;
         drop(inodes);
         if let Some(content) = contents.get(file) {
-            self.store(client, ino, 0, content);
+            self.store(notifier, ino, 0, content);
         }
         Some(())
     }
 
-    fn store(&self, client: &dyn Client, ino: Ino, offset: u64, content: &[u8]) {
+    /// Stores content in the page cache, unless a program has opened the file for writing.
+    fn store(&self, notifier: &dyn Notifier, ino: Ino, offset: u64, content: &[u8]) {
         let _sending = self.sending.enter();
         let is_fixed = self.live.inodes().file(ino).is_some_and(|inode| !inode.may_change);
         if is_fixed {
-            client.store(ino, offset, content);
+            notifier.store(ino, offset, content);
         }
     }
 
-    /// Makes sure that no more of a version is sent ahead, which could overwrite a program's change to
-    /// it. The first call for an inode waits for the client, so it must not come from a write.
+    /// Stops storing content for an inode that a program is about to change, since the old content
+    /// would overwrite the change in the page cache.
+    ///
+    /// The first call for an inode waits for the stores that are under way, and those can wait for
+    /// a page that a WRITE has locked. So the first call must come from the OPEN, and not from a
+    /// WRITE.
     pub fn stop_sending_ahead(&self, ino: Ino) {
         let mut inodes = self.live.inodes();
         let was_fixed =
@@ -119,29 +140,32 @@ impl Vfs {
         }
     }
 
-    fn store_stretch(&self, client: &dyn Client, ino: Ino, start: u64, buffer: &mut Vec<u8>) {
+    fn store_region(&self, notifier: &dyn Notifier, ino: Ino, start: u64, buffer: &mut Vec<u8>) {
         let Some(file) = self.file(ino) else { return };
-        for offset in (start..start + STRETCH).step_by(PIECE as usize) {
+        for offset in (start..start + REGION).step_by(PIECE as usize) {
             match self.read_file(ino, &file, offset, PIECE, buffer) {
-                Ok(piece) if !piece.is_empty() => self.store(client, ino, offset, piece),
+                Ok(piece) if !piece.is_empty() => self.store(notifier, ino, offset, piece),
                 _ => return,
             }
         }
     }
 
-    /// Takes the order of the last run's reads, and starts recording this run's. It returns `false` if
-    /// preloading is off.
+    /// Sets the read order that the previous mount saved, and starts recording this mount's order.
+    /// Returns `false` if preloading is off.
     pub fn follow_order(&self, last: Paths) -> bool {
         let prefetch = self.prefetch.as_ref().filter(|_| self.live.trace.is_none());
         prefetch.is_some_and(|prefetch| prefetch.order.set(ReadOrder::after(last)).is_ok())
     }
 
+    /// The read order to save for the next mount.
     pub fn next_order(&self) -> Option<Paths> {
         self.prefetch.as_ref()?.order.get()?.next()
     }
 
-    /// Sends the last run's files. `look_up` makes the client ask for a path, and says whether to go on.
-    pub fn preload(&self, client: &dyn Client, look_up: impl Fn(&[u8]) -> bool + Sync) {
+    /// Stores the files that the previous mount read in the page cache. `look_up` must make the
+    /// kernel look a path up, so that the kernel has an inode for it, and returns `false` if
+    /// preloading should stop.
+    pub fn preload(&self, notifier: &dyn Notifier, look_up: impl Fn(&[u8]) -> bool + Sync) {
         let order = self.prefetch.as_ref().and_then(|prefetch| prefetch.order.get());
         let Some(order) = order.filter(|order| order.is_being_fetched()) else { return };
         let spent = AtomicU64::new(0);
@@ -155,7 +179,7 @@ impl Vfs {
                     || !look_up(path)
                 {
                     order.pass_over(None);
-                } else if self.store_whole(client, &file, &mut contents).is_none() {
+                } else if self.store_whole(notifier, &file, &mut contents).is_none() {
                     order.pass_over(Some(LEAD));
                 }
             }

@@ -1,7 +1,12 @@
-//! Tells the client which names have gone stale.
+//! Invalidates the kernel's dentries and listings after the snapshot has been replaced.
 //!
-//! The work comes in small steps, and those for a loose edit go first. So an edit never waits
-//! behind the many names of a reloaded archive.
+//! A reloaded archive can make a hundred thousand dentries stale, and each takes a system call. So
+//! the work is cut into small steps, and the steps for an edit to a loose file always go first. An
+//! edit then shows at once, even in the middle of a reload.
+//!
+//! A dentry can be *expired*, which makes the kernel look the name up again before its next use, or
+//! *dropped*, which also lets the kernel forget the old inode. Expiring is about ten times as fast.
+//! So after a reload the names are expired at once, and dropped a little later.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -11,48 +16,52 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::tree::Names;
 use crate::vfs::inodes::{ChangedFolder, Inodes};
-use crate::vfs::{Client, Ino};
+use crate::vfs::{Ino, Notifier};
 
-/// An answer from the old tree may reach the client after the invalidation that was meant to remove it.
-/// So the invalidations of a busy folder are repeated after these delays.
+/// A reply that was made from the old snapshot can reach the kernel after the invalidation that was
+/// meant to remove it. So for a folder with recent requests, the invalidations are repeated after
+/// each of these delays.
 const REPEATS: [Duration; 3] =
     [Duration::from_millis(20), Duration::from_millis(250), Duration::from_secs(2)];
-/// When the names of a reloaded archive are dropped, so that the old version can be closed.
+/// How long after a reload the expired dentries are dropped, so that the old archive can be closed.
 const RELEASE: Duration = Duration::from_millis(1500);
-/// How many of a folder's children one step takes.
+/// How many children of a folder are compared in one step.
 const STEP: usize = 1024;
 
-/// Why a tree was replaced.
+/// Why the snapshot was replaced.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cause {
-    /// Few names are stale, and they are dropped at once.
+    /// Loose files have changed. Few dentries are stale, and they are dropped at once.
     Edit,
-    /// Many may be. They are first only expired, which is about ten times as fast.
+    /// An archive or a list of mods was reloaded. Many dentries may be stale, so they are expired
+    /// first and dropped later.
     Reload,
 }
 
-/// Stale names in one folder.
+/// Some stale dentries of one folder, which are invalidated together.
 struct Batch {
     folder: Ino,
-    /// The stale names that are not files of the listing: misses, other spellings and subfolders.
+    /// The stale names that are not files in `listing`: negative dentries, other spellings and
+    /// subfolders.
     others: Vec<Box<[u8]>>,
     listing: Arc<Names>,
-    /// The position in `listing` and the serial of each file that was replaced.
+    /// The position in `listing` and the version id of each file that was replaced.
     files: Vec<(usize, u64)>,
     cause: Cause,
 }
 
+/// One unit of the invalidator's work.
 enum Step {
-    /// Find the replaced files of a folder from this position on, and invalidate their names.
+    /// Find the replaced files of a folder from this position on, and invalidate their dentries.
     Compare(ChangedFolder, usize, Cause),
-    /// Invalidate a folder's listing and other names now, and compare its files later. Their names are
-    /// cached only briefly anyway.
+    /// Invalidate a folder's listing and its other names now, but compare its files later. This is
+    /// for a folder whose files have only short TTLs, which will run out by themselves.
     Defer(ChangedFolder),
-    /// Expire one name again.
+    /// Expire one dentry again.
     Expire(Ino, Box<[u8]>),
-    /// Expire the names of a batch again.
+    /// Expire the dentries of a batch again.
     Repeat(Arc<Batch>),
-    /// Drop the names of a batch, so that the client lets go of the old files.
+    /// Drop the dentries of a batch, so that the kernel forgets the old files.
     Release(Arc<Batch>),
 }
 
@@ -60,7 +69,8 @@ enum Step {
 struct Queue {
     edits: VecDeque<Step>,
     reloads: VecDeque<Step>,
-    /// By the time when they are due, and then by the order in which they came.
+    /// The delayed steps, by the time at which each is due, and then in the order in which they
+    /// were added.
     later: BTreeMap<(Instant, u64), Step>,
     count: u64,
 }
@@ -83,12 +93,13 @@ impl Queue {
     }
 }
 
-/// The invalidations that are yet to be sent. Any thread adds to them, and one sends them.
+/// The queue of invalidations. Any thread may add to it, and one thread of its own sends them.
 pub struct Invalidator {
     queue: Mutex<Queue>,
     wake: Condvar,
-    /// A real folder may still have a name that the snapshot has lost. Dropping it would take away a
-    /// program's working folder, so such names are only expired.
+    /// In a writable tree, a name that the snapshot has lost may still exist in a real folder.
+    /// Dropping the dentry of such a folder would take a program's working directory away, so those
+    /// names are only expired.
     has_real_folders: bool,
 }
 
@@ -97,27 +108,28 @@ impl Invalidator {
         Self { queue: Mutex::default(), wake: Condvar::new(), has_real_folders }
     }
 
-    fn drop_others(&self, folder: Ino, names: &[Box<[u8]>], client: &dyn Client) {
+    fn drop_others(&self, folder: Ino, names: &[Box<[u8]>], notifier: &dyn Notifier) {
         for name in names {
             if self.has_real_folders {
-                client.expire_name(folder, name);
+                notifier.expire_name(folder, name);
             } else {
-                client.drop_name(folder, name);
+                notifier.drop_name(folder, name);
             }
         }
     }
 
-    /// Queues the invalidations for the folders that a new tree has changed.
+    /// Queues the invalidations for the folders that differ in a new snapshot.
     pub fn add(&self, folders: Vec<ChangedFolder>, cause: Cause) {
         let steps = folders.into_iter().map(|folder| match cause {
-            Cause::Reload if !folder.has_lasting_names => Step::Defer(folder),
+            Cause::Reload if !folder.has_unlimited_ttls => Step::Defer(folder),
             _ => Step::Compare(folder, 0, cause),
         });
         self.queue.lock().for_cause(cause).extend(steps);
         self.wake.notify_one();
     }
 
-    /// Expires a name again after a while, in case an older answer was still on its way.
+    /// Expires a dentry again after a short while, in case an older reply was still on its way to
+    /// the kernel.
     pub fn repeat_expiry(&self, folder: Ino, name: Box<[u8]>) {
         let mut queue = self.queue.lock();
         for delay in &REPEATS[..2] {
@@ -126,10 +138,10 @@ impl Invalidator {
         self.wake.notify_one();
     }
 
-    /// Sends the invalidations as they become due. It never returns.
-    pub fn run(&self, inodes: &Mutex<Inodes>, client: &dyn Client) -> ! {
+    /// The invalidation thread's loop, which sends each step when it is due.
+    pub fn run(&self, inodes: &Mutex<Inodes>, notifier: &dyn Notifier) -> ! {
         loop {
-            while self.step(Instant::now(), inodes, client) {}
+            while self.step(Instant::now(), inodes, notifier) {}
             let mut queue = self.queue.lock();
             match queue.later.keys().next() {
                 _ if !queue.edits.is_empty() || !queue.reloads.is_empty() => {}
@@ -139,36 +151,36 @@ impl Invalidator {
         }
     }
 
-    /// Takes the most urgent step that is due. Returns whether there was one.
-    pub fn step(&self, now: Instant, inodes: &Mutex<Inodes>, client: &dyn Client) -> bool {
+    /// Carries out the most urgent step that is due. Returns whether any step was due.
+    pub fn step(&self, now: Instant, inodes: &Mutex<Inodes>, notifier: &dyn Notifier) -> bool {
         let Some(step) = self.queue.lock().pop(now) else { return false };
         match step {
             Step::Compare(folder, start, cause) => {
-                self.compare(folder, start, cause, now, inodes, client);
+                self.compare(folder, start, cause, now, inodes, notifier);
             }
             Step::Defer(folder) => {
-                self.drop_others(folder.ino, &folder.names, client);
-                client.refresh(folder.ino);
+                self.drop_others(folder.ino, &folder.names, notifier);
+                notifier.refresh(folder.ino);
                 self.queue
                     .lock()
                     .schedule(now + REPEATS[1], Step::Compare(folder, 0, Cause::Reload));
             }
-            Step::Expire(folder, name) => client.expire_name(folder, &name),
+            Step::Expire(folder, name) => notifier.expire_name(folder, &name),
             Step::Repeat(batch) => {
-                batch.expire(inodes, client);
-                client.refresh(batch.folder);
+                batch.expire(inodes, notifier);
+                notifier.refresh(batch.folder);
             }
             Step::Release(batch) => {
                 for name in batch.held(inodes, false) {
-                    client.drop_name(batch.folder, name);
+                    notifier.drop_name(batch.folder, name);
                 }
             }
         }
         true
     }
 
-    /// Invalidates the replaced files among one step's worth of a folder's children, and queues the
-    /// next step.
+    /// Invalidates the replaced files among the next [`STEP`] children of a folder, and queues a
+    /// step for the children after those.
     fn compare(
         &self,
         mut folder: ChangedFolder,
@@ -176,19 +188,20 @@ impl Invalidator {
         cause: Cause,
         now: Instant,
         inodes: &Mutex<Inodes>,
-        client: &dyn Client,
+        notifier: &dyn Notifier,
     ) {
         let ChangedFolder { ino, ref old, ref new, is_racy, .. } = folder;
-        // Where no name came or went, only a few chunks differ, and one step does for all.
+        // If the folder has the same names as before, the two snapshots share all but a few chunks
+        // of children. Comparing is then so cheap that one step covers the whole folder.
         let has_same_names = Arc::ptr_eq(&old.names, &new.names);
         let end = if has_same_names && cause != Cause::Reload {
             old.len()
         } else {
             old.len().min(start + STEP)
         };
-        let serial = |at| Some((at, old.child(at).1.file()?.serial()));
+        let version_id = |at| Some((at, old.child(at).1.file()?.version_id()));
         let files: Vec<_> =
-            old.replaced_files(new, start..end).into_iter().filter_map(serial).collect();
+            old.replaced_files(new, start..end).into_iter().filter_map(version_id).collect();
         let looks_the_same = has_same_names
             && (old.modified, old.mode, old.subfolders, old.totals.files)
                 == (new.modified, new.mode, new.subfolders, new.totals.files);
@@ -206,20 +219,20 @@ impl Invalidator {
         if has_names || (start == 0 && !looks_the_same) {
             let count = batch.others.len() + batch.files.len();
             log::trace!("invalidating the listing of folder {ino}, and {count} names in it");
-            self.drop_others(ino, &batch.others, client);
+            self.drop_others(ino, &batch.others, notifier);
             match cause {
                 Cause::Edit => {
                     for name in batch.names() {
-                        client.drop_name(ino, name);
+                        notifier.drop_name(ino, name);
                     }
                 }
                 Cause::Reload => {
                     for name in batch.held(inodes, true) {
-                        client.expire_name(ino, name);
+                        notifier.expire_name(ino, name);
                     }
                 }
             }
-            client.refresh(ino);
+            notifier.refresh(ino);
             let mut queue = self.queue.lock();
             for delay in REPEATS.into_iter().filter(|_| is_racy) {
                 queue.schedule(now + delay, Step::Repeat(batch.clone()));
@@ -242,25 +255,26 @@ impl Batch {
         self.files.iter().map(|&(at, _)| self.listing.get(at))
     }
 
-    /// The names of the old files whose inodes the client still holds. With `only_lasting`, it leaves
-    /// out the packed files whose names expire by themselves within a moment.
-    fn held(&self, inodes: &Mutex<Inodes>, only_lasting: bool) -> impl Iterator<Item = &[u8]> {
+    /// The names of the replaced files for which the kernel still has an inode. With
+    /// `only_unlimited`, packed files with a short TTL are left out, since their dentries expire by
+    /// themselves.
+    fn held(&self, inodes: &Mutex<Inodes>, only_unlimited: bool) -> impl Iterator<Item = &[u8]> {
         let mut inodes = inodes.lock();
-        let mut is_wanted = |serial| {
-            let inode = inodes.held(serial).and_then(|ino| inodes.file(ino));
+        let mut is_wanted = |version_id| {
+            let inode = inodes.inode_of_version(version_id).and_then(|ino| inodes.file(ino));
             inode.is_some_and(|inode| {
-                !only_lasting || inode.is_lasting || inode.file.loose().is_some()
+                !only_unlimited || inode.has_unlimited_ttl || inode.file.loose().is_some()
             })
         };
-        let wanted = self.files.iter().filter(|(_, serial)| is_wanted(*serial));
+        let wanted = self.files.iter().filter(|(_, version_id)| is_wanted(*version_id));
         wanted.map(|&(at, _)| self.listing.get(at)).collect::<Vec<_>>().into_iter()
     }
 
-    fn expire(&self, inodes: &Mutex<Inodes>, client: &dyn Client) {
+    fn expire(&self, inodes: &Mutex<Inodes>, notifier: &dyn Notifier) {
         let files = self.held(inodes, self.cause == Cause::Reload);
         let others = self.others.iter().map(|name| &**name);
         for name in others.chain(files) {
-            client.expire_name(self.folder, name);
+            notifier.expire_name(self.folder, name);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Keeps the client's cache correct: it expires stale names, and holds open the files of cached ones.
+//! Keeps the kernel's cache of the snapshot correct. `invalidate` removes stale dentries, and
+//! `leases` keeps a loose file readable while its dentry is cached.
 
 pub mod invalidate;
 pub mod leases;

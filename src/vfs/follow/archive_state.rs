@@ -1,4 +1,10 @@
-//! Decides when a changed archive is whole, and can take the place of the one being served.
+//! Decides when an archive that has changed on disk is completely written, so that it can replace
+//! the version being served.
+//!
+//! No event says that a build tool has finished. So a reload waits until the archive's files have
+//! not changed for a while, and how long depends on how they were changed. An archive of several
+//! files needs more care, because a copy in progress leaves a mix of old and new files that may
+//! well open. The invariant is that the old version is served until a new one has loaded.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -11,19 +17,21 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::layer::{Archive, ArchiveLayer, ArchiveStamps, Context};
 use crate::path::escaped;
 
-/// How long an archive must lie still: after a rename, after its writer has closed it, and while a
-/// writer still has it open.
+/// How long an archive must stay unchanged after it was replaced by a rename, which is atomic.
 pub const AFTER_RENAME: Duration = Duration::from_millis(15);
+/// How long an archive must stay unchanged after a program that rewrote it in place has closed it.
 pub const AFTER_CLOSE: Duration = Duration::from_millis(150);
+/// How long an archive must stay unchanged while a program still has it open for writing.
 pub const WHILE_OPEN: Duration = Duration::from_millis(700);
-/// How long one that opens, but may be half old and half new, must lie still.
+/// How long an archive must stay unchanged if it opens, but looks half old and half new. After this
+/// time it is accepted as it is.
 const IN_DOUBT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(500);
 
-/// Where one archive layer stands between a change on disk and its reload. The lock on the stack
-/// guards it.
+/// What is known about one archive between a change on disk and its reload. The stack's lock guards
+/// this.
 pub struct ReloadState {
-    /// The latest look at its files.
+    /// The sizes, times and inode numbers of the archive's files when they were last examined.
     pub seen: ArchiveStamps,
     pub reloads: u64,
     pub schedule: Schedule,
@@ -32,12 +40,15 @@ pub struct ReloadState {
     /// The files that a writer has open.
     writers: HashSet<PathBuf>,
     latest_copy: LatestCopy,
-    /// A change must show at once.
+    /// Set under `--cache strict`, where a change must show to the very next request.
     is_eager: bool,
 }
 
-/// The files that have arrived since the last reload. One that arrives again starts another copy.
-/// Until that has replaced every file, the rest belong to a version that was never loaded.
+/// Tracks which files of a multi-file archive the latest copy operation has replaced.
+///
+/// If a file is replaced for the second time since the last reload, a second copy has begun. Until
+/// that copy has replaced every file, the others still come from the first copy, and the set is a
+/// mix of two versions.
 #[derive(Default)]
 struct LatestCopy {
     files: HashSet<PathBuf>,
@@ -58,15 +69,18 @@ impl LatestCopy {
     }
 }
 
-/// One try at loading a new version. It can be slow, so it holds all that it needs, and no lock.
+/// One attempt to load the new version of an archive. Loading can be slow, so the attempt owns all
+/// that it needs, and runs with no lock held.
 pub struct Attempt {
     pub layer: ArchiveLayer,
     stamps: ArchiveStamps,
     was_written: bool,
     has_writer: bool,
-    /// Its files are those of two copies, neither of which is the one being served.
+    /// Whether the archive's files come from two different copy operations, as [`LatestCopy`]
+    /// explains.
     is_of_two_copies: bool,
-    /// The archive has not lain still for long enough to be taken whatever it looks like.
+    /// Whether the archive has changed within [`IN_DOUBT`], so that it is not accepted if it looks
+    /// unfinished.
     is_in_doubt: bool,
 }
 
@@ -84,8 +98,8 @@ impl ReloadState {
         }
     }
 
-    /// Starts following an archive that was opened a while ago. If it has changed since, a reload is
-    /// scheduled.
+    /// Starts following an archive that was opened before its events were being noted. If the
+    /// archive has changed in between, a reload is scheduled.
     pub fn looking_again(layer: &ArchiveLayer, context: &Context, is_eager: bool) -> Self {
         let mut state = Self::new(layer, is_eager);
         let stamps = layer.stamps_now(context);
@@ -95,7 +109,8 @@ impl ReloadState {
         state
     }
 
-    /// Takes note of the changes that concern the archive, and schedules its reload.
+    /// Notes those of the `changes` that concern the archive, and schedules or postpones its
+    /// reload.
     pub fn notice(
         &mut self,
         layer: &ArchiveLayer,
@@ -117,14 +132,16 @@ impl ReloadState {
             };
         }
         if stamps != *layer.stamps() {
-            // While the first segment is away, only the old stamps know the others.
+            // The old stamps count too. While the archive's first file is missing, the new stamps
+            // cannot name its other files.
             let files: HashSet<_> =
                 stamps.real_paths().chain(layer.stamps().real_paths()).collect();
             let was_mixed = self.latest_copy.is_mixed_with_another(&stamps);
             for real in changes.arrivals(files) {
                 self.latest_copy.add(real);
             }
-            // The event that completes a copy can come after its stamps were seen.
+            // The event for the last file of a copy can arrive after that file's new stamp was
+            // seen. The stamps then show nothing new, yet the archive has only now become whole.
             is_news |= was_mixed && !self.latest_copy.is_mixed_with_another(&stamps);
         }
         if is_news {
@@ -132,6 +149,8 @@ impl ReloadState {
         }
     }
 
+    /// Schedules the reload for the time at which the archive will have stayed unchanged for long
+    /// enough.
     fn start_waiting(&mut self, layer: &ArchiveLayer, stamps: ArchiveStamps, now: Instant) {
         self.writers.retain(|writer| stamps.real_paths().any(|real| real == writer));
         let wait = if !self.writers.is_empty() {
@@ -152,8 +171,8 @@ impl ReloadState {
         self.schedule.postpone_to(now + wait);
     }
 
-    /// Starts an attempt, if one is due and the archive has lain still. One of the `note_` methods
-    /// must then end it.
+    /// Starts an attempt if a reload is due and the archive has not changed again. The caller must
+    /// end the attempt with `note_success`, `note_doubt` or `note_failure`.
     pub fn start(
         &mut self,
         layer: &ArchiveLayer,
@@ -182,7 +201,8 @@ impl ReloadState {
     pub fn note_success(&mut self) {
         self.reloads += 1;
         self.schedule.succeed();
-        // Otherwise they concern a change that came during the attempt.
+        // If another reload is pending, these fields describe a change that came during the
+        // attempt, and must be kept.
         if !self.schedule.is_pending() {
             self.was_written = false;
             self.writers.clear();
@@ -190,12 +210,15 @@ impl ReloadState {
         }
     }
 
+    /// Ends an attempt that found the archive unfinished, and schedules another for when
+    /// [`IN_DOUBT`] has passed.
     pub fn note_doubt(&mut self) {
         self.schedule.try_again(self.last_change + IN_DOUBT);
     }
 
     pub fn note_failure(&mut self, error: &Error, now: Instant) {
-        // A lack of descriptors, say, passes with no event.
+        // A damaged or missing archive can be mended only by a change, which sends an event. Other
+        // causes, such as a lack of descriptors, pass with no event, so those are retried.
         if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unsupported)
             && !error.is_absence()
         {
@@ -206,14 +229,15 @@ impl ReloadState {
 }
 
 impl Attempt {
-    /// The new version, or `None` if that may still be being written.
+    /// Opens the new version. The result is `None` if the archive may still be being written.
     pub fn load(&self, context: &Context) -> Result<Option<ArchiveLayer>> {
         let next = self.layer.reopen(context, self.stamps.clone(), self.was_written);
         if next.as_ref().is_err_and(Error::is_shortage) {
             context.descriptors.close_all();
         }
         let next = next?;
-        // An archive's files are opened one by one, and a copy may have started since they lay still.
+        // The files of an archive are opened one by one, so a copy that began in the meantime would
+        // give a mix of versions.
         if next.has_several_files() && next.stamps_now(context) != self.stamps {
             return Ok(None);
         }

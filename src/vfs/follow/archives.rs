@@ -1,4 +1,5 @@
-//! Reloads an archive that has changed, without holding up requests or loose edits.
+//! Reloads an archive that has changed. The slow part is done with no lock held, so requests and
+//! edits to loose files go on meanwhile.
 
 use std::time::Instant;
 
@@ -26,8 +27,8 @@ impl State {
 }
 
 impl LiveTree {
-    /// Loads an archive and merges it into a clone of the stack, with no lock held. Only swapping the
-    /// clone in takes the lock.
+    /// Loads the new version of an archive, and serves it if it is whole. The archive is merged
+    /// into a clone of the stack, so the lock is needed only to swap the result in.
     pub fn reload(&self, attempt: Attempt) {
         let id = attempt.layer.archive().layer;
         let path = attempt.layer.path();
@@ -54,7 +55,8 @@ impl LiveTree {
         release_memory();
     }
 
-    /// Returns the old stack, which is slow to drop, or `None` if the archive may be unfinished.
+    /// Returns the replaced stack, so that the caller can drop it with no lock held, which is slow.
+    /// The result is `None` if the archive may be unfinished.
     fn load_and_swap(&self, attempt: &Attempt) -> Result<Option<Stack>> {
         let Some(next) = attempt.load(&self.context)? else { return Ok(None) };
         let id = next.archive().layer;
@@ -62,7 +64,7 @@ impl LiveTree {
         prepared.replace(Layer::Archive(next))?;
 
         let mut state = self.state();
-        let old = state.stack.adopt(prepared, id)?;
+        let old = state.stack.take_layer_from(prepared, id)?;
         if let Some(reload) = state.reloads.get_mut(&id) {
             reload.note_success();
         }

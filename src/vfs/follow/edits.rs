@@ -1,5 +1,7 @@
-//! Takes in the events from the disk. Loose layers are brought up to date at once. Archives and lists
-//! are only scheduled to be reloaded, since they may be half written.
+//! Applies the watcher's events to the stack.
+//!
+//! A change to a loose file is applied at once. A changed archive or list of mods is only scheduled
+//! to be reloaded, since it may be half written.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,19 +15,23 @@ use crate::disk::is_absence;
 use crate::layer::Layer;
 use crate::vfs::cache::invalidate::Cause;
 
-/// While a program writes through the mount, the snapshots of the real folders get at most one part in so
-/// many of the time. Each update of a folder costs as much as the folder is large, so without this, filling
-/// one would take quadratic time. The mount itself does not show those snapshots.
+/// While a program writes through the mount, rescanning the real folders may take at most one
+/// twentieth of the time.
+///
+/// Updating a folder's snapshot costs time in proportion to the folder's size, so an update for
+/// each new file would make filling a folder quadratic. The delay is invisible, because a writable
+/// mount serves its real folders from the disk. Their snapshots serve only placement, derived files
+/// and reports.
 const SNAPSHOT_SHARE: u32 = 20;
 
 impl LiveTree {
-    /// Acts on all that the watcher has heard, and on all that was put off.
+    /// Applies all pending events, including those whose rescan of a real folder was put off.
     pub fn take_in_changes(&self, state: &mut State, now: Instant) {
         state.put_off_until = now;
         self.take_in_due_changes(state, now);
     }
 
-    /// Acts on all that the watcher has heard. It also scans the unwatched folders, if that is due.
+    /// Applies all new events, and polls the folders that cannot be watched if a poll is due.
     pub(super) fn take_in_due_changes(&self, state: &mut State, now: Instant) {
         let mut changes = self.watcher.take_changes();
         let polls = self.watcher.needs_polling() && (self.is_eager || state.next_poll <= now);
@@ -36,17 +42,19 @@ impl LiveTree {
             self.refresh(state, &changes, now);
         }
         if polls {
-            // Polling takes at most a fifth of one core.
+            // The next poll waits at least four times as long as this one took, so that polling
+            // uses at most a fifth of one core.
             state.next_poll = Instant::now() + POLL_INTERVAL.max(4 * now.elapsed());
         }
-        // While a list is being read, its new mods have watches but are not in the stack yet.
+        // The mods that a list is bringing in are watched before they join the stack, so their
+        // watches would look unneeded.
         let is_reading_a_list = state.lists.iter().any(|list| list.schedule.is_running());
         if !is_reading_a_list && self.watcher.has_many_new_watches() {
             self.drop_unneeded_watches(state);
         }
     }
 
-    /// Looks again at the paths in `changes`, and publishes the tree if that has changed it.
+    /// Rescans the paths in `changes`, and publishes a new snapshot if anything differs.
     pub fn refresh(&self, state: &mut State, changes: &DiskChanges, now: Instant) {
         let State { stack, reloads, lists, put_off, put_off_until, .. } = state;
         for (list_state, list) in lists.iter_mut().zip(stack.lists()) {
@@ -104,7 +112,8 @@ impl LiveTree {
         for folder in state.stack.lists().iter().flat_map(|order| &order.list.folders) {
             need(folder);
         }
-        // A mount watches each real folder that a program visits, whether or not a snapshot has it.
+        // A writable mount watches each real folder that a program has visited, even if no snapshot
+        // has that folder.
         let stack = &state.stack;
         let real_layers = stack.layers().iter().filter(|layer| stack.roles().is_real(layer.id()));
         let tops: Vec<_> = real_layers.filter_map(Layer::loose).map(|layer| layer.real()).collect();

@@ -1,4 +1,5 @@
-//! Decides when a changed list of mods is whole, and is to be read again.
+//! Decides when a list of mods that has changed on disk is completely written, so that it can be
+//! read again.
 
 use std::time::{Duration, Instant};
 
@@ -11,18 +12,21 @@ use crate::layer::{LooseFolder, ModList};
 use crate::path::escaped;
 use crate::tree::LoadOrder;
 
-/// How long a list, and a new mod's folders, must lie still.
+/// How long a list, and the folders of any new mod in it, must stay unchanged before the list is
+/// applied.
 pub const QUIET: Duration = Duration::from_millis(250);
-/// What a bad line names may yet appear, with no event that we hear of.
+/// How often a list with an error is read again. A line may name a mod that is still to be
+/// installed, in a folder that arcfs does not watch.
 const RETRY: Duration = Duration::from_millis(700);
 
-/// Where one list stands between a change on disk and its next reading. The lock on the stack
-/// guards it.
+/// What is known about one list of mods between a change on disk and its next reading. The stack's
+/// lock guards this.
 pub struct ListState {
-    /// The real paths on which the list depends. The last is its own.
+    /// The real paths on which the list depends, such as the links that lead to it. The last path
+    /// is the list file itself.
     pub visited: VisitedPaths,
     pub schedule: Schedule,
-    /// A program has written to it, and has not closed it.
+    /// Whether a program has written to the list, and has not closed it yet.
     pub has_writer: bool,
 }
 
@@ -53,7 +57,8 @@ impl ListState {
                     self.schedule.postpone_to(now + WHILE_OPEN);
                 }
                 Some(_) => self.schedule.postpone_to(now + QUIET),
-                // Polling marks the list again and again, which must not put the reading off for ever.
+                // Polling reports the list as possibly changed at every poll. That must not
+                // postpone the reading, or it would never happen.
                 None => self.schedule.request(now + QUIET),
             }
         } else if listed.list.folders.iter().any(|folder| changes.at(folder).is_some()) {
@@ -93,7 +98,8 @@ pub enum ListOutcome {
     StillChanging,
 }
 
-/// Whether names are still coming to a folder, as while it is being unpacked.
+/// Whether a folder or one of its subfolders has just got a new entry, as happens while a mod is
+/// being unpacked.
 pub fn is_growing(folder: &LooseFolder) -> bool {
     let mut inner = folder.entries.iter().filter_map(|entry| entry.item.folder());
     folder.modified.elapsed().is_ok_and(|age| age < QUIET / 2)

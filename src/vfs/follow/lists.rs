@@ -13,14 +13,15 @@ use crate::vfs::cache::invalidate::Cause;
 use crate::vfs::threads::catch_panic;
 
 impl State {
-    /// Marks the readings that are due as started, and returns the numbers of their lists.
+    /// Marks the readings that are due as started, and returns the index of each of those lists.
     pub fn start_readings(&mut self, now: Instant) -> Vec<usize> {
         (0..self.lists.len()).filter(|&number| self.lists[number].start(now)).collect()
     }
 }
 
 impl LiveTree {
-    /// Reads the list of this number and opens its new mods, with no lock held, and then applies it.
+    /// Reads the list with this index and opens its new mods, with no lock held, and then applies
+    /// the new load order.
     pub(super) fn follow_list(&self, number: usize) {
         let mut outcome = Err(Error::refused("an internal error while reading a list of mods"));
         catch_panic(|| outcome = self.read_and_swap(number));
@@ -32,6 +33,8 @@ impl LiveTree {
         self.watcher.wake();
     }
 
+    /// Reads the list on a clone of the stack, and applies the result unless something was still
+    /// being written.
     fn read_and_swap(&self, number: usize) -> Result<ListOutcome> {
         let before = self.state().stack.clone();
         let mut visited = VisitedPaths::new();
@@ -40,7 +43,8 @@ impl LiveTree {
 
         let mut state = self.state();
         state.lists[number].visited = visited;
-        // An event that came meanwhile may mean that we have read a half-written list.
+        // The events are taken in first. If one of them shows that a program is writing the list,
+        // the text that was just read may be incomplete.
         self.take_in_changes(&mut state, Instant::now());
         if state.lists[number].has_writer {
             log::debug!("{list}: not applied yet, since a program is writing it");
@@ -51,7 +55,8 @@ impl LiveTree {
             log::debug!("{list}: not applied yet, since a new mod is still being unpacked");
             return Ok(ListOutcome::StillChanging);
         }
-        // The new mods were not in the stack yet, so they missed the events since they were opened.
+        // The new mods were not in the stack while they were being opened, so any events about them
+        // since then were ignored. They are scanned again to make up for that.
         for layer in &mut update.new {
             if let Layer::Loose(layer) = layer {
                 layer.rescan(&self.context);

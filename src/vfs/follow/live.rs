@@ -1,6 +1,10 @@
-//! The state of a tree that follows the disk, and publishing a new version of it.
+//! Defines [`LiveTree`], which holds the current stack and publishes each new snapshot of it.
 //!
-//! `edits`, `archives` and `lists` each bring one kind of change into it, and `watch_loop` drives them.
+//! The modules `edits`, `archives` and `lists` each apply one kind of change, and `watch_loop`
+//! drives them.
+//!
+//! The locks are taken in this order: the stack, then the inode table, then the published snapshot.
+//! The stack's lock may be held for a whole scan, and the other two only for a moment.
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -16,28 +20,31 @@ use crate::disk::watcher::Watcher;
 use crate::layer::{Context, Layer, LayerId};
 use crate::trace::{Event, Trace};
 use crate::tree::{Folder, Stack};
-use crate::vfs::Client;
+use crate::vfs::Notifier;
 use crate::vfs::cache::invalidate::{Cause, Invalidator};
 use crate::vfs::inodes::Inodes;
 
 /// How often folders that cannot be watched are scanned.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// How long a request waits for the stack before it gives up. A scan that holds the lock could itself
-/// be waiting for that request, if a link leads it into this very mount.
+/// How long a request waits for the stack's lock before it goes on without it. If a symbolic link
+/// in a layer leads into this very mount, the scan that holds the lock may itself be waiting for
+/// that request.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
-/// Hears of changes to a live tree. It is called with the stack's lock held, so it must only note them.
+/// An observer of a live tree, such as the writable tree's invalidator. Its methods are called with
+/// the stack's lock held, so they must only queue work.
 pub trait Follower: Send + Sync {
-    /// Events have arrived.
+    /// Called with each batch of events from the watcher.
     fn disk_changed(&self, changes: &DiskChanges);
 
-    /// The tree of archives, mods and derived files has a new version.
-    fn lower_tree_changed(&self, old: &Folder, new: &Folder);
+    /// Called when a new snapshot of the archives, mods and derived files has been published.
+    fn lower_tree_changed(&self, old: &Published, new: &Published);
 }
 
-/// A stack that follows the disk, and the inodes that the client holds in it.
-///
-/// A request needs only the inodes and the published tree, so it never waits for a scan or a reload.
+/// A stack of layers that is kept in step with the disk, together with the inodes that the kernel
+/// holds in it. An ordinary request needs only the inode table and the published snapshot, and so
+/// waits for no scan or reload. The exceptions are the requests that call `catch_up`, such as all
+/// requests under `--cache strict`.
 pub struct LiveTree {
     state: Mutex<State>,
     inodes: Mutex<Inodes>,
@@ -47,22 +54,24 @@ pub struct LiveTree {
     /// This is signalled when an attempt to reload an archive has ended.
     attempt_ended: Condvar,
     pub invalidator: Invalidator,
-    pub trace: Option<Trace>,
+    pub trace: Option<Arc<Trace>>,
     pub context: Arc<Context>,
     pub(super) watcher: Arc<dyn Watcher>,
-    /// If set, a change must show to the very next request, as `--cache strict` promises.
+    /// Set under `--cache strict`, where a change must show to the very next request.
     pub(super) is_eager: bool,
 }
 
-/// The layers as they are served, and what is known of newer versions of them.
+/// The layers that are being served, and what is known about pending changes to them.
 pub struct State {
     pub stack: Stack,
-    /// There is one for each archive layer.
+    /// The reload state of each archive layer.
     pub reloads: HashMap<LayerId, ReloadState>,
-    /// There is one for each of the stack's lists of mods.
+    /// The reload state of each list of mods, in the stack's order.
     pub lists: Vec<ListState>,
     pub(super) next_poll: Instant,
-    /// The changes that the snapshots of the real folders have yet to take in, and when that is due.
+    /// The changes to real folders whose rescan has been put off, and the time at which that rescan
+    /// is due. Rescans are put off while a program is writing through the mount, since one for each
+    /// write would take quadratic time.
     pub(super) put_off: DiskChanges,
     pub(super) put_off_until: Instant,
 }
@@ -71,7 +80,7 @@ impl LiveTree {
     pub fn new(
         stack: Stack,
         watcher: Arc<dyn Watcher>,
-        trace: Option<Trace>,
+        trace: Option<Arc<Trace>>,
         is_eager: bool,
     ) -> Self {
         let context = stack.context().clone();
@@ -106,7 +115,7 @@ impl LiveTree {
         }
     }
 
-    /// Locks the stack. This can take as long as a scan.
+    /// Locks the stack. The wait can be as long as a scan of a layer.
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
@@ -116,7 +125,8 @@ impl LiveTree {
         self.state.try_lock_for(LONGEST_WAIT)
     }
 
-    /// Locks the table of inodes. The caller must not touch the disk while it holds that.
+    /// Locks the inode table. The caller must not touch the disk while it holds this lock, since
+    /// every request needs it.
     pub fn inodes(&self) -> MutexGuard<'_, Inodes> {
         self.inodes.lock()
     }
@@ -138,7 +148,8 @@ impl LiveTree {
         self.follower.get()
     }
 
-    /// Records that a program has just written through the mount.
+    /// Records that a program has just written through the mount. While that keeps happening, the
+    /// events that it causes are applied in batches.
     pub fn note_own_write(&self) {
         *self.last_own_write.lock() = Some(Instant::now());
     }
@@ -147,18 +158,18 @@ impl LiveTree {
         self.last_own_write.lock().is_some_and(|last| last.elapsed() < time)
     }
 
-    /// Sends the client its invalidations as they come. It never returns.
-    pub fn run_invalidator(&self, client: &dyn Client) -> ! {
-        self.invalidator.run(&self.inodes, client)
+    /// Sends the kernel its invalidations as they come. It never returns.
+    pub fn run_invalidator(&self, notifier: &dyn Notifier) -> ! {
+        self.invalidator.run(&self.inodes, notifier)
     }
 
     /// Sends one batch of invalidations, and returns whether one was due.
     #[cfg(test)]
-    pub fn step_invalidator(&self, now: Instant, client: &dyn Client) -> bool {
-        self.invalidator.step(now, &self.inodes, client)
+    pub fn step_invalidator(&self, now: Instant, notifier: &dyn Notifier) -> bool {
+        self.invalidator.step(now, &self.inodes, notifier)
     }
 
-    /// Releases `state` until no archive is being loaded.
+    /// Waits until no archive is being reloaded. The stack's lock is released during the wait.
     pub(super) fn wait_for_reloads(&self, state: &mut MutexGuard<State>) {
         let is_loading =
             |state: &mut State| state.reloads.values().any(|reload| reload.schedule.is_running());
@@ -170,7 +181,8 @@ impl LiveTree {
         self.watcher.wake();
     }
 
-    /// Serves the stack's present tree from now on, and queues the invalidation of the old one.
+    /// Serves the stack's current tree from now on, and queues the invalidation of whatever differs
+    /// from the previous snapshot.
     pub(super) fn publish(&self, stack: &Stack, cause: Cause) {
         let before = self.published();
         let same_layers = (cause == Cause::Edit).then_some(&*before);
@@ -185,9 +197,10 @@ impl LiveTree {
         );
         self.invalidator.add(changed, cause);
         if let Some(follower) = self.follower()
-            && !Arc::ptr_eq(&before.root, &published.root)
+            && !(Arc::ptr_eq(&before.root, &published.root)
+                && Arc::ptr_eq(&before.mods, &published.mods))
         {
-            follower.lower_tree_changed(&before.root, &published.root);
+            follower.lower_tree_changed(&before, &published);
         }
     }
 

@@ -1,26 +1,32 @@
-//! The tree that is served at one moment, with what a request needs to know of its stack.
+//! The snapshot that is being served, with the few facts about its stack that a request needs.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::layer::{Filter, LayerId};
+use crate::layer::{Filter, Layer, LayerId};
 use crate::tree::{Folder, Rules, Stack};
 
-/// What requests see of a stack. It never changes, so they need not wait for the stack's lock.
+/// An immutable view of the stack at one moment. Requests use this, so that they need not wait for
+/// the stack's lock.
 pub struct Published {
-    /// The whole tree, or if it takes writes, all but its real folders.
+    /// The merged tree. In a writable mount this leaves out the real folders, which are served
+    /// straight from the disk.
     pub root: Arc<Folder>,
     pub has_derived_files: bool,
     pub rules: Arc<Rules>,
     /// The path of each layer as the user gave it, from the bottom up.
     layers: Arc<[(LayerId, PathBuf)]>,
+    /// The folder or archive of each mod, from the bottom up. The `Arc` stays the same until the
+    /// list of layers changes, so a caller can detect such a change by comparing pointers.
+    pub mods: Arc<[(LayerId, PathBuf)]>,
     /// What the `.arcfsignore` of each real folder hides.
     filters: Vec<(LayerId, Arc<Filter>)>,
 }
 
 impl Published {
-    /// Takes a picture of the stack. `same_layers` is an earlier picture, whose layers and rules are
-    /// reused since they have not changed.
+    /// Makes a view of the stack. If the caller knows that the list of layers has not changed, it
+    /// passes the previous view as `same_layers`, and the layers and rules are shared with that
+    /// one.
     pub fn of(stack: &Stack, same_layers: Option<&Self>) -> Self {
         let paths =
             || stack.layers().iter().map(|layer| (layer.id(), layer.path().into())).collect();
@@ -32,12 +38,9 @@ impl Published {
             rules: same_layers
                 .map_or_else(|| Arc::new(stack.rules().clone()), |same| same.rules.clone()),
             layers: same_layers.map_or_else(paths, |same| same.layers.clone()),
+            mods: same_layers.map_or_else(|| mods_of(stack), |same| same.mods.clone()),
             filters: loose.map(|layer| (layer.id(), layer.filter().clone())).collect(),
         }
-    }
-
-    pub fn layer_ids(&self) -> impl Iterator<Item = LayerId> {
-        self.layers.iter().map(|(id, _)| *id)
     }
 
     pub fn layer_path(&self, layer: LayerId) -> Option<&Path> {
@@ -47,4 +50,18 @@ impl Published {
     pub fn filter_of(&self, layer: LayerId) -> Option<&Filter> {
         self.filters.iter().find(|(id, _)| *id == layer).map(|(_, filter)| &**filter)
     }
+}
+
+fn mods_of(stack: &Stack) -> Arc<[(LayerId, PathBuf)]> {
+    let roles = stack.roles();
+    let mut mods = Vec::new();
+    for layer in stack.layers() {
+        let path = match layer {
+            _ if roles.belongs_to_game(layer.id()) || roles.is_real(layer.id()) => continue,
+            Layer::Archive(archive) => archive.path(),
+            Layer::Loose(folder) => folder.path(),
+        };
+        mods.push((layer.id(), path.into()));
+    }
+    mods.into()
 }

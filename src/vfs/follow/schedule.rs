@@ -1,4 +1,4 @@
-//! When to reload something that has changed on disk. Archives and lists of mods share this.
+//! The timer for reloading one archive or one list of mods after it has changed on disk.
 
 use std::time::Instant;
 
@@ -10,7 +10,7 @@ pub struct Schedule {
     due: Option<Instant>,
     is_running: bool,
     /// Why the last reload failed, if it did.
-    trouble: Option<String>,
+    last_error: Option<String>,
 }
 
 impl Schedule {
@@ -32,8 +32,8 @@ impl Schedule {
         self.due.is_some()
     }
 
-    pub fn trouble(&self) -> Option<&str> {
-        self.trouble.as_deref()
+    pub fn last_error(&self) -> Option<&str> {
+        self.last_error.as_deref()
     }
 
     /// Asks for a reload at `due`, in place of any that was asked for before.
@@ -53,7 +53,7 @@ impl Schedule {
 
     pub fn succeed(&mut self) {
         self.is_running = false;
-        self.trouble = None;
+        self.last_error = None;
     }
 
     /// Ends a reload that found the files still being written, and asks for another at `due`.
@@ -64,11 +64,11 @@ impl Schedule {
 
     /// Ends a reload that failed. A new error is logged, together with its `consequence`.
     pub fn fail(&mut self, error: &Error, consequence: &str) {
-        let trouble = Some(error.to_string());
-        if self.trouble != trouble {
+        let last_error = Some(error.to_string());
+        if self.last_error != last_error {
             log::warn!("{error}; {consequence}");
         }
         self.is_running = false;
-        self.trouble = trouble;
+        self.last_error = last_error;
     }
 }

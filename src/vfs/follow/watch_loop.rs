@@ -1,4 +1,5 @@
-//! Decides when changes are taken in: on the watching thread, or sooner for a request that needs them.
+//! Decides when the watcher's events are applied. The watch thread normally does that, but a
+//! request that must see the latest state can do it sooner.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,13 +12,16 @@ use crate::disk::changes::{Change, DiskChanges};
 use crate::layer::File;
 use crate::vfs::threads::{catch_panic, release_memory, spawn};
 
-/// One save causes several events, so the thread waits this long for the rest of them.
+/// One save causes several events, so the watch thread waits this long after the first, and applies
+/// them together.
 const GATHER: Duration = Duration::from_millis(1);
-/// While a program writes through the mount, the events that this causes are taken in only so often.
+/// While a program is writing through the mount, the events that those writes cause are applied
+/// only this often.
 const BATCH: Duration = Duration::from_millis(20);
 
 impl LiveTree {
-    /// Follows the disk until the process ends. It sleeps for as long as nothing happens.
+    /// The watch thread's loop. The thread sleeps until an event arrives or a reload is due, so an
+    /// idle mount uses no processor time.
     pub fn run(self: &Arc<Self>) -> ! {
         release_memory();
         loop {
@@ -64,7 +68,8 @@ impl LiveTree {
         archives.chain(lists).chain(poll).chain(put_off).min()
     }
 
-    /// Takes in every change that has been made so far, for a request that must see them.
+    /// Applies every change that has been made on disk so far, on behalf of a request that must see
+    /// them all.
     pub fn catch_up(&self) {
         let Some(mut state) = self.state_for_request() else { return };
         let old_deadline = self.deadline(&state);
@@ -78,14 +83,15 @@ impl LiveTree {
                 }
             });
         }
-        // The watching thread would otherwise sleep past what has just been scheduled.
+        // If this has scheduled something earlier than the watch thread's current timeout, that
+        // thread must be woken to set a new timeout.
         if self.deadline(&state).is_some_and(|new| old_deadline.is_none_or(|old| new < old)) {
             self.watcher.wake();
         }
     }
 
-    /// Scans a file again that a read has found to be changed. There may have been no event for it,
-    /// since an edit through another hard link sends none.
+    /// Rescans a loose file that a read has found to be changed. There may have been no event for
+    /// that change, since a write through a hard link in another folder sends none.
     pub fn recheck(&self, file: &File) {
         let Some(file) = file.loose() else { return };
         self.catch_up();

@@ -1,4 +1,5 @@
-//! The table of inodes, and what lookups and reloads do to it.
+//! The inode table: how lookups add to it, how FORGET removes from it, and how it follows a new
+//! snapshot.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,37 +15,38 @@ use crate::vfs::ahead::seeks::Seeks;
 use crate::vfs::offsets::ListingOffsets;
 use crate::vfs::{Ino, ROOT};
 
-/// The empty file `.ciopfs`.
+/// The inode of the empty marker file `.ciopfs`.
 pub const MARKER: Ino = 2;
 const FILES: Range<Ino> = 3..1 << 29;
 /// The numbers that a writable tree gives to real files.
 pub const REAL_FILES: Range<Ino> = 1 << 29..1 << 30;
 const FOLDERS: Range<Ino> = 1 << 30..(1 << 31) - 1;
-/// Past this many, further misses and odd spellings are answered but not cached.
+/// The most negative dentries and unlisted spellings that are recorded. Further ones are answered,
+/// but not cached.
 const MOST_SPELLINGS: usize = 1 << 16;
-/// A writable tree records the names of its real files as spellings too.
+/// The same limit for a writable tree, which also records the names of its real files.
 const MOST_WRITABLE_SPELLINGS: usize = 1 << 19;
-/// A reload must expire each name that is cached with no time limit, so their number bounds how long it
-/// takes.
-pub const MOST_LASTING_NAMES: usize = 131_072;
-/// An answer older than this has surely reached the client's cache.
+/// The most files whose dentries get an unlimited TTL. A reload must expire each of those, so this
+/// bounds how long a reload takes to show.
+pub const MOST_UNLIMITED_TTLS: usize = 131_072;
+/// A reply that was sent longer ago than this has surely reached the kernel's cache.
 const IN_FLIGHT: Duration = Duration::from_secs(2);
 
-/// One version of a file that the client holds.
+/// The inode of one version of a file.
 pub struct FileInode {
     pub file: File,
-    /// The folder through which it was last found, and its path there.
+    /// The folder in which the file was last looked up, and the path by which that was done.
     pub parent: Ino,
     pub path: Box<[u8]>,
-    /// Its content has been asked for, or sent ahead.
+    /// Whether the file's content has been read by a program or prefetched.
     pub is_fetched: bool,
-    /// Its reader's recent jumps. Only a large file has these.
+    /// The pattern of the file's reads. Only a large file has one.
     pub seeks: Option<Box<Seeks>>,
-    /// The client may cache its name until it is told otherwise.
-    pub is_lasting: bool,
-    /// Permission bits that it is shown with besides its own.
+    /// Whether the file's dentry has been given an unlimited TTL.
+    pub has_unlimited_ttl: bool,
+    /// Permission bits that are shown besides the file's own, such as the write bit under `play`.
     pub added_mode: u16,
-    /// A program may write to it, so nothing may be sent ahead.
+    /// Whether a program has opened the file for writing, so that no more of it may be prefetched.
     pub may_change: bool,
     pub(super) lookups: u64,
 }
@@ -59,31 +61,33 @@ pub struct PrefetchState {
     pub budget: u64,
 }
 
-/// One spelling of a folder's path that the client holds.
+/// The inode of a folder, under one spelling of its path.
 pub struct FolderInode {
     pub folder: Arc<Folder>,
-    /// Its path, in the spelling in which it was asked for.
+    /// The folder's path, in the spelling that the kernel asked for.
     pub path: Arc<[u8]>,
-    /// The tree has no folder at that path now.
+    /// Whether the current snapshot has no folder at that path.
     pub is_gone: bool,
-    /// The client itself has removed it.
+    /// Whether a program has removed the folder through a writable mount.
     pub(super) is_removed: bool,
-    /// A hash of its path, which all its spellings share.
+    /// A hash of the path that is the same for all spellings of the folder.
     pub(super) identity: u64,
-    /// The name by which its parent knows it. With backslashes in it, that is more than the last part
-    /// of its path.
+    /// The name of the folder's dentry. If a game asked for `a\b` as one name, this is that whole
+    /// name.
     pub(super) name: Box<[u8]>,
-    /// What `stat` reports: the same for all its spellings.
+    /// The inode number that `stat` shows, which is the same for all spellings of the folder.
     pub stat_ino: Ino,
     pub parent: Ino,
-    /// The offsets that its listings have given out, once it has been listed.
+    /// The offsets that listings of the folder have given out. This is `None` until the first
+    /// listing.
     pub offsets: Option<ListingOffsets>,
     pub prefetch: PrefetchState,
     pub(super) subfolders: HashMap<Box<[u8]>, Ino>,
-    /// The cached names that are not in its listing: misses, and other spellings.
+    /// The names that the kernel may have cached here but that the listing does not have: negative
+    /// dentries, and files in another letter case.
     spellings: HashSet<Box<[u8]>>,
-    answered: Option<Instant>,
-    has_lasting_names: bool,
+    last_reply: Option<Instant>,
+    has_unlimited_ttls: bool,
     lookups: u64,
 }
 
@@ -102,44 +106,47 @@ impl FolderInode {
             prefetch: Default::default(),
             subfolders: Default::default(),
             spellings: Default::default(),
-            answered: None,
-            has_lasting_names: false,
+            last_reply: None,
+            has_unlimited_ttls: false,
             lookups: 1,
         }
     }
 }
 
-/// A folder that the client holds, and that has been given a new snapshot.
+/// A folder that the kernel has an inode for, and whose content differs in a new snapshot.
 pub struct ChangedFolder {
     pub ino: Ino,
     pub old: Arc<Folder>,
     pub new: Arc<Folder>,
-    /// The stale names among its misses, other spellings and subfolders. Its files may be many, so
-    /// they are compared later, with no lock held.
+    /// The stale names among the folder's negative dentries, other spellings and subfolders. The
+    /// folder's files can be many, so the invalidator compares those later, with no lock held.
     pub names: Vec<Box<[u8]>>,
-    /// An answer from the old snapshot may still be on its way.
+    /// Whether a reply from the old snapshot may still be on its way to the kernel.
     pub is_racy: bool,
-    /// The name of some file in it may be cached with no time limit.
-    pub has_lasting_names: bool,
+    /// Whether the dentry of some file in the folder has an unlimited TTL.
+    pub has_unlimited_ttls: bool,
 }
 
-/// The table of inodes. One mutex in `LiveTree` guards it, and nothing touches the disk while that
-/// is held.
+/// The inode table. One mutex in `LiveTree` guards it, and every request needs that mutex, so
+/// nothing may touch the disk while holding it.
 pub struct Inodes {
     pub(super) case: Case,
     pub(super) files: HashMap<Ino, FileInode>,
     pub(super) folders: HashMap<Ino, FolderInode>,
-    /// The numbers of versions that now stand for real copies.
-    pub(super) surrendered: HashSet<Ino>,
+    /// The inode numbers of files that have been copied up. Each number now stands for the copy,
+    /// and must not be given out again.
+    pub(super) copied_up: HashSet<Ino>,
     is_writable: bool,
-    /// The files whose preferred inode number was taken, by serial, with the number that each got.
+    /// A file's inode number is derived from its version id. This maps the version id to the number
+    /// for the few files whose derived number was taken already.
     displaced: HashMap<u64, Ino>,
     spelling_count: usize,
-    lasting_count: usize,
+    unlimited_ttl_count: usize,
 }
 
-/// The numbers of `range` in turn, from the one that `seed` picks. So a file or folder gets the
-/// same number again after the client has forgotten it.
+/// Yields every number of `range`, starting at one that is derived from `seed`. The caller takes
+/// the first free number, so a file or folder usually gets the same number again after the kernel
+/// has forgotten it.
 pub fn numbers_from(range: Range<Ino>, seed: u64) -> impl Iterator<Item = Ino> {
     let first = range.start + (seed % u64::from(range.end - range.start)) as Ino;
     (first..range.end).chain(range.start..first)
@@ -153,11 +160,11 @@ impl Inodes {
             case,
             files: HashMap::default(),
             folders,
-            surrendered: HashSet::default(),
+            copied_up: HashSet::default(),
             is_writable,
             displaced: HashMap::default(),
             spelling_count: 0,
-            lasting_count: 0,
+            unlimited_ttl_count: 0,
         }
     }
 
@@ -173,26 +180,30 @@ impl Inodes {
         &self.folders[&ROOT].folder
     }
 
-    /// The inode of the file version with this serial, if the client holds it.
-    pub fn held(&self, serial: u64) -> Option<Ino> {
-        let own = numbers_from(FILES, serial).next()?;
-        let is_it = self.files.get(&own).is_some_and(|inode| inode.file.serial() == serial);
-        if is_it { Some(own) } else { self.displaced.get(&serial).copied() }
+    /// The inode of the file version with this version id, if the kernel holds it.
+    pub fn inode_of_version(&self, version_id: u64) -> Option<Ino> {
+        let own = numbers_from(FILES, version_id).next()?;
+        let is_same_file =
+            self.files.get(&own).is_some_and(|inode| inode.file.version_id() == version_id);
+        if is_same_file { Some(own) } else { self.displaced.get(&version_id).copied() }
     }
 
-    /// Whether the folder `ino` still shows `snapshot`.
-    pub fn shows(&self, ino: Ino, snapshot: &Arc<Folder>) -> bool {
+    /// Whether `snapshot` is still the current content of the folder `ino`.
+    pub fn has_snapshot(&self, ino: Ino, snapshot: &Arc<Folder>) -> bool {
         self.folders.get(&ino).is_some_and(|inode| Arc::ptr_eq(&inode.folder, snapshot))
     }
 
-    /// Records that an answer about this folder is on its way to the client.
-    pub fn note_answer(&mut self, ino: Ino) {
+    /// Records that a reply about this folder is being sent now. An invalidation that follows
+    /// closely could overtake that reply, and is then repeated.
+    pub fn note_reply(&mut self, ino: Ino) {
         if let Some(inode) = self.folder(ino) {
-            inode.answered = Some(Instant::now());
+            inode.last_reply = Some(Instant::now());
         }
     }
 
-    /// Records a name that is not in the folder's listing. Returns whether it may be cached.
+    /// Records a name that the folder's listing does not have, so that its dentry can be
+    /// invalidated later. Returns `false` if the record is full, in which case the dentry must not
+    /// be cached.
     pub fn remember_spelling(&mut self, parent: Ino, name: &[u8]) -> bool {
         let Some(inode) = self.folders.get_mut(&parent) else { return false };
         let most = if self.is_writable { MOST_WRITABLE_SPELLINGS } else { MOST_SPELLINGS };
@@ -208,18 +219,18 @@ impl Inodes {
         }
     }
 
-    /// Lets the client cache a file's name with no time limit, if there is room to track it. It returns
-    /// whether there is.
-    pub fn make_lasting(&mut self, ino: Ino) -> bool {
+    /// Allows a file's dentry an unlimited TTL, unless too many have one already. Returns whether
+    /// the dentry may have that TTL.
+    pub fn allow_unlimited_ttl(&mut self, ino: Ino) -> bool {
         let Some(inode) = self.files.get_mut(&ino) else { return false };
-        if !inode.is_lasting && self.lasting_count < MOST_LASTING_NAMES {
-            inode.is_lasting = true;
-            self.lasting_count += 1;
+        if !inode.has_unlimited_ttl && self.unlimited_ttl_count < MOST_UNLIMITED_TTLS {
+            inode.has_unlimited_ttl = true;
+            self.unlimited_ttl_count += 1;
         }
         if let Some(parent) = self.folders.get_mut(&inode.parent) {
-            parent.has_lasting_names |= inode.is_lasting;
+            parent.has_unlimited_ttls |= inode.has_unlimited_ttl;
         }
-        inode.is_lasting
+        inode.has_unlimited_ttl
     }
 
     /// A file's or folder's path, in the spelling by which it was last asked for.
@@ -234,7 +245,7 @@ impl Inodes {
         self.folders.get(&parent).map(|inode| path::join(&inode.path, name)).unwrap_or_default()
     }
 
-    /// Counts one more reference by the client to the child `name`, and returns its inode.
+    /// Counts one more reference by the kernel to the child `name`, and returns its inode.
     pub fn acquire(&mut self, parent: Ino, name: &[u8], node: &Node) -> Ino {
         let path = self.child_path(parent, name);
         match node {
@@ -245,18 +256,19 @@ impl Inodes {
         }
     }
 
-    /// The first free inode number for a file, and whether that is its preferred one.
+    /// The first free inode number for a file, and whether that is the number which `seed` derives.
     fn free_number(&self, seed: u64) -> (Ino, bool) {
         let is_free = |(_, ino): &(usize, Ino)| {
-            !self.files.contains_key(ino) && !self.surrendered.contains(ino)
+            !self.files.contains_key(ino) && !self.copied_up.contains(ino)
         };
         let (tries, ino) =
             numbers_from(FILES, seed).enumerate().find(is_free).expect("memory ends first");
         (ino, tries == 0)
     }
 
+    /// Counts one more reference to a version of a file, and gives it an inode if it has none.
     fn acquire_file(&mut self, parent: Ino, path: Box<[u8]>, file: &File) -> Ino {
-        if let Some(ino) = self.held(file.serial())
+        if let Some(ino) = self.inode_of_version(file.version_id())
             && let Some(held) = self.files.get_mut(&ino)
         {
             held.parent = parent;
@@ -264,9 +276,9 @@ impl Inodes {
             held.lookups += 1;
             return ino;
         }
-        let (ino, is_its_own) = self.free_number(file.serial());
-        if !is_its_own {
-            self.displaced.insert(file.serial(), ino);
+        let (ino, is_derived) = self.free_number(file.version_id());
+        if !is_derived {
+            self.displaced.insert(file.version_id(), ino);
         }
         let file = file.clone();
         self.files.insert(
@@ -277,7 +289,7 @@ impl Inodes {
                 path,
                 is_fetched: false,
                 seeks: None,
-                is_lasting: false,
+                has_unlimited_ttl: false,
                 added_mode: 0,
                 may_change: false,
                 lookups: 1,
@@ -286,6 +298,8 @@ impl Inodes {
         ino
     }
 
+    /// Counts one more reference to one spelling of a folder, and gives that an inode if it has
+    /// none.
     pub(super) fn acquire_folder(
         &mut self,
         parent: Ino,
@@ -301,6 +315,9 @@ impl Inodes {
         }
         let numbers = || numbers_from(FOLDERS, identity);
         let ino = numbers().find(|ino| !self.folders.contains_key(ino)).expect("memory ends first");
+        // All spellings of a folder start their search for a free number at the same one. So if
+        // another spelling has an inode, it is among the numbers just passed over, and its number
+        // is the one to show.
         let mut passed = numbers().map_while(|taken| self.folders.get(&taken));
         let stat_ino = passed
             .find(|other| !other.is_gone && !other.is_removed && other.identity == identity)
@@ -314,8 +331,8 @@ impl Inodes {
         ino
     }
 
-    /// Takes back `count` of the client's references. If a file is then forgotten, it is returned, for
-    /// the caller to drop with no lock held.
+    /// Takes back `count` of the kernel's references. If that was a file's last reference, the file
+    /// is returned. Dropping it can close an archive, so the caller does that with no lock held.
     pub fn forget(&mut self, ino: Ino, count: u64) -> Option<File> {
         let ends = |lookups: &mut u64| {
             *lookups = lookups.saturating_sub(count);
@@ -338,19 +355,22 @@ impl Inodes {
 
     pub(super) fn remove_file(&mut self, ino: Ino) -> Option<FileInode> {
         let gone = self.files.remove(&ino)?;
-        self.displaced.remove(&gone.file.serial());
-        self.lasting_count -= usize::from(gone.is_lasting);
+        self.displaced.remove(&gone.file.version_id());
+        self.unlimited_ttl_count -= usize::from(gone.has_unlimited_ttl);
         Some(gone)
     }
 
-    /// Points every folder's inode at the new tree. Its cost does not grow with the number of files.
+    /// Points the inode of every folder at its content in the new snapshot `root`, and returns the
+    /// folders that differ. The cost grows with the number of changed folders, and not with the
+    /// number of files.
     pub fn retarget(&mut self, root: &Arc<Folder>) -> Vec<ChangedFolder> {
         let empty = Folder::shared_empty();
         let mut changed = Vec::new();
         let mut queue = vec![(ROOT, Some(root.clone()))];
         while let Some((ino, new)) = queue.pop() {
             let Some(inode) = self.folders.get_mut(&ino) else { continue };
-            // In a writable tree, a real folder may be there all the same.
+            // In a writable tree, a folder that the snapshot lacks may still exist in a real
+            // folder.
             inode.is_gone = new.is_none() && !self.is_writable;
             let new = new.unwrap_or_else(|| empty.clone());
             let old = std::mem::replace(&mut inode.folder, new.clone());
@@ -372,9 +392,9 @@ impl Inodes {
                 }
                 queue.push((ino, now.cloned()));
             }
-            let is_racy = inode.answered.is_some_and(|at| at.elapsed() < IN_FLIGHT);
-            let has_lasting_names = inode.has_lasting_names;
-            changed.push(ChangedFolder { ino, old, new, names, is_racy, has_lasting_names });
+            let is_racy = inode.last_reply.is_some_and(|at| at.elapsed() < IN_FLIGHT);
+            let has_unlimited_ttls = inode.has_unlimited_ttls;
+            changed.push(ChangedFolder { ino, old, new, names, is_racy, has_unlimited_ttls });
         }
         changed
     }

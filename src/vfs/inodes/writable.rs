@@ -1,4 +1,5 @@
-//! What a writable tree needs of the inodes: folders that the snapshot lacks, renames, and copies.
+//! The operations on the inode table that only a writable tree needs: folders that exist only on
+//! the real disk, renamed and removed folders, and copy-up.
 
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::table::{FolderInode, Inodes};
 use crate::path;
 use crate::tree::Folder;
-use crate::vfs::Ino;
+use crate::vfs::{Ino, ROOT};
 
 impl Inodes {
     /// A folder's path as it was asked for, unless the folder has been removed.
@@ -19,6 +20,17 @@ impl Inodes {
         self.folders.get(&ino).is_some_and(|inode| inode.is_removed)
     }
 
+    /// Whether the directory `ino` is `ancestor`, or lies below it.
+    pub fn is_within(&self, mut ino: Ino, ancestor: Ino) -> bool {
+        while ino != ancestor {
+            match self.folders.get(&ino) {
+                Some(inode) if ino != ROOT => ino = inode.parent,
+                _ => return false,
+            }
+        }
+        true
+    }
+
     /// The numbers that a listing shows for `.` and `..`.
     pub fn own_and_parent_numbers(&self, ino: Ino) -> Option<[Ino; 2]> {
         let inode = self.folders.get(&ino)?;
@@ -26,13 +38,9 @@ impl Inodes {
         Some([inode.stat_ino, parent])
     }
 
-    /// The folder and the name under which a version was last found.
-    pub fn name_of_file(&self, ino: Ino) -> Option<(Ino, Box<[u8]>)> {
-        self.files.get(&ino).map(|inode| (inode.parent, path::split(&inode.path).1.into()))
-    }
-
-    /// Counts one more reference to a folder that is listed at `listed`. Returns its inode, and the
-    /// number that all its spellings show.
+    /// Counts one more reference by the kernel to a folder, whose path in the listed letter case is
+    /// `listed`. Returns the folder's inode, and the number that `stat` shows for all its
+    /// spellings.
     pub fn acquire_writable_folder(
         &mut self,
         parent: Ino,
@@ -44,12 +52,12 @@ impl Inodes {
         Some((ino, self.folders[&ino].stat_ino))
     }
 
-    /// Takes a folder's inode out of its parent.
+    /// Unlinks a folder's inode from its parent, as the first half of a rename or removal.
     pub fn detach_folder(&mut self, parent: Ino, name: &[u8]) -> Option<Ino> {
         self.folder(parent)?.subfolders.remove(name)
     }
 
-    /// Marks a folder as removed or replaced. The client never finds its inode by name again.
+    /// Marks a folder as removed or replaced. The kernel never finds its inode by name again.
     pub fn remove_folder(&mut self, parent: Ino, name: &[u8]) {
         if let Some(inode) = self.detach_folder(parent, name).and_then(|ino| self.folder(ino)) {
             inode.folder = Folder::shared_empty();
@@ -68,7 +76,8 @@ impl Inodes {
             let snapshot = snapshot_of(above, &name);
             let Some(inode) = self.folder(ino) else { continue };
             moved.extend(inode.subfolders.iter().map(|(name, &inner)| (inner, ino, name.clone())));
-            // A folder that is made at its former path must not show its number.
+            // The identity follows the new path. Otherwise a new folder at the old path would be
+            // taken for another spelling of this one, and show the same inode number.
             inode.identity = xxh3_64(&path);
             inode.path = path.into();
             inode.folder = snapshot;
@@ -77,20 +86,22 @@ impl Inodes {
         }
     }
 
-    /// Gives up a version's inode, which is to stand for a real copy of it. Returns how many
-    /// references the client has. The number stays taken until it is released.
-    pub fn surrender(&mut self, ino: Ino) -> Option<u64> {
+    /// Removes a file's inode from this table, because the inode now stands for the file's copy in
+    /// a real folder. Returns the kernel's reference count. The number stays reserved until
+    /// [`Self::release_number`] is called.
+    pub fn release_for_copy_up(&mut self, ino: Ino) -> Option<u64> {
         let lookups = self.remove_file(ino)?.lookups;
-        self.surrendered.insert(ino);
+        self.copied_up.insert(ino);
         Some(lookups)
     }
 
     pub fn release_number(&mut self, ino: Ino) {
-        self.surrendered.remove(&ino);
+        self.copied_up.remove(&ino);
     }
 }
 
-/// What the snapshot has for a subfolder. It is empty for one that is only real.
+/// The snapshot's content for a subfolder. A subfolder that exists only on the real disk gets an
+/// empty one.
 fn snapshot_of(parent: &FolderInode, name: &[u8]) -> Arc<Folder> {
     let found = parent.folder.find_with_backslashes(name).and_then(|(_, node)| node.folder());
     found.cloned().unwrap_or_else(Folder::shared_empty)

@@ -1,4 +1,5 @@
-//! The damaged entries that a live tree has met.
+//! Remembers the archive entries that have failed their checksums, so that `status` can list them
+//! and each is logged only once.
 
 use std::collections::BTreeMap;
 
@@ -7,24 +8,25 @@ use parking_lot::Mutex;
 use crate::error::Error;
 use crate::tree::Stack;
 
-/// By serial: the path and the error of each entry that was found damaged.
+/// The path and the error of each damaged entry, by the entry's version id.
 #[derive(Default)]
 pub struct DamageLog(Mutex<BTreeMap<u64, (Vec<u8>, String)>>);
 
 impl DamageLog {
-    /// Logs the damage, the first time.
-    pub fn record(&self, serial: u64, path: Vec<u8>, error: Error) {
+    /// Records a damaged entry, and logs the error unless the entry was recorded before.
+    pub fn record(&self, version_id: u64, path: Vec<u8>, error: Error) {
         let text = error.about(&path).to_string();
-        if self.0.lock().insert(serial, (path, text.clone())).is_none() {
+        if self.0.lock().insert(version_id, (path, text.clone())).is_none() {
             log::error!("{text}");
         }
     }
 
-    /// Damage to a version that has been replaced is of no more interest, and is forgotten.
+    /// The paths and errors of the damaged entries that are still served. An entry that has since
+    /// been replaced, as by a rebuilt archive, is forgotten.
     pub fn current(&self, stack: &Stack) -> Vec<(Vec<u8>, String)> {
         let mut damaged = self.0.lock();
-        damaged.retain(|serial, (path, _)| {
-            stack.find_file(path).is_some_and(|served| served.serial() == *serial)
+        damaged.retain(|version_id, (path, _)| {
+            stack.find_file(path).is_some_and(|served| served.version_id() == *version_id)
         });
         damaged.values().cloned().collect()
     }

@@ -1,8 +1,10 @@
-//! Checks a large entry while it is being served, so that its first byte need not wait.
+//! Verifies the checksum of a large entry while the entry is being read, so that the first byte of
+//! a video need not wait until all of it has been hashed.
 //!
-//! Each piece that is served also goes into the checksum. The piece that would complete the file
-//! is held back until the verdict is in, so nobody ever gets all of a damaged one. Where a reader
-//! seeks or stops, a thread reads the rest.
+//! Each piece that is served is also fed to the hash. If the reader seeks or stops, a background
+//! thread reads and hashes the rest. The invariant is that nobody receives the whole of a damaged
+//! entry: the read that would complete the file does not return until the checksum has been
+//! compared.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,24 +18,28 @@ use crate::error::{ErrorKind, Result};
 use crate::format::{Check, Payload};
 use crate::layer::{File, Health};
 
-/// The kernel reads ahead with several requests at once, so pieces may be this far out of order.
+/// The kernel's read-ahead sends several requests at once, so sequential pieces may arrive up to
+/// this many bytes early. A piece that is further ahead counts as a seek.
 const REORDERING: u64 = 4 << 20;
-/// When the thread takes over: after the first seek, and after the last read.
+/// How long after a reader's first seek the background thread takes over the check.
 pub const AFTER_SEEK: Duration = Duration::from_secs(1);
+/// How long after a reader's last read the background thread takes over the check.
 pub const AFTER_PAUSE: Duration = Duration::from_secs(3);
-/// How much the thread reads of one file before it turns to the next.
+/// How many bytes the background thread hashes of one file before it turns to the next file.
 const SLICE: u64 = 1 << 20;
 
-/// The check of one file, while it is under way.
+/// The state of one file's unfinished check.
 struct Progress {
     file: File,
     path: Vec<u8>,
     check: Check,
     /// The checksum has seen all bytes before this offset.
     hashed: u64,
-    /// Pieces that came too early, by offset.
+    /// The pieces that have arrived ahead of `hashed`, by offset. Each waits here until the hash
+    /// reaches it.
     early: BTreeMap<u64, Vec<u8>>,
-    /// The ranges that have been served, merged: their ends by their starts.
+    /// The byte ranges that have been served, as a map from start to end. Ranges that touch are
+    /// merged.
     served: BTreeMap<u64, u64>,
     has_seeked: bool,
     due: Instant,
@@ -48,7 +54,8 @@ impl Progress {
         }
     }
 
-    /// Takes in a piece that is being served. One that comes a little early is kept until its turn.
+    /// Feeds a piece that is being served to the hash, or keeps the piece if it has arrived a
+    /// little early. Also sets the time at which the background thread takes over.
     fn take(&mut self, offset: u64, piece: &[u8], now: Instant) {
         if offset <= self.hashed {
             self.hash(offset, piece);
@@ -79,7 +86,8 @@ impl Progress {
         self.served.insert(start, end);
     }
 
-    /// Reads and hashes up to `end`. At the file's end, gives the verdict.
+    /// Reads and hashes the file up to `end`. At the end of the file, the checksum is compared, and
+    /// the file is marked as sound or damaged.
     fn advance_to(&mut self, end: u64, payload: &Payload) -> Result<()> {
         let mut buffer = Vec::new();
         while self.hashed < end {
@@ -95,8 +103,8 @@ impl Progress {
     }
 }
 
-/// The checks that are under way, by serial. The map's lock is never held while that of a check is
-/// awaited, so a slow file holds up no other.
+/// The unfinished checks, by the version id of each file. The map's lock is never held while
+/// waiting for the lock of one check, so a slow file delays no other file.
 #[derive(Default)]
 pub struct RunningChecks {
     checks: Mutex<HashMap<u64, Arc<Mutex<Progress>>>>,
@@ -123,7 +131,7 @@ impl RunningChecks {
             return verdict;
         }
         let now = Instant::now();
-        let known = self.checks.lock().get(&file.serial()).cloned();
+        let known = self.checks.lock().get(&file.version_id()).cloned();
         let progress = known.unwrap_or_else(|| {
             let file = file.clone();
             let path = path();
@@ -131,11 +139,11 @@ impl RunningChecks {
             let due = now + AFTER_PAUSE;
             let early = BTreeMap::new();
             let served = BTreeMap::new();
-            let serial = file.serial();
+            let version_id = file.version_id();
             let fresh =
                 Progress { file, path, check, hashed: 0, early, served, has_seeked: false, due };
             let progress =
-                self.checks.lock().entry(serial).or_insert(Arc::new(Mutex::new(fresh))).clone();
+                self.checks.lock().entry(version_id).or_insert(Arc::new(Mutex::new(fresh))).clone();
             self.wake.notify_one();
             progress
         });
@@ -148,12 +156,13 @@ impl RunningChecks {
             progress.advance_to(end, payload)
         });
         if verdict().is_some() {
-            self.checks.lock().remove(&file.serial());
+            self.checks.lock().remove(&file.version_id());
         }
         outcome
     }
 
-    /// Finishes the checks whose readers have seeked or stopped. It never returns.
+    /// The background thread's loop, which finishes the checks whose readers have seeked or
+    /// stopped.
     pub fn run(&self, damage: &DamageLog) -> ! {
         loop {
             if !self.step(Instant::now(), damage) {
@@ -167,7 +176,7 @@ impl RunningChecks {
         }
     }
 
-    /// Reads one slice of each file that is due. Returns whether there was any.
+    /// Hashes one more slice of each file whose check is due. Returns whether any check was due.
     pub fn step(&self, now: Instant, damage: &DamageLog) -> bool {
         let checks: Vec<_> = self.checks.lock().values().cloned().collect();
         let mut has_worked = false;
@@ -180,14 +189,14 @@ impl RunningChecks {
                 .open()
                 .and_then(|payload| progress.advance_to(end.min(payload.size()), &payload));
             if outcome.is_err() || !file.is_unchecked() {
-                self.checks.lock().remove(&file.serial());
+                self.checks.lock().remove(&file.version_id());
                 if let Some(file) = file.loose() {
                     file.close();
                 }
             }
             match outcome {
                 Err(error) if error.kind() == ErrorKind::Corrupt => {
-                    damage.record(file.serial(), progress.path.clone(), error);
+                    damage.record(file.version_id(), progress.path.clone(), error);
                 }
                 Err(error) => log::debug!("{error}; its check is given up"),
                 Ok(()) => {}
