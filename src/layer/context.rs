@@ -1,4 +1,5 @@
-//! What all layers of one stack share.
+//! The state that all layers of one stack share: the user's options, access to the disk, and
+//! pending warnings.
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -11,42 +12,47 @@ use crate::error::{Error, Result};
 use crate::format::OpenOptions;
 use crate::format::hashed::NameSource;
 use crate::glob::Globs;
-use crate::pak::Pepper;
+use crate::pak::{Pepper, Peppers};
 use crate::path::{self, Case};
+use crate::volume::VolumeName;
 
-/// What the user said about how to read the sources.
+/// The command-line options that decide how layers are read.
 #[derive(Clone, Debug, Default)]
 pub struct ReadOptions {
-    /// The constants with which scrambled files are decoded.
+    /// The constants of Polyphase's scrambling, from `--pepper`.
     pub pepper: Pepper,
     /// If set, scrambled loose files are left as they are.
     pub raw: bool,
-    /// Which volume to take from a folder that holds several.
+    /// Which NWBLot volume to open, in a folder that holds several.
     pub volume: Option<String>,
-    /// The sources of names for archives that store only hashes.
+    /// The files and folders that supply paths for archives which store only hashes of their paths.
     pub names: Vec<PathBuf>,
-    /// The label of the encoding of names that are not UTF-8.
+    /// The encoding, such as `shift_jis`, of names in an archive that are not UTF-8.
     pub encoding: Option<String>,
     /// If set, a link that leads out of its layer is skipped.
     pub confine: bool,
     /// If set, the entries of a virtual archive are served without being checked.
     pub skips_checks: bool,
+    /// If set, a virtual archive is laid out so that a trace can tell which entries a game reads.
+    pub traces: bool,
 }
 
-/// Why a stack is opened. Each purpose implies a few rules for reading it.
+/// What a stack is opened for. Each purpose implies a few rules for reading its layers.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Purpose {
-    /// One command reads it once.
+    /// One command reads the stack once, as `ls` does.
     #[default]
     Inspect,
-    /// It is one of several sources, or goes into an output, so `--pepper` and `--volume` may be meant
-    /// for another.
+    /// The stack is one of several, as in `diff`, or is being packed into an output. `--pepper` and
+    /// `--volume` may then be meant for another source, so the defaults are tried too.
     Combine,
-    /// It is read for a long time, while its files may change on disk.
+    /// The stack is mounted or served for a long time, during which its files may change on disk.
     Serve,
-    /// It is served to a running game, in place of the game's folder.
+    /// The stack is mounted over a game's folder by `play`.
     Play,
 }
+
+type EntryObserver = Box<dyn Fn(&[u8]) + Send + Sync>;
 
 /// The options, the access to the disk and the open files that all layers of one stack share.
 #[derive(Default)]
@@ -54,24 +60,29 @@ pub struct Context {
     pub disk: Disk,
     pub purpose: Purpose,
     pub options: ReadOptions,
-    /// This is set once the case rule is known, before any loose folder is scanned.
+    /// The folders that `--exclude` hides. This is set once the case rule is known, which is before
+    /// any loose folder is scanned.
     pub exclusions: OnceLock<Exclusions>,
     pub name_sources: Vec<NameSource>,
     pub descriptors: Descriptors,
+    /// Under `--trace`, this is called with the path of each entry that a game reads from a virtual
+    /// archive.
+    pub on_entry_read: OnceLock<EntryObserver>,
     /// The warnings that have not been reported yet.
     warnings: Mutex<Vec<Warning>>,
 }
 
 impl Context {
     pub fn new(disk: Disk, purpose: Purpose, mut options: ReadOptions) -> Result<Self> {
-        // A game unscrambles its loose files itself.
+        // A game unscrambles its loose files itself, so it must be shown them as they are on disk.
         options.raw |= purpose == Purpose::Play;
         let name_sources =
             options.names.iter().map(|path| NameSource::new(path)).collect::<Result<_>>()?;
         Ok(Self { disk, purpose, options, name_sources, ..Self::default() })
     }
 
-    /// Whether loose files are hashed as they are read, so that a reader can go on after they change.
+    /// Whether loose files are hashed as they are read. With the hashes, a program can go on
+    /// reading the unchanged parts of a file that is written to while it has the file open.
     pub fn hashes_loose_files(&self) -> bool {
         matches!(self.purpose, Purpose::Serve | Purpose::Play)
     }
@@ -97,9 +108,11 @@ impl Context {
             peppers.push(Pepper::default());
         }
         OpenOptions {
-            peppers: peppers.into_iter().map(|Pepper(first, second)| [first, second]).collect(),
             encoding: self.options.encoding.clone(),
-            volume: self.options.volume.clone(),
+            of_formats: vec![
+                Box::new(Peppers(peppers)),
+                Box::new(VolumeName(self.options.volume.clone())),
+            ],
         }
     }
 }
@@ -113,10 +126,10 @@ pub struct Exclusions {
 }
 
 impl Exclusions {
-    /// Whether a folder is excluded. `names` lead from the layer's root to the folder.
+    /// Whether a folder is excluded. `names` are the components of the folder's path in its layer.
     pub(super) fn cover(&self, names: &[&[u8]]) -> bool {
-        let depth = path::parts(&self.subdir).count();
-        let subdir = path::parts(&self.subdir);
+        let depth = path::components(&self.subdir).count();
+        let subdir = path::components(&self.subdir);
         !self.globs.is_empty()
             && names.len() > depth
             && subdir.zip(names).all(|(a, b)| self.case.same(a, b))
@@ -124,12 +137,13 @@ impl Exclusions {
     }
 }
 
-/// Something that arcfs can go on without, and that `--strict` refuses.
+/// A problem that arcfs can carry on after. Under `--strict` it is an error instead.
 pub struct Warning {
     pub error: Error,
-    /// The path in the tree of a loose folder whose files are missing from it.
+    /// If the problem is a loose folder that could not be read, this is that folder's path in the
+    /// tree.
     pub unread: Option<Vec<u8>>,
-    /// It is about something loose that the tree leaves out.
+    /// Whether the problem is a loose file or folder that has been left out of the tree.
     pub is_skip: bool,
 }
 
@@ -140,7 +154,7 @@ impl From<Error> for Warning {
 }
 
 impl Warning {
-    /// Logs it, or if `strict`, makes it an error.
+    /// Logs the warning, or returns it as an error if `strict` is set.
     pub fn report(self, strict: bool) -> Result<()> {
         if strict {
             return Err(self.error.hint("--strict refuses this"));

@@ -1,41 +1,50 @@
-//! A file that is computed from other files, and lies on no disk.
+//! Derived files, which arcfs computes from other files and which exist on no disk. Examples are a
+//! PNG preview of a texture, a text merged from several mods, and the virtual archive that a game
+//! is shown.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
-use parking_lot::Mutex;
-
-use super::{Health, LayerId};
+use super::LayerId;
+use super::health::HealthCell;
+use crate::error::Result;
 use crate::format::Payload;
+
+/// A derived file's content, or the reason why it has none.
+type Content = Result<Payload, String>;
 
 /// One version of a file that is computed from other files of the tree.
 pub struct DerivedFile {
-    pub(super) payload: Payload,
-    /// What it was made from. It is never empty, and the first input gets the credit for the file.
+    content: LazyLock<Content, Box<dyn FnOnce() -> Content + Send>>,
+    /// The files that this one was made from. The list is never empty, and reports name the first
+    /// input's layer as this file's layer.
     inputs: Vec<Input>,
     pub(super) modified: SystemTime,
     pub mode: u16,
     pub role: Role,
-    pub(super) serial: u64,
-    pub(super) health: Mutex<Health>,
+    pub(super) version_id: u64,
+    pub(super) health: HealthCell,
 }
 
 /// What a derived file is for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// It is what the game needs in place of its inputs, even if one of those is in the write folder.
+    /// The file is what the game needs in place of its inputs, such as a texture made from a mod's
+    /// PNG. It is served even if one of its inputs lies at the same path in the write folder.
     Converted,
-    /// It only shows an asset in another form, so it takes no room and is never packed.
+    /// The file only shows an asset in an ordinary format. It counts in no total, and is never
+    /// packed.
     Preview,
-    /// It has the changes of several layers.
+    /// The file combines the changes that several layers make to one text.
     Merged,
 }
 
-/// One thing that a derived file was made from.
+/// One file or layer that a derived file was made from.
 #[derive(Clone, PartialEq)]
 pub struct Input {
     pub layer: LayerId,
-    /// The file's path in the tree. It is empty if the input is the layer as a whole.
+    /// The input's path in the tree. The path is empty if the input is a whole layer, as for a
+    /// virtual archive.
     pub path: Arc<[u8]>,
 }
 
@@ -46,17 +55,35 @@ impl Input {
 }
 
 impl DerivedFile {
-    /// Makes a file that is credited to the input `main`, and that `others` went into as well.
+    /// Makes a derived file from the inputs `main` and `others`. The file counts as a file of the
+    /// layer of `main`.
     pub fn new(payload: Payload, main: Input, others: Vec<Input>, modified: SystemTime) -> Self {
         Self {
-            payload,
+            content: LazyLock::new(Box::new(|| Ok(payload))),
             inputs: [vec![main], others].concat(),
             modified,
             mode: 0o644,
             role: Role::Converted,
-            serial: super::ids::reserve_serials(1),
-            health: Mutex::default(),
+            version_id: super::ids::reserve_version_ids(1),
+            health: HealthCell::default(),
         }
+    }
+
+    /// Makes a preview, whose content `convert` computes on first use. Callers use `File::preview`.
+    pub(super) fn preview(
+        input: Input,
+        modified: SystemTime,
+        convert: impl FnOnce() -> Result<Payload> + Send + 'static,
+    ) -> Self {
+        Self {
+            content: LazyLock::new(Box::new(|| convert().map_err(|error| error.cause().into()))),
+            role: Role::Preview,
+            ..Self::new(Payload::in_memory(Vec::new()), input, Vec::new(), modified)
+        }
+    }
+
+    pub(super) fn payload(&self) -> Result<&Payload, &str> {
+        self.content.as_ref().map_err(String::as_str)
     }
 
     pub fn inputs(&self) -> &[Input] {

@@ -1,21 +1,23 @@
-//! One version of one file, from any kind of layer.
+//! Defines [`File`], through which the rest of arcfs reads an archive's entry, a loose file or a
+//! derived file in the same way.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use parking_lot::Mutex;
-
-use super::health::Health;
+use super::health::{Health, HealthCell};
 use super::rechecked::with_checksum_fallback;
-use super::{Archive, DerivedFile, LayerId, LooseFile, Role};
-use crate::disk::source::ReadAt;
-use crate::error::{ErrorKind, Result};
+use super::{Archive, Context, DerivedFile, Input, LayerId, LooseFile, Role};
+use crate::disk::disk_file::ReadAt;
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::Payload;
-use crate::pak::{Pepper, container};
+use crate::pak::container;
 
-/// One version of one file. It keeps its archive or its loose file alive. It never yields the bytes of
-/// another version: once its own are gone from the disk, reading it fails.
+/// One version of one file. An edit on disk or a rebuilt archive gives a new `File`, and never
+/// changes this one.
+///
+/// A `File` keeps its archive or its loose file open. The invariant is that it never yields the
+/// bytes of another version: once its own bytes are gone from the disk, reading it fails.
 #[derive(Clone)]
 pub enum File {
     Packed(Arc<Archive>, u32),
@@ -30,16 +32,42 @@ impl From<DerivedFile> for File {
 }
 
 impl File {
+    /// Makes a preview of this file, which lies at `path` in the tree.
+    ///
+    /// `convert` is called when the preview is first listed or looked up, so that mounting converts
+    /// nothing. If `convert` fails, the preview is *absent*: it stays in the immutable tree, but
+    /// listings and lookups leave it out.
+    pub fn preview(
+        &self,
+        path: &[u8],
+        convert: impl FnOnce() -> Result<Payload> + Send + 'static,
+    ) -> Self {
+        DerivedFile::preview(Input::new(self.layer(), path), self.modified(), convert).into()
+    }
+
     pub fn is_preview(&self) -> bool {
         matches!(self, Self::Derived(file) if file.role == Role::Preview)
     }
 
-    /// Tells this version of this file from every other.
-    pub fn serial(&self) -> u64 {
+    /// If this is a preview that cannot be made, returns the reason. The first call converts the asset.
+    pub fn why_absent(&self) -> Option<&str> {
+        let Self::Derived(file) = self else { return None };
+        file.payload().err()
+    }
+
+    /// Whether this file is a virtual archive, which is the archive that `play` builds to show a
+    /// game its own entries with the mods applied.
+    pub fn is_virtual_archive(&self) -> bool {
+        matches!(self, Self::Derived(file) if file.inputs()[0].path.is_empty())
+    }
+
+    /// A number that identifies this version of this file. No other file or version in the process
+    /// has the same number.
+    pub fn version_id(&self) -> u64 {
         match self {
-            Self::Packed(archive, entry) => archive.first_serial + u64::from(*entry),
-            Self::Loose(file) => file.serial,
-            Self::Derived(file) => file.serial,
+            Self::Packed(archive, entry) => archive.first_version_id + u64::from(*entry),
+            Self::Loose(file) => file.version_id,
+            Self::Derived(file) => file.version_id,
         }
     }
 
@@ -58,7 +86,7 @@ impl File {
         }
     }
 
-    /// The number of its entry, if the file is in an archive.
+    /// The index of the file's entry, if the file is in an archive.
     pub fn entry(&self) -> Option<usize> {
         match self {
             Self::Packed(_, entry) => Some(*entry as usize),
@@ -85,8 +113,8 @@ impl File {
         }
     }
 
-    /// Whether it starts as a Linux program or a script does. Every file on a Windows drive has the
-    /// executable bit, so that alone says nothing.
+    /// Whether the file's first bytes are those of a Linux program or a script. The executable bit
+    /// alone would not tell, since every file on a Windows drive has that bit.
     pub fn looks_runnable(&self) -> bool {
         self.open()
             .and_then(|payload| payload.head(4))
@@ -104,57 +132,60 @@ impl File {
         match self {
             Self::Packed(archive, entry) => archive.size(*entry as usize),
             Self::Loose(file) => file.stamp.size,
-            Self::Derived(file) => file.payload.size(),
+            Self::Derived(file) => file.payload().map_or(0, Payload::size),
         }
     }
 
     pub fn open(&self) -> Result<Payload> {
         match self {
             Self::Packed(archive, entry) => {
-                Ok(with_checksum_fallback(archive.open(*entry as usize)?, self.serial()))
+                Ok(with_checksum_fallback(archive.open(*entry as usize)?, self.version_id()))
             }
             Self::Loose(file) => file.open(),
-            Self::Derived(file) => Ok(file.payload.clone()),
+            Self::Derived(file) => file.payload().cloned().map_err(Error::unsupported),
         }
     }
 
-    /// Opens the file, and unscrambles it if it is a container that its layer has left as it is.
-    pub fn open_unscrambled(&self, pepper: Pepper) -> Result<Payload> {
+    /// Opens the file, and unscrambles it if it is a scrambled Polyphase file. This is for the
+    /// layers that otherwise leave such files as they are on disk, as under `play`.
+    pub fn open_unscrambled(&self, context: &Context) -> Result<Payload> {
         let stored = self.open()?;
         let Some(header) = container::Header::of(&stored)? else { return Ok(stored) };
         stored.verify()?;
-        Ok(header.unscramble(stored, pepper, container::DAMAGED_OR_OTHER_PEPPER))
+        Ok(header.unscramble(stored, context.options.pepper, container::DAMAGED_OR_OTHER_PEPPER))
     }
 
-    /// Returns a payload that can be part of a derived file. It keeps nothing open, and its first read
-    /// checks the whole file.
+    /// Returns the file's content in a form that can be embedded in a derived file, such as a
+    /// virtual archive. The payload opens the file only when it is read, and its first read
+    /// verifies the whole file's checksum.
     pub fn self_checking(&self) -> Result<Payload> {
         Ok(Payload::new(Arc::new(SelfChecking(self.clone())), 0, self.size()?, None))
     }
 
-    /// Opens the file only to look at its header. Unlike `open`, this does not make the first read hash
-    /// a loose file.
+    /// Opens the file only to look at its header. With `open`, the first read of a loose file would
+    /// hash all of the file.
     pub fn open_to_peek(&self) -> Result<Payload> {
         self.loose().map_or_else(|| self.open(), |file| file.open_with_hashes(false))
     }
 
-    /// Whether both have the same content. An error names the entry by the path that is given.
+    /// Whether this file and `other` have the same content. `path` is used only to name the file in
+    /// an error.
     pub fn same_content(&self, path: &[u8], other: &Self) -> Result<bool> {
         let compare = || self.open()?.same_content(&other.open()?);
         compare().map_err(|error| error.about(path))
     }
 
-    /// The result of the file's check. If another thread is checking it, this waits for that.
+    /// Whether the file has passed or failed its checksum. If another thread is verifying the file,
+    /// this waits for that thread.
     pub fn health(&self) -> Health {
-        *self.health_lock().lock()
+        self.health_cell().with(|health| *health)
     }
 
     pub fn set_health(&self, health: Health) {
-        *self.health_lock().lock() = health;
+        self.health_cell().with(|known| *known = health);
     }
 
-    /// This lock is held while the whole file is being checked.
-    fn health_lock(&self) -> &Mutex<Health> {
+    fn health_cell(&self) -> &HealthCell {
         match self {
             Self::Packed(archive, entry) => &archive.health[*entry as usize],
             Self::Loose(file) => &file.health,
@@ -162,37 +193,38 @@ impl File {
         }
     }
 
-    /// Whether `read_checked` would first have to check the file, or wait for that.
+    /// Whether `read_checked` would first have to check the file, or wait for another thread's check.
     pub fn is_unchecked(&self) -> bool {
-        self.health_lock().try_lock().is_none_or(|health| matches!(*health, Health::Unknown))
+        !self.health_cell().is_known()
     }
 
-    /// Fills `buffer` from this file's `payload`, after making sure that the whole file passes its
-    /// checksum. The file is checked only once. Other readers of it wait for that result.
+    /// Fills `buffer` from `payload`, which is this file's opened content, after making sure that
+    /// the whole file passes its checksum. Each file is verified only once, and other readers wait
+    /// for that result.
     pub fn read_checked(&self, payload: &Payload, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        if payload.has_checksum() {
-            let mut health = self.health_lock().lock();
-            match *health {
-                Health::Sound => {}
-                Health::Damaged => return Err(payload.damage()),
-                Health::Unknown => {
-                    let whole = buffer.len() as u64 == payload.size();
-                    let outcome = if whole { payload.read_whole(buffer) } else { payload.verify() };
-                    match &outcome {
-                        Ok(()) => *health = Health::Sound,
-                        Err(error) if error.kind() == ErrorKind::Corrupt => {
-                            *health = Health::Damaged;
-                        }
-                        Err(_) => {}
-                    }
-                    if whole || outcome.is_err() {
-                        return outcome;
-                    }
-                }
-            }
-        }
-        payload.read_at(offset, buffer)
+        let is_filled = payload.has_checksum()
+            && self.health_cell().with(|health| check_once(health, payload, buffer))?;
+        if is_filled { Ok(()) } else { payload.read_at(offset, buffer) }
     }
+}
+
+/// Checks a payload unless its `health` is known, and fails if it is damaged. If `buffer` has just the payload's
+/// size, the check reads into it, which saves a second read. Returns whether `buffer` has been filled.
+fn check_once(health: &mut Health, payload: &Payload, buffer: &mut [u8]) -> Result<bool> {
+    match *health {
+        Health::Sound => return Ok(false),
+        Health::Damaged => return Err(payload.damage()),
+        Health::Unknown => {}
+    }
+    let is_whole = buffer.len() as u64 == payload.size();
+    let outcome = if is_whole { payload.read_whole(buffer) } else { payload.verify() };
+    match &outcome {
+        Ok(()) => *health = Health::Sound,
+        Err(error) if error.kind() == ErrorKind::Corrupt => *health = Health::Damaged,
+        // An error in reading says nothing about the content, so the next read checks again.
+        Err(_) => {}
+    }
+    outcome.map(|()| is_whole)
 }
 
 struct SelfChecking(File);
@@ -204,9 +236,9 @@ impl ReadAt for SelfChecking {
 
     fn path(&self) -> &Path {
         match &self.0 {
-            File::Packed(archive, _) => archive.sources()[0].path(),
+            File::Packed(archive, _) => archive.disk_files()[0].path(),
             File::Loose(file) => &file.real,
-            File::Derived(file) => file.payload.path(),
+            File::Derived(file) => file.payload().map_or(Path::new(""), Payload::path),
         }
     }
 }

@@ -1,11 +1,13 @@
-//! The list of formats, and which one a file has. It also names the files that people bring by
-//! mistake.
+//! Lists the archive formats that arcfs reads, and recognises which of them a file has.
+//!
+//! For a file that is none of them, `explain` says what the file is instead, if it is something
+//! that people commonly give by mistake.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::disk::Disk;
-use crate::disk::source::{ReadAt, Source};
+use crate::disk::disk_file::{DiskFile, ReadAt};
 use crate::error::{Error, Result};
 use crate::format::{FileSet, Format, OpenOptions};
 use crate::path;
@@ -33,51 +35,55 @@ const FORMATS: &[&Format] = &[
 ];
 
 /// The format whose magic the file starts with.
-pub fn by_magic(source: &Source) -> Result<Option<&'static Format>> {
-    let head = source.head(32)?;
+pub fn by_magic(disk_file: &DiskFile) -> Result<Option<&'static Format>> {
+    let head = disk_file.head(32)?;
     Ok(FORMATS
         .iter()
         .copied()
         .find(|format| !format.magic.is_empty() && head.starts_with(format.magic)))
 }
 
-/// The format of a file that is meant to be an archive.
-pub fn recognise(source: &Source) -> Result<Option<&'static Format>> {
-    if let Some(format) = by_magic(source)? {
+/// The format of a file that the user has given as an archive. Besides the magic at the start, this
+/// finds tars, and archives that follow a program.
+pub fn recognise(disk_file: &DiskFile) -> Result<Option<&'static Format>> {
+    if let Some(format) = by_magic(disk_file)? {
         return Ok(Some(format));
     }
-    if is_foreign(source)? {
+    if is_foreign(disk_file)? {
         return Ok(None);
     }
-    // A tar comes first, since the last file in it may be another archive.
+    // A tar is tried before the formats that are recognised by their ends, since the last file in a
+    // tar may itself be a zip.
     #[cfg(feature = "zip")]
-    if crate::containers::tar::is_one(source) {
+    if crate::containers::tar::is_one(disk_file) {
         return Ok(Some(&crate::containers::tar::FORMAT));
     }
-    let found = FORMATS.iter().copied().find(|format| (format.is_found_in)(source));
+    let found = FORMATS.iter().copied().find(|format| (format.is_found_in)(disk_file));
     #[cfg(feature = "zip")]
-    let found = found.or_else(|| crate::containers::find_behind_program(source));
+    let found = found.or_else(|| crate::containers::find_behind_program(disk_file));
     Ok(found)
 }
 
-/// The format of a file that nothing says is an archive. Unlike `recognise`, this takes no compressed
-/// file for a tar unless it is named so, and does not search a program for a signature.
-pub fn by_content(source: &Source) -> Result<Option<&'static Format>> {
-    if let Some(format) = by_magic(source)? {
+/// The format of a file that may well be no archive at all, such as any file in a game's folder. To
+/// avoid false matches, this takes a compressed file for a tar only if the name says so, and does
+/// not search a program for a signature.
+pub fn by_content(disk_file: &DiskFile) -> Result<Option<&'static Format>> {
+    if let Some(format) = by_magic(disk_file)? {
         return Ok(Some(format));
     }
-    let head = source.head(262)?;
-    let name = path::bytes(source.path()).to_ascii_lowercase();
+    let head = disk_file.head(262)?;
+    let name = path::bytes(disk_file.path()).to_ascii_lowercase();
     let is_named_as_tar = memchr::memmem::find(path::split(&name).1, b".tar").is_some()
-        || has_one_of(source.path(), "tgz txz tbz tbz2 tzst");
-    if head.ends_with(b"ustar") || is_named_as_tar || has_one_of(source.path(), "bsa") {
-        return recognise(source);
+        || has_one_of(disk_file.path(), "tgz txz tbz tbz2 tzst");
+    if head.ends_with(b"ustar") || is_named_as_tar || has_one_of(disk_file.path(), "bsa") {
+        return recognise(disk_file);
     }
     let is_program = head.starts_with(b"MZ") || head.starts_with(b"\x7fELF");
-    Ok(FORMATS.iter().copied().find(|format| is_program && (format.is_found_in)(source)))
+    Ok(FORMATS.iter().copied().find(|format| is_program && (format.is_found_in)(disk_file)))
 }
 
-/// The archive of several files that `path` stands for, if any. `path` is one of them, or their folder.
+/// The multi-file archive that `path` stands for, if any. `path` is one of the archive's files, or
+/// their folder.
 pub fn locate(disk: &Disk, path: &Path, options: &OpenOptions) -> Result<Option<Arc<dyn FileSet>>> {
     for locate in FORMATS.iter().filter_map(|format| format.locate) {
         if let Some(set) = locate(disk, path, options)? {
@@ -87,17 +93,19 @@ pub fn locate(disk: &Disk, path: &Path, options: &OpenOptions) -> Result<Option<
     Ok(None)
 }
 
-/// Whether the file is known to be something else, whatever it holds.
-fn is_foreign(source: &Source) -> Result<bool> {
-    let head = source.head(32)?;
+/// Whether the file starts with the magic of something that arcfs does not read. Such a file is not
+/// searched for an archive inside it.
+fn is_foreign(disk_file: &DiskFile) -> Result<bool> {
+    let head = disk_file.head(32)?;
     Ok(FOREIGN.iter().any(|(magic, _)| head.starts_with(magic)))
 }
 
 /// Whether the file starts or ends as an archive does, whatever its name.
-pub fn looks_like_archive(source: &Source) -> Result<bool> {
-    // Many a game's own files are compressed, and only their names tell them from tars.
-    let is_archive = recognise(source)?.is_some_and(|format| format.name != "tar");
-    Ok(is_archive || source.head(32)?.starts_with(LFS_POINTER))
+pub fn looks_like_archive(disk_file: &DiskFile) -> Result<bool> {
+    // Any gzip or xz file is recognised as a possible tar, but many games have compressed files of
+    // their own. Only a file's name can say that it is a tar.
+    let is_archive = recognise(disk_file)?.is_some_and(|format| format.name != "tar");
+    Ok(is_archive || disk_file.head(32)?.starts_with(LFS_POINTER))
 }
 
 /// Whether a file of this name is meant to be opened as an archive.
@@ -105,7 +113,14 @@ pub fn is_named_as_archive(file: &Path) -> bool {
     is_named_as_download(file) || has_one_of(file, "cecal pak vol pck love")
 }
 
-/// Whether it is named as one of the archives that mods are downloaded in.
+/// Whether a file of this name, found inside a download, is probably the mod itself and should be
+/// opened. A `.pak` is not opened, since many games load their mods' paks as they are.
+pub fn is_opened_by_name(file: &Path) -> bool {
+    is_named_as_download(file) || has_one_of(file, "pck love")
+}
+
+/// Whether the file has the extension of a general archive, such as a zip, in which mods are
+/// downloaded.
 pub fn is_named_as_download(file: &Path) -> bool {
     #[cfg(feature = "zip")]
     if crate::format::decoded::is_named_like_a_part(file) {
@@ -116,13 +131,15 @@ pub fn is_named_as_download(file: &Path) -> bool {
 
 pub fn has_one_of(file: &Path, extensions: &str) -> bool {
     path::extension(path::bytes(file))
-        .is_some_and(|found| crate::litter::is_one_of(found, extensions))
+        .is_some_and(|found| crate::junk::is_one_of(found, extensions))
 }
 
-const LFS_POINTER: &[u8] = b"version https://git-lfs";
+/// The start of the small text file that a checkout without Git LFS has in place of a large file.
+pub const LFS_POINTER: &[u8] = b"version https://git-lfs";
 const NO_ZIP: &str = "a zip, 7z or RAR archive, and arcfs was built without its feature `zip`";
 const NO_PACKS: &str =
     "an archive of Godot, Valve or Bethesda, and arcfs was built without its feature `packs`";
+/// The magic of each kind of file that people give by mistake, with what to tell them.
 const FOREIGN: &[(&[u8], &str)] = &[
     (LFS_POINTER, "a Git LFS pointer, not the archive itself; run `git lfs pull`"),
     (b"PLYOBF", "a single PLYOBF file, not an archive; give the folder that holds it"),
@@ -147,16 +164,16 @@ const UNREAL_MAGIC: &[u8] = b"\xe1\x12\x6f\x5a";
 const FOOTER_SIZE: u64 = 256;
 
 /// Makes the error that says why this file is not an archive that arcfs reads.
-pub fn explain(source: &Source) -> Result<Error> {
-    let head = source.head(32)?;
-    let mut footer = vec![0; source.size().min(FOOTER_SIZE) as usize];
-    source.read_at(source.size() - footer.len() as u64, &mut footer)?;
+pub fn explain(disk_file: &DiskFile) -> Result<Error> {
+    let head = disk_file.head(32)?;
+    let mut footer = vec![0; disk_file.size().min(FOOTER_SIZE) as usize];
+    disk_file.read_at(disk_file.size() - footer.len() as u64, &mut footer)?;
 
     #[cfg(feature = "zip")]
-    if crate::format::decoded::is_named_like_a_part(source.path()) {
+    if crate::format::decoded::is_named_like_a_part(disk_file.path()) {
         return Ok(Error::unsupported(crate::format::decoded::SPLIT));
     }
-    let name = source.path().file_name().map(path::bytes).unwrap_or_default();
+    let name = disk_file.path().file_name().map(path::bytes).unwrap_or_default();
     if crate::volume::segments::stem(name).is_some() {
         return Ok(Error::corrupt(
             "a segment of a volume whose first segment is missing or damaged",

@@ -1,4 +1,5 @@
-//! The top of an installed game's folder, from which its engine and its system are recognised.
+//! A listing of the top of an installed game's folder. Each engine looks through it for its archive
+//! and its programs.
 
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
@@ -7,10 +8,11 @@ use crate::disk::{self, Disk, VisitedPaths};
 use crate::error::{At, Result};
 use crate::path::{self, Case};
 
-/// In bytes, as `stat` gives a folder's size.
+/// The largest subfolder that is listed when looking for a name in another letter case. The size is
+/// in bytes, as `stat` reports it for a folder, and this many hold a few hundred names.
 const LARGEST_LISTED_SUBFOLDER: u64 = 8192;
 
-/// One listing of a folder, with its links followed.
+/// The entries of a game's top folder, with symbolic links followed.
 pub struct GameFolder<'a> {
     pub disk: &'a Disk,
     /// These are sorted by path.
@@ -48,7 +50,7 @@ impl<'a> GameFolder<'a> {
         })
     }
 
-    /// The programs for Linux, and then those for Windows.
+    /// The game's programs, as two lists: those for Linux, and those for Windows.
     pub fn programs_by_system(&self) -> Vec<Vec<PathBuf>> {
         let mut for_linux = Vec::new();
         let mut for_windows = Vec::new();

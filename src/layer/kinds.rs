@@ -1,4 +1,5 @@
-//! A layer of either kind.
+//! Defines [`Layer`], which is either an archive or a loose folder, and opens a path as the right
+//! one of the two.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,9 +15,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::Format;
 use crate::path::{self, Case, Escaped};
 
+/// The largest file that `read_small` reads.
 const LARGEST_SMALL_FILE: u64 = 16 << 20;
 
-/// One source of files in a stack, as it was when it was last read. Cloning it copies no files.
+/// One source of files in a stack, as it was when it was last read from the disk. A clone shares
+/// all of its files.
 #[derive(Clone)]
 pub enum Layer {
     Archive(ArchiveLayer),
@@ -24,7 +27,8 @@ pub enum Layer {
 }
 
 impl Layer {
-    /// Opens a source as whatever its content shows it to be. A loose folder is yet to be loaded.
+    /// Opens a source as whatever its content shows it to be. A loose folder is not scanned until
+    /// [`Self::load`] is called.
     pub fn open(context: &Arc<Context>, spec: &Spec) -> Result<Self> {
         let mut layer = match spec.kind {
             Kind::Source => Self::recognise(context, spec)?,
@@ -98,7 +102,8 @@ impl Layer {
         Ok(Self::Archive(layer))
     }
 
-    /// A mod's litter is hidden. For a loose folder, this must come before it is loaded.
+    /// Marks the layer as a mod, which hides its junk, such as `__MACOSX` and `Thumbs.db`. A loose
+    /// folder must be marked before it is loaded.
     pub fn make_mod(&mut self) {
         match self {
             Self::Archive(layer) => layer.is_mod = true,
@@ -128,13 +133,14 @@ impl Layer {
         Ok(())
     }
 
-    /// Reads a loose folder. The tree's case rule must be known by now.
+    /// Scans a loose folder, and does nothing for an archive. The tree's case rule must be set in
+    /// `context` by now.
     pub fn load(&mut self, context: &Arc<Context>) -> Result<()> {
         if let Self::Loose(layer) = self { layer.load(context) } else { Ok(()) }
     }
 
-    /// Calls `visitor` with the path in the tree of each file. A whiteout counts as the path that it
-    /// hides.
+    /// Calls `visitor` with the path that each of the layer's files has in the tree. For a
+    /// whiteout, `visitor` gets the path that the whiteout deletes.
     pub fn visit_paths(&self, visitor: &mut dyn FnMut(&[u8])) {
         let mut visit = |path: &[u8], is_empty: &dyn Fn() -> bool| {
             let (folder, name) = path::split(path);
@@ -152,14 +158,14 @@ impl Layer {
             }
         };
         let archive = layer.archive();
-        let names = layer.naming();
+        let names = layer.entry_names();
         for entry in (0..archive.len()).filter(|&entry| !archive.is_folder(entry)) {
             let Some(path) = archive.path(entry).or_else(|| names?.name(entry)).map(path::tidy)
             else {
                 continue;
             };
-            let is_litter = layer.is_mod && path::parts(&path).any(crate::litter::is_litter);
-            if is_litter || path::split(&path).1 == path::PATCH_RECORD {
+            let is_junk = layer.is_mod && path::components(&path).any(crate::junk::is_junk);
+            if is_junk || path::split(&path).1 == path::PATCH_RECORD {
                 continue;
             } else if let Some(path) = layer.place.apply(Case::Insensitive, &path) {
                 visit(&path, &|| archive.is_whiteout(entry));
@@ -183,7 +189,8 @@ impl Layer {
         }
     }
 
-    /// The content of a small file of a layer that has not been placed, unless that cannot be read.
+    /// Reads a small file, such as a mod's manifest, by its path in a layer that has not been
+    /// placed yet. The result is `None` if the file is missing, too large or unreadable.
     pub fn read_small(&self, path: &[u8]) -> Option<Vec<u8>> {
         let payload = match self {
             Self::Archive(layer) => {
@@ -198,7 +205,7 @@ impl Layer {
             }
             Self::Loose(layer) => {
                 let (folders, name) = path::split(path);
-                let folder = path::parts(folders)
+                let folder = path::components(folders)
                     .try_fold(layer.root(), |above, name| above.folder(Case::Sensitive, name))?;
                 let Item::File(file) = &folder.find(name)?.item else { return None };
                 file.open()
@@ -207,8 +214,9 @@ impl Layer {
         payload.ok().filter(|payload| payload.size() <= LARGEST_SMALL_FILE)?.read().ok()
     }
 
-    /// Whether it is known to have the very paths of the game: a patch, a write folder or a volume.
-    pub fn has_the_games_paths(&self, disk: &Disk) -> bool {
+    /// Whether the layer is known to use the game's own paths, so that placement must not move it.
+    /// That is so for a patch, a write folder, and an archive that stores hashes of its paths.
+    pub fn is_laid_out_like_game(&self, disk: &Disk) -> bool {
         match self {
             Self::Archive(layer) => {
                 layer.archive().is_patch() || layer.archive().hashed().is_some()
@@ -217,9 +225,9 @@ impl Layer {
         }
     }
 
-    /// Writes the argument that would give this layer the place `place`, quoted for a shell or a list
-    /// of mods.
-    pub fn spell(&self, place: &Place) -> String {
+    /// Returns the argument `SOURCE -> FOLDER` that would give this layer the place `place`. It is
+    /// quoted, so that the user can paste it into a shell or a list of mods.
+    pub fn argument_for(&self, place: &Place) -> String {
         let given = path::bytes(self.path());
         let source = path::join(given.strip_suffix(b"/").unwrap_or(given), &place.from);
         let source = Escaped(source.strip_suffix(b"/").unwrap_or(&source));
@@ -269,7 +277,7 @@ impl Layer {
         }
     }
 
-    /// Changes whenever the paths in the layer may have.
+    /// A value that changes whenever a path may have been added to the layer or removed from it.
     pub fn paths_version(&self) -> (LayerId, u64) {
         match self {
             Self::Archive(layer) => (self.id(), layer.version()),
@@ -299,7 +307,7 @@ impl Layer {
         }
     }
 
-    /// It returns `None` for a loose folder.
+    /// The archive's format, or `None` for a loose folder.
     pub fn format(&self) -> Option<&'static Format> {
         self.archive().map(|layer| layer.archive().format())
     }

@@ -1,6 +1,9 @@
-//! Layers: recognising a source, and one type for the files of every kind.
+//! Layers, which are the sources of files that a tree is merged from. A layer is an archive or a
+//! folder of loose files.
 //!
-//! A layer knows what it holds, but nothing of the layers around it.
+//! This module recognises and opens each layer, and gives the files of every kind of layer one
+//! type, [`File`]. A layer knows nothing of the layers above or below it. Merging them is the job
+//! of `tree`.
 
 mod archive;
 mod context;
@@ -32,5 +35,5 @@ pub use lists::redirect::Redirect;
 pub use loose::file::{LooseFile, Opening};
 pub use loose::folder::{Item, LooseFolder};
 pub use loose::layer::LooseLayer;
-pub use place::{Basis, Filter, IGNORE_FILE, Place};
+pub use place::{Basis, Filter, IGNORE_FILE, INCLUDE_FILE, Place, parse_patterns};
 pub use spec::{Kind, Spec, Target};

@@ -1,4 +1,10 @@
-//! Goes on reading a file that has changed on disk, if its checksum shows that its bytes have not.
+//! Lets a program go on reading an archive's entry after the archive has changed on disk, as long
+//! as the entry itself has not.
+//!
+//! A read of a file on disk fails once that file has been written to, since the bytes may now be
+//! those of another version. But a tool that appends to an archive, or only sets its time, leaves
+//! most entries as they were. So such a failed read is retried if the entry still passes its
+//! checksum.
 
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -7,39 +13,42 @@ use std::sync::{Arc, LazyLock};
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::disk::source::{FileState, ReadAt};
+use crate::disk::disk_file::{FileState, ReadAt};
 use crate::error::{ErrorKind, Result};
 use crate::format::Payload;
 
-/// A read waits for the whole check, so a larger file just counts as changed.
+/// The largest entry that is verified again. The read must wait for the whole check, so a larger
+/// entry simply counts as changed.
 const LARGEST: u64 = 1 << 30;
 
-/// By serial, the state in which a file was last checked, and whether it passed. It spares the
-/// next read of the file another check.
+/// For each recently verified entry, by version id: the state of the file on disk at that time, and
+/// whether the entry passed. Further reads need no new check while that state lasts.
 static VERDICTS: LazyLock<Mutex<LruCache<u64, (FileState, bool)>>> =
     LazyLock::new(|| Mutex::new(LruCache::new(NonZeroUsize::MIN.saturating_add(1023))));
 
+/// A payload whose failed reads are retried after verifying its checksum.
 struct Rechecked {
     payload: Payload,
-    serial: u64,
+    version_id: u64,
 }
 
-/// Wraps the payload of the file version `serial`, so that it can still be read after a change on disk
-/// that has left its bytes as they were.
-pub fn with_checksum_fallback(payload: Payload, serial: u64) -> Payload {
+/// Wraps the payload of the file with this `version_id`, so that reads survive a change on disk
+/// that has left the payload's bytes as they were.
+pub fn with_checksum_fallback(payload: Payload, version_id: u64) -> Payload {
     if !payload.has_checksum() || payload.size() > LARGEST {
         return payload;
     }
-    payload.through(Arc::new(Rechecked { payload: payload.clone(), serial }))
+    payload.through(Arc::new(Rechecked { payload: payload.clone(), version_id }))
 }
 
 impl Rechecked {
-    /// Opens the payload in the file's present state, and returns it if it passes the checksum.
+    /// Returns the payload as it is on disk now, if that passes the original checksum.
     fn proven(&self) -> Option<Payload> {
         let (now, state) = self.payload.as_it_is_now().ok()?;
-        let known = VERDICTS.lock().get(&self.serial).copied().filter(|(then, _)| *then == state);
+        let known =
+            VERDICTS.lock().get(&self.version_id).copied().filter(|(then, _)| *then == state);
         let passes = known.map_or_else(|| now.verify().is_ok(), |(_, passes)| passes);
-        VERDICTS.lock().put(self.serial, (state, passes));
+        VERDICTS.lock().put(self.version_id, (state, passes));
         passes.then_some(now)
     }
 }
@@ -52,10 +61,6 @@ impl ReadAt for Rechecked {
             }
             outcome => outcome,
         }
-    }
-
-    fn read_once_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
-        self.payload.read_once_at(position, buffer).or_else(|_| self.read_at(position, buffer))
     }
 
     fn path(&self) -> &Path {

@@ -1,4 +1,4 @@
-//! How the user names a layer.
+//! Parses the way in which a user names a layer, such as `loose:mods/red -> textures`.
 
 use std::path::{Path, PathBuf};
 
@@ -6,58 +6,63 @@ use crate::disk::{Disk, VisitedPaths};
 use crate::error::{Result, ensure};
 use crate::{limits, path};
 
-/// What a path is to be taken for.
+/// How the path of a [`Spec`] is to be opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
-    /// Recognised by its content. The path may go on into an archive.
+    /// The path is recognised by its content. It may go on into an archive, as in `mod.zip/data`.
     Source,
-    /// A folder that is read as loose files whatever it holds, or a file that is left unopened.
+    /// Written `loose:`. A folder is read as loose files even if it holds a multi-file archive, and
+    /// a file is taken as a plain file even if it is an archive.
     Loose,
-    /// An installed game: its folder, and above that the archive which its engine would load.
+    /// Written `game:`. The path is an installed game, which stands for its folder with the archive
+    /// that its engine would load on top.
     Game,
-    /// A list of mods, or a folder of them.
+    /// The path is a list of mods, or a folder of mods.
     List,
 }
 
-/// How a mod that has no arrow is to be placed.
+/// How a mod is placed if the user has given no `-> FOLDER` for it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Target {
-    /// The mod is placed by its own paths.
+    /// The mod is placed by comparing its paths with the game's.
     #[default]
     Automatic,
-    /// It is laid out as this folder is, perhaps inside a wrapper.
+    /// From `--into`: the mod's files belong in this folder of the tree, though the download may
+    /// wrap them in a folder of its own.
     Into(Vec<u8>),
-    /// It gets a folder of its own in this one.
+    /// From `--plugins`: the mod gets a subfolder of its own in this folder of the tree.
     Plugins(Vec<u8>),
-    /// A mod manager has laid it out as this folder is, or with none as the game's data folder.
+    /// A mod manager has already unpacked the mod, so its top corresponds exactly to this folder of
+    /// the tree. `None` stands for the game's data folder.
     LaidOut(Option<Vec<u8>>),
 }
 
 impl Target {
-    /// A folder of the tree, as the user wrote it.
+    /// Normalises a folder of the tree that the user has written, and refuses one that leads
+    /// outside the tree.
     pub fn folder(text: &[u8]) -> Result<Vec<u8>> {
         let folder = path::normalise(text);
         ensure!(
-            path::parts(&folder).all(path::is_safe),
+            path::components(&folder).all(path::is_safe),
             refused,
             "'{}' cannot be a folder of the tree",
             path::Escaped(text)
         );
-        limits::check_depth(path::parts(&folder).count() + 1)?;
+        limits::check_depth(path::components(&folder).count() + 1)?;
         Ok(folder)
     }
 }
 
-/// A source as the user gives it.
+/// A layer as the user names it, before it is opened.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Spec {
     pub kind: Kind,
     pub path: PathBuf,
-    /// The folder of the tree at which it is to appear, if the user has said so.
+    /// The folder of the tree at which the layer appears, if the user has written `-> FOLDER`.
     pub to: Option<Vec<u8>>,
     pub is_mod: bool,
     pub target: Target,
-    /// The label of the encoding of its names, if one was given for it alone.
+    /// The encoding of the archive's names, if a list of mods gives one for this layer.
     pub encoding: Option<String>,
 }
 
@@ -66,12 +71,18 @@ impl Spec {
         Self { kind, path, to: None, is_mod: false, target: Target::Automatic, encoding: None }
     }
 
-    /// Reads `[loose:]SOURCE[ -> FOLDER]`.
+    /// Reads `[loose:|game:]SOURCE[ -> FOLDER]`.
     pub fn parse(text: &Path) -> Self {
-        Self::parse_in(&Disk::default(), Path::new(""), path::bytes(text))
+        let parse = |text| Self::parse_in(&Disk::default(), Path::new(""), text);
+        match path::bytes(text).strip_prefix(b"game:") {
+            Some(folder) if !text.exists() => Self { kind: Kind::Game, ..parse(folder) },
+            _ => parse(path::bytes(text)),
+        }
     }
 
-    /// A relative path starts at `folder`.
+    /// Reads `[loose:]SOURCE[ -> FOLDER]`, as one line of a list of mods. A relative path starts at
+    /// `folder`. If a file exists under the whole text, an arrow in the text is part of that file's
+    /// name.
     pub fn parse_in(disk: &Disk, folder: &Path, text: &[u8]) -> Self {
         let (kind, text) =
             text.strip_prefix(b"loose:").map_or((Kind::Source, text), |rest| (Kind::Loose, rest));

@@ -1,4 +1,8 @@
-//! The way by which computed files get into a tree.
+//! The result of a `Deriver`.
+//!
+//! A derived file is one that no layer has. It is computed from other files, as a converted texture
+//! or a virtual archive is. A deriver gets the tree that the layers make, and returns a copy with
+//! such files added.
 
 use std::sync::Arc;
 
@@ -6,18 +10,30 @@ use super::{Folder, Node};
 use crate::layer::{File, LayerId};
 use crate::path::Case;
 
-/// A path, and the file that is to be there. `None` removes what is there.
+/// One change to a tree: a path, and the file that is to be there. `None` removes the file at that
+/// path.
 pub type FileEdit = (Vec<u8>, Option<File>);
 
-/// A tree with computed files.
+/// What a deriver returns: the changed tree, and the input files that it could not use.
 pub struct Derived {
     pub root: Arc<Folder>,
     pub unused: Vec<Unused>,
-    /// If set, a mount shows only these files beside its real folders, and not the whole tree.
-    pub served: Option<Vec<FileEdit>>,
+    /// If this is set, a mount shows only some of the tree's files, because the game reads the
+    /// others from a virtual archive.
+    pub shown: Option<Shown>,
 }
 
-/// A layer's file that was meant as the input of a computed one, and cannot be used.
+/// Says which of the tree's files a mount shows in the game's folder, beside the files that really
+/// lie there.
+pub enum Shown {
+    /// The mount shows only these files.
+    Only(Vec<FileEdit>),
+    /// The mount shows all files except those of `layers`. The files in `except` are shown even if
+    /// they come from those layers.
+    Without { layers: Vec<LayerId>, except: Vec<FileEdit> },
+}
+
+/// A file that a deriver was meant to convert and cannot, such as a damaged image in a mod.
 #[derive(Clone, PartialEq)]
 pub struct Unused {
     pub layer: LayerId,
@@ -29,17 +45,16 @@ pub struct Unused {
 impl Derived {
     /// Applies `edits` to the tree `root`.
     pub fn by_edits(root: &Arc<Folder>, edits: impl IntoIterator<Item = FileEdit>) -> Self {
-        Self {
-            root: root.with_files(edits.into_iter().collect()),
-            unused: Vec::new(),
-            served: None,
-        }
+        Self { root: root.with_files(edits.into_iter().collect()), unused: Vec::new(), shown: None }
     }
 }
 
-/// Copies the derived files into another tree. `merged` and `derived` are one tree before and after
-/// deriving, and the same changes are made to `other`. Where `other` lacks a folder that has derived
-/// files, it gets a scaffold, which is a folder that holds only those.
+/// Applies the changes that deriving has made in one tree to another tree.
+///
+/// `merged` and `derived` are the first tree before and after deriving. The result is `other` with
+/// the same derived files added, and the same files removed. If `other` lacks a folder that has
+/// gained derived files, it gets a synthetic folder that holds only those. The result is `None` if
+/// `other` is `None` and nothing is to be added.
 pub(super) fn carry_over(
     merged: &Arc<Folder>,
     derived: &Arc<Folder>,
@@ -69,8 +84,8 @@ pub(super) fn carry_over(
         }
     }
     match other {
-        Some(other) if other.len() != 0 => Some(other.with_children(edits)),
-        _ if edits.is_empty() => other.cloned(),
-        _ => Some(Folder::scaffold(case, other.is_none()).with_children(edits)),
+        Some(other) => Some(other.with_children(edits)),
+        None if edits.is_empty() => None,
+        None => Some(Folder::synthetic(case, true).with_children(edits)),
     }
 }

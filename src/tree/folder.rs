@@ -1,4 +1,10 @@
-//! One folder of the tree: names in a blob, and a small record for each.
+//! One folder of the tree.
+//!
+//! A tree may have millions of files, and a mount replaces it after every edit while readers still
+//! use the old one. So a `Folder` is immutable and compact: its names lie in one buffer, and its
+//! children in chunks that are shared with the folder's earlier versions. A change copies the
+//! folders on the way to the changed file, and shares all others. Two trees can therefore be
+//! compared quickly, by skipping the folders that have the same address.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,7 +15,7 @@ use crate::chunked::ChunkedVec;
 use crate::layer::{File, LayerId, LooseFolder};
 use crate::path::{self, Case, SELF};
 
-/// What a name in the tree stands for.
+/// One entry of a folder: a file or a subfolder.
 #[derive(Clone)]
 pub enum Node {
     File(File),
@@ -31,28 +37,39 @@ impl Node {
         }
     }
 
-    /// The file at this node's path. If a path is both a file and a folder, the file is the folder's
-    /// child `@self`.
+    /// Whether this is a preview whose conversion has failed. Such a node stays in the tree, so
+    /// whoever lists or looks up a name must skip it.
+    pub fn is_absent(&self) -> bool {
+        self.file().is_some_and(|file| file.why_absent().is_some())
+    }
+
+    /// Returns the file at this node's path. Some archives use one path for both a file and a
+    /// folder. The tree then has the file as the folder's child `@self`, and this returns that
+    /// child.
     pub fn own_file(&self) -> Option<&File> {
         self.file().or_else(|| self.folder()?.get(SELF)?.own_file())
     }
 
-    /// Whether a client that has cached `self` may keep it in place of `other`. That is so if both are
-    /// the same version of a file, or if both are folders.
+    /// Whether a dentry that the kernel has cached for `self` is still right for `other`. That is
+    /// so if both are the same version of a file, or if both are folders.
     pub fn stands_for(&self, other: &Self) -> bool {
-        self.file().map(File::serial) == other.file().map(File::serial)
+        self.file().map(File::version_id) == other.file().map(File::version_id)
     }
 }
 
-/// The names of a folder's children, packed into one buffer in bytewise order. A name's *position* is
-/// its index in that order, and its *rank* is its index in the order of the case rule.
+/// The names of a folder's children, packed into one buffer.
+///
+/// The names are listed in bytewise order, but are searched by the tree's case rule, which may sort
+/// them in another way. A name's *position* is its index in the bytewise order, and its *rank* is
+/// its index in the order of the case rule.
 #[derive(PartialEq)]
 pub struct Names {
     case: Case,
     text: Vec<u8>,
     /// For each name, the offset in `text` at which it ends.
     ends: Vec<u32>,
-    /// For each rank, the position of that name. It is empty if the two orders are the same.
+    /// For each rank, this has the position of that name. It is empty if the two orders are the
+    /// same.
     folded: Vec<u32>,
 }
 
@@ -66,7 +83,7 @@ impl Names {
         }
     }
 
-    /// Adds a name that follows the others, both bytewise and by the case rule.
+    /// Appends a name. The name must sort after all others, both bytewise and by the case rule.
     pub(super) fn push(&mut self, name: &[u8]) {
         self.text.extend_from_slice(name);
         self.ends.push(self.text.len() as u32);
@@ -81,7 +98,7 @@ impl Names {
         &self.text[start as usize..self.ends[at] as usize]
     }
 
-    /// The position of the name that is `rank`th by the case rule.
+    /// Returns the position of the name that has this rank.
     fn by_rank(&self, rank: usize) -> usize {
         self.folded.get(rank).map_or(rank, |&at| at as usize)
     }
@@ -104,13 +121,14 @@ impl Names {
         (rank < self.len() && compare(rank).is_eq()).then(|| self.by_rank(rank))
     }
 
-    /// The position of the first name that is listed after `name`.
+    /// The position of the first name that sorts after `name`, bytewise. An interrupted listing
+    /// resumes there.
     pub fn after(&self, name: &[u8]) -> usize {
         self.partition(|at| self.get(at) <= name)
     }
 }
 
-/// What a folder holds, at any depth.
+/// How many files and folders lie below a folder, at any depth. A mount reports these in `statfs`.
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
     pub files: u64,
@@ -122,6 +140,8 @@ pub struct Totals {
 impl Totals {
     fn of(node: &Node) -> Self {
         match node {
+            // A preview takes no room, and asking for its size would convert it.
+            Node::File(file) if file.is_preview() => Self { files: 1, ..Self::default() },
             Node::File(file) => {
                 Self { files: 1, folders: 0, blocks: file.rough_size().div_ceil(512) }
             }
@@ -144,8 +164,8 @@ impl Totals {
     }
 }
 
-/// One folder of the tree, with all that is below it. It never changes, so it needs no lock, and
-/// one tree shares it with the next.
+/// One folder of the tree, with all that is below it. A folder never changes, so it needs no lock,
+/// and many trees can share it.
 pub struct Folder {
     pub names: Arc<Names>,
     nodes: ChunkedVec<Node>,
@@ -153,12 +173,15 @@ pub struct Folder {
     pub mode: u16,
     pub totals: Totals,
     pub subfolders: u32,
-    /// No layer of this tree has it. It only holds files that were derived from a real folder.
-    pub is_scaffold: bool,
-    /// What the folder was merged from. An archive's own folder has no parts.
-    pub(super) parts: Vec<Part>,
-    /// The names that its layers have whiteouts for, in the order of the case rule.
-    pub(super) whiteouts: Vec<Box<[u8]>>,
+    /// Whether this folder exists only to hold derived files. That happens in the lower tree, if
+    /// the files are derived from those in the game's folder or the write folder.
+    pub is_synthetic: bool,
+    /// The layers' folders that this one is the union of. It is empty for a folder of an archive's
+    /// own tree.
+    pub(super) layer_folders: Vec<LayerFolder>,
+    /// The names that have whiteouts, in the order of the case rule. Each comes with the highest layer
+    /// that has one.
+    pub(super) whiteouts: Vec<(Box<[u8]>, LayerId)>,
 }
 
 impl Folder {
@@ -166,18 +189,20 @@ impl Folder {
         Self::new(Case::Sensitive, Vec::<(&[u8], _)>::new(), UNIX_EPOCH)
     }
 
-    /// The one empty folder that stands for all that are missing, so that pointers can be compared.
+    /// Returns an empty folder that always has the same address. It stands for any missing folder,
+    /// so that two missing folders compare as unchanged.
     pub fn shared_empty() -> Arc<Self> {
         static EMPTY: LazyLock<Arc<Folder>> = LazyLock::new(|| Arc::new(Folder::empty()));
         EMPTY.clone()
     }
 
-    /// Makes an empty folder into which derived files can be put.
-    pub(super) fn scaffold(case: Case, is_scaffold: bool) -> Arc<Self> {
-        Arc::new(Self { is_scaffold, ..Self::new(case, Vec::<(&[u8], _)>::new(), UNIX_EPOCH) })
+    /// Makes an empty folder that no layer has, into which derived files can be put.
+    pub(super) fn synthetic(case: Case, is_synthetic: bool) -> Arc<Self> {
+        Arc::new(Self { is_synthetic, ..Self::new(case, Vec::<(&[u8], _)>::new(), UNIX_EPOCH) })
     }
 
-    /// Makes a folder of `children`, which must be sorted by `case`, and distinct by it.
+    /// Makes a folder of `children`. Their names must be sorted by the rule `case`, and no two may
+    /// be equal by it.
     pub(super) fn new<N: AsRef<[u8]>>(
         case: Case,
         children: Vec<(N, Node)>,
@@ -219,8 +244,8 @@ impl Folder {
             modified,
             mode: 0o755,
             totals,
-            is_scaffold: false,
-            parts: vec![],
+            is_synthetic: false,
+            layer_folders: vec![],
             whiteouts: vec![],
         }
     }
@@ -235,7 +260,7 @@ impl Folder {
             nodes.set(at, node);
         }
         let whiteouts = self.whiteouts.clone();
-        Self { names: self.names.clone(), nodes, totals, parts: vec![], whiteouts, ..*self }
+        Self { names: self.names.clone(), nodes, totals, layer_folders: vec![], whiteouts, ..*self }
     }
 
     /// Returns a copy of this folder with each edit applied. An edit puts a node under a name, or with
@@ -253,13 +278,14 @@ impl Folder {
         };
         Arc::new(Self {
             mode: self.mode,
-            is_scaffold: self.is_scaffold,
-            parts: self.parts.clone(),
+            is_synthetic: self.is_synthetic,
+            layer_folders: self.layer_folders.clone(),
             whiteouts: self.whiteouts.clone(),
             ..folder
         })
     }
 
+    /// Applies edits that add or remove a name, which means packing all the names anew.
     fn with_new_names(&self, edits: &[(Vec<u8>, Option<Node>)]) -> Self {
         let mut slots: Vec<_> = self.children().map(|(name, node)| (name, Some(node))).collect();
         for (name, node) in edits {
@@ -275,9 +301,9 @@ impl Folder {
         Self::new(case, children, self.modified)
     }
 
-    /// Returns a copy of this tree with a file put at each path, or with `None` removed. Folders are
-    /// made as needed. An edit that would replace a folder, or need one in place of a file, is skipped.
-    /// Of two edits for one path, the later counts.
+    /// Returns a copy of this tree in which each path has the given file, or no file for `None`.
+    /// Missing folders are made. An edit is skipped if a folder has its path, or if a file lies
+    /// where it needs a folder. Of two edits for one path, the later counts.
     pub(super) fn with_files(self: &Arc<Self>, files: Vec<(Vec<u8>, Option<File>)>) -> Arc<Self> {
         let case = self.names.case;
         let mut edits = BTreeMap::new();
@@ -309,24 +335,47 @@ impl Folder {
         self.with_children(edits.into_values().collect())
     }
 
-    /// What it was merged from. An archive's own folder has no parts.
-    pub fn parts(&self) -> &[Part] {
-        &self.parts
+    /// The layers' folders that this one is the union of. The list is empty for a folder of an
+    /// archive's own tree.
+    pub fn layer_folders(&self) -> &[LayerFolder] {
+        &self.layer_folders
     }
 
-    /// Whether one of its layers hides this name in all that lies beneath that layer.
-    pub fn has_whiteout(&self, name: &[u8]) -> bool {
-        self.whiteouts.binary_search_by(|hidden| self.names.case.compare(hidden, name)).is_ok()
+    /// Returns a copy of this tree that has all its folders and none of its files.
+    pub(super) fn without_files(&self) -> Arc<Self> {
+        let mut children = Vec::new();
+        for (name, node) in self.children_by_rank() {
+            if let Node::Folder(inner) = node {
+                children.push((name, Node::Folder(inner.without_files())));
+            }
+        }
+        Arc::new(Self::new(self.names.case, children, self.modified))
+    }
+
+    /// The highest layer that has a whiteout for this name, and so hides it in all layers beneath.
+    pub fn whiteout_layer(&self, name: &[u8]) -> Option<LayerId> {
+        let found =
+            self.whiteouts.binary_search_by(|(hidden, _)| self.names.case.compare(hidden, name));
+        found.ok().map(|index| self.whiteouts[index].1)
+    }
+
+    /// Whether any layer has a whiteout in this folder, at any depth.
+    pub fn hides_any(&self) -> bool {
+        let mut has_whiteout = false;
+        self.whiteouts_not_in(&Self::empty(), b"", &mut |_| has_whiteout = true);
+        has_whiteout
     }
 
     /// Calls `changed` with the path of each whiteout that this tree has and `other` lacks.
     pub fn whiteouts_not_in(&self, other: &Self, prefix: &[u8], changed: &mut dyn FnMut(&[u8])) {
         // An archive's own folder has no whiteout at any depth.
-        if std::ptr::eq(self, other) || self.parts.is_empty() {
+        if std::ptr::eq(self, other) || self.layer_folders.is_empty() {
             return;
         }
-        for name in self.whiteouts.iter().filter(|name| !other.has_whiteout(name)) {
-            changed(&path::join(prefix, name));
+        for (name, _) in &self.whiteouts {
+            if other.whiteout_layer(name).is_none() {
+                changed(&path::join(prefix, name));
+            }
         }
         if self.subfolders == 0 {
             return;
@@ -340,20 +389,21 @@ impl Folder {
         }
     }
 
-    /// Finds a child as `find` does. If there is none, the name may be a whole path with `\` between
-    /// its parts.
+    /// Finds a child as `find` does. If there is none, and `name` has backslashes, this takes them
+    /// as separators and follows the path. A game from Windows may ask for `data\a.png` as one
+    /// name.
     pub fn find_with_backslashes(&self, name: &[u8]) -> Option<(&[u8], &Node)> {
         let found = self.find(name);
         if found.is_some() || !name.contains(&b'\\') {
             return found;
         }
-        let mut names = path::parts(name);
+        let mut names = path::components(name);
         let first = self.find(names.next()?)?;
         names.try_fold(first, |(_, node), name| node.folder()?.find(name))
     }
 
-    /// The positions in `range` of the files that `new` does not list under the same name in the same
-    /// version.
+    /// Returns the positions in `range` of the files that `new` has removed, or has replaced with
+    /// another version. `new` is a later version of this folder.
     pub fn replaced_files(&self, new: &Self, range: Range<usize>) -> Vec<usize> {
         let is_replaced = |at: usize, there: usize| {
             let (name, node) = self.child(at);
@@ -394,6 +444,11 @@ impl Folder {
         (0..self.len()).map(|at| self.child(at))
     }
 
+    /// The children that are not absent previews. This converts the previews among them.
+    pub fn present_children(&self) -> impl Iterator<Item = (&[u8], &Node)> {
+        self.children().filter(|(_, node)| !node.is_absent())
+    }
+
     /// The children, in the order of the case rule.
     pub(super) fn children_by_rank(&self) -> impl Iterator<Item = (&[u8], &Node)> {
         (0..self.len()).map(|rank| self.child(self.names.by_rank(rank)))
@@ -408,22 +463,27 @@ impl Folder {
         self.find(name).map(|(_, node)| node)
     }
 
-    /// The folder at a tidy path below this one.
+    /// The folder at `path` below this one. The path must be normalised, with `/` as its only
+    /// separator.
     pub fn folder_at(&self, path: &[u8]) -> Option<&Self> {
         let mut folder = self;
-        for part in path.split(|&byte| byte == b'/').filter(|part| !part.is_empty()) {
-            folder = folder.get(part)?.folder()?;
+        for layer_folder in
+            path.split(|&byte| byte == b'/').filter(|layer_folder| !layer_folder.is_empty())
+        {
+            folder = folder.get(layer_folder)?.folder()?;
         }
         Some(folder)
     }
 
-    /// The file at a tidy path below this folder.
+    /// The file at `path` below this folder. The path must be normalised, with `/` as its only
+    /// separator.
     pub fn file_at(&self, path: &[u8]) -> Option<&File> {
         let (folders, name) = path::split(path);
         self.folder_at(folders)?.get(name)?.file()
     }
 
-    /// The node that the names lead to, with its path as it is listed.
+    /// Follows `names` from this folder down. Returns the node that they lead to, and its path as
+    /// the tree spells it.
     pub fn descend<'a>(
         self: &Arc<Self>,
         names: impl IntoIterator<Item = &'a [u8]>,
@@ -441,14 +501,18 @@ impl Folder {
         Some((listed, node.clone()))
     }
 
-    /// What is at a path that a user typed, with the path as it is listed.
+    /// Looks up a path that a user typed, which may have `\`, `./` or another letter case. Returns
+    /// the path as the tree spells it, and its node.
     pub fn find_path(self: &Arc<Self>, path: &[u8]) -> Option<(Vec<u8>, Node)> {
-        // A loose file's name can have a `\` in it.
+        // A loose file's name can have a `\` in it, so the path is first tried with `/` as the only
+        // separator.
         let literal = path.split(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."));
-        self.descend(literal).or_else(|| self.descend(path::parts(path)))
+        let found = self.descend(literal).or_else(|| self.descend(path::components(path)));
+        found.filter(|(_, node)| !node.is_absent())
     }
 
-    /// Every node at any depth, each folder before its children, with its path below `prefix`.
+    /// Calls `visitor` for every node at any depth, with `prefix` joined to its path. A folder
+    /// comes before its children.
     pub fn walk(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8], &Node)) {
         self.walk_in(&mut prefix.to_vec(), visitor);
     }
@@ -468,11 +532,13 @@ impl Folder {
         }
     }
 
-    /// Every file at any depth, in bytewise order of its path below `prefix`.
+    /// Lists every file at any depth, with `prefix` joined to its path. The list is sorted bytewise
+    /// by path.
     pub fn files(&self, prefix: &[u8]) -> Vec<(Vec<u8>, File)> {
         let mut files = Vec::with_capacity(self.totals.files as usize);
         self.walk(prefix, &mut |path, node| {
-            files.extend(node.file().map(|file| (path.to_vec(), file.clone())));
+            let file = node.file().filter(|_| !node.is_absent());
+            files.extend(file.map(|file| (path.to_vec(), file.clone())));
         });
         files.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         files
@@ -512,22 +578,23 @@ fn compare_children(
         let path = path::join(prefix, name);
         old_folder.unwrap_or(&empty).changes(new_folder.unwrap_or(&empty), &path, changed);
     }
-    let serial = |node: Option<&Node>| node.and_then(Node::file).map(File::serial);
-    if serial(old) != serial(new) {
+    let version_id = |node: Option<&Node>| node.and_then(Node::file).map(File::version_id);
+    if version_id(old) != version_id(new) {
         changed(&path::join(prefix, name));
     }
 }
 
-/// What one layer brings to one merged folder. A loose layer can bring several spellings of it.
+/// One layer's share in a folder of the tree. A loose layer can have several for one folder, such
+/// as `Data` and `data` where case is ignored.
 #[derive(Clone)]
-pub enum Part {
+pub enum LayerFolder {
     Packed(LayerId, Arc<Folder>),
     Loose(LayerId, Arc<LooseFolder>),
-    /// A file whose path is that of the folder itself. It appears in the folder as `@self`.
+    /// A file that has the same path as the folder. It appears in the folder as `@self`.
     Own(File),
 }
 
-impl Part {
+impl LayerFolder {
     pub fn layer(&self) -> LayerId {
         match self {
             Self::Packed(layer, _) | Self::Loose(layer, _) => *layer,
@@ -538,14 +605,15 @@ impl Part {
     /// Whether this is an archive's folder with a file at `path` below it.
     pub fn has_packed(&self, path: &[u8]) -> bool {
         let Self::Packed(_, folder) = self else { return false };
-        folder.descend(path::parts(path)).is_some_and(|(_, node)| node.own_file().is_some())
+        folder.descend(path::components(path)).is_some_and(|(_, node)| node.own_file().is_some())
     }
 
+    /// Whether both are the very same version, so that a union of them need not be made again.
     pub(super) fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Packed(_, a), Self::Packed(_, b)) => Arc::ptr_eq(a, b),
             (Self::Loose(_, a), Self::Loose(_, b)) => Arc::ptr_eq(a, b),
-            (Self::Own(a), Self::Own(b)) => a.serial() == b.serial(),
+            (Self::Own(a), Self::Own(b)) => a.version_id() == b.version_id(),
             _ => false,
         }
     }

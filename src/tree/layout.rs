@@ -1,5 +1,9 @@
-//! Lays out an archive's flat list of paths as folders. No entry is ever dropped: one that cannot
-//! appear under its own path goes to `@renamed`, or in a volume to `@unnamed`.
+//! Turns an archive's flat list of paths into a tree of folders.
+//!
+//! The paths are untrusted: one may be empty, contain `..`, or repeat another. The invariant is
+//! that no entry is dropped, and none leads outside the tree. An entry that cannot appear under its
+//! own path is called *odd* here, and is shown in the folder `@renamed`. In an archive that stores
+//! only hashes, the odd entries are those with no known path, and are shown in `@unnamed`.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -19,10 +23,11 @@ const RENAMED: &[u8] = b"@renamed";
 /// An archive's entries, as folders.
 pub struct LaidOut {
     pub root: Arc<Folder>,
-    /// The entries that could not be shown under their own paths, in order.
+    /// The indices of the entries that could not be shown under their own paths, in ascending
+    /// order.
     pub odd: Vec<u32>,
     pub has_whiteouts: bool,
-    /// The entry that holds a patch's record of what it replaces.
+    /// If the archive is a patch, this is the entry that records which files the patch replaces.
     pub record: Option<u32>,
 }
 
@@ -30,7 +35,7 @@ impl LaidOut {
     /// Applies a layer's place. The result holds only the folder `from`, and has it at the path `to`.
     pub fn placed(self, Place { from, to, .. }: &Place, case: Case) -> Result<Self> {
         let mut root = self.root;
-        let mut names = path::parts(from).peekable();
+        let mut names = path::components(from).peekable();
         while let Some(name) = names.next() {
             let file = root
                 .children()
@@ -58,7 +63,7 @@ impl LaidOut {
             };
             root = inner.clone();
         }
-        for name in path::parts(to).rev() {
+        for name in path::components(to).rev() {
             root = Arc::new(Folder::new(
                 case,
                 vec![(name, Node::Folder(root.clone()))],
@@ -69,8 +74,8 @@ impl LaidOut {
     }
 }
 
-/// Lays out the entries of an archive that `filter` does not hide. If the archive stores hashes,
-/// `naming` gives the paths.
+/// Lays out the entries of an archive that `filter` does not hide. If the archive stores only
+/// hashes, `naming` supplies the paths.
 pub fn lay_out(
     archive: &Arc<Archive>,
     naming: Option<&dyn EntryNames>,
@@ -100,11 +105,11 @@ pub fn lay_out(
             path => layout.add(entry as u32, path),
         }
     };
-    if archive.format().has_chosen_order {
+    if archive.format().has_meaningful_order {
         stored.into_iter().try_for_each(&mut add)?;
     } else {
-        // The records are in the order of their hashes, but their names mostly lie in that of their
-        // paths. Going by the names spares several cache misses for each.
+        // The entries are in the order of their hashes, so their names are scattered in memory.
+        // Visiting the names in the order of their addresses saves several cache misses for each.
         let mut stored: Vec<_> = stored.collect();
         stored.sort_unstable_by_key(|(_, path)| path.map(<[u8]>::as_ptr));
         stored.into_iter().try_for_each(&mut add)?;
@@ -123,15 +128,15 @@ pub fn lay_out(
     Ok(LaidOut { root: Arc::new(root), odd, has_whiteouts, record })
 }
 
-/// The warning about an archive's renamed entries.
+/// Makes the warning about an archive's renamed entries, with a few examples.
 pub fn describe_renamed(archive: &Archive, odd: &[u32]) -> Error {
     let describe = |&entry: &u32| {
         let path = archive.path(entry as usize).unwrap_or_default();
-        let cause = match path::parts(path).find(|part| !path::is_safe(part)) {
+        let cause = match path::components(path).find(|part| !path::is_safe(part)) {
             Some(b"..") => "leads out of the archive",
             Some(part) if part.len() > NAME_MAX => "has a part over 255 bytes",
             Some(_) => "has a NUL",
-            None if path::parts(path).next().is_none() => "is empty",
+            None if path::components(path).next().is_none() => "is empty",
             None => "repeats a name",
         };
         let more = if path.len() > 80 { "..." } else { "" };
@@ -147,7 +152,7 @@ pub fn describe_renamed(archive: &Archive, odd: &[u32]) -> Error {
 /// A folder whose members are still being collected.
 #[derive(Default)]
 struct PendingFolder<'a> {
-    /// The bytewise first of its spellings.
+    /// The folder's name. If the archive spells it in several ways, this is the bytewise first.
     name: &'a [u8],
     folders: Vec<u32>,
     files: Vec<(&'a [u8], Member)>,
@@ -157,15 +162,16 @@ struct PendingFolder<'a> {
 struct Layout<'a> {
     archive: &'a Arc<Archive>,
     case: Case,
-    /// The root is the first.
+    /// All folders found so far, by index. The root is the first.
     folders: Vec<PendingFolder<'a>>,
     by_name: HashMap<(u32, Cow<'a, [u8]>), u32>,
-    /// The folder that a stored folder path leads to, so that most entries cost one lookup.
+    /// A cache from an entry's folder path, as stored, to that folder's index. With it, most
+    /// entries cost one lookup.
     by_prefix: HashMap<&'a [u8], Option<u32>>,
     odd: Vec<u32>,
 }
 
-/// Splits a stored path into its folder and its last name. Trailing `/` and `.` parts are ignored.
+/// Splits a stored path into its folder and its last component. A trailing `/` or `/.` is ignored.
 fn split_stored(mut path: &[u8]) -> Option<(&[u8], &[u8])> {
     loop {
         let at = path.iter().rposition(|&byte| path::is_separator(byte));
@@ -189,7 +195,8 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// Puts a file into its folder. If it has no path, or an unsafe one, it is recorded as odd.
+    /// Puts an entry into its folder. An entry with no path, or with an unsafe one, is recorded as
+    /// odd.
     fn add(&mut self, entry: u32, path: Option<&'a [u8]>) -> Result<()> {
         let split = path.and_then(split_stored).filter(|(_, name)| path::is_safe(name));
         let folder = split.map(|(prefix, _)| self.folder(prefix)).transpose()?.flatten();
@@ -202,8 +209,8 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    /// The number of the folder at a stored path, which is made if it is new. It is `None` for a path
-    /// that cannot be shown.
+    /// The index of the folder at a stored path, which is created if it is new. The result is
+    /// `None` if the path cannot be shown.
     fn folder(&mut self, prefix: &'a [u8]) -> Result<Option<u32>> {
         if let Some(&known) = self.by_prefix.get(prefix) {
             return Ok(known);
@@ -212,13 +219,14 @@ impl<'a> Layout<'a> {
         Ok(*self.by_prefix.entry(prefix).or_insert(made))
     }
 
+    /// Walks down a stored folder path, and creates each folder that is new.
     fn make_folders(&mut self, prefix: &'a [u8]) -> Result<Option<u32>> {
-        limits::check_depth(path::parts(prefix).count() + 1)?;
-        if !path::parts(prefix).all(path::is_safe) {
+        limits::check_depth(path::components(prefix).count() + 1)?;
+        if !path::components(prefix).all(path::is_safe) {
             return Ok(None);
         }
         let mut at = 0;
-        for name in path::parts(prefix) {
+        for name in path::components(prefix) {
             let parent = at;
             let fresh = self.folders.len() as u32;
             at = *self.by_name.entry((parent, self.case.key(name))).or_insert(fresh);
@@ -233,7 +241,9 @@ impl<'a> Layout<'a> {
                 self.folders.push(PendingFolder { name, ..PendingFolder::default() });
             }
             let pending = &mut self.folders[at as usize];
-            // A hash folds only ASCII, so under another spelling the entry would change its hash.
+            // The hash of a path ignores the case of ASCII letters only. If the entry were shown in
+            // a folder that differs in any other letter, packing it again would give it another
+            // hash.
             if self.archive.hashed().is_some() && !pending.name.eq_ignore_ascii_case(name) {
                 return Ok(None);
             }
@@ -242,8 +252,8 @@ impl<'a> Layout<'a> {
         Ok(Some(at))
     }
 
-    /// Builds the pending folder `at`, and all below it. `own` are the files whose path is that of the
-    /// folder itself.
+    /// Builds the pending folder with the index `at`, and everything below it. `own` are the
+    /// entries whose path is the folder's own path. They are shown inside the folder, as `@self`.
     fn build(&mut self, at: u32, own: Vec<u32>) -> Folder {
         let PendingFolder { folders, files: mut members, .. } =
             std::mem::take(&mut self.folders[at as usize]);
@@ -252,10 +262,11 @@ impl<'a> Layout<'a> {
         );
         members.extend(own.into_iter().map(|entry| (SELF, Member::File(entry))));
 
-        // Of two entries with one name the first record wins, as in the engines. Where nobody
-        // chose the order of the records, the bytewise first spelling wins.
+        // Of two entries with one name, the first in the archive wins, as it does in the engines.
+        // If the archive's order is arbitrary, as when it is sorted by hash, the bytewise first
+        // spelling wins.
         let case = self.case;
-        let by_spelling = !self.archive.format().has_chosen_order;
+        let by_spelling = !self.archive.format().has_meaningful_order;
         let rank = |&(name, member): &(&'a [u8], Member)| {
             (matches!(member, Member::File(_)), by_spelling.then_some(name), member)
         };
@@ -291,7 +302,7 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// A child of a pending folder: the number of another pending folder, or of an entry.
+/// A child of a pending folder: the index of another pending folder, or of an entry.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Member {
     Folder(u32),
@@ -307,8 +318,8 @@ fn with_child(root: &Folder, name: &[u8], folder: Folder, case: Case) -> Folder 
     Folder::new(case, children, root.modified)
 }
 
-/// Makes the folder `@renamed` for the `odd` entries. Each is named by its number and the end of its
-/// own name. If the archive has its `own` `@renamed`, the content of that stays.
+/// Makes the folder `@renamed` for the `odd` entries. Each is named by its index and the end of its
+/// stored name. `own` is what the archive itself has at `@renamed`, if anything, and is kept.
 fn renamed(archive: &Arc<Archive>, odd: &[u32], own: Option<&Node>, case: Case) -> Folder {
     let own_folder = own.and_then(Node::folder);
     let mut children: Vec<(Vec<u8>, Node)> = match own_folder {
@@ -317,7 +328,7 @@ fn renamed(archive: &Arc<Archive>, odd: &[u32], own: Option<&Node>, case: Case) 
     };
     for &entry in odd {
         let path = archive.path(entry as usize).unwrap_or_default();
-        let last = String::from_utf8_lossy(path::parts(path).next_back().unwrap_or(b"entry"));
+        let last = String::from_utf8_lossy(path::components(path).next_back().unwrap_or(b"entry"));
         let start = (last.len().saturating_sub(200)..).find(|&at| last.is_char_boundary(at));
         let tail = last[start.unwrap_or(0)..].replace(char::is_control, "_");
         let name = (0..)
@@ -336,7 +347,8 @@ fn renamed(archive: &Arc<Archive>, odd: &[u32], own: Option<&Node>, case: Case) 
     Folder::new(case, children, archive.modified)
 }
 
-/// The folder that shows the entries whose names are not known.
+/// Makes the folder that shows the entries whose paths are not known, under names made from their
+/// hashes.
 fn unnamed(
     archive: &Arc<Archive>,
     index: &dyn HashedIndex,

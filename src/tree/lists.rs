@@ -1,4 +1,5 @@
-//! The layers that a list of mods brings to a stack.
+//! Defines [`LoadOrder`], which ties a list of mods to the layers that the list has put into a
+//! stack.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,23 +10,24 @@ use crate::disk::VisitedPaths;
 use crate::error::{Error, Result};
 use crate::layer::{Context, Layer, LayerId, ModList, Redirect, Spec, Target};
 
-/// One `--mods`, as it was last applied to the stack.
+/// The list of one `--mods` option, as it was last applied to the stack.
 #[derive(Clone)]
 pub struct LoadOrder {
     pub path: PathBuf,
     pub list: ModList,
-    /// The layer of each of its mods.
+    /// The id of each listed mod's layer, in the list's order.
     pub(super) ids: Vec<LayerId>,
-    /// How many layers that are in no list lie beneath it.
+    /// The list's position in the stack, as the number of layers beneath it that belong to no list.
     pub(super) floor: usize,
-    /// The real path of the folder that takes writes. That is on top, even if it is listed.
+    /// The real path of the folder that takes writes. That folder is always the top layer, so a
+    /// line that names it is ignored.
     pub(super) write: Option<PathBuf>,
     pub redirect: Option<Redirect>,
-    /// How its mods are placed until a line says otherwise.
+    /// How the list's mods are placed, until a line of the list says otherwise.
     target: Target,
 }
 
-/// A list that has been read again, together with the layers that it newly names.
+/// A list that has been read again, together with the layers for the mods that are new in it.
 pub struct ListUpdate {
     pub(super) listed: LoadOrder,
     pub new: Vec<Layer>,
@@ -50,8 +52,8 @@ impl LoadOrder {
         }
     }
 
-    /// Reads the list from disk, and opens the mods that are new. Their loose folders are not scanned
-    /// yet.
+    /// Reads the list from disk, and opens the mods that are new in it. Loose folders are not
+    /// scanned yet.
     pub(super) fn read(
         &self,
         context: &Arc<Context>,
@@ -107,7 +109,25 @@ impl LoadOrder {
         Ok(ListUpdate { listed: Self { list, ids, ..self.clone() }, new })
     }
 
-    /// Makes an error about one of its mods say where that is listed.
+    /// Whether the list on disk now names other mods, or can no longer be read.
+    pub fn has_changed(&self, context: &Context) -> bool {
+        let specs =
+            |list: &ModList| Vec::from_iter(list.mods.iter().map(|listed| listed.spec.clone()));
+        let known = specs(&self.list);
+        let is_known = |spec: &Spec| known.contains(spec);
+        let now = ModList::read(
+            &context.disk,
+            &self.path,
+            &self.target,
+            self.redirect.as_ref(),
+            &mut VisitedPaths::new(),
+            is_known,
+        );
+        !now.is_ok_and(|now| now.bad_lines.is_empty() && specs(&now) == known)
+    }
+
+    /// If this list names the layer `id`, adds the list's path and the line number to an error
+    /// about that layer.
     pub(super) fn locate(&self, id: LayerId, error: Error) -> Error {
         match self.ids.iter().position(|own| *own == id) {
             Some(at) => self.list.mods[at].locate(&self.path, error),
@@ -117,11 +137,21 @@ impl LoadOrder {
 }
 
 impl ListUpdate {
-    /// The new mods that have no arrow, each with how it is to be placed.
+    /// The new mods for which the list gives no `-> FOLDER`, each with the way in which it is to be
+    /// placed.
     pub(super) fn targets(&self) -> HashMap<LayerId, Target> {
         let new: HashSet<_> = self.new.iter().map(Layer::id).collect();
         let all = self.listed.list.mods.iter().zip(&self.listed.ids);
         let open = all.filter(|(listed, id)| listed.spec.to.is_none() && new.contains(id));
         open.map(|(listed, id)| (*id, listed.spec.target.clone())).collect()
     }
+}
+
+/// Adds the path and line number of whichever list names the layer `id` to an error about that
+/// layer.
+pub(super) fn add_line(lists: &[LoadOrder], id: LayerId, mut error: Error) -> Error {
+    for list in lists {
+        error = list.locate(id, error);
+    }
+    error
 }

@@ -1,16 +1,22 @@
-//! The merged tree: the only place that knows precedence, case and odd names.
+//! Joins a stack of layers into one tree. This is the only module that knows which layer wins, and
+//! how letter case and odd names are treated.
 //!
 //! The tree is an immutable snapshot. Each archive is first laid out as a tree of its own
-//! (`layout`), and the layers are then merged folder by folder (`merge`). A folder that only one
-//! archive has is shared, not copied, and so is every folder that a change did not touch.
+//! (`layout`), and the layers are then joined folder by folder (`union`). A folder that only one
+//! archive has is shared and not copied, and so is every folder that a change did not touch. Start
+//! reading at `stack`.
 
+mod archive_trees;
 pub mod combine;
-mod combining;
 mod derived;
+mod engine_rules;
 mod folder;
+mod imported;
 pub mod layout;
 mod lists;
-mod merge;
+mod lower;
+mod merged_files;
+mod opening;
 mod options;
 mod partial_game;
 pub mod placement;
@@ -20,11 +26,14 @@ mod reorder;
 mod roles;
 mod sources;
 mod stack;
+mod union;
 
-pub use derived::{Derived, FileEdit, Unused};
-pub use folder::{Folder, Names, Node, Part, Totals};
+pub use derived::{Derived, FileEdit, Shown, Unused};
+pub use engine_rules::EngineRules;
+pub use folder::{Folder, LayerFolder, Names, Node, Totals};
+pub use imported::{FileAt, ImportedAsset};
 pub use lists::LoadOrder;
-pub use options::{EngineRules, Options};
+pub use options::Options;
 pub use precedence::{Candidate, Content, Outcome, Rules};
 pub use roles::Roles;
 pub use stack::{Deriver, Stack};

@@ -1,13 +1,15 @@
-//! Scans only as much of a played game's folder as the other layers make necessary.
+//! Limits the scan of a game's folder under `play` to the paths that the other layers have, so that
+//! a large game starts as quickly as a small one.
 //!
-//! All of it is scanned for a game that has an engine, for a mod whose place is in doubt, and for a patch,
-//! whose files may have moved.
+//! The whole folder is still scanned in three cases: for a game with an engine's archive, for a mod
+//! whose place is in doubt, and for a patch, since the files that the patch was made from may have
+//! moved anywhere.
 
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::options::EngineRules;
+use super::EngineRules;
 use super::roles::Roles;
 use crate::layer::{Context, Layer, LayerId, LooseLayer};
 use crate::path::{self, OPAQUE, PATCH_RECORD, WHITEOUT};
@@ -20,7 +22,8 @@ pub fn partial_game(layers: &mut [Layer]) -> Option<&mut LooseLayer> {
     })
 }
 
-/// Marks the game's folder to be scanned in part, if it has no archive. This must come before loading.
+/// Marks the game's folder to be scanned only in part, unless the game has an archive. This must be
+/// called before the layers are loaded.
 pub fn prepare(layers: &mut [Layer], roles: Roles) {
     for layer in layers {
         if let Layer::Loose(loose) = layer
@@ -32,12 +35,13 @@ pub fn prepare(layers: &mut [Layer], roles: Roles) {
     }
 }
 
-/// The versions of the layers whose paths have been looked for in the game's folder.
+/// Remembers which versions of which layers have had their paths added to the scan of the game's
+/// folder.
 #[derive(Clone, Default)]
 pub struct Included(HashSet<(LayerId, u64)>);
 
 impl Included {
-    /// Looks in the game's folder for the paths that the other layers have gained.
+    /// Adds the paths of each new or changed layer to the scan of the game's folder.
     pub fn update(
         &mut self,
         context: &Arc<Context>,
@@ -59,7 +63,7 @@ impl Included {
                 let hides_folder =
                     OPAQUE.strip_prefix(WHITEOUT) == Some(name) && !folder.is_empty();
                 paths.push(if hides_folder { folder } else { path }.to_vec());
-                paths.extend(engines.asset_of(path).map(<[u8]>::to_vec));
+                paths.extend(engines.asset_replaced_by(path).map(<[u8]>::to_vec));
             });
         }
         self.0 = versions;
@@ -71,13 +75,14 @@ impl Included {
     }
 }
 
-/// An engine's archive counts too, since its files may stand for others.
+/// Whether a layer needs the whole game to be scanned. That is so for a patch, and for an archive
+/// in an engine's format, whose entries may stand for files at other paths.
 fn may_be_a_patch(context: &Context, layer: &Layer) -> bool {
     match layer {
         Layer::Archive(layer) => {
             let archive = layer.archive();
             let is_record = |path: &[u8]| path == PATCH_RECORD;
-            !archive.format().is_general
+            !archive.format().is_general_purpose
                 || (0..archive.len()).any(|entry| archive.path(entry).is_some_and(is_record))
         }
         Layer::Loose(layer) => {

@@ -1,11 +1,16 @@
-//! Precedence: which layer's file or folder a name stands for.
+//! Decides which layer's file or folder a name stands for in the merged tree.
+//!
+//! The rules are those of overlayfs. The highest layer wins. Folders merge with the folders beneath
+//! them, down to the first layer that has a file or a whiteout under that name. Names are compared
+//! by the stack's case rule, and a name is listed as the lowest layer spells it, so that a mod does
+//! not change the game's spelling.
 
 use std::ffi::OsString;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::{Folder, Node, Part};
+use super::{Folder, LayerFolder, Node};
 use crate::glob::Globs;
 use crate::layer::{File, Item, LayerId, LooseFolder};
 use crate::path::{Case, OPAQUE, SELF, WHITEOUT};
@@ -26,7 +31,8 @@ pub struct Candidate<'a> {
     pub name: &'a [u8],
     pub layer: LayerId,
     pub what: Content<'a>,
-    /// The layer that hides it, once `Rules::resolve` has run.
+    /// The layer that hides this candidate. `Rules::resolve` sets it, and leaves it `None` for a
+    /// candidate that is served.
     pub lost_to: Option<LayerId>,
 }
 
@@ -39,11 +45,11 @@ impl Candidate<'_> {
         matches!(self.what, Content::Whiteout)
     }
 
-    pub fn part(&self) -> Option<Part> {
+    pub fn layer_folder(&self) -> Option<LayerFolder> {
         match self.what {
-            Content::File(file) => Some(Part::Own(file.clone())),
-            Content::Packed(folder) => Some(Part::Packed(self.layer, folder.clone())),
-            Content::Loose(folder) => Some(Part::Loose(self.layer, folder.clone())),
+            Content::File(file) => Some(LayerFolder::Own(file.clone())),
+            Content::Packed(folder) => Some(LayerFolder::Packed(self.layer, folder.clone())),
+            Content::Loose(folder) => Some(LayerFolder::Loose(self.layer, folder.clone())),
             Content::Whiteout => None,
         }
     }
@@ -53,17 +59,19 @@ impl Candidate<'_> {
 pub enum Outcome<'a> {
     Nothing,
     File(&'a [u8], &'a File),
-    Folder(&'a [u8], Vec<Part>),
+    Folder(&'a [u8], Vec<LayerFolder>),
 }
 
-/// A name in the root that a game reads from its own folder, even if its archive has it.
+/// An exception for one name in the root, such as a configuration file, that a game reads from its
+/// own folder even if its archive has that name.
 #[derive(Clone, Copy)]
 pub struct LooseFirst {
     pub name: &'static [u8],
     pub folder: LayerId,
-    /// For this one name, the folder is ranked just above this layer.
+    /// For this one name, the game's folder ranks just above this layer, which is the game's
+    /// archive.
     pub above: LayerId,
-    /// If set, the name is hidden in every layer but the folder and this one.
+    /// If this is set, the name is hidden in every layer except the game's folder and this one.
     pub hidden_in_all_but: Option<LayerId>,
 }
 
@@ -71,21 +79,27 @@ pub struct LooseFirst {
 #[derive(Clone)]
 pub struct Rules {
     pub case: Case,
-    /// If set, a file and a folder of one name both stay, and the file appears as `@self`.
+    /// If this is set, a file and a folder of one name are both kept, and the file appears inside
+    /// the folder as `@self`.
     pub(super) keeps_file_and_folder: bool,
     pub(super) exclude: Arc<Globs>,
     /// The real paths of loose files and folders that are not part of the tree.
     pub(super) hidden: HashSet<OsString>,
-    /// The archives in which an empty `.wh.` entry is a whiteout, and that have some.
+    /// The archives that contain whiteouts. In any other archive, an entry named `.wh.NAME` is an
+    /// ordinary file.
     pub(super) with_whiteouts: HashSet<LayerId>,
     pub(super) loose_first: Option<LooseFirst>,
 }
 
 impl Rules {
-    /// Lists what all the parts have in one folder. The candidates for one name are next to each other,
-    /// from the lowest layer up.
-    pub fn candidates<'a>(&self, parts: &'a [Part], is_root: bool) -> Vec<Candidate<'a>> {
-        self.candidates_where(parts, is_root, |candidate| !self.is_hidden(candidate))
+    /// Lists the entries of all the layer folders at one path. The candidates for one name are
+    /// adjacent, from the lowest layer up.
+    pub fn candidates<'a>(
+        &self,
+        layer_folders: &'a [LayerFolder],
+        is_root: bool,
+    ) -> Vec<Candidate<'a>> {
+        self.candidates_where(layer_folders, is_root, |candidate| !self.is_hidden(candidate))
     }
 
     pub(super) fn is_hidden(&self, candidate: &Candidate) -> bool {
@@ -97,23 +111,25 @@ impl Rules {
         self.hidden.contains(real.as_os_str())
     }
 
-    /// Does what `candidates` does, but lists those for which `wanted` holds, even if they are hidden.
+    /// Like [`Self::candidates`], but lists exactly the candidates for which `wanted` holds, even
+    /// hidden ones.
     pub(super) fn candidates_where<'a>(
         &self,
-        parts: &'a [Part],
+        layer_folders: &'a [LayerFolder],
         is_root: bool,
         wanted: impl Fn(&Candidate) -> bool,
     ) -> Vec<Candidate<'a>> {
         let mut candidates = Vec::new();
-        for part in parts {
-            self.visit_entries(part, |name, what| {
-                let candidate = Candidate { name, layer: part.layer(), what, lost_to: None };
+        for layer_folder in layer_folders {
+            self.visit_entries(layer_folder, |name, what| {
+                let candidate =
+                    Candidate { name, layer: layer_folder.layer(), what, lost_to: None };
                 if wanted(&candidate) {
                     candidates.push(candidate);
                 }
             });
         }
-        // The sort is stable, so the layers stay in the order of the parts.
+        // The sort is stable, so the candidates for one name stay in the order of their layers.
         candidates.sort_by(|a, b| self.case.compare(a.name, b.name));
         if is_root && let Some(rule) = self.loose_first {
             self.apply_loose_first(rule, &mut candidates);
@@ -121,12 +137,17 @@ impl Rules {
         candidates
     }
 
-    /// Calls `visit` for each entry of a part. A whiteout is given under the name that it hides, and a
-    /// folder that hides those beneath it is given as a whiteout and then as a folder.
-    fn visit_entries<'a>(&self, part: &'a Part, mut visit: impl FnMut(&'a [u8], Content<'a>)) {
-        match part {
-            Part::Own(file) => visit(SELF, Content::File(file)),
-            Part::Packed(layer, folder) => {
+    /// Calls `visit` for each entry of a layer folder. A whiteout is passed under the name that it
+    /// deletes. An opaque folder is passed twice, as a whiteout and then as a folder, which has the
+    /// same effect.
+    fn visit_entries<'a>(
+        &self,
+        layer_folder: &'a LayerFolder,
+        mut visit: impl FnMut(&'a [u8], Content<'a>),
+    ) {
+        match layer_folder {
+            LayerFolder::Own(file) => visit(SELF, Content::File(file)),
+            LayerFolder::Packed(layer, folder) => {
                 let has_whiteouts = self.with_whiteouts.contains(layer);
                 for (name, node) in folder.children_by_rank() {
                     match node {
@@ -143,7 +164,7 @@ impl Rules {
                     }
                 }
             }
-            Part::Loose(_, folder) => {
+            LayerFolder::Loose(_, folder) => {
                 for entry in folder.entries.iter() {
                     match &entry.item {
                         Item::File(file) => match whiteout_target(&entry.name, file) {
@@ -164,7 +185,8 @@ impl Rules {
         }
     }
 
-    /// Lets the game's folder win over its archive, for the one name that the rule is about.
+    /// Reorders the candidates for the rule's name, so that the game's folder wins over the game's
+    /// archive.
     fn apply_loose_first(&self, rule: LooseFirst, candidates: &mut Vec<Candidate>) {
         let has_the_name = |candidate: &Candidate| self.case.same(candidate.name, rule.name);
         if let Some(other) = rule.hidden_in_all_but {
@@ -172,11 +194,11 @@ impl Rules {
             candidates
                 .retain(|candidate| !has_the_name(candidate) || allowed.contains(&candidate.layer));
         }
-        if let Some(namesakes) = self.by_name(candidates).find(|group| has_the_name(&group[0]))
+        if let Some(same_named) = self.by_name(candidates).find(|group| has_the_name(&group[0]))
             && let Some(last) =
-                namesakes.iter().rposition(|candidate| candidate.layer == rule.above)
+                same_named.iter().rposition(|candidate| candidate.layer == rule.above)
         {
-            namesakes[..=last].sort_by_key(|candidate| candidate.layer == rule.folder);
+            same_named[..=last].sort_by_key(|candidate| candidate.layer == rule.folder);
         }
     }
 
@@ -203,7 +225,7 @@ impl Rules {
         })
     }
 
-    /// Whether the game reads this path loose even when its archive has it.
+    /// Whether the game reads this path from its folder even when its archive has the path too.
     pub fn is_loose_first(&self, path: &[u8]) -> bool {
         self.loose_first.is_some_and(|rule| self.case.same(rule.name, path))
     }
@@ -212,39 +234,44 @@ impl Rules {
         !self.exclude.is_empty() && self.exclude.matches(&crate::path::join(folder, name))
     }
 
-    /// Decides what a name stands for, from all its candidates. Each candidate that loses gets its
-    /// `lost_to` set.
-    pub fn resolve<'a>(&self, namesakes: &mut [Candidate<'a>]) -> Outcome<'a> {
-        // A whiteout ends all candidates of the layers below it.
+    /// Decides what a name stands for, given all its candidates from the lowest layer up. Each
+    /// candidate that loses has its `lost_to` set.
+    pub fn resolve<'a>(&self, same_named: &mut [Candidate<'a>]) -> Outcome<'a> {
+        // The highest whiteout removes the candidates of all layers below its own.
         let whiteout =
-            namesakes.iter().rposition(Candidate::is_whiteout).map(|at| namesakes[at].layer);
+            same_named.iter().rposition(Candidate::is_whiteout).map(|at| same_named[at].layer);
         let floor =
-            namesakes.iter().position(|candidate| Some(candidate.layer) == whiteout).unwrap_or(0);
-        let (gone, namesakes) = namesakes.split_at_mut(floor);
+            same_named.iter().position(|candidate| Some(candidate.layer) == whiteout).unwrap_or(0);
+        let (gone, same_named) = same_named.split_at_mut(floor);
         for candidate in gone.iter_mut() {
             candidate.lost_to = whiteout;
         }
 
-        let mut present = namesakes.iter().filter(|candidate| !candidate.is_whiteout());
+        let mut present = same_named.iter().filter(|candidate| !candidate.is_whiteout());
         let Some(lowest) = present.next() else { return Outcome::Nothing };
         let spellings = present
             .filter(|candidate| candidate.layer == lowest.layer)
             .map(|candidate| candidate.name);
         let name = spellings.fold(lowest.name, Ord::min);
-        if self.keeps_file_and_folder && namesakes.iter().any(Candidate::is_folder) {
-            return Outcome::Folder(name, namesakes.iter().filter_map(Candidate::part).collect());
+        if self.keeps_file_and_folder && same_named.iter().any(Candidate::is_folder) {
+            return Outcome::Folder(
+                name,
+                same_named.iter().filter_map(Candidate::layer_folder).collect(),
+            );
         }
 
-        // Going from the top down, folders merge until some layer has a file. That hides all below it.
+        // From the top down, folders merge until some layer has a file. That file ends the merge,
+        // and everything beneath it is hidden.
         let mut winner: Option<Candidate> = None;
         let mut ended_by = None;
-        for same_layer in namesakes.chunk_by_mut(|a, b| a.layer == b.layer).rev() {
+        for same_layer in same_named.chunk_by_mut(|a, b| a.layer == b.layer).rev() {
             let mut present = same_layer.iter_mut().filter(|candidate| !candidate.is_whiteout());
             let Some(first) = present.next() else { continue };
             let top = *winner.get_or_insert(*first);
             let is_of_another_kind = top.is_folder() != first.is_folder();
             first.lost_to = ended_by.or(is_of_another_kind.then_some(top.layer));
-            // One layer can have several spellings of a name. Only folders merge with its first.
+            // When case is ignored, one layer can have several spellings of a name. Its folders all
+            // merge, but otherwise its first spelling wins.
             for other in present {
                 let merges = first.is_folder() && other.is_folder();
                 other.lost_to = ended_by.or((!merges).then_some(first.layer));
@@ -256,8 +283,8 @@ impl Rules {
         match winner.map(|candidate| candidate.what) {
             Some(Content::File(file)) => Outcome::File(name, file),
             _ => {
-                let standing = namesakes.iter().filter(|candidate| candidate.lost_to.is_none());
-                Outcome::Folder(name, standing.filter_map(Candidate::part).collect())
+                let standing = same_named.iter().filter(|candidate| candidate.lost_to.is_none());
+                Outcome::Folder(name, standing.filter_map(Candidate::layer_folder).collect())
             }
         }
     }

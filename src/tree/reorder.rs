@@ -1,4 +1,5 @@
-//! Brings a stack up to date with one of its lists of mods.
+//! Applies a changed list of mods to a stack, in two steps: a slow one that reads and places the
+//! new mods, and a quick one that swaps the layers.
 
 use foldhash::{HashMap, HashSet};
 
@@ -9,8 +10,8 @@ use crate::error::{Error, Result};
 use crate::layer::Layer;
 
 impl Stack {
-    /// Reads the list of this number again, and loads and places its new mods. That can be slow, so
-    /// it is meant for a clone of the stack that is in use.
+    /// Reads the list with this index again, and loads and places its new mods. This can be slow,
+    /// so the caller does it on a clone of the stack that is being served.
     pub fn read_list(&self, number: usize, visited: &mut VisitedPaths) -> Result<ListUpdate> {
         let mut reading = self.lists()[number].read(self.context(), visited)?;
         let listed = reading.listed.clone();
@@ -30,7 +31,7 @@ impl Stack {
         Ok(ListUpdate { listed, new: layers })
     }
 
-    /// Applies the result of `read_list`. It returns whether that has changed the layers.
+    /// Applies the result of [`Self::read_list`]. Returns whether that has changed the layers.
     pub fn follow_list(&mut self, number: usize, reading: ListUpdate) -> Result<bool> {
         let is_changed = reading.listed.ids != self.lists()[number].ids;
         if is_changed {
@@ -40,7 +41,7 @@ impl Stack {
         Ok(is_changed)
     }
 
-    /// The layers in the order that they have once the list of this number is updated.
+    /// All layers, in the order that they will have once the list with this index is updated.
     fn layers_with(&self, number: usize, reading: &ListUpdate) -> Vec<Layer> {
         let in_lists: HashSet<_> = self.lists().iter().flat_map(|list| &list.ids).collect();
         let mut order: Vec<_> =

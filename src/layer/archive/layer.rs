@@ -1,10 +1,11 @@
-//! A layer that is an archive: where it lies on disk, and the version that is open.
+//! Defines [`ArchiveLayer`], which opens an archive as a layer, and opens it again after it has
+//! changed.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::stamps::ArchiveStamps;
-use crate::disk::source::Source;
+use crate::disk::disk_file::DiskFile;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::format::hashed::{EntryNames, NameSources};
@@ -20,13 +21,13 @@ const LARGEST_IGNORE_FILE: u64 = 1 << 20;
 /// How an archive is stored on disk.
 #[derive(Clone)]
 pub enum Storage {
-    /// It is one file, whose format may change from one version to the next.
+    /// The archive is one file. Its format is recognised anew at each reload.
     File,
-    /// It is one file that is not opened, and is itself the layer's only entry.
+    /// The file is not opened as an archive. The layer has one entry, which is that file itself.
     Unopened,
-    /// It is several files.
+    /// The archive consists of several files, such as the segments of a volume.
     Set(Arc<dyn FileSet>),
-    /// It is several files that are not opened, and are themselves the layer's entries.
+    /// The several files of an archive are not opened, and are themselves the layer's entries.
     UnopenedSet(Arc<dyn FileSet>),
 }
 
@@ -37,7 +38,8 @@ impl Storage {
         Ok(set.map_or(Self::File, Self::Set))
     }
 
-    /// Leaves the archive at `path` unopened, if its games load a mod's archive as it is.
+    /// Returns the storage for a mod at `path`. Some games load a mod's archive as it is, such as a
+    /// BSA, so an archive of such a format is left unopened.
     pub fn for_mod(self, context: &Context, path: &Path) -> Result<Self> {
         Ok(match self {
             Self::Set(set) if set.format().stays_whole_as_mod => Self::UnopenedSet(set),
@@ -58,6 +60,7 @@ impl Storage {
         }
     }
 
+    /// Opens the files at `path`, and reads the archive's index.
     fn read(
         &self,
         context: &Context,
@@ -91,24 +94,27 @@ impl Storage {
     }
 }
 
-/// An archive as a layer: where it lies, and the version that is open. A reload makes a new one.
+/// An archive as a layer: its path on disk, and the version of it that is open. A reload makes a
+/// new `ArchiveLayer`.
 #[derive(Clone)]
 pub struct ArchiveLayer {
-    /// How often it has been reloaded.
+    /// How many times the archive has been reloaded.
     version: u64,
     path: PathBuf,
-    /// The path as the user gave it, which may go on into the archive.
+    /// The path as the user gave it, which may go on into the archive, as in `mod.zip/data`.
     pub given: PathBuf,
     pub place: Place,
     pub is_mod: bool,
     storage: Storage,
-    /// The label of the encoding of its names, if one was given for this layer alone.
+    /// The encoding of the archive's names, if a list of mods gives one for this layer.
     encoding: Option<String>,
     archive: Arc<Archive>,
-    /// For an archive that stores hashes: the names that are known without the other layers.
+    /// For an archive that stores only hashes of its paths: the paths that are known from name
+    /// files. The paths of other layers can name more entries, which `tree` works out.
     naming: Option<Arc<dyn EntryNames>>,
     own_name: Option<String>,
-    /// These were taken just before the archive was opened.
+    /// The sizes, times and inode numbers of the archive's files, taken just before the archive was
+    /// opened.
     stamps: ArchiveStamps,
 }
 
@@ -118,6 +124,7 @@ impl ArchiveLayer {
         Self::open_as(context, path, Storage::of(context, path)?, None)
     }
 
+    /// Opens the archive at `path`, whose way of storage the caller has found out.
     pub fn open_as(
         context: &Context,
         path: &Path,
@@ -147,8 +154,9 @@ impl ArchiveLayer {
         ArchiveStamps::take(&context.disk, &self.path, self.storage.file_set())
     }
 
-    /// Opens the version that has these stamps. If only the name files differ, the archive itself is
-    /// not read again, unless it `was_written` to.
+    /// Opens the new version of the archive, whose files have these `stamps`. If only its name
+    /// files have changed, the open archive is kept and only the names are read again.
+    /// `was_written` forces a full read, for a write that has left the stamps the same.
     pub fn reopen(
         &self,
         context: &Context,
@@ -164,13 +172,16 @@ impl ArchiveLayer {
         Ok(next)
     }
 
+    /// Reads the paths for an archive that stores only hashes, from its name files and from
+    /// `--names`.
     fn find_names(&mut self, context: &Context) -> Result<()> {
         let set = self.storage.file_set();
         self.own_name = set.and_then(|set| set.name(&context.disk, &context.open_options()));
         self.naming = None;
         let Some(index) = self.archive.hashed() else { return Ok(()) };
 
-        // Names are read once for each version, so their sources need no watching.
+        // The sources of names are read only when the archive is opened, so they are scanned
+        // without being watched.
         let disk = Disk { cover: context.disk.cover.clone(), observer: None };
         let options = ReadOptions { raw: true, ..ReadOptions::default() };
         let unwatched = Arc::new(Context::new(disk, Purpose::Inspect, options)?);
@@ -206,7 +217,7 @@ impl ArchiveLayer {
     pub fn filter(&self, context: &Context) -> Result<Filter> {
         let archive = &self.archive;
         let mut filter = Filter::new(self.is_mod);
-        for top in Filter::tops(&self.place).filter(|_| archive.format().is_general) {
+        for top in Filter::tops(&self.place).filter(|_| archive.format().is_general_purpose) {
             let wanted = path::join(top, IGNORE_FILE);
             let is_it = |path: &[u8]| {
                 path.ends_with(IGNORE_FILE) && Case::Insensitive.same(&path::tidy(path), &wanted)
@@ -224,8 +235,9 @@ impl ArchiveLayer {
         Ok(filter)
     }
 
-    /// Says what the archive will not show as its maker meant. A mod that cannot be decoded is refused,
-    /// since a game would otherwise fail in the middle of play.
+    /// Warns about the entries that cannot be shown as the archive's maker meant them. A mod with
+    /// an entry that cannot be decoded is refused outright, since the game would otherwise fail in
+    /// the middle of play.
     pub fn report_flaws(&self, context: &Context) -> Result<()> {
         if let Some(error) = self.archive.undecodable().filter(|_| self.is_mod) {
             return Err(error);
@@ -253,9 +265,10 @@ impl ArchiveLayer {
         self.version
     }
 
-    /// Whether `stamps` shows that one of this version's files was changed in place.
+    /// Whether `stamps` shows that one of the archive's files was rewritten in place, and not
+    /// replaced by a rename.
     pub fn is_rewritten_in(&self, stamps: &ArchiveStamps) -> bool {
-        let then = self.archive.sources().iter().map(Source::stamp);
+        let then = self.archive.disk_files().iter().map(DiskFile::stamp);
         let now = stamps.files.iter().map(|file| &file.stamp);
         then.zip(now).any(|(then, now)| then.same_file(now) && then != now)
     }
@@ -268,7 +281,7 @@ impl ArchiveLayer {
         &self.archive
     }
 
-    pub fn naming(&self) -> Option<&Arc<dyn EntryNames>> {
+    pub fn entry_names(&self) -> Option<&Arc<dyn EntryNames>> {
         self.naming.as_ref()
     }
 
@@ -276,7 +289,8 @@ impl ArchiveLayer {
         &self.stamps
     }
 
-    /// The name that the archive has within its folder, if it has one and that could be told.
+    /// The archive's own name, for a format such as NWBLot's volumes, of which one folder can hold
+    /// several.
     pub fn own_name(&self) -> Option<&str> {
         self.own_name.as_deref()
     }

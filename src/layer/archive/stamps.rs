@@ -1,4 +1,5 @@
-//! Tells whether an archive has changed on disk, without opening it.
+//! Detects that an archive has changed on disk, without opening it, by comparing stamps. A stamp is
+//! a file's size, times and inode number.
 
 use std::path::{Path, PathBuf};
 
@@ -13,11 +14,12 @@ pub struct ArchiveStamps {
     /// The archive's own files, up to the first that is missing.
     pub(super) files: Vec<StampedFile>,
     pub(super) name_files: Vec<StampedFile>,
-    /// The real paths of the folders in which a new file could belong to the archive.
+    /// The real paths of the folders in which a new file could become part of the archive.
     folders: Vec<PathBuf>,
     visited: VisitedPaths,
 }
 
+/// One file with its stamp. `real` is `path` with all symbolic links resolved.
 #[derive(Clone, PartialEq)]
 pub struct StampedFile {
     pub path: PathBuf,
@@ -51,7 +53,8 @@ impl ArchiveStamps {
             || self.folders.iter().any(has_changed_entry)
     }
 
-    /// The archive's files that were written to, each with whether its writer has closed it.
+    /// The archive's files that `changes` shows a write to, each with whether the writer has closed
+    /// the file.
     pub fn writes(&self, changes: &DiskChanges) -> impl Iterator<Item = (&Path, Change)> {
         self.real_paths().filter_map(|real| Some((real, changes.write(real)?)))
     }

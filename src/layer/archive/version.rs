@@ -2,33 +2,32 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use parking_lot::Mutex;
-
 use crate::format::Reader;
-use crate::layer::health::Health;
-use crate::layer::ids::{LayerId, reserve_serials};
+use crate::layer::health::HealthCell;
+use crate::layer::ids::{LayerId, reserve_version_ids};
 
-/// One version of an archive: its reader, and what has been learnt about its entries. Each of its
-/// files holds it, so it stays open for as long as any of them is in use.
+/// One opened version of an archive: its reader, and which of its entries have been verified. Each
+/// `File` of the archive holds a reference to this, so the archive stays open while any of its
+/// files is in use.
 pub struct Archive {
     pub reader: Box<dyn Reader>,
     pub layer: LayerId,
-    /// The newest time of its files on disk.
+    /// The latest modification time among the archive's files on disk.
     pub modified: SystemTime,
-    /// The serial of entry 0. The others follow.
-    pub first_serial: u64,
-    /// For each entry. Its lock is held while the entry is being checked.
-    pub health: Box<[Mutex<Health>]>,
+    /// The version id of entry 0. Entry `n` has this id plus `n`.
+    pub first_version_id: u64,
+    /// Whether each entry has passed its checksum, by the entry's index.
+    pub health: Box<[HealthCell]>,
 }
 
 impl Archive {
     pub fn new(reader: Box<dyn Reader>, layer: LayerId) -> Self {
-        let modified = reader.sources().iter().map(|source| source.stamp().modified).max();
+        let modified = reader.disk_files().iter().map(|source| source.stamp().modified).max();
         Self {
             layer,
             modified: modified.unwrap_or(UNIX_EPOCH),
-            first_serial: reserve_serials(reader.len()),
-            health: std::iter::repeat_with(Mutex::default).take(reader.len()).collect(),
+            first_version_id: reserve_version_ids(reader.len()),
+            health: std::iter::repeat_with(HealthCell::default).take(reader.len()).collect(),
             reader,
         }
     }

@@ -1,4 +1,5 @@
-//! A load order: a text file with one source a line, or a folder whose children are the mods.
+//! Reads a load order. That is either a text file with one mod on each line, or a folder in which
+//! each file or subfolder is a mod.
 
 use std::path::{Path, PathBuf};
 
@@ -9,11 +10,12 @@ use crate::disk::text::read_text;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
 use crate::layer::{Kind, Redirect, Spec, Target, formats};
-use crate::{litter, path};
+use crate::{junk, path};
 
-/// What browsers and download managers call a file until it is whole.
+/// The extensions that browsers and download managers give a file until it is complete, or to the
+/// control file that they keep beside it.
 const PARTIAL: &str = "part partial crdownload download opdownload tmp !qb aria2";
-/// What is for people, and lies among downloads without being a mod.
+/// The extensions of documents and images, which often lie among downloads but are not mods.
 const DOCUMENTS: &str = "docx odt xlsx ods pptx epub kra ora doc txt md pdf rtf htm html url nfo jpg jpeg png gif webp meta log torrent sha256 md5 sig asc";
 
 /// A list of mods, as it was read at one moment.
@@ -21,9 +23,9 @@ const DOCUMENTS: &str = "docx odt xlsx ods pptx epub kra ora doc txt md pdf rtf 
 pub struct ModList {
     /// The mods, from the bottom up.
     pub mods: Vec<ListedMod>,
-    /// What is wrong with some lines, each with its number.
+    /// The number and the error of each line that could not be understood.
     pub bad_lines: Vec<(usize, String)>,
-    /// The children of a folder that are no mods, each with the reason.
+    /// A message for each child of the folder that was skipped because it is not a mod.
     pub skipped: Vec<String>,
     /// The real paths of the folders whose children are the mods.
     pub folders: Vec<PathBuf>,
@@ -33,12 +35,12 @@ pub struct ModList {
 #[derive(Clone)]
 pub struct ListedMod {
     pub spec: Spec,
-    /// This is `None` in a folder.
+    /// The mod's line in the list. This is `None` if the list is a folder.
     pub line: Option<usize>,
 }
 
 impl ListedMod {
-    /// Makes an error about the mod say where it is listed.
+    /// Adds the list's path and the mod's line number to an error about the mod.
     pub fn locate(&self, list: &Path, error: Error) -> Error {
         let Some(line) = self.line else { return error };
         error.within(list, &format!("line {line}"))
@@ -46,7 +48,11 @@ impl ListedMod {
 }
 
 impl ModList {
-    /// The mods that `is_known` are not examined. `visited` gets what a change to it would touch.
+    /// Reads the list at `list`.
+    ///
+    /// A mod for which `is_known` returns `true` is in the stack already, and is not examined
+    /// again. `visited` receives the real paths that the list depends on, so that the caller can
+    /// watch them.
     pub fn read(
         disk: &Disk,
         list: &Path,
@@ -87,7 +93,9 @@ impl ModList {
         Ok(read)
     }
 
-    /// The path at which the list is read. `visited` gets the other place that could come to hold it.
+    /// The path at which the list is read. Under `play --write`, a list in the game's folder is
+    /// read from the write folder once it has been edited there. The other of those two paths is
+    /// added to `visited`, so that a change at either is noticed.
     pub fn locate(
         disk: &Disk,
         list: &Path,
@@ -126,6 +134,9 @@ impl ModList {
                 .flatten()
                 .map(|entry| entry.file_name())
                 .collect();
+            // Whiteouts are applied first, so that a mod which was deleted and then put back
+            // counts. A folder that both places have stays the game's, since the write folder has
+            // only its changed files.
             landed.sort_by_key(|name| !path::bytes(name).starts_with(path::WHITEOUT));
             for name in landed {
                 if let Some(deleted) = path::bytes(&name).strip_prefix(path::WHITEOUT) {
@@ -139,9 +150,10 @@ impl ModList {
         }
         let mut names: Vec<_> = paths.keys().cloned().collect();
         names.retain(|name| {
-            !path::bytes(name).starts_with(b".") && !litter::is_litter(path::bytes(name))
+            !path::bytes(name).starts_with(b".") && !junk::is_junk(path::bytes(name))
         });
-        // `Red` comes before `Red 2`, whatever their extensions.
+        // Names are sorted without their archive extensions, so that `Red.zip` comes before `Red
+        // 2.zip`.
         let stem = |name: &std::ffi::OsString| {
             let name = name.to_string_lossy().to_lowercase();
             let mut stem = Path::new(&name);
@@ -170,29 +182,33 @@ impl ModList {
     }
 }
 
-/// An archive that arcfs cannot read is still meant as a mod, so opening it will say why.
+/// Says why a child of a folder of mods is to be skipped, or returns `None` if the child is a mod.
+/// An archive that arcfs cannot read counts as a mod, so that opening it reports the real error.
 fn why_no_mod(disk: &Disk, child: &Path) -> Option<&'static str> {
-    if formats::has_one_of(child, PARTIAL) {
-        return Some("a partial download");
-    }
-    let Ok((real, metadata)) = disk.resolve(child, &mut VisitedPaths::new()) else {
-        return Some("a dangling link");
+    let (real, metadata) = match disk.resolve(child, &mut VisitedPaths::new()) {
+        Ok(found) => found,
+        Err(error) => return crate::disk::is_absence(&error).then_some("a dangling link"),
     };
     if metadata.is_dir() {
-        // It can be placed only once it has something in it.
+        // An empty folder cannot be placed yet. It becomes a mod once it has something in it.
         return disk.list(&real).ok()?.next().is_none().then_some("an empty folder");
+    }
+    if formats::has_one_of(child, PARTIAL) {
+        return Some("a partial download");
     }
     let name = path::bytes(child.file_name().unwrap_or_default());
     if !metadata.is_file()
         || formats::has_one_of(child, DOCUMENTS)
-        || litter::is_paperwork(name)
-        || litter::is_editors(name)
+        || junk::is_documentation(name)
+        || junk::is_editor_backup(name)
+        || junk::is_archive_manifest(name)
     {
         return Some("not an archive or a folder");
     }
     let source = disk.open_source(&real, child).ok()?;
     let is_partial = match formats::recognise(&source).ok()? {
-        // Only decoding all of it would tell.
+        // Only decompressing the whole tar would show whether it is cut off, which is too slow
+        // here.
         Some(format) if format.name == "tar" => false,
         Some(format) => {
             (format.open)(source, &Default::default()).is_err_and(|error| error.is_cut_off())

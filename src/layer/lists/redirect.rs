@@ -1,13 +1,17 @@
-//! Finds a list of mods, or a mod, whose changes have landed in the write folder.
+//! Under `play --write`, finds the edited copy of a list of mods, or of a mod, that lies in the
+//! game's folder.
+//!
+//! A change to any file in the game's folder lands in the write folder. So once the user has edited
+//! such a list through the mount, arcfs must read the write folder's copy of the list.
 
 use std::path::{Path, PathBuf};
 
 use crate::disk::{Disk, VisitedPaths};
 
-/// Under `play --write`, what is saved in the game's folder lands in the write folder.
+/// Maps paths in the game's folder to the paths in the write folder at which changes to them land.
 #[derive(Clone)]
 pub struct Redirect {
-    /// The real paths of the two.
+    /// The real paths of the game's folder and of the write folder.
     pub game: PathBuf,
     pub write: PathBuf,
 }
@@ -25,12 +29,13 @@ impl Redirect {
         Some(self.write.iter().chain(within).collect())
     }
 
-    /// The place in the write folder that has taken over from `path`, if there is one.
+    /// The file or folder in the write folder that replaces `path`, if one exists.
     pub fn landed(&self, disk: &Disk, path: &Path) -> Option<PathBuf> {
         let exists =
             |path: &Path| disk.resolve(path, &mut VisitedPaths::new()).map(|found| found.1);
         let landing = self.landing(disk, path)?;
-        // A folder that both have holds only some changes to the game's.
+        // A folder that exists in both places is not replaced, since the write folder's copy holds
+        // only the changed files.
         (!exists(&landing).ok()?.is_dir() || exists(path).is_err()).then_some(landing)
     }
 }

@@ -1,4 +1,5 @@
-//! Reads the text of a list of mods: our own kind, or Mod Organizer's `modlist.txt`.
+//! Parses the text of a list of mods, which is either in arcfs's own syntax or Mod Organizer's
+//! `modlist.txt`.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -10,13 +11,14 @@ use crate::error::{Error, Result};
 use crate::layer::spec::{Kind, Spec, Target};
 use crate::path::{self, Case};
 
-/// One line that names a mod, or that is wrong.
+/// One line of a list, with the mod that it names or the reason why it is wrong.
 pub struct Line {
     pub number: usize,
     pub spec: Result<Spec>,
 }
 
-/// The mods that a list names, from the bottom up. `target` holds until a line says otherwise.
+/// Returns the mods that a list names, from the bottom up. Each mod is placed by `target`, until a
+/// line `into:` or `plugins:` sets another.
 pub fn parse(disk: &Disk, list: &Path, text: &str, target: &Target) -> Vec<Line> {
     let folder = list.parent().unwrap_or(Path::new(""));
     let numbered = (1..).zip(text.lines().flat_map(|line| line.split('\r')).map(str::trim));
@@ -63,7 +65,8 @@ pub fn parse(disk: &Disk, list: &Path, text: &str, target: &Target) -> Vec<Line>
     parsed
 }
 
-/// It returns `None` for an empty label, which ends an earlier one.
+/// Checks the value of a line `encoding:`. An empty value gives `None`, which ends the effect of an
+/// earlier such line.
 fn check_encoding(label: &str) -> Result<Option<String>> {
     #[cfg(feature = "zip")]
     if !label.is_empty() && crate::format::encoding::Encoding::for_label(label).is_none() {
@@ -72,8 +75,10 @@ fn check_encoding(label: &str) -> Result<Option<String>> {
     Ok((!label.is_empty()).then(|| label.into()))
 }
 
-/// A profile of Mod Organizer lies in `profiles/NAME/`, beside the folder `mods`. A line that starts
-/// with `+` is on, one with `-` is off, and one with `*` is a part of the game. The first line wins.
+/// Parses the `modlist.txt` of a Mod Organizer profile. The file lies in `profiles/NAME/`, and the
+/// mods lie in the folder `mods` beside `profiles`. A line that starts with `+` is a mod that is
+/// on, one with `-` is off, and one with `*` is a part of the game. The first line has the highest
+/// priority.
 fn parse_profile(
     disk: &Disk,
     folder: &Path,
@@ -98,7 +103,8 @@ fn parse_profile(
             parsed.push(Line { number, spec: spec(respeller.respelled(disk, &mods.join(name))) });
         }
     }
-    // It holds what tools have made, and wins over every mod.
+    // Mod Organizer's folder `overwrite` holds the files that tools have generated, and wins over
+    // every mod.
     let overwrite = mods.with_file_name("overwrite");
     if disk.list(&overwrite).is_ok_and(|mut entries| entries.next().is_some()) {
         parsed.push(Line { number: lines[0].0, spec: spec(overwrite) });
@@ -106,7 +112,7 @@ fn parse_profile(
     parsed
 }
 
-/// Takes off a shell's quotes, and a comment after them.
+/// Removes shell quotes from around a line, together with any comment after the closing quote.
 fn unquote(line: &str) -> String {
     for quote in ['"', '\''] {
         let Some(rest) = line.strip_prefix(quote) else { continue };
@@ -121,7 +127,8 @@ fn unquote(line: &str) -> String {
     line.into()
 }
 
-/// A line may have been written on Windows, or as for a shell.
+/// Parses a line that names a mod. The line is taken literally if such a file exists. Otherwise it
+/// may have shell quotes, `~/`, Windows backslashes or another letter case.
 fn parse_source(disk: &Disk, folder: &Path, line: &str, respeller: &mut Respeller) -> Spec {
     let is_there = |path: &Path| disk.resolve(path, &mut VisitedPaths::new()).is_ok();
     let as_written = Spec::parse_in(disk, folder, line.as_bytes()).into_mod();
@@ -142,12 +149,14 @@ fn parse_source(disk: &Disk, folder: &Path, line: &str, respeller: &mut Respelle
     spec.into_mod()
 }
 
-/// Finds paths whatever their letter case. It lists each folder only once, however many lines need it.
+/// Finds paths that are written in the wrong letter case. It caches the listing of each folder, by
+/// the folder's path and then by each name in upper case.
 #[derive(Default)]
 struct Respeller(HashMap<PathBuf, HashMap<Vec<u8>, Vec<OsString>>>);
 
 impl Respeller {
-    /// The path with each missing part in the one other letter case in which it exists.
+    /// Returns the path with the letter case of each missing component corrected, where exactly one
+    /// name on disk matches that component.
     fn respelled(&mut self, disk: &Disk, path: &Path) -> PathBuf {
         let resolve =
             |path: &Path| disk.resolve(&Path::new(".").join(path), &mut VisitedPaths::new());

@@ -1,4 +1,4 @@
-//! The descriptors of the loose files that were used last.
+//! A cache of the descriptors of recently used loose files.
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -6,11 +6,12 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::disk::source::Source;
+use crate::disk::disk_file::DiskFile;
 
-/// Keeps the latest loose files open, by serial, so that the next read need not open them again.
-/// Closing a file can be slow, so that is never done with the lock held.
-pub struct Descriptors(Mutex<LruCache<u64, Arc<Source>>>);
+/// Keeps the most recently used loose files open, by version id, so that the next read need not
+/// open them again. Closing a file can be slow, so each method drops its evicted files after
+/// releasing the lock.
+pub struct Descriptors(Mutex<LruCache<u64, Arc<DiskFile>>>);
 
 /// How many files this process may have open.
 pub fn limit() -> usize {
@@ -29,12 +30,12 @@ impl Default for Descriptors {
 }
 
 impl Descriptors {
-    pub fn keep(&self, serial: u64, source: &Arc<Source>) {
-        let _evicted = self.0.lock().push(serial, source.clone());
+    pub fn keep(&self, version_id: u64, disk_file: &Arc<DiskFile>) {
+        let _evicted = self.0.lock().push(version_id, disk_file.clone());
     }
 
-    pub fn close(&self, serial: u64) {
-        let _closed = self.0.lock().pop(&serial);
+    pub fn close(&self, version_id: u64) {
+        let _closed = self.0.lock().pop(&version_id);
     }
 
     pub fn close_all(&self) {

@@ -1,4 +1,4 @@
-//! A folder of loose files, as an immutable snapshot.
+//! The immutable snapshot of a loose folder, which a scan produces.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,19 +10,23 @@ use crate::disk::VisitedPaths;
 use crate::layer::File;
 use crate::path;
 
-/// One folder on disk with all below it, as a scan saw it. It never changes. The next scan shares
-/// every folder and file that is still the same, so a reader can compare pointers.
+/// One folder on disk with everything below it, as a scan saw it. A snapshot never changes. The
+/// next scan reuses each subfolder and file that has not changed, so comparing two `Arc` pointers
+/// shows whether anything differs.
 pub struct LooseFolder {
     pub real: PathBuf,
     pub modified: SystemTime,
     pub mode: u16,
     /// The entries, in bytewise order of their names.
     pub entries: ChunkedVec<Entry>,
-    /// Two snapshots of a folder have the same id if no entry has come or gone between them.
+    /// An id that stays the same from one snapshot of the folder to the next, as long as no entry
+    /// is added or removed. A merge can then reuse its list of names.
     pub listing_id: u64,
-    /// It hides the folders of its name in the layers below.
+    /// Whether the folder is opaque, as in overlayfs: it hides the folders at the same path in
+    /// lower layers.
     pub is_opaque: bool,
-    /// It has a link, at any depth. What a link leads to can change with no event in this folder.
+    /// Whether the folder holds a symbolic link, at any depth. A link's target can change with no
+    /// event in this folder, so an update must examine such a folder even if no event names it.
     pub has_links: bool,
 }
 
@@ -31,7 +35,8 @@ pub struct LooseFolder {
 pub struct Entry {
     pub name: Arc<[u8]>,
     pub item: Item,
-    /// If the entry is a link: the real paths that following it went through.
+    /// If the entry is a symbolic link, these are the real paths that resolving it went through. A
+    /// change to any of them can change the entry.
     pub visited: Option<Arc<VisitedPaths>>,
 }
 
@@ -40,7 +45,8 @@ pub struct Entry {
 pub enum Item {
     File(File),
     Folder(Arc<LooseFolder>),
-    /// overlayfs's mark for a deleted name. Our own is an empty file, named with `.wh.`.
+    /// A character device with which overlayfs marks a deleted name. arcfs's own whiteouts are
+    /// empty files named `.wh.NAME`, and appear as `Item::File`.
     Whiteout,
     Skipped(Arc<Skipped>),
 }
@@ -51,15 +57,18 @@ impl Item {
     }
 }
 
-/// Something in a loose folder that the tree leaves out, with a warning.
+/// An entry of a loose folder that is left out of the tree with a warning, such as a dangling link
+/// or a socket.
 pub struct Skipped {
     pub path: PathBuf,
     pub cause: String,
-    /// It may be a folder with files in it that could not be read.
+    /// Whether the entry could not be read, so that it may be a folder whose files are now missing
+    /// from the tree.
     pub is_unread: bool,
     pub was_reported: AtomicBool,
 }
 
+/// Calls `name` with every folder above each of the `visited` paths.
 pub fn name_folders_above(visited: &VisitedPaths, name: &mut dyn FnMut(&Path)) {
     for folder in visited.iter().flat_map(|real| real.ancestors().skip(1)) {
         name(folder);
@@ -73,14 +82,15 @@ impl LooseFolder {
             modified: UNIX_EPOCH,
             mode: 0o755,
             entries: Vec::new().into(),
-            listing_id: crate::layer::ids::reserve_serials(1),
+            listing_id: crate::layer::ids::reserve_version_ids(1),
             is_opaque: false,
             has_links: false,
         }
     }
 
-    /// Makes a folder that is not on disk, and holds only `inner` under `name`. It counts as the next
-    /// version of `old`.
+    /// Makes a folder that does not exist on disk, and whose only entry is `inner` under `name`. A
+    /// placed layer is wrapped in such folders. The result keeps the listing id of `old`, which is
+    /// its previous version.
     pub fn around(name: &[u8], inner: Arc<Self>, old: Option<&Arc<Self>>) -> Self {
         let empty = Self::empty();
         Self {
@@ -105,7 +115,8 @@ impl LooseFolder {
         self.position(name).map(|at| &self.entries[at])
     }
 
-    /// The entry with this very name, else the first that has it by the case rule.
+    /// The entry with exactly this name, or else the first entry whose name matches under the case
+    /// rule.
     pub fn find_by(&self, case: path::Case, name: &[u8]) -> Option<&Entry> {
         match self.find(name) {
             None if case == path::Case::Insensitive => {
@@ -115,7 +126,7 @@ impl LooseFolder {
         }
     }
 
-    /// Every file at any depth, with its path below `prefix`.
+    /// Calls `visitor` for every file at any depth, with the file's path joined to `prefix`.
     pub fn visit(&self, prefix: &[u8], visitor: &mut dyn FnMut(&[u8], &File)) {
         for entry in self.entries.iter() {
             match &entry.item {
@@ -143,7 +154,7 @@ impl LooseFolder {
 impl Entry {
     pub fn is_same(&self, other: &Self) -> bool {
         let same_item = match (&self.item, &other.item) {
-            (Item::File(a), Item::File(b)) => a.serial() == b.serial(),
+            (Item::File(a), Item::File(b)) => a.version_id() == b.version_id(),
             (Item::Folder(a), Item::Folder(b)) => Arc::ptr_eq(a, b),
             (Item::Skipped(a), Item::Skipped(b)) => Arc::ptr_eq(a, b),
             (Item::Whiteout, Item::Whiteout) => true,
@@ -152,11 +163,12 @@ impl Entry {
         same_item && self.name == other.name && self.visited == other.visited
     }
 
-    /// Whether this entry wins and loses against other layers just as `old` does, so that a merge need
-    /// not be redone.
+    /// Whether this entry would win or lose against other layers just as `old` does, though its
+    /// content may differ. If so, the merge can swap it in without being redone.
     pub fn is_a_version_of(&self, old: &Self) -> bool {
         let is_alike = match (&self.item, &old.item) {
-            // Whether such a file is a whiteout depends on its size.
+            // A file named `.wh.NAME` is a whiteout only while it is empty, so any edit to it can
+            // change the merge.
             (Item::File(_), _) if self.name.starts_with(path::WHITEOUT) => self.is_same(old),
             (Item::File(File::Loose(a)), Item::File(File::Loose(b))) => a.real == b.real,
             (Item::Folder(a), Item::Folder(b)) => (&a.real, a.is_opaque) == (&b.real, b.is_opaque),

@@ -1,4 +1,4 @@
-//! A layer that is a folder of loose files.
+//! Defines [`LooseLayer`], which scans a folder of loose files and keeps its snapshot up to date.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,10 +10,10 @@ use crate::disk::VisitedPaths;
 use crate::disk::changes::{Change, DiskChanges};
 use crate::disk::text::read_text;
 use crate::error::{At, Error, Result};
-use crate::layer::{Context, Filter, IGNORE_FILE, LayerId, LooseFolder, Place};
+use crate::layer::{Context, Filter, IGNORE_FILE, INCLUDE_FILE, LayerId, LooseFolder, Place};
 use crate::path::{self, Case, Escaped};
 
-/// A loose folder as a layer: the way to it, and the latest snapshot of it.
+/// A loose folder as a layer: the folder's path, and the latest snapshot of its content.
 #[derive(Clone)]
 pub struct LooseLayer {
     path: PathBuf,
@@ -21,21 +21,24 @@ pub struct LooseLayer {
     visited: VisitedPaths,
     place: Place,
     filter: Arc<Filter>,
-    /// The whole folder as it is on disk. `root` is the same with the layer's place applied.
+    /// The snapshot of the whole folder as it is on disk. `root` is this snapshot with the layer's
+    /// [`Place`] applied.
     scanned: Arc<LooseFolder>,
     root: Arc<LooseFolder>,
     /// Counts the refreshes that added, removed or renamed something, at any depth.
     renamings: u64,
-    /// Why the layer is empty for now.
-    trouble: Option<String>,
-    /// A mount shows it as it is on disk, so the snapshot only informs derived files and reports.
+    /// If the folder is missing or unreadable, this is the cause. The layer is empty until that is
+    /// mended.
+    last_error: Option<String>,
+    /// Whether a writable mount serves this folder straight from the disk. The snapshot is then
+    /// used only for placement, derived files and reports.
     is_real: bool,
-    /// If set, the snapshot has only these paths, and the top folder.
+    /// If this is set, the snapshot is partial: it has only the top folder and these paths.
     scope: Option<Arc<Scope>>,
 }
 
 impl LooseLayer {
-    /// An empty layer, which [`Self::load`] fills.
+    /// Makes an empty layer, which [`Self::load`] fills.
     pub fn new(path: &Path) -> Self {
         let root = Arc::new(LooseFolder::empty());
         let id = LayerId::unused();
@@ -49,25 +52,25 @@ impl LooseLayer {
             scanned,
             root,
             renamings: 0,
-            trouble: None,
+            last_error: None,
             is_real: false,
             scope: None,
         }
     }
 
-    /// Marks the layer as a mod, whose litter is hidden. This must come before [`Self::load`].
+    /// Marks the layer as a mod, whose junk is hidden. This must come before [`Self::load`].
     pub fn make_mod(&mut self) {
         self.filter = Arc::new(Filter::new(true));
     }
 
-    /// Marks the layer as one that a mount shows as it is on disk. This must come before
-    /// [`Self::load`].
+    /// Marks the layer as one that a writable mount serves straight from the disk. This must come
+    /// before [`Self::load`].
     pub fn make_real(&mut self) {
         self.is_real = true;
     }
 
-    /// Leaves all but the top folder unread, until [`Self::include`] asks for more. This must come before
-    /// [`Self::load`].
+    /// Makes the snapshot partial, so that only the top folder is scanned until [`Self::include`]
+    /// asks for more. This must come before [`Self::load`].
     pub fn make_partial(&mut self) {
         self.scope = Some(Arc::default());
     }
@@ -76,18 +79,20 @@ impl LooseLayer {
         self.scope.is_some()
     }
 
-    /// Makes a partial snapshot have whatever is at these paths, now and after any change.
+    /// Adds these paths to a partial snapshot. They are scanned now, and are kept up to date from
+    /// then on.
     pub fn include(&mut self, context: &Arc<Context>, paths: &[Vec<u8>]) {
         let Some(scope) = &mut self.scope else { return };
         let mut changes = DiskChanges::default();
         for path in paths {
-            if matches!(scope.extent(path::parts(path)), Extent::Whole) {
+            if matches!(scope.extent(path::components(path)), Extent::Whole) {
                 continue;
             }
-            // The deepest folder on the way that has been read is read again.
+            // The deepest folder above the path that the snapshot has already is marked as changed,
+            // so that the refresh below scans it with the wider scope.
             let mut folder = &self.scanned;
             let mut extent = Extent::Part(scope);
-            for name in path::parts(path) {
+            for name in path::components(path) {
                 let Some(inner) = folder.folder(Case::Insensitive, name) else { break };
                 folder = inner;
                 extent = extent.of_child(name);
@@ -112,7 +117,7 @@ impl LooseLayer {
     }
 
     pub fn is_mod(&self) -> bool {
-        self.filter.hides_litter
+        self.filter.hides_junk
     }
 
     /// Scans the folder for the first time.
@@ -132,7 +137,7 @@ impl LooseLayer {
         if self.scanned.real.as_os_str().is_empty() { Ok(()) } else { self.load(context) }
     }
 
-    /// Looks at all of it again, for changes that it was not told of.
+    /// Scans the whole layer again, to pick up changes whose events it has missed.
     pub fn rescan(&mut self, context: &Arc<Context>) {
         let mut changes = DiskChanges::default();
         for real in &self.visited {
@@ -141,8 +146,8 @@ impl LooseLayer {
         self.refresh(context, &changes);
     }
 
-    /// Takes in the changes, and returns whether there were any. A layer that is gone or cannot be
-    /// read is empty until it is back.
+    /// Applies the changes to the snapshot, and returns whether the snapshot differs now. A layer
+    /// whose folder is gone or unreadable becomes empty until the folder is back.
     pub fn refresh(&mut self, context: &Arc<Context>, changes: &DiskChanges) -> bool {
         let scanned = if self.visited.iter().any(|real| changes.touch(real)) {
             self.scan(context, changes)
@@ -150,7 +155,7 @@ impl LooseLayer {
             return false;
         } else {
             let real = &self.scanned.real;
-            let is_plain = self.place.is_plain();
+            let is_plain = self.place.is_whole_layer_at_root();
             let mut scan = Scan::new(context, self.id, real, changes, &self.filter, is_plain);
             scan.is_real = self.is_real;
             scan.scope = self.scope.as_deref();
@@ -164,12 +169,12 @@ impl LooseLayer {
         let empty = || Arc::new(LooseFolder::empty());
         self.scanned = scanned.as_ref().map_or_else(|_| empty(), Arc::clone);
         let root = scanned.and_then(|_| self.placed());
-        let trouble = root.as_ref().err().map(|error| error.cause().to_owned());
-        if let Some(cause) = trouble.as_ref().filter(|_| trouble != self.trouble) {
+        let last_error = root.as_ref().err().map(|error| error.cause().to_owned());
+        if let Some(cause) = last_error.as_ref().filter(|_| last_error != self.last_error) {
             log::warn!("{}: {cause}; the layer is empty for now", path::escaped(&self.path));
         }
-        self.renamings += u64::from(trouble != self.trouble);
-        self.trouble = trouble;
+        self.renamings += u64::from(last_error != self.last_error);
+        self.last_error = last_error;
         self.root = root.unwrap_or_else(|_| empty());
         true
     }
@@ -183,19 +188,33 @@ impl LooseLayer {
         }
         let mut filter = Filter::new(self.is_mod());
         for top in Filter::tops(&self.place) {
-            // A change to it, or its coming, then has all of the layer scanned again.
-            let file = real.join(path::to_os(&path::join(top, IGNORE_FILE)));
-            if context
-                .disk
-                .resolve(&file, &mut self.visited)
-                .is_ok_and(|(_, metadata)| metadata.is_file())
-            {
-                filter.add(context, top, &file, &read_text(&context.disk, &file)?);
+            // Resolving these two files adds them to `visited`, even if they are missing. So
+            // creating or changing either one causes the whole layer to be scanned again.
+            let [ignore_file, include_file] = [IGNORE_FILE, INCLUDE_FILE]
+                .map(|name| real.join(path::to_os(&path::join(top, name))));
+            let mut exists = |file: &Path| {
+                context
+                    .disk
+                    .resolve(file, &mut self.visited)
+                    .is_ok_and(|(_, metadata)| metadata.is_file())
+            };
+            if exists(&ignore_file) {
+                filter.add(context, top, &ignore_file, &read_text(&context.disk, &ignore_file)?);
+            } else if exists(&include_file) {
+                // An empty set of rules is added because every set also hides the two files
+                // themselves.
+                filter.add(context, top, &ignore_file, "");
             }
         }
         self.filter = Arc::new(filter);
-        let mut scan =
-            Scan::new(context, self.id, &real, changes, &self.filter, self.place.is_plain());
+        let mut scan = Scan::new(
+            context,
+            self.id,
+            &real,
+            changes,
+            &self.filter,
+            self.place.is_whole_layer_at_root(),
+        );
         scan.is_real = self.is_real;
         scan.scope = self.scope.as_deref();
         let root = scan.folder(real.clone(), &metadata, Some(&self.scanned)).map_err(Error::from);
@@ -203,17 +222,25 @@ impl LooseLayer {
         root.inspect_err(|error| scan.retry_after(error, &real))
     }
 
-    /// The whole folder, scanned anew with nothing left out.
+    /// Scans the whole folder into a separate snapshot, including the files that the filter hides.
     pub fn unfiltered(&self, context: &Arc<Context>) -> Result<Arc<LooseFolder>> {
         let real = self.real();
         let changes = DiskChanges::default();
         let filter = Filter::default();
         let metadata = context.disk.metadata(real).at(&self.path)?;
-        let mut scan = Scan::new(context, self.id, real, &changes, &filter, self.place.is_plain());
+        let mut scan = Scan::new(
+            context,
+            self.id,
+            real,
+            &changes,
+            &filter,
+            self.place.is_whole_layer_at_root(),
+        );
         scan.folder(real.into(), &metadata, None).at(&self.path)
     }
 
-    /// Applies the layer's place. The result holds only the folder `from`, and has it at the path `to`.
+    /// Applies the layer's place to the snapshot. The result holds only the folder `from`, at the
+    /// path `to`.
     fn placed(&self) -> Result<Arc<LooseFolder>> {
         fn wrap(
             to: &[&[u8]],
@@ -225,11 +252,11 @@ impl LooseLayer {
             Arc::new(LooseFolder::around(name, wrap(rest, inner, old_inner), old_inner.and(old)))
         }
         let Place { from, to, .. } = &self.place;
-        let inner = path::parts(from)
+        let inner = path::components(from)
             .try_fold(&self.scanned, |folder, name| folder.folder(Case::Insensitive, name));
         let inner =
             inner.ok_or_else(|| Error::refused(format!("it has no folder {}", Escaped(from))))?;
-        Ok(wrap(&path::parts(to).collect::<Vec<_>>(), inner.clone(), Some(&self.root)))
+        Ok(wrap(&path::components(to).collect::<Vec<_>>(), inner.clone(), Some(&self.root)))
     }
 
     pub fn place(&self) -> &Place {
@@ -261,11 +288,11 @@ impl LooseLayer {
         self.renamings
     }
 
-    pub fn trouble(&self) -> Option<&str> {
-        self.trouble.as_deref()
+    pub fn last_error(&self) -> Option<&str> {
+        self.last_error.as_deref()
     }
 
-    /// Names the folders that must be watched to notice any change to the layer.
+    /// Calls `name` with each folder that must be watched to notice any change to the layer.
     pub fn folders(&self, name: &mut dyn FnMut(&Path)) {
         name_folders_above(&self.visited, name);
         self.scanned.folders(name);

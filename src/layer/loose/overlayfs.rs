@@ -3,7 +3,8 @@
 use std::fs::Metadata;
 use std::path::Path;
 
-/// A deleted name is a character device with the number 0.
+/// Whether a file is overlayfs's whiteout for a deleted name, which is a character device with the
+/// number 0.
 pub fn is_whiteout(_metadata: &Metadata) -> bool {
     #[cfg(unix)]
     {
@@ -14,7 +15,8 @@ pub fn is_whiteout(_metadata: &Metadata) -> bool {
     false
 }
 
-/// A folder that was deleted and made anew has an attribute. Only root can see the `trusted` one.
+/// Whether a folder is opaque, which overlayfs records in an extended attribute when a folder is
+/// deleted and made anew. Only root can see the attribute in the `trusted` namespace.
 pub fn is_opaque(_folder: &Path) -> bool {
     #[cfg(target_os = "linux")]
     {

@@ -1,4 +1,10 @@
-//! Reads loose folders from the disk: whole, or only where they are said to have changed.
+//! Reads a loose folder from the disk into a snapshot, either whole or only at the paths that
+//! events have named.
+//!
+//! An event is only a hint of where to look: what goes into the snapshot always comes from the
+//! disk. Each folder is watched before it is listed, so no change can fall between the two.
+//! Whatever has not changed is shared with the previous snapshot, so the cost of an update depends
+//! on the size of the change.
 
 use std::collections::BTreeMap;
 use std::fs::{DirEntry, Metadata};
@@ -20,32 +26,34 @@ use crate::layer::{Context, File, Filter, LayerId, LooseFile};
 use crate::limits;
 use crate::path::{self, Case};
 
-/// One pass over one layer.
+/// The state of one scan of one layer.
 pub struct Scan<'a> {
     context: &'a Arc<Context>,
     layer: LayerId,
     root: &'a Path,
     changes: &'a DiskChanges,
     filter: &'a Filter,
-    /// The layer is used whole and at the root, so its paths are those of the tree.
+    /// Whether the whole layer appears at the tree's root, so that its paths are those that
+    /// `--exclude` matches.
     is_plain: bool,
     /// The real paths of the folders from the root down to the one being read.
     above: Vec<PathBuf>,
     /// The names that lead from the root to the entry being read.
     names: Vec<Arc<[u8]>>,
     folders_read: usize,
-    /// Something was added, removed or renamed.
+    /// Whether the scan has found an entry added, removed or renamed.
     pub has_new_names: bool,
-    /// A mount shows the folder as it is on disk, so what the scan leaves out is no loss to report.
+    /// Whether a writable mount serves this folder straight from the disk. What the scan skips is
+    /// then still visible, and needs no warning.
     pub is_real: bool,
-    /// If set, only these paths are read, and the top folder.
+    /// If this is set, only the top folder and these paths are read.
     pub scope: Option<&'a Scope>,
 }
 
 /// The names in a folder, each with its metadata if that is known already.
 type Listing = Vec<(Arc<[u8]>, Option<io::Result<Metadata>>)>;
 
-/// What to put in place of a folder's entries, by name. `None` removes one.
+/// The new entry for each name of a folder that has changed. `None` removes the name.
 type Updates = BTreeMap<Arc<[u8]>, Option<Entry>>;
 
 impl<'a> Scan<'a> {
@@ -73,7 +81,8 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Reads a folder and all below it.
+    /// Scans a folder and everything below it. Unchanged entries are taken from the previous
+    /// snapshot `old`.
     pub fn folder(
         &mut self,
         real: PathBuf,
@@ -101,17 +110,19 @@ impl<'a> Scan<'a> {
         Ok(self.assemble(real, Some(metadata), entries.into(), old))
     }
 
-    /// How much is wanted of the folder that is being read.
+    /// How much of the folder being read lies within the scope.
     fn extent(&self) -> Extent<'a> {
         self.scope.map_or(Extent::Whole, |scope| scope.extent(&self.names))
     }
 
-    /// The listing is closed before the descent, so that depth costs no descriptors.
+    /// Reads a whole listing into memory. The folder is thus closed before its subfolders are
+    /// scanned, so a deep tree uses no more descriptors than a flat one.
     fn list(&self, real: &Path) -> io::Result<Listing> {
         let mut found = Vec::new();
         for entry in self.context.disk.list(real)? {
             let entry = entry?;
-            // A folder may be a mount point, which must be examined with care.
+            // Only files are examined here. A subfolder could be another arcfs mount, on which a
+            // plain `stat` might hang, so `entry` checks for that first.
             let is_plain = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| !kind.is_dir());
             let name: Arc<[u8]> = path::bytes(&entry.file_name()).into();
             found.push((name, is_plain(&entry).then(|| entry.metadata())));
@@ -119,8 +130,9 @@ impl<'a> Scan<'a> {
         Ok(found)
     }
 
-    /// Looks for just the wanted names. If one is missing, the folder is listed after all, since it may
-    /// have that name in another letter case, or one that nearly matches.
+    /// Examines only the names that the scope wants, without listing the folder. If one of them is
+    /// missing, the folder is listed after all, since it may have that name in another letter case
+    /// or with a small difference that a warning should point out.
     fn list_part(&self, real: &Path, scope: &Scope) -> io::Result<Listing> {
         let disk = &self.context.disk;
         disk.watch(real, Interest::Contents);
@@ -192,9 +204,12 @@ impl<'a> Scan<'a> {
         updates
     }
 
-    /// On a disk that ignores case, an event can spell a name otherwise than the listing does, and
-    /// `stat` finds the file by either. If that may be so, this adds the spellings of the listing,
-    /// and returns the names that are really there.
+    /// Handles a disk that ignores case, such as exFAT. There an event can spell a name differently
+    /// from the listing, and `stat` finds the file by either spelling, so one file would get two
+    /// entries.
+    ///
+    /// If that may be the case, this adds the listing's spellings to `concerned`, and returns the
+    /// names that the folder really has. Otherwise it returns `None`.
     fn add_other_spellings(
         &self,
         old: &LooseFolder,
@@ -215,7 +230,8 @@ impl<'a> Scan<'a> {
                 })
             }
         };
-        // Past a few, one listing is cheaper than asking about each.
+        // With more than a few new names, listing the folder once is cheaper than testing each
+        // name.
         let mut unknown = concerned.iter().filter(|(name, marked)| **marked && !is_known(name));
         let is_in_doubt = unknown.by_ref().take(32).any(|(name, _)| ignores_case(name))
             || unknown.next().is_some();
@@ -235,8 +251,8 @@ impl<'a> Scan<'a> {
         Some(on_disk)
     }
 
-    /// Makes a folder, or returns `old` if nothing differs. With no `metadata`, the folder keeps the
-    /// time and mode of `old`.
+    /// Makes a folder's snapshot from its entries, or returns `old` itself if nothing differs.
+    /// Without `metadata`, the folder keeps the time and mode of `old`.
     fn assemble(
         &mut self,
         real: PathBuf,
@@ -273,7 +289,7 @@ impl<'a> Scan<'a> {
             Some(old) => (old.listing_id, old.has_links || !all(old, |new, _| !new.has_links())),
             None => {
                 self.has_new_names = true;
-                (crate::layer::ids::reserve_serials(1), entries.iter().any(Entry::has_links))
+                (crate::layer::ids::reserve_version_ids(1), entries.iter().any(Entry::has_links))
             }
         };
         Arc::new(LooseFolder { real, modified, mode, entries, listing_id, is_opaque, has_links })
@@ -293,6 +309,7 @@ impl<'a> Scan<'a> {
         if name.starts_with(crate::disk::unnamed::HIDDEN_PREFIX.as_bytes())
             || *name == *crate::layer::loose::written::FILE_NAME.as_bytes()
             || *name == *path::PATCH_RECORD
+            || *name == *path::STATE_DIRECTORY
         {
             return None;
         }
@@ -327,7 +344,8 @@ impl<'a> Scan<'a> {
         Some(Entry { name, item: item?, visited: visited.map(Arc::new) })
     }
 
-    /// Resolves a link to a real path and its metadata. The error is the reason for not following it.
+    /// Resolves a symbolic link to a real path and its metadata. The error is the reason for not
+    /// following the link.
     fn follow(
         &self,
         link: &Path,
@@ -347,7 +365,8 @@ impl<'a> Scan<'a> {
         } else if self.context.options.confine && !real.starts_with(self.root) {
             Err("a link that leaves its layer, which allow_other and serve forbid".into())
         } else if self.is_real && metadata.is_dir() && self.names.len() > 1 {
-            // A Wine prefix, for one, has links to the user's whole home folder.
+            // Following such links could scan a great deal: a Wine prefix, for one, links to the
+            // user's whole home folder. The mount shows the link itself, so nothing is lost.
             Err("a link to a folder, which programs follow by themselves".into())
         } else if disk.is_another_mount(&real) {
             Err(ANOTHER_MOUNT.into())
@@ -356,7 +375,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Makes the item for something that is no link. A folder is scanned.
+    /// Makes the item for a path that is not a symbolic link. A folder is scanned.
     fn item(&mut self, real: PathBuf, metadata: &Metadata, old: Option<&Item>) -> Option<Item> {
         if metadata.is_file() {
             return Some(Item::File(self.file(real, metadata, old)));
@@ -378,7 +397,9 @@ impl<'a> Scan<'a> {
     }
 
     fn file(&self, real: PathBuf, metadata: &Metadata, old: Option<&Item>) -> File {
-        // A write sets the times before it copies the bytes, so after one equal stamps prove nothing.
+        // The old version is kept only if no write was reported. A write sets the file's times
+        // before it copies the bytes, so the previous scan may have seen the final stamp with
+        // unfinished content.
         if let Some(Item::File(file @ File::Loose(old))) = old
             && (old.stamp, &old.real) == (Stamp::of_path(&real, metadata), &real)
             && self.changes.write(&real).is_none()
@@ -394,7 +415,8 @@ impl<'a> Scan<'a> {
         (!error.is_absence()).then(|| self.skip(real, error.cause().into(), true, old))
     }
 
-    /// Keeps the old item if the cause is the same, so that it is reported once.
+    /// Makes the item for an entry that is left out. If `old` was left out for the same cause,
+    /// `old` is kept, so that the warning is not repeated.
     fn skip(&self, path: PathBuf, cause: String, is_unread: bool, old: Option<&Item>) -> Item {
         match old {
             Some(item @ Item::Skipped(old)) if old.cause == cause => item.clone(),
@@ -405,7 +427,8 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Asks for `real` to be scanned again later, if the error was a shortage that will pass.
+    /// Asks the watcher to have `real` scanned again later, if the error was a passing shortage of
+    /// descriptors or memory.
     pub fn retry_after(&self, error: &Error, real: &Path) {
         if let Some(observer) = self.context.disk.observer.as_ref().filter(|_| error.is_shortage())
         {
@@ -417,7 +440,8 @@ impl<'a> Scan<'a> {
 
 const ANOTHER_MOUNT: &str = "another arcfs mount";
 
-/// The entries of `old` with the updates. If no name comes or goes, most are shared and not copied.
+/// Returns the entries of `old` with the updates applied. If no name is added or removed, the
+/// result shares most of its chunks with `old`.
 fn apply(old: &LooseFolder, mut updates: Updates) -> ChunkedVec<Entry> {
     updates.retain(|name, entry| entry.is_some() || old.find(name).is_some());
     let replaced =

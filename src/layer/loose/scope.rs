@@ -1,20 +1,24 @@
-//! The part of a game's folder that is scanned: the paths that other layers have too.
+//! The set of paths in a game's folder that are scanned, which are the paths that other layers have
+//! too.
 //!
-//! A mount shows the game's folder as it is on disk, and needs its snapshot only to compare the mods with.
-//! Scanning just their paths makes the start as quick for a large game as for a small one.
+//! `play` serves the game's folder straight from the disk, and needs a snapshot of it only to
+//! compare the mods with. Scanning just the mods' paths makes the start as quick for a large game
+//! as for a small one.
 
 use foldhash::HashMap;
 
 use crate::path::{self, Case};
 
-/// The wanted names in one folder, in any letter case, each with what is wanted below it.
+/// A tree of the paths to scan. Each node stands for one folder, and names match in any letter
+/// case.
 #[derive(Clone, Default)]
 pub struct Scope {
     /// The folder's own name, as it was first given.
     name: Box<[u8]>,
-    /// By the key of each name.
+    /// The scope of each wanted child, by the child's name in upper case.
     children: HashMap<Box<[u8]>, Scope>,
-    /// Another layer has a file or a whiteout here, which hides all that the game has below.
+    /// Whether everything at and below this path is wanted. Another layer has a file or a whiteout
+    /// here, which hides all that the game has below.
     is_whole: bool,
 }
 
@@ -30,7 +34,7 @@ impl Scope {
     /// Adds a path, with all that is below it.
     pub fn add(&mut self, path: &[u8]) {
         let mut scope = self;
-        for name in path::parts(path) {
+        for name in path::components(path) {
             let child = scope.children.entry(Case::Insensitive.key(name).into());
             scope = child.or_insert_with(|| Self { name: name.into(), ..Self::default() });
         }

@@ -1,12 +1,13 @@
-//! The mark on a folder that has taken a mount's writes. Its paths are the game's own, so it is never
-//! moved when it is later given as a mod.
+//! The mark that arcfs puts on a folder of `--write`. The paths in such a folder are the game's
+//! own, so placement must not move them if the folder is later given as a mod.
 
 use std::path::Path;
 
-/// The mark is an extended attribute, which no listing shows.
+/// The mark is normally this extended attribute, so that it adds no file to the user's folder.
 #[cfg(target_os = "linux")]
 const ATTRIBUTE: &str = "user.arcfs.written";
-/// On a disk that has none, it is this empty file, which no layer shows.
+/// On a disk without extended attributes, the mark is an empty file of this name, which every layer
+/// hides.
 pub const FILE_NAME: &str = ".arcfs-written";
 
 #[cfg(target_os = "linux")]
