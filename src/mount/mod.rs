@@ -1,6 +1,8 @@
-//! The FUSE mount: a thin front on `vfs`, and the only place that knows fuser.
+//! The FUSE front end, which is a thin layer over `vfs` and the only module that uses the crate
+//! fuser.
 //!
-//! `fuse` speaks the protocol, and `server` is the life of the process, from mounting to cleaning up.
+//! `fuse` speaks the protocol, and `server` manages the server's process from mounting to cleaning
+//! up.
 
 mod fuse;
 mod options;

@@ -1,4 +1,4 @@
-//! The words of `-o`.
+//! Parses the mount options of `-o`.
 
 use fuser::MountOption;
 
@@ -11,7 +11,8 @@ use crate::vfs::{Cache, Settings, Vfs};
 pub const NO_HELPER: &str =
     "an ordinary user needs fusermount3 to mount and unmount; install the fuse3 package";
 
-/// Words that mean something to mount(8) or fstab, or that state what is so anyway.
+/// The options that are ignored because they are meant for mount(8) or fstab, or because they state
+/// what is true anyway.
 const FSTAB_WORDS: &str = "defaults auto noauto user users nouser owner group nofail _netdev \
     async sync dirsync atime relatime norelatime strictatime nodiratime lazytime dev suid nodev \
     nosuid comment default_permissions";
@@ -34,14 +35,14 @@ pub struct MountOptions {
     pub tree: Settings,
     pub allow_other: bool,
     pub allow_root: bool,
-    /// The mount goes even if its server is killed.
+    /// Whether the mount is removed even if its server is killed.
     pub auto_unmount: bool,
     /// `-o ro` was given. Only a mount with a write layer is anything else.
     pub read_only: bool,
     pub without_preload: bool,
     pub uid: Option<u32>,
     pub gid: Option<u32>,
-    /// What the mount table shows as mounted.
+    /// The source that the system's mount table shows.
     fsname: Option<String>,
     noexec: bool,
     noatime: bool,
@@ -88,7 +89,8 @@ impl MountOptions {
             MountOption::NoSuid,
             MountOption::DefaultPermissions,
             MountOption::FSName(source),
-            // `Subtype` reaches only fusermount3, and root mounts without it.
+            // fuser passes `Subtype` only to fusermount3, which root does not use, so the option is
+            // given as plain text.
             MountOption::CUSTOM("subtype=arcfs".into()),
         ];
         options.extend(self.noexec.then_some(MountOption::NoExec));

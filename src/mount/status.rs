@@ -1,11 +1,13 @@
-//! How a server is asked about itself: through extended attributes of its own mount, so that the
-//! kernel decides who may ask, and nothing is left on disk.
+//! The protocol by which `status`, `which` and `revert` talk to a running server.
+//!
+//! A question is the reading of an extended attribute in the server's own mount. So the kernel
+//! decides who may ask, and no socket or file is left on disk.
 
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lru::LruCache;
 use nix::unistd::getuid;
@@ -13,37 +15,35 @@ use parking_lot::Mutex;
 use rustix::io::Errno;
 use serde_json::{Value, json};
 
+use crate::linux::xattr;
 use crate::path;
+use crate::state::Reverted;
 use crate::vfs::report::{Hidden, Received, Report};
-use crate::vfs::write::{Unrevertable, WritableTree};
+use crate::vfs::write::Reports;
 use crate::vfs::{Ino, ROOT, Vfs};
 
-/// Every attribute that the server itself answers starts so.
+/// The prefix of every attribute that the server answers by itself.
 pub(super) const PREFIX: &[u8] = b"user.arcfs.";
 const LAYER: &str = "user.arcfs.layer";
 const PID: &str = "user.arcfs.pid";
-/// Setting this on a folder reverts the child that the value names.
+/// Setting this on a folder to `TOKEN/NAME` reverts the child NAME. `REVERTED` then has the result.
 pub(super) const REVERT: &str = "user.arcfs.revert";
-/// These are JSON. Since a value holds at most 64 KiB, the name goes on with `TOKEN.PAGE`. All the
-/// pages that are asked for with one token come from one answer.
+/// The values of the following attributes are JSON. A value can hold only 64 KiB, so a long answer
+/// is read in pages, by appending `TOKEN.PAGE` to the name. All pages with one token come from the
+/// same answer.
 const STATUS: &str = "user.arcfs.status.";
 const RECEIVED: &str = "user.arcfs.received.";
 const WHICH: &str = "user.arcfs.which.";
 const MERGED: &str = "user.arcfs.merged.";
 const HIDDEN: &str = "user.arcfs.hidden.";
+const REVERTED: &str = "user.arcfs.reverted.";
+const PID_TIMEOUT: Duration = Duration::from_secs(2);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(20);
 const PAGE_SIZE: usize = 60_000;
-/// How many answers of several pages can be in the middle of being read.
+/// How many answers of several pages can be in the course of being read at once.
 const MOST_ANSWERS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
-/// The errors by which the server says why it has reverted nothing.
-const REFUSALS: [(Unrevertable, Errno); 4] = [
-    (Unrevertable::Missing, Errno::SRCH),
-    (Unrevertable::Unchanged, Errno::ALREADY),
-    (Unrevertable::GamesOwn, Errno::EXIST),
-    (Unrevertable::NothingBeneath, Errno::NODATA),
-];
-
-/// A tree that can be asked about itself.
+/// The questions that both a read-only and a writable tree can answer.
 pub(super) trait Questioned {
     fn status(&self) -> Report;
     fn received(&self) -> Option<Received>;
@@ -84,9 +84,10 @@ macro_rules! answers_by_its_own_methods {
 }
 
 answers_by_its_own_methods!(Vfs);
-answers_by_its_own_methods!(WritableTree);
+answers_by_its_own_methods!(Reports);
 
-/// The server's side. It keeps each long answer, by its question, until the last page has been read.
+/// The server's side of the protocol. It keeps each long answer, by its question, until the last
+/// page has been read.
 pub(super) struct Answerer(Mutex<LruCache<(Ino, String), Arc<str>>>);
 
 impl Default for Answerer {
@@ -121,6 +122,7 @@ impl Answerer {
             _ if name.starts_with(RECEIVED) => {
                 self.page(ino, name, || Some(json!(tree.received()?)))
             }
+            _ if name.starts_with(REVERTED) && is_owner(asker) => self.page(ino, name, || None),
             _ if name.starts_with(HIDDEN) => {
                 self.page(ino, name, || Some(json!(tree.hidden_in(ino)?)))
             }
@@ -135,6 +137,26 @@ impl Answerer {
         Some(value.ok_or(Errno::NODATA.into()))
     }
 
+    /// The server's side of [`ask_to_revert`].
+    pub(super) fn revert(
+        &self,
+        tree: &Reports,
+        folder: Ino,
+        value: &[u8],
+        asker: Option<u32>,
+    ) -> io::Result<()> {
+        if !is_owner(asker) {
+            return Err(Errno::ACCESS.into());
+        }
+        let (token, name) = path::split(value);
+        if name == b"." || !path::is_safe(name) {
+            return Err(Errno::INVAL.into());
+        }
+        let reverted = json!(tree.revert(folder, name)?).to_string();
+        self.0.lock().put((folder, format!("{REVERTED}{}", path::text(token))), reverted.into());
+        Ok(())
+    }
+
     fn page(
         &self,
         ino: Ino,
@@ -144,9 +166,11 @@ impl Answerer {
         let (question, number) = name.rsplit_once('.')?;
         let number: usize = number.parse().ok()?;
         let key = (ino, question.to_owned());
-        let whole: Arc<str> = match number {
-            0 => answer()?.to_string().into(),
-            _ => self.0.lock().pop(&key)?,
+        let kept = self.0.lock().pop(&key);
+        let whole: Arc<str> = match kept {
+            Some(kept) => kept,
+            None if number == 0 => answer()?.to_string().into(),
+            None => return None,
         };
         let page = whole.as_bytes().chunks(PAGE_SIZE).nth(number).unwrap_or_default().to_vec();
         if page.len() == PAGE_SIZE {
@@ -160,40 +184,33 @@ fn is_owner(asker: Option<u32>) -> bool {
     asker == Some(0) || asker == Some(getuid().as_raw())
 }
 
-/// The server's side of [`ask_to_revert`].
-pub(super) fn revert(
-    tree: &WritableTree,
-    folder: Ino,
-    name: &[u8],
-    asker: Option<u32>,
-) -> io::Result<()> {
-    if !is_owner(asker) {
-        return Err(Errno::ACCESS.into());
+/// Whether a path lies in an arcfs mount.
+pub fn is_in_mount(path: &Path) -> io::Result<bool> {
+    match get(path, LAYER) {
+        Ok(_) => Ok(true),
+        Err(error)
+            if matches!(Errno::from_io_error(&error), Some(Errno::NODATA | Errno::OPNOTSUPP)) =>
+        {
+            Ok(false)
+        }
+        Err(error) => Err(error),
     }
-    if name.contains(&b'/') || name == b"." || !path::is_safe(name) {
-        return Err(Errno::INVAL.into());
-    }
-    tree.revert(folder, name)?.map_err(|refusal| {
-        let known = REFUSALS.iter().find(|(reason, _)| *reason == refusal);
-        known.map_or(Errno::IO, |(_, errno)| *errno).into()
-    })
 }
 
 /// Asks the server to revert the child `name` of a folder in its mount. An empty name stands for the
 /// whole folder.
-pub fn ask_to_revert(folder: &Path, name: &[u8]) -> io::Result<Result<(), Unrevertable>> {
-    // Any other disk would simply store the attribute.
-    get(folder, LAYER).map_err(|error| match Errno::from_io_error(&error) {
-        Some(Errno::NODATA) => io::ErrorKind::Unsupported.into(),
-        _ => error,
-    })?;
-    match rustix::fs::setxattr(folder, REVERT, name, rustix::fs::XattrFlags::empty()) {
-        Ok(()) => Ok(Ok(())),
-        Err(error) => match REFUSALS.iter().find(|(_, errno)| *errno == error) {
-            Some((refusal, _)) => Ok(Err(*refusal)),
-            None => Err(error.into()),
-        },
-    }
+pub fn ask_to_revert(folder: &Path, name: &[u8]) -> io::Result<Reverted> {
+    let token = new_token();
+    // The revert may remove the folder, so the result is asked for through a descriptor.
+    let open_folder = std::fs::File::open(folder)?;
+    let folder = crate::disk::unnamed::proc_path(&open_folder);
+    rustix::fs::setxattr(
+        &folder,
+        REVERT,
+        &path::join(token.as_bytes(), name),
+        rustix::fs::XattrFlags::empty(),
+    )?;
+    get_pages_with(REVERTED, &token, |name| get(&folder, name))
 }
 
 fn get(path: &Path, name: &str) -> io::Result<Vec<u8>> {
@@ -203,12 +220,23 @@ fn get(path: &Path, name: &str) -> io::Result<Vec<u8>> {
     Ok(value)
 }
 
-fn get_pages<T: serde::de::DeserializeOwned>(path: &Path, prefix: &str) -> io::Result<T> {
+fn new_token() -> String {
     let time = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let token = format!("{}-{}", std::process::id(), time.as_nanos());
+    format!("{}-{}", std::process::id(), time.as_nanos())
+}
+
+fn get_pages<T: serde::de::DeserializeOwned>(path: &Path, prefix: &str) -> io::Result<T> {
+    get_pages_with(prefix, &new_token(), |name| get(path, name))
+}
+
+fn get_pages_with<T: serde::de::DeserializeOwned>(
+    prefix: &str,
+    token: &str,
+    get: impl Fn(&str) -> io::Result<Vec<u8>>,
+) -> io::Result<T> {
     let mut text = Vec::new();
     for page in 0.. {
-        text.extend(get(path, &format!("{prefix}{token}.{page}"))?);
+        text.extend(get(&format!("{prefix}{token}.{page}"))?);
         if text.len() < (page + 1) * PAGE_SIZE {
             break;
         }
@@ -216,12 +244,16 @@ fn get_pages<T: serde::de::DeserializeOwned>(path: &Path, prefix: &str) -> io::R
     Ok(serde_json::from_slice(&text)?)
 }
 
+/// Fails with `TimedOut` if the server does not answer.
 pub fn ask_pid(mount_point: &Path) -> io::Result<u32> {
-    Ok(serde_json::from_slice(&get(mount_point, PID)?)?)
+    Ok(serde_json::from_slice(&xattr::get_within(mount_point, PID, PID_TIMEOUT)?)?)
 }
 
+/// Fails with `TimedOut` if the server does not answer.
 pub fn ask_status(mount_point: &Path) -> io::Result<Report> {
-    get_pages(mount_point, STATUS)
+    get_pages_with(STATUS, &new_token(), |name| {
+        xattr::get_within(mount_point, name, STATUS_TIMEOUT)
+    })
 }
 
 pub fn ask_received(mount_point: &Path) -> io::Result<Received> {

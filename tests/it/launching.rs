@@ -166,3 +166,14 @@ fn a_sandbox_gets_a_private_mount_or_advice_that_fits() {
         "modded"
     );
 }
+
+#[test]
+fn the_log_stays_open_in_the_server_and_never_lands_in_a_save() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.write("g/a", "own");
+    s.write("mod/a", "mod");
+    let script = "exec 3> 3 4> 4 5> 5 6> 6 7> 7; echo -n changed > a; cat 3 4 5 6 7 a";
+    assert_eq!(s.ok(&format!("arcfs play g mod -- sh -ec '{script}'")).out, "changed");
+    s.ok("cat $XDG_STATE_HOME/arcfs/play.log").prints("a belongs to a mod");
+}

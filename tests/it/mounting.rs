@@ -231,7 +231,7 @@ fn only_always_checks_an_entry_over_8_mib_before_its_first_byte() {
     archive[100] = 1;
     archive[9 << 20] = 1;
     s.write("a", archive);
-    s.ok("arcfs mount a mnt; head -c1 mnt/over; ! head -c1 mnt/limit || false; arcfs unmount mnt");
+    s.ok("arcfs mount a mnt; head -c1 mnt/over; fails head -c1 mnt/limit; arcfs unmount mnt");
     s.sh("arcfs mount a mnt --verify always; head -c1 mnt/over")
         .exits(1)
         .says("Input/output error");

@@ -79,8 +79,8 @@ fn unmount_says_when_another_namespace_keeps_the_server() {
 fn a_guard_that_cannot_start_is_a_warning() {
     needs!("fuse", "root");
     let s = Sandbox::new();
-    s.write("script", "mkdir mod; mount --bind /dev/null $(realpath /bin/sh); arcfs mount mod mnt --log-file log
-        trap 'arcfs unmount mnt' EXIT; touch mod/f; until grep -q 'warning: no guard' log; do sleep 0.01; done");
+    s.write("script", "mkdir mod; mount --bind /dev/null $(realpath /bin/sh); arcfs mount mod mnt --log-file log -o auto_unmount
+        trap 'arcfs unmount mnt' EXIT; touch mod/f; until grep -q 'warning: /bin/sh cannot be started' log; do sleep 0.01; done");
     s.ok_in_namespace("bash -eu script");
 }
 

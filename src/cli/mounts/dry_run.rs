@@ -9,7 +9,7 @@ use crate::cli::sources::SourceArgs;
 use crate::engine::Opened;
 use crate::error::Result;
 use crate::inspect::conflicts::{self, Conflicts, LayerReport};
-use crate::inspect::{misses, mods};
+use crate::inspect::{mods, near_misses};
 use crate::layer::Place;
 use crate::tree::{Options, Stack};
 
@@ -24,8 +24,8 @@ pub fn show(mut options: Options, reading: &SourceArgs, style: &Style) -> Result
         mods::name_game(&game, &stack, stack.ignores_real_case(options.case));
         mods::log_notes(&game, &stack);
     }
-    let misses = misses::find(&stack);
-    misses::log(&stack, &misses);
+    let misses = near_misses::find(&stack);
+    near_misses::log(&stack, &misses);
     let report = conflicts::find(&stack, &misses, &[], false);
     style.report(&report, |out, report| write(out, report, &stack))?;
     Ok(exit::conclude(&report.errors, true))
@@ -34,7 +34,7 @@ pub fn show(mut options: Options, reading: &SourceArgs, style: &Style) -> Result
 fn write(out: &mut dyn Write, report: &Conflicts, stack: &Stack) -> io::Result<()> {
     let most = if log::log_enabled!(log::Level::Debug) { usize::MAX } else { MOST_NAMED };
     let layers = report.layers.iter().zip(stack.layers());
-    let mods = layers.filter(|(_, own)| !stack.roles().is_the_games(own.id()));
+    let mods = layers.filter(|(_, own)| !stack.roles().belongs_to_game(own.id()));
     let mods: Vec<_> = mods.map(|(layer, _)| layer).collect();
     for layer in &mods {
         let LayerReport { path, from, to, adds, overrides, repeats, hides, .. } = layer;

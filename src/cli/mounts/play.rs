@@ -25,7 +25,7 @@ const MOST_LISTED: usize = 100;
 
 /// Let an unmodified game load mods, by mounting over its folder
 ///
-/// The game sees its own files, its archive above them, and then the mods in order. Its saves land
+/// The game sees its own files and its archive, with the mods above them in order. Its saves land
 /// in GAME as always, unless --write is given.
 ///
 /// With a command, the mount lasts until that and all its descendants have ended, and the exit status
@@ -202,7 +202,7 @@ fn clear_if_abandoned(mounted: &Mounted) {
     let insists = launcher::is_steam();
     // The question starts a thread, which would keep this process from entering a namespace.
     let is_cleared = daemon::succeeds_in_child(|| {
-        matches!(point::clear_if_abandoned(mounted, insists), Ok(true))
+        matches!(point::clear_if_dead(mounted, point::IfGameRuns::Refuse { insists }), Ok(Some(_)))
     });
     if is_cleared && let Ok(here) = here {
         // The working folder may have been in that mount.

@@ -2,62 +2,86 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::cli::exit;
+use crate::cli::print::name;
+use crate::disk::real_path;
 use crate::error::{At, Error, Result};
 use crate::linux::mounts;
-use crate::mount::server::point;
 use crate::mount::status;
 use crate::path;
-use crate::vfs::write::Unrevertable;
+use crate::state::{self, Refusal, Reverted};
 
-/// Take back a change or a deletion in a mount, so that the layer beneath shows again
+/// Take back a change or a deletion, so that the layer beneath shows again
 ///
-/// For a folder, every change and deletion in it is taken back. A file of the game's own folder is
-/// never removed, and nor is a file that has nothing beneath it.
+/// For a folder, every change and deletion in it is taken back. Each is listed, and each changed file
+/// is kept in .arcfs/backups, in the game's folder or the write folder. A file of the game's own folder
+/// is never removed.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files or folders within a mount that takes writes, which may have been deleted
+    /// Files or folders of a game, a write folder or a mount that takes writes. They may have been deleted
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let failures = self.paths.iter().filter_map(|path| revert(path).err());
-        let errors: Vec<_> = failures.map(|error| error.to_string()).collect();
+        let mut errors = Vec::new();
+        for given in &self.paths {
+            if let Err(error) = revert(given).and_then(|reverted| report(given, &reverted)) {
+                errors.push(error.to_string());
+            }
+        }
         Ok(exit::conclude(&errors, true))
     }
 }
 
-fn revert(given: &Path) -> Result<()> {
+/// Asks the server of the mount that has the path, or else reverts the path on disk.
+fn revert(given: &Path) -> Result<Reverted> {
     let (folder, name) = split(given)?;
-    let refusal = match status::ask_to_revert(&folder, &name) {
-        Ok(Ok(())) => return Ok(()),
-        Ok(Err(refusal)) => refusal,
-        Err(error) if error.kind() == io::ErrorKind::Unsupported => {
-            return Err(point::not_in_a_mount(given));
-        }
+    let nearest = folder.ancestors().find(|above| above.exists()).unwrap_or(&folder);
+    if !status::is_in_mount(nearest).at(given)? {
+        let elsewhere = || {
+            Error::refused(
+                "not in an arcfs mount, in a write folder, or in a game that has changed a mod's file",
+            )
+        };
+        return state::revert_unmounted(&real_path(given)?)?.ok_or_else(|| elsewhere().at(given));
+    }
+    match status::ask_to_revert(&folder, &name) {
         Err(error) if error.kind() == io::ErrorKind::ReadOnlyFilesystem => {
-            return Err(Error::refused("its mount is read-only, so it has no changes").at(given));
+            Err(Error::refused("its mount is read-only, so it has no changes").at(given))
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let error = Error::refused("its folder does not exist");
-            return Err(error.hint("if that was deleted, revert the folder").at(given));
+            Err(error.hint("if that was deleted, revert the folder").at(given))
         }
-        Err(error) => return Err(error).at(given),
-    };
-    let error = match refusal {
-        Unrevertable::Unchanged => {
-            log::info!("{}: it has no change to take back", path::escaped(given));
-            return Ok(());
-        }
-        Unrevertable::Missing => Error::refused("no layer has it"),
-        Unrevertable::GamesOwn => Error::refused("it is the game's own, which is never removed")
-            .hint("if the game's archive has it too, delete it yourself and revert it again"),
-        Unrevertable::NothingBeneath => {
-            Error::refused("nothing lies beneath it, so it stays").hint("`rm` removes it for good")
-        }
-    };
-    Err(error.at(given))
+        reverted => reverted.at(given),
+    }
+}
+
+/// Lists what was taken back, or returns the reason why nothing could be.
+fn report(given: &Path, reverted: &Reverted) -> Result<()> {
+    if let Some(refusal) = reverted.refusal {
+        let error = match refusal {
+            Refusal::Missing => Error::refused("no layer has it"),
+            Refusal::GamesOwn => Error::refused("it is the game's own, which is never removed"),
+            Refusal::NothingBeneath => Error::refused("nothing lies beneath it, so it stays")
+                .hint("`rm` removes it for good"),
+        };
+        return Err(error.at(given));
+    }
+    if reverted.is_empty() {
+        log::info!("{}: it has no change to take back", path::escaped(given));
+    }
+    for path in &reverted.changes {
+        log::info!("took back the change to {}", name(path));
+    }
+    for path in &reverted.deletions {
+        log::info!("took back the deletion of {}", name(path));
+    }
+    if let Some(backup) = &reverted.backup {
+        log::info!("the changed files are kept in {}", name(backup));
+    }
+    Ok(())
 }
 
 /// The folder to ask, and the name within it. The top of a mount has no name.

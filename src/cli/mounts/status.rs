@@ -46,7 +46,10 @@ fn examine(mounted: &Mounted) -> Result<Option<Mount>> {
         Server::Private => return Ok(None),
         Server::Dead => ("dead", None),
         Server::Silent => ("not answering", None),
-        Server::Live(_) => ("live", Some(status::ask_status(&mounted.point).at(&mounted.point)?)),
+        Server::Live(_) => match status::ask_status(&mounted.point) {
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => ("not answering", None),
+            report => ("live", Some(report.at(&mounted.point)?)),
+        },
     };
     Ok(Some(Mount {
         mountpoint: path::text(path::bytes(&mounted.point)),
@@ -136,7 +139,7 @@ fn write(out: &mut dyn Write, mount: &Mount) -> io::Result<()> {
             layer.format
         )?;
         let place = Place::new(layer.from.as_bytes(), layer.to.as_bytes());
-        if !place.is_plain() {
+        if !place.is_whole_layer_at_root() {
             writeln!(out, "    {place}")?;
         }
         layer

@@ -22,7 +22,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         if self.if_dead {
-            return point::clear_if_dead(&point::find(&self.mountpoint)?).map(|_| 0);
+            return point::clear_if_dead(&point::find(&self.mountpoint)?, point::IfGameRuns::Clear)
+                .map(|_| 0);
         }
         let received = launch::received_by(&point::find(&self.mountpoint)?);
         point::unmount(&self.mountpoint, self.lazy)?;

@@ -1,7 +1,8 @@
-//! Translates the FUSE requests of a read-only mount into calls on the live tree, and its answers back.
+//! Translates the FUSE requests of a read-only mount into calls on the live tree, and the results
+//! into replies.
 //!
-//! It also settles with the kernel which requests are sent at all, and gives a read that must wait
-//! for a long check a thread of its own.
+//! The adapter also negotiates which requests the kernel sends at all, and gives a read that must
+//! wait for a long checksum a thread of its own.
 
 use std::cell::RefCell;
 use std::ffi::OsStr;
@@ -21,7 +22,8 @@ use crate::mount::status::Answerer;
 use crate::path::{self, NAME_MAX};
 use crate::vfs::{Ino, Vfs, WorkerBuffers, catch_panic};
 
-/// What one line of a listing takes besides its name, without and with attributes.
+/// The bytes that one entry takes in a READDIR reply besides its name. The next constant is the
+/// same for READDIRPLUS.
 const LINE_SIZE: usize = 24;
 const PLUS_LINE_SIZE: usize = 152;
 
@@ -36,11 +38,10 @@ pub struct Adapter {
     /// Whether the kernel stops sending opens, of files and of folders, once one gets ENOSYS.
     can_skip_open: bool,
     can_skip_opendir: bool,
-    polls: bool,
-    reads_after_lookups: bool,
 }
 
-/// The kernel uses only the numbers that it was given.
+/// Converts the kernel's inode number to ours. No bits are lost, since the kernel uses only the
+/// numbers that it was given.
 pub fn ours(ino: INodeNo) -> Ino {
     ino.0 as Ino
 }
@@ -54,29 +55,28 @@ impl Adapter {
             answerer: Answerer::default(),
             can_skip_open: false,
             can_skip_opendir: false,
-            polls: !is_without("polling"),
-            reads_after_lookups: !is_without("lookup-read"),
         }
     }
 
     /// Answers one request. If that panics, fuser answers with EIO when the reply is dropped.
     pub(super) fn serve(&self, request: &Request, answer: impl FnOnce()) {
-        // A thread that is fetching ahead has better use for the core.
-        let may_poll = self.polls && !self.vfs.is_prefetching();
+        // The worker does not poll while the prefetch thread is busy, since that thread has better
+        // use for the core.
+        let may_poll = !self.vfs.is_prefetching();
         self.workers.serve(request.pid(), may_poll, || catch_panic(answer));
     }
 
-    /// Answers a request that the kernel makes by itself, between those of the last reader.
+    /// Answers a request that the kernel has made by itself. It counts as one of the last reader's,
+    /// so that it does not end that reader's run of requests.
     pub(super) fn serve_aside(&self, answer: impl FnOnce()) {
-        let may_poll = self.polls && !self.vfs.is_prefetching();
+        let may_poll = !self.vfs.is_prefetching();
         self.workers.serve(self.workers.last_reader(), may_poll, || catch_panic(answer));
     }
 
-    /// Uses the time after a lookup's answer, if this worker is sure to get the read too.
+    /// Reads a file ahead just after the reply to its lookup, if this worker is sure to get the
+    /// read too.
     pub(super) fn read_ahead(&self, ino: Option<Ino>) {
-        if let Some(ino) =
-            ino.filter(|_| self.reads_after_lookups && self.workers.has_lone_worker())
-        {
+        if let Some(ino) = ino.filter(|_| self.workers.has_lone_worker()) {
             BUFFERS.with_borrow_mut(|buffers| self.vfs.read_ahead(ino, buffers));
         }
     }
@@ -90,7 +90,8 @@ impl Adapter {
     ) {
         self.serve(request, || {
             if self.vfs.is_slow_to_read(ino) {
-                // If there is no thread to be had, the dropped reply says EIO.
+                // If no thread can be started, the reply is dropped, and fuser then answers with
+                // EIO.
                 _ = std::thread::Builder::new().spawn(answer);
             } else {
                 answer();
@@ -105,7 +106,8 @@ impl Adapter {
 
 impl Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        // One at a time, since a request for several fails if the kernel lacks any.
+        // Each capability is asked for separately, since a request for several fails if the kernel
+        // lacks any of them.
         let mut ask = |flag, name| !is_without(name) && config.add_capabilities(flag).is_ok();
         if self.vfs.settings.caches() {
             ask(InitFlags::FUSE_DO_READDIRPLUS, "readdirplus");
@@ -115,7 +117,12 @@ impl Filesystem for Adapter {
         ask(InitFlags::FUSE_HANDLE_KILLPRIV_V2, "killpriv");
         self.can_skip_open = ask(InitFlags::FUSE_NO_OPEN_SUPPORT, "no-open");
         self.can_skip_opendir = ask(InitFlags::FUSE_NO_OPENDIR_SUPPORT, "no-opendir");
-        // Reads that wait count against this limit, and hold up all others once it is reached.
+        if self.vfs.traces_entries {
+            // Less than a page turns the kernel's read-ahead off.
+            _ = config.set_max_readahead(1);
+        }
+        // Reads that wait for a checksum count against this limit, and would hold up all other
+        // reads once it is reached.
         _ = config.set_max_background(256);
         Ok(())
     }
@@ -156,7 +163,7 @@ impl Filesystem for Adapter {
         }
     }
 
-    /// The kernel then never asks again.
+    /// Answers ENOSYS, after which the kernel never sends FLUSH again.
     fn flush(&self, _: &Request, _: INodeNo, _: FileHandle, _: LockOwner, reply: ReplyEmpty) {
         reply.error(Errno::ENOSYS);
     }
@@ -235,8 +242,8 @@ impl Filesystem for Adapter {
                         found.ino,
                         line.next_offset,
                         name,
-                        &line.attributes.lifetime,
-                        &line.lifetime,
+                        &line.attributes.ttl,
+                        &line.ttl,
                         &found,
                         Generation(0),
                     );
@@ -257,7 +264,7 @@ impl Filesystem for Adapter {
         reply.statfs(totals.blocks, 0, 0, nodes, 0, 512, longest, 512);
     }
 
-    /// None is listed, so that `cp -a` and `tar --xattrs` copy none.
+    /// Lists no attributes, so that `cp -a` and `tar --xattrs` do not copy the server's own.
     fn listxattr(&self, request: &Request, _: INodeNo, room: u32, reply: ReplyXattr) {
         self.serve(request, || if room == 0 { reply.size(0) } else { reply.data(&[]) });
     }
@@ -273,7 +280,8 @@ impl Filesystem for Adapter {
         self.serve(request, || {
             let name = path::bytes(name);
             let value = self.answerer.answer(&*self.vfs, ours(ino), name, request.uid());
-            // Told EOPNOTSUPP of ACLs and SELinux labels, `ls -l` stops asking for each file.
+            // If ACLs and SELinux labels get EOPNOTSUPP, `ls -l` stops asking about them for each
+            // file.
             let missing = if name.starts_with(b"user.") {
                 rustix::io::Errno::NODATA
             } else {

@@ -1,33 +1,34 @@
-//! The kernel's caches, as the live tree's client.
+//! Sends the live tree's notifications to the kernel, and falls back where an older kernel lacks
+//! one.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use fuser::{INodeNo, Notifier};
+use fuser::INodeNo;
 use parking_lot::{Mutex, RwLock};
 
 use crate::mount::options::is_without;
 use crate::path;
-use crate::vfs::{Client, Ino};
+use crate::vfs::{Ino, Notifier};
 
 /// The notification, since Linux 6.18, that drops unused inodes. fuser does not know it.
 const FUSE_NOTIFY_PRUNE: u32 = 9;
 
 type Task = Box<dyn FnOnce() + Send>;
 
-/// The way to the kernel for all that is not a reply.
+/// The channel for notifications to the kernel.
 pub struct Kernel {
-    notifier: Notifier,
+    notifier: fuser::Notifier,
     device: File,
 
-    /// This is held for reading during each notification.
+    /// Each notification holds this lock for reading, so that `close` can wait for them.
     gate: RwLock<()>,
     before_first: Mutex<Option<Task>>,
 }
 
 impl Kernel {
-    pub(super) fn new(notifier: Notifier, device: File) -> Self {
+    pub(super) fn new(notifier: fuser::Notifier, device: File) -> Self {
         Self { notifier, device, gate: RwLock::default(), before_first: Mutex::default() }
     }
 
@@ -48,8 +49,9 @@ impl Kernel {
         poll(&mut device, PollTimeout::ZERO) != Ok(1)
     }
 
-    /// Makes a call that may wait for one of our own answers. Returns whether the kernel took it.
-    pub fn send(&self, notify: impl FnOnce(&Notifier) -> io::Result<()>) -> bool {
+    /// Sends a notification that may block until one of our own replies has been sent. Returns
+    /// whether the kernel accepted it.
+    pub fn send(&self, notify: impl FnOnce(&fuser::Notifier) -> io::Result<()>) -> bool {
         let mut first = self.before_first.lock();
         if let Some(task) = first.take() {
             task();
@@ -62,12 +64,12 @@ impl Kernel {
     }
 }
 
-impl Client for Kernel {
+impl Notifier for Kernel {
     fn drop_name(&self, folder: Ino, name: &[u8]) {
         self.send(|kernel| kernel.inval_entry(INodeNo(folder.into()), &path::to_os(name)));
     }
 
-    /// Before Linux 6.2 a name can only be dropped.
+    /// Before Linux 6.2 a dentry cannot be expired, so it is dropped instead.
     fn expire_name(&self, folder: Ino, name: &[u8]) {
         if is_without("expire") {
             return self.drop_name(folder, name);
@@ -92,11 +94,12 @@ impl Client for Kernel {
 
     /// This needs Linux 6.16.
     fn expire_all_names(&self) {
-        self.send(Notifier::inc_epoch);
+        self.send(fuser::Notifier::inc_epoch);
     }
 
     fn can_expire_all_names(&self) -> bool {
-        // This call never waits, so it needs no guard, and nothing is cached yet for it to expire.
+        // The kernel is simply tried. The call never blocks, and nothing has been cached yet that
+        // it could expire.
         !is_without("epoch") && self.notifier.inc_epoch().is_ok()
     }
 

@@ -1,4 +1,4 @@
-//! Puts the live tree's answers and errors into the kernel's terms.
+//! Converts the live tree's results and errors to FUSE replies.
 
 use std::io::{self, ErrorKind};
 
@@ -37,7 +37,7 @@ pub fn reply_value(value: io::Result<Vec<u8>>, room: u32, reply: ReplyXattr) {
     }
 }
 
-/// Completes attributes with their owner.
+/// Makes the replies that carry attributes, and fills in their owner.
 pub struct Replier {
     /// The user and the group who mounted the tree.
     mounter: (u32, u32),
@@ -53,24 +53,16 @@ impl Replier {
 
     pub fn entry(&self, found: io::Result<Found>, reply: ReplyEntry) {
         match found {
-            Ok(Found { attributes: Some(found), lifetime }) => {
-                reply.entry_with_ttls(
-                    &found.lifetime,
-                    &lifetime,
-                    &self.convert(&found),
-                    Generation(0),
-                );
+            Ok(Found { attributes: Some(found), ttl }) => {
+                reply.entry_with_ttls(&found.ttl, &ttl, &self.convert(&found), Generation(0));
             }
-            Ok(Found { attributes: None, lifetime }) if lifetime.is_zero() => {
+            Ok(Found { attributes: None, ttl }) if ttl.is_zero() => {
                 reply.error(Errno::ENOENT);
             }
-            // Only as inode 0 is a miss cached.
-            Ok(Found { attributes: None, lifetime }) => {
-                reply.entry(
-                    &lifetime,
-                    &self.convert(&Attributes::of_empty_file(0, lifetime)),
-                    Generation(0),
-                );
+            // The kernel caches a missing name only if the reply is an entry with inode 0, and not
+            // ENOENT.
+            Ok(Found { attributes: None, ttl }) => {
+                reply.entry(&ttl, &self.convert(&Attributes::of_empty_file(0, ttl)), Generation(0));
             }
             Err(error) => reply.error(errno(error)),
         }
@@ -78,7 +70,7 @@ impl Replier {
 
     pub fn attributes(&self, found: io::Result<Attributes>, reply: ReplyAttr) {
         match found {
-            Ok(found) => reply.attr(&found.lifetime, &self.convert(&found)),
+            Ok(found) => reply.attr(&found.ttl, &self.convert(&found)),
             Err(error) => reply.error(errno(error)),
         }
     }

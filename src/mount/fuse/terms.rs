@@ -1,4 +1,4 @@
-//! Puts the arguments of the kernel's requests into the writable tree's terms.
+//! Converts the arguments of FUSE requests to the writable tree's types.
 
 use std::ffi::OsStr;
 
@@ -14,7 +14,7 @@ pub fn child(parent: INodeNo, name: &OsStr) -> (Ino, &[u8]) {
     (ours(parent), path::bytes(name))
 }
 
-/// The kernel has applied the umask already.
+/// The permission bits of a request's mode. The kernel has applied the umask already.
 pub fn permissions(mode: u32) -> u16 {
     (mode & 0o7777) as u16
 }

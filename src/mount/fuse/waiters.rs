@@ -1,7 +1,7 @@
-//! Waits for locks on behalf of programs, so that no worker does.
+//! Waits for file locks on behalf of programs, on separate threads, so that no worker is blocked.
 //!
-//! A thread that waited in the kernel could not be called back when the program gets a signal. So each
-//! waiter tries again and again instead.
+//! A thread that blocked in `flock` or `fcntl` could not be called back when the program is
+//! interrupted by a signal. So each thread polls for its lock instead.
 
 use std::io;
 use std::sync::Arc;
@@ -16,8 +16,9 @@ use crate::vfs::write::{LockRequest, LockScope, WritableTree};
 
 const FIRST_PAUSE: Duration = Duration::from_micros(200);
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
-/// The kernel reports a close only after the program has gone on, and the close ends an `flock`. So
-/// even a program that would not wait is made to, for this long.
+/// How long even a non-blocking request for a lock waits. A close ends an `flock`, but the kernel
+/// reports the close only after the closing program has gone on, so the old lock may still be held
+/// for a moment.
 const CLOSE_DELAY: Duration = Duration::from_millis(5);
 
 /// The numbers of the requests that are waiting and have not been interrupted.
@@ -33,7 +34,7 @@ impl Waiters {
         may_wait: bool,
         reply: ReplyEmpty,
     ) {
-        let outcome = tree.try_lock(&request);
+        let outcome = tree.locks.try_lock(&request);
         if !is_taken(&outcome) || (!may_wait && request.lock.scope != LockScope::WholeFile) {
             return answer(tree, &request, outcome, reply);
         }
@@ -41,13 +42,13 @@ impl Waiters {
         self.0.lock().insert(id);
         let waiters = self.clone();
         let tree = tree.clone();
-        // If there is no thread to be had, the dropped reply says EIO.
+        // If no thread can be started, the reply is dropped, and fuser then answers with EIO.
         _ = std::thread::Builder::new().name("lock".into()).spawn(move || {
             let mut pause = FIRST_PAUSE;
             while waiters.0.lock().contains(&id) {
                 std::thread::sleep(pause);
                 pause = LONGEST_PAUSE.min(2 * pause);
-                let outcome = tree.try_lock(&request);
+                let outcome = tree.locks.try_lock(&request);
                 if !is_taken(&outcome) || deadline.is_some_and(|time| time <= Instant::now()) {
                     waiters.0.lock().remove(&id);
                     return answer(&tree, &request, outcome, reply);
@@ -65,7 +66,7 @@ impl Waiters {
 
 fn answer(tree: &WritableTree, request: &LockRequest, outcome: io::Result<()>, reply: ReplyEmpty) {
     match outcome {
-        Ok(()) => tree.once_cache_is_current(request, || reply.ok()),
+        Ok(()) => tree.locks.once_cache_is_current(request, || reply.ok()),
         failure => conclude(failure, reply),
     }
 }

@@ -1,9 +1,11 @@
-//! Lets one worker serve a lone, busy reader, and wait for its next request without sleeping.
+//! Speeds up a single program that sends one request after another, by having one worker serve it
+//! and poll for its next request.
 //!
-//! Waking a thread costs more than most answers do. Polling avoids that only if no other worker
-//! waits on the device, since the kernel would wake that one all the same. So the others are parked.
-//! They all come back when a second reader shows up, or when no answer is given for a moment: the
-//! mount is then idle, or the one worker is held up.
+//! Waking a sleeping thread costs more than most replies do. Polling avoids that cost only if no
+//! other worker is waiting on the FUSE device, since the kernel would wake that worker anyway. So
+//! the other workers are parked. They are all recalled when a second program sends a request, or
+//! when no reply has been sent for a moment, which means that the mount is idle or the one worker
+//! is blocked.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::OnceLock;
@@ -14,15 +16,14 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::mount::options::is_without;
-
-/// Requests that can be under way at once. It takes this many slow reads to hold up the others.
+/// The number of worker threads. It takes this many slow reads at once to hold up other requests.
 pub const WORKERS: usize = 8;
-/// After this many answers in a row to one thread, it counts as a lone reader.
+/// After this many requests in a row from one thread, the other workers are parked.
 const STREAK: u64 = 16;
-/// How long the next request is waited for before sleeping.
+/// How long a worker polls for the next request before it sleeps.
 const POLLING: Duration = Duration::from_micros(50);
-/// A slow answer holds up other readers for at most twice this.
+/// How often a parked worker checks for progress. A slow reply holds up other programs for at most
+/// twice this time.
 const STALL_LIMIT: Duration = Duration::from_millis(1);
 
 /// Decides which of the threads that answer requests wait on the device. One mutex guards its
@@ -39,20 +40,18 @@ pub struct WorkerPool {
 struct State {
     reader: u32,
     streak: u64,
-    /// Workers that are answering, and workers that are parked.
+    /// The number of workers that are answering a request.
     busy: usize,
     parked: usize,
     recalls: u64,
-    /// One worker has stayed on, since the others were last recalled.
+    /// Whether all workers but one are parked.
     is_lone: bool,
 }
 
 impl WorkerPool {
     pub fn attach(&self, device: OwnedFd) {
         // On a single core, polling would only take time from the reader.
-        if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1)
-            && !is_without("parking")
-        {
+        if thread::available_parallelism().is_ok_and(|cores| cores.get() > 1) {
             _ = self.device.set(device);
         }
     }

@@ -52,7 +52,7 @@ impl WritableAdapter {
                 .as_ref()
                 .is_err_and(|error| error.kind() == io::ErrorKind::StaleNetworkFileHandle)
             {
-                self.tree.expect_retry(request.pid());
+                self.tree.lookups.expect_retry(request.pid());
             }
             answer(outcome);
         });
@@ -86,9 +86,9 @@ impl WritableAdapter {
 
     fn reply_created(&self, made: io::Result<(Found, Handle)>, flags: i32, reply: ReplyCreate) {
         match made {
-            Ok((Found { attributes: Some(made), lifetime }, handle)) => reply.created_with_ttls(
-                &made.lifetime,
-                &lifetime,
+            Ok((Found { attributes: Some(made), ttl }, handle)) => reply.created_with_ttls(
+                &made.ttl,
+                &ttl,
                 &self.base.replier.convert(&made),
                 Generation(0),
                 FileHandle(handle.0),
@@ -112,8 +112,9 @@ impl Filesystem for WritableAdapter {
     }
 
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let look_up =
-            |tree: &WritableTree| tree.lookup(ours(parent), path::bytes(name), request.pid());
+        let look_up = |tree: &WritableTree| {
+            tree.lookups.lookup(ours(parent), path::bytes(name), request.pid())
+        };
         self.serve(request, look_up, |found| {
             let ino = found.as_ref().ok().and_then(|found| Some(found.attributes?.ino));
             self.base.replier.entry(found, reply);
@@ -122,13 +123,13 @@ impl Filesystem for WritableAdapter {
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, count: u64) {
-        catch_panic(|| self.tree.forget(ours(ino), count));
+        catch_panic(|| self.tree.lookups.forget(ours(ino), count));
     }
 
     fn getattr(&self, request: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
         self.serve(
             request,
-            |tree| tree.attributes(ours(ino)),
+            |tree| tree.lookups.attributes(ours(ino)),
             |found| self.base.replier.attributes(found, reply),
         );
     }
@@ -136,7 +137,7 @@ impl Filesystem for WritableAdapter {
     fn readlink(&self, request: &Request, ino: INodeNo, reply: ReplyData) {
         self.serve(
             request,
-            |tree| tree.read_link(ours(ino)),
+            |tree| tree.lookups.read_link(ours(ino)),
             |target| match target {
                 Ok(target) => reply.data(&target),
                 Err(error) => reply.error(errno(error)),
@@ -145,7 +146,7 @@ impl Filesystem for WritableAdapter {
     }
 
     fn open(&self, request: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        let open = |tree: &WritableTree| tree.open_file(ours(ino), access(flags.0), request.pid());
+        let open = |tree: &WritableTree| tree.files.open(ours(ino), access(flags.0), request.pid());
         self.serve(request, open, |opened| match opened {
             Ok((handle, is_cache_right)) => {
                 reply.opened(FileHandle(handle.0), self.open_flags(flags.0, is_cache_right));
@@ -163,7 +164,7 @@ impl Filesystem for WritableAdapter {
         reply: ReplyEmpty,
     ) {
         self.base.serve(request, || {
-            self.tree.release_owner(ours(ino), owner.0);
+            self.tree.locks.release_owner(ours(ino), owner.0);
             reply.ok();
         });
     }
@@ -179,7 +180,8 @@ impl Filesystem for WritableAdapter {
         reply: ReplyEmpty,
     ) {
         self.base.serve_aside(|| {
-            self.tree.release(ours(ino), Handle(handle.0));
+            self.tree.locks.release_handle(ours(ino), Handle(handle.0));
+            self.tree.files.release(ours(ino), Handle(handle.0));
             reply.ok();
         });
     }
@@ -199,7 +201,7 @@ impl Filesystem for WritableAdapter {
         let tree = self.tree.clone();
         self.base.serve_read(request, ours(ino), move || {
             BUFFERS.with_borrow_mut(|buffers| {
-                match tree.read(ours(ino), offset, length, reader, buffers) {
+                match tree.files.read(ours(ino), offset, length, reader, buffers) {
                     Ok(bytes) => reply.data(bytes),
                     Err(error) => reply.error(errno(error)),
                 }
@@ -226,7 +228,7 @@ impl Filesystem for WritableAdapter {
         };
         self.serve(
             request,
-            |tree| tree.write(ours(ino), offset, bytes, options),
+            |tree| tree.files.write(ours(ino), offset, bytes, options),
             |written| match written {
                 Ok(count) => reply.written(count as u32),
                 Err(error) => reply.error(errno(error)),
@@ -248,7 +250,7 @@ impl Filesystem for WritableAdapter {
             if whence == libc::SEEK_HOLE { SeekFrom::Hole(from) } else { SeekFrom::Data(from) };
         self.serve(
             request,
-            |tree| tree.seek(ours(ino), to),
+            |tree| tree.files.seek(ours(ino), to),
             |found| match found {
                 Ok(offset) => reply.offset(offset as i64),
                 Err(error) => reply.error(errno(error)),
@@ -267,7 +269,7 @@ impl Filesystem for WritableAdapter {
         reply: ReplyEmpty,
     ) {
         self.serve_empty(request, reply, |tree| {
-            tree.allocate(ours(ino), offset, length, mode as u32)
+            tree.files.allocate(ours(ino), offset, length, mode as u32)
         });
     }
 
@@ -279,16 +281,16 @@ impl Filesystem for WritableAdapter {
         only_data: bool,
         reply: ReplyEmpty,
     ) {
-        self.serve_empty(request, reply, |tree| tree.sync_file(ours(ino), only_data));
+        self.serve_empty(request, reply, |tree| tree.files.sync_file(ours(ino), only_data));
     }
 
     fn fsyncdir(&self, request: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.serve_empty(request, reply, |tree| tree.sync_folder(ours(ino)));
+        self.serve_empty(request, reply, |tree| tree.files.sync_directory(ours(ino)));
     }
 
     fn opendir(&self, request: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
         self.base.serve(request, || {
-            reply.opened(FileHandle(self.tree.open_folder()), FopenFlags::empty());
+            reply.opened(FileHandle(self.tree.listings.open()), FopenFlags::empty());
         });
     }
 
@@ -301,7 +303,7 @@ impl Filesystem for WritableAdapter {
         reply: ReplyEmpty,
     ) {
         self.base.serve_aside(|| {
-            self.tree.close_folder(handle.0);
+            self.tree.listings.close(handle.0);
             reply.ok();
         });
     }
@@ -315,7 +317,7 @@ impl Filesystem for WritableAdapter {
         mut reply: ReplyDirectory,
     ) {
         self.base.serve(request, || {
-            let listed = self.tree.list(ours(ino), handle.0, offset, false, |line| {
+            let listed = self.tree.listings.list(ours(ino), handle.0, offset, false, |line| {
                 let found = self.base.replier.convert(&line.attributes);
                 // The C library leaves out an entry with number 0.
                 reply.add(
@@ -341,14 +343,14 @@ impl Filesystem for WritableAdapter {
         mut reply: ReplyDirectoryPlus,
     ) {
         self.base.serve(request, || {
-            let listed = self.tree.list(ours(ino), handle.0, offset, true, |line| {
+            let listed = self.tree.listings.list(ours(ino), handle.0, offset, true, |line| {
                 let found = self.base.replier.convert(&line.attributes);
                 reply.add_with_ttls(
                     found.ino,
                     line.next_offset,
                     path::to_os(line.name),
-                    &line.attributes.lifetime,
-                    &line.lifetime,
+                    &line.attributes.ttl,
+                    &line.ttl,
                     &found,
                     Generation(0),
                 )
@@ -361,19 +363,23 @@ impl Filesystem for WritableAdapter {
     }
 
     fn statfs(&self, request: &Request, _: INodeNo, reply: ReplyStatfs) {
-        self.serve(request, WritableTree::disk_space, |space| match space {
-            Ok(disk) => reply.statfs(
-                disk.f_blocks,
-                disk.f_bfree,
-                disk.f_bavail,
-                disk.f_files,
-                disk.f_ffree,
-                disk.f_bsize as u32,
-                NAME_MAX as u32,
-                disk.f_frsize as u32,
-            ),
-            Err(error) => reply.error(errno(error)),
-        });
+        self.serve(
+            request,
+            |tree| tree.files.disk_space(),
+            |space| match space {
+                Ok(disk) => reply.statfs(
+                    disk.f_blocks,
+                    disk.f_bfree,
+                    disk.f_bavail,
+                    disk.f_files,
+                    disk.f_ffree,
+                    disk.f_bsize as u32,
+                    NAME_MAX as u32,
+                    disk.f_frsize as u32,
+                ),
+                Err(error) => reply.error(errno(error)),
+            },
+        );
     }
 
     fn create(
@@ -390,7 +396,7 @@ impl Filesystem for WritableAdapter {
     ) {
         let how = (access(flags), flags & libc::O_EXCL != 0);
         let create = |tree: &WritableTree| {
-            tree.create(child(parent, name), permissions(mode), how, creator(owner))
+            tree.creation.create(child(parent, name), permissions(mode), how, creator(owner))
         };
         self.serve(request, create, |made| self.reply_created(made, flags, reply));
     }
@@ -407,7 +413,12 @@ impl Filesystem for WritableAdapter {
         reply: ReplyCreate,
     ) {
         let create = |tree: &WritableTree| {
-            tree.create_unnamed(ours(parent), permissions(mode), access(flags), creator(owner))
+            tree.creation.create_unnamed(
+                ours(parent),
+                permissions(mode),
+                access(flags),
+                creator(owner),
+            )
         };
         self.serve(request, create, |made| self.reply_created(made, flags, reply));
     }
@@ -425,7 +436,7 @@ impl Filesystem for WritableAdapter {
     ) {
         let node = NewNode::Special { mode, device };
         self.serve_entry(request, reply, |tree| {
-            tree.make(child(parent, name), node, creator(owner))
+            tree.creation.make(child(parent, name), node, creator(owner))
         });
     }
 
@@ -441,7 +452,7 @@ impl Filesystem for WritableAdapter {
     ) {
         let node = NewNode::Folder { mode: permissions(mode) };
         self.serve_entry(request, reply, |tree| {
-            tree.make(child(parent, name), node, creator(owner))
+            tree.creation.make(child(parent, name), node, creator(owner))
         });
     }
 
@@ -456,7 +467,7 @@ impl Filesystem for WritableAdapter {
     ) {
         let node = NewNode::Link { target: path::bytes(target) };
         self.serve_entry(request, reply, |tree| {
-            tree.make(child(parent, name), node, creator(owner))
+            tree.creation.make(child(parent, name), node, creator(owner))
         });
     }
 
@@ -468,15 +479,15 @@ impl Filesystem for WritableAdapter {
         name: &OsStr,
         reply: ReplyEntry,
     ) {
-        self.serve_entry(request, reply, |tree| tree.link(ours(ino), child(parent, name)));
+        self.serve_entry(request, reply, |tree| tree.creation.link(ours(ino), child(parent, name)));
     }
 
     fn unlink(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.serve_empty(request, reply, |tree| tree.unlink(child(parent, name)));
+        self.serve_empty(request, reply, |tree| tree.removal.unlink(child(parent, name)));
     }
 
     fn rmdir(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.serve_empty(request, reply, |tree| tree.remove_folder(child(parent, name)));
+        self.serve_empty(request, reply, |tree| tree.removal.remove_directory(child(parent, name)));
     }
 
     fn rename(
@@ -497,7 +508,7 @@ impl Filesystem for WritableAdapter {
             _ => return reply.error(Errno::EINVAL),
         };
         self.serve_empty(request, reply, |tree| {
-            tree.rename(child(parent, name), child(new_parent, new_name), how)
+            tree.renaming.rename(child(parent, name), child(new_parent, new_name), how)
         });
     }
 
@@ -531,7 +542,7 @@ impl Filesystem for WritableAdapter {
         };
         self.serve(
             request,
-            |tree| tree.set_attributes(ours(ino), &new),
+            |tree| tree.attributes.set(ours(ino), &new),
             |found| self.base.replier.attributes(found, reply),
         );
     }
@@ -546,15 +557,15 @@ impl Filesystem for WritableAdapter {
     ) {
         let name = path::bytes(name);
         let get = |tree: &WritableTree| {
-            let own = self.base.answerer.answer(tree, ours(ino), name, request.uid());
-            own.unwrap_or_else(|| tree.extended_attribute(ours(ino), name))
+            let own = self.base.answerer.answer(&tree.reports, ours(ino), name, request.uid());
+            own.unwrap_or_else(|| tree.attributes.extended_attribute(ours(ino), name))
         };
         self.serve(request, get, |value| reply_value(value, room, reply));
     }
 
     fn listxattr(&self, request: &Request, ino: INodeNo, room: u32, reply: ReplyXattr) {
         let list = |tree: &WritableTree| {
-            let names = tree.extended_attribute_names(ours(ino))?;
+            let names = tree.attributes.extended_attribute_names(ours(ino))?;
             Ok(names.into_iter().flat_map(|name| name.into_iter().chain([0])).collect())
         };
         self.serve(request, list, |names| reply_value(names, room, reply));
@@ -571,15 +582,17 @@ impl Filesystem for WritableAdapter {
         reply: ReplyEmpty,
     ) {
         self.serve_empty(request, reply, |tree| match path::bytes(name) {
-            _ if name == status::REVERT => status::revert(tree, ours(ino), value, request.uid()),
+            _ if name == status::REVERT => {
+                self.base.answerer.revert(&tree.reports, ours(ino), value, request.uid())
+            }
             name if name.starts_with(status::PREFIX) => Err(rustix::io::Errno::PERM.into()),
-            name => tree.set_extended_attribute(ours(ino), name, value, flags as u32),
+            name => tree.attributes.set_extended_attribute(ours(ino), name, value, flags as u32),
         });
     }
 
     fn removexattr(&self, request: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         self.serve_empty(request, reply, |tree| {
-            tree.remove_extended_attribute(ours(ino), path::bytes(name))
+            tree.attributes.remove_extended_attribute(ours(ino), path::bytes(name))
         });
     }
 
@@ -599,7 +612,7 @@ impl Filesystem for WritableAdapter {
             lock_request((ino, handle, owner), LockScope::Bytes(first, last), lock_type, pid);
         self.serve(
             request,
-            |tree| tree.conflicting_lock(&wanted),
+            |tree| tree.locks.conflicting_lock(&wanted),
             |found| match found {
                 Ok(Some(held)) => {
                     let lock_type = if held.is_shared { libc::F_RDLCK } else { libc::F_WRLCK };

@@ -1,4 +1,4 @@
-//! Puts the server in a process of its own.
+//! Forks the server into a process of its own, and connects it to its caller by pipes.
 
 use std::fs::{self, File};
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
@@ -25,22 +25,23 @@ pub struct Server {
 /// The caller, as the server sees it.
 pub struct Caller {
     ready: PipeWriter,
-    /// If the mount is to go with the caller: gives a byte when that is done, and ends if it dies.
+    /// If the mount is to end with the caller, this pipe yields a byte when the caller is done, and
+    /// is closed if the caller dies.
     pub(super) parent_pipe: Option<PipeReader>,
-    /// The log goes on reaching the caller's standard error.
+    /// Whether the server's log goes on reaching the caller's standard error.
     pub keeps_stderr: bool,
-    /// What the caller had open besides the standard streams.
+    /// The descriptors that the caller had open besides the standard streams.
     inherited: Vec<RawFd>,
 }
 
-/// Forks into the caller and the server. It must be called before any thread is started, and before any
-/// file is opened.
+/// Forks into the caller and the server. It must be called before any thread is started.
 pub fn split(mount_dies_with_caller: bool) -> Result<Side> {
     let open = fs::read_dir("/proc/self/fd").at("/proc/self/fd".as_ref())?.flatten();
     let mut inherited: Vec<RawFd> =
         open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    // That listing's own descriptor is closed by now.
-    inherited.retain(|fd| *fd > 2 && fs::read_link(format!("/proc/self/fd/{fd}")).is_ok());
+    // Whatever this program has opened itself, such as its log file, is marked close-on-exec and must stay
+    // open. If it were closed, a game's file could get its number, and with that the log's next line.
+    inherited.retain(|fd| *fd > 2 && is_kept_across_exec(*fd));
 
     let ready = io::pipe()?;
     let parent_pipe = io::pipe()?;
@@ -55,13 +56,19 @@ pub fn split(mount_dies_with_caller: bool) -> Result<Side> {
     })
 }
 
+fn is_kept_across_exec(fd: RawFd) -> bool {
+    // SAFETY: F_GETFD only reads a flag, and fails with EBADF if no such descriptor is open.
+    unsafe { nix::libc::fcntl(fd, nix::libc::F_GETFD) == 0 }
+}
+
 /// Forks. It must be called before any thread is started.
 pub fn fork() -> io::Result<ForkResult> {
     // SAFETY: the process has one thread, so the child inherits no lock that is held.
     Ok(unsafe { unistd::fork() }?)
 }
 
-/// Tries something in a process of its own, so that this one stays as it is whatever comes of it.
+/// Runs `attempt` in a child process and returns its result, so that any side effect leaves this
+/// process as it is.
 pub fn succeeds_in_child(attempt: impl FnOnce() -> bool) -> bool {
     match fork() {
         Ok(ForkResult::Child) => std::process::exit(if attempt() { 0 } else { 1 }),
@@ -89,12 +96,13 @@ impl Server {
     /// Tells the server to unmount, and waits for it to end. Any process that has this value may call
     /// it.
     pub fn stop(mut self) {
-        // A paused server would never end.
+        // The server is resumed first, since a paused server would never end.
         if self.parent_pipe.write_all(&[0]).is_ok() {
             _ = nix::sys::signal::kill(self.pid, nix::sys::signal::Signal::SIGCONT);
         }
         _ = self.ready.read_to_end(&mut Vec::new());
-        // It fails if the server is another's child, or has been waited for already.
+        // The wait fails harmlessly if the server is the child of another process, or has been
+        // reaped already.
         _ = waitpid(self.pid, None);
     }
 
@@ -104,7 +112,8 @@ impl Server {
 }
 
 impl Caller {
-    /// Lets go of the caller's terminal, streams and folder, and tells it that the mount is there.
+    /// Detaches from the caller's terminal, streams and working folder, and tells the caller that
+    /// the mount is ready.
     pub(super) fn release(mut self) -> io::Result<()> {
         unistd::setsid()?;
         unistd::chdir("/")?;
@@ -118,7 +127,7 @@ impl Caller {
             _ = unistd::close(fd);
         }
         self.ready.write_all(&[0])?;
-        // Its end tells that this process has ended.
+        // The pipe is left open, since its closing tells the caller that this process has ended.
         std::mem::forget(self.ready);
         Ok(())
     }

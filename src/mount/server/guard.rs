@@ -1,8 +1,9 @@
-//! Ends the connection from outside if the server is killed.
+//! The guard, a process that aborts the FUSE connection if the server is killed.
 //!
-//! A notification can wait for a request, and not even SIGKILL interrupts that. With the workers
-//! gone no answer comes. The waiting thread keeps the device open, so the kernel never learns that
-//! the server is dead, and every reader hangs. Only another process can then end the connection.
+//! A notification can block until a request is answered, and not even SIGKILL interrupts that. Once
+//! the workers are dead, no answer comes. The blocked thread keeps the FUSE device open, so the
+//! kernel never learns that the server is dead, and every program that uses the mount hangs. Only
+//! another process can then abort the connection.
 
 use std::fs::File;
 use std::io;
@@ -18,17 +19,19 @@ use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, 
 
 use crate::linux::mounts::Mounted;
 
-/// A shell is small, and lives through `killall arcfs`. It learns of the server's death from the
-/// signal or from the end of its input, which can come in either order. It then runs its arguments.
+/// The guard is a shell, which is small and survives `killall arcfs`. The shell learns of the
+/// server's death from a signal or from the end of its input, which can come in either order. It
+/// then aborts the connection and runs its arguments.
 const SCRIPT: &str = r#"end() { echo 1; "$@" >/dev/null 2>&1; exit; }
     trap 'end "$@"' USR1; echo >&2; read -r never; end "$@""#;
 
-/// The file that ends a mount's connection when it is written to.
+/// Opens the file in `/sys/fs/fuse/connections` that aborts a mount's connection when it is written
+/// to.
 pub fn abort_switch(mounted: &Mounted) -> io::Result<File> {
     let connection = mounted.device.rsplit(':').next().unwrap_or_default();
     let switch = format!("{connection}/abort");
     File::options().write(true).open(format!("/sys/fs/fuse/connections/{switch}")).or_else(|_| {
-        // A container seldom has that folder. Root can mount one that nobody else sees.
+        // A container seldom has that folder. Root can then mount a private copy of it.
         let recipe = fsopen("fusectl", FsOpenFlags::FSOPEN_CLOEXEC)?;
         fsconfig_create(&recipe)?;
         let folder = fsmount(&recipe, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::empty())?;
@@ -36,17 +39,26 @@ pub fn abort_switch(mounted: &Mounted) -> io::Result<File> {
     })
 }
 
-/// Returns once a process stands ready to write to `switch` when this one dies, and then to unmount
-/// `auto_unmount`, if that is given.
+/// Starts the guard, and returns once it is ready. When this process dies, the guard writes to
+/// `switch`, and then unmounts `auto_unmount` if that is given.
 pub fn start(switch: io::Result<File>, auto_unmount: Option<&Path>) {
-    let warn = |error: &io::Error| {
-        log::warn!(
-            "no guard: if this server is killed, its readers may hang until `arcfs unmount`: {error}"
-        );
-    };
-    let switch = switch.inspect_err(warn).ok();
-    if switch.is_some() || auto_unmount.is_some() {
-        _ = start_shell(switch.map_or(Stdio::null(), Stdio::from), auto_unmount).inspect_err(warn);
+    // A user can do nothing about a missing switch, and it matters only if the server is killed at a bad moment.
+    let switch = switch
+        .inspect_err(|error| {
+            log::debug!("the mount's connection cannot be aborted from outside: {error}");
+        })
+        .ok();
+    if switch.is_none() && auto_unmount.is_none() {
+        return;
+    }
+    match start_shell(switch.map_or(Stdio::null(), Stdio::from), auto_unmount) {
+        Err(error) if auto_unmount.is_some() => {
+            log::warn!(
+                "/bin/sh cannot be started ({error}), so if this server is killed, run `arcfs unmount`"
+            );
+        }
+        Err(error) => log::debug!("/bin/sh cannot be started: {error}"),
+        Ok(()) => {}
     }
 }
 
@@ -63,7 +75,8 @@ fn start_shell(switch: Stdio, auto_unmount: Option<&Path>) -> io::Result<()> {
     // SAFETY: the closure makes only system calls that are safe between fork and exec.
     unsafe { shell.pre_exec(arm) };
 
-    // The signal comes when the thread that started the shell dies, and this one is never stuck.
+    // The kernel sends the parent-death signal when the thread that started the shell dies. So the
+    // shell gets a thread of its own, which can never be stuck in a notification.
     thread::Builder::new().name("guard".into()).spawn(move || {
         let started = shell.spawn();
         drop(shell);

@@ -1,8 +1,10 @@
-//! Keeps a game's folder covered for as long as any process of the game runs.
+//! The keeper, a process that keeps a game's folder mounted for as long as any process of the game
+//! runs.
 //!
-//! A game that has read a virtual index must never meet the real archive. The keeper is the parent
-//! of the command, and adopts its orphans, so it knows when the last has ended. Until then it holds
-//! the mount busy. It has a process group of its own, and outlives an `arcfs play` that is killed.
+//! A game that has read the index of a virtual archive must never see the real archive, whose
+//! offsets differ. The keeper is the parent of the game's command and adopts its orphans, so the
+//! keeper knows when the last of them has ended. Until then it holds the mount busy. The keeper has
+//! a process group of its own, and outlives an `arcfs play` that is killed.
 
 use std::ffi::CStr;
 use std::io;
@@ -20,7 +22,7 @@ use crate::linux::processes;
 
 const NAME: &CStr = c"arcfs-keeper";
 
-/// The proof that this process is a keeper. The mount is busy until it is dropped.
+/// The state of a process that has become a keeper. The mount is busy until this is dropped.
 pub struct Keeper {
     /// The process group that the command belongs in.
     pub group: Pid,
@@ -30,7 +32,8 @@ pub struct Keeper {
 impl Keeper {
     pub fn of(point: &Path) -> io::Result<Self> {
         let group = getpgrp();
-        // It may write to the terminal from outside the foreground.
+        // The keeper is outside the terminal's foreground group, and must not be stopped when it
+        // writes a message.
         SigSet::from(Signal::SIGTTOU).thread_block()?;
         setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
         prctl::set_name(NAME)?;

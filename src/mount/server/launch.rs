@@ -28,7 +28,7 @@ pub struct Messages<'a> {
     pub not_started: &'a dyn Fn(Error),
     /// The game has ended with this status, after it has run for this long.
     pub ended: fn(u8, Duration),
-    /// A folder of `--write` has received this. It is called just before the mount goes.
+    /// Called just before unmounting, with the files that the folder of `--write` has received.
     pub received: fn(&Received),
 }
 
@@ -48,7 +48,8 @@ pub fn run(
         return Ok(NOT_MOUNTED);
     }
     let mounted = mounts::at(point)?;
-    // If the mount covers the working folder, entering that anew leads into the mount.
+    // If the mount covers the working folder, this process is still in the folder beneath. Entering
+    // the same path again leads into the mount.
     if let Some(folder) = std::env::current_dir().ok().filter(|folder| folder.is_dir()) {
         command.current_dir(folder);
     }
@@ -136,10 +137,14 @@ pub fn received_by(mounted: &Mounted) -> Option<Received> {
     status::ask_received(&mounted.point).ok()
 }
 
-/// Ends the server. If that had died, its mount is cleared, and the result is where it was.
+/// Stops the server. If the server had died, this clears its dead mount, and returns the path of
+/// that.
 fn stop(server: Server, mounted: Option<&Mounted>) -> Result<Option<PathBuf>> {
     server.stop();
-    let cleared = mounted.map(point::clear_if_dead).transpose()?.flatten();
+    let cleared = mounted
+        .map(|mounted| point::clear_if_dead(mounted, point::IfGameRuns::Clear))
+        .transpose()?
+        .flatten();
     if cleared.is_some() {
         log::warn!("the server died while the command ran; its mount is now cleared");
     }

@@ -1,4 +1,4 @@
-//! The mount point: making it, and clearing it.
+//! Creates, finds and unmounts a mount point, and clears a mount whose server has died.
 
 use std::io::{self, Write};
 use std::os::linux::net::SocketAddrExt;
@@ -42,10 +42,11 @@ pub fn find(given: &Path) -> Result<Mounted> {
     })
 }
 
-/// A folder that is ready to be mounted on. If it had to be made, it goes when this is dropped.
+/// A folder that is ready to be mounted on. If arcfs had to create the folder, it is removed when
+/// this is dropped.
 pub struct MountPoint {
     pub real: PathBuf,
-    /// How many folders were made for it.
+    /// How many folders were created for the mount point.
     pub made: usize,
     lock: Option<MountLock>,
 }
@@ -63,7 +64,7 @@ impl MountPoint {
             lock.is_some()
         });
         while let Some(mounted) = mounts::at(&real)? {
-            if !clear_if_abandoned(&mounted, false).at(given)? {
+            if clear_if_dead(&mounted, IfGameRuns::Refuse { insists: false }).at(given)?.is_none() {
                 let by = if mounted.is_play { " by `arcfs play`" } else { "" };
                 return Err(Error::refused(format!(
                     "already mounted{by}; `arcfs unmount` it first"
@@ -89,15 +90,16 @@ impl Drop for MountPoint {
     }
 }
 
-/// Removes the `count` folders that were made for a mount point, unless the next mount there has
-/// begun: that may have found the folder already.
+/// Removes the `count` folders that were created for a mount point. They stay if another arcfs
+/// process is about to mount there, since that process may have found the folder already.
 pub fn remove_made(real: &Path, count: usize) {
     if let Some(_lock) = try_lock(real) {
         drop(MadeFolders::found_at(real, count));
     }
 }
 
-/// An abstract socket is a lock that leaves no file and dies with its holder.
+/// Takes the lock for a mount point by binding an abstract socket, which leaves no file and is
+/// released when its holder dies.
 fn try_lock(real: &Path) -> Option<MountLock> {
     let name = format!("arcfs-mounting-{:x}", xxhash_rust::xxh3::xxh3_64(path::bytes(real)));
     match SocketAddr::from_abstract_name(name).and_then(|address| UnixDatagram::bind_addr(&address))
@@ -116,7 +118,7 @@ fn wait_until(limit: Duration, mut is_done: impl FnMut() -> bool) {
     }
 }
 
-/// Unmounts directly as root, and else through the helper.
+/// Unmounts with the system call as root, and otherwise through fusermount3.
 pub(super) fn detach(point: &Path, flags: UnmountFlags) -> Result<()> {
     match unmount_directly(point, flags | UnmountFlags::NOFOLLOW) {
         Err(Errno::PERM) => {}
@@ -145,38 +147,39 @@ pub(super) fn detach_when_idle(mounted: &Mounted) {
     }
 }
 
-/// Frees a dead mount, and all that is stuck on it.
+/// Removes a dead mount, and releases the programs that are stuck on it.
 fn clear(mounted: &Mounted) -> Result<()> {
-    // Forcing is for root. An ordinary user can end the connection here instead.
+    // Only root may force an unmount. An ordinary user gets the same effect by aborting the
+    // connection.
     _ = guard::abort_switch(mounted).and_then(|mut switch| switch.write_all(b"1"));
     detach(&mounted.point, UnmountFlags::FORCE | UnmountFlags::DETACH)
 }
 
-/// Frees a dead mount to make way for a new one, and returns whether it was dead. It fails if a game may still
-/// be running there; for `insists`, see [`ensure_no_game`].
-pub fn clear_if_abandoned(mounted: &Mounted, insists: bool) -> Result<bool> {
-    if !matches!(probe(mounted), Server::Dead) {
-        return Ok(false);
-    }
-    ensure_no_game(mounted, None, insists)?;
-    log::info!("{}: clearing a dead mount", path::escaped(&mounted.point));
-    clear(mounted)?;
-    Ok(true)
+/// Whether a dead mount is cleared while a game may still be running in it.
+pub enum IfGameRuns {
+    /// The caller is the game's own `play`, or is cleaning up after that.
+    Clear,
+    /// For `insists`, see [`ensure_no_game`].
+    Refuse { insists: bool },
 }
 
-/// Frees the mount if its server has died. Returns where it was.
-pub fn clear_if_dead(mounted: &Mounted) -> Result<Option<PathBuf>> {
+/// Frees the mount if its server has died. Returns where the mount was.
+pub fn clear_if_dead(mounted: &Mounted, if_game_runs: IfGameRuns) -> Result<Option<PathBuf>> {
     // The kernel reuses a mount's numbers at once, so a dead mount that has them may be another's.
     let is_ours = |now: &Mounted| now.point == mounted.point || !mounted.point.exists();
     let Some(now) = mounted.find_again()?.filter(is_ours) else { return Ok(None) };
     if !matches!(probe(&now), Server::Dead) {
         return Ok(None);
     }
+    if let IfGameRuns::Refuse { insists } = if_game_runs {
+        ensure_no_game(&now, None, insists)?;
+        log::info!("{}: clearing a dead mount", path::escaped(&now.point));
+    }
     clear(&now).map(|()| Some(now.point))
 }
 
-/// Returns once the server has cleaned up. If `lazy`, a busy mount goes from sight at once, and its
-/// server stays for those who still use it.
+/// Unmounts, and returns once the server has cleaned up. If `lazy` is set, a busy mount is detached
+/// at once, and its server keeps running for the programs that still use it.
 pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
     let mounted = find(given)?;
     let state = probe(&mounted);
@@ -186,7 +189,8 @@ pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
         Server::Dead => return clear(&mounted),
         Server::Live(pid) => Some(pid),
         Server::Private => None,
-        // Whoever has touched the mount is stuck in it, and cannot let go.
+        // The server does not answer, so any program that has touched the mount is stuck in it, and
+        // cannot close its files.
         Server::Silent => {
             detach(&mounted.point, UnmountFlags::DETACH)?;
             log::info!(
@@ -202,7 +206,7 @@ pub fn unmount(given: &Path, lazy: bool) -> Result<()> {
     wait_until(Duration::from_millis(500), || {
         done = detach(&mounted.point, UnmountFlags::empty());
         if is_busy(&done) {
-            // The server holds only what lies beneath its mount.
+            // The server itself is not counted, since it holds only files beneath its mount.
             holders = processes::holders(&mounted.point, server.as_slice());
         }
         !is_busy(&done) || !holders.is_empty()

@@ -1,7 +1,9 @@
-//! Keeps the order of a run's reads in the user's cache folder, and has the next run fetch ahead of it.
+//! Saves the order in which a mount's files were read in the user's cache folder, and has the next
+//! mount of the same archive preload them.
 //!
-//! The file is only a hint: paths, each ended by a NUL. One that the tree lacks is passed over, so no
-//! content of the file can do harm. A failure to read or write it costs only speed.
+//! The saved file is only a hint. It is a list of paths, each ended by a NUL, and a path that the
+//! tree lacks is skipped. So no content of the file can do harm, and a failure to read or write it
+//! costs only speed.
 
 use std::fs;
 use std::io::{self, Write};
@@ -20,9 +22,10 @@ use crate::vfs::{Vfs, spawn};
 use crate::{disk, path};
 
 const LARGEST_HINT: usize = 2 << 20;
-/// The oldest go first.
+/// The most hint files that are kept. The oldest are removed first.
 const MOST_HINTS: usize = 32;
-/// How soon after an unmount the fetching ends, and the server with it.
+/// How often the preload checks that the mount still exists. The server cannot end until the
+/// preload has noticed an unmount.
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The hint file of one live tree.
@@ -32,7 +35,8 @@ pub struct Hint {
 }
 
 impl Hint {
-    /// Gives the tree its last order. Mods come and go, so only its main source tells which that is.
+    /// Reads the saved order and gives it to the tree. The file is named after the tree's main
+    /// source alone, so that the order survives a change of mods.
     pub fn read(vfs: &Arc<Vfs>) -> Option<Self> {
         let given = std::env::var_os("XDG_CACHE_HOME")
             .map(PathBuf::from)
@@ -46,7 +50,8 @@ impl Hint {
         vfs.follow_order(paths.map(Into::into).collect()).then(|| Self { vfs: vfs.clone(), file })
     }
 
-    /// The kernel takes content only for files that it knows, so this looks each one up first.
+    /// Starts the preload thread. The kernel accepts content only for inodes that it has, so the
+    /// thread looks each file up through the mount first.
     pub fn start_fetching(&self, kernel: Arc<Kernel>, mounted: Mounted) -> io::Result<()> {
         let vfs = self.vfs.clone();
         spawn("preload", move || {

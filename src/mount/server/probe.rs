@@ -1,14 +1,15 @@
-//! Finds out how a mount's server is doing, and never hangs on it.
+//! Finds out whether a mount's server is alive, without ever hanging on the mount.
 //!
-//! A server listens on an abstract socket that is named after its mount's device. Connecting tells
-//! the listener's process number, even while that process is stopped or dying.
+//! Each server listens on an abstract socket that is named after its mount's device number.
+//! Connecting to the socket gives the server's process id, even while that process is stopped or
+//! dying.
 
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, mpsc};
+use std::sync::LazyLock;
 use std::thread;
 use std::time::Duration;
 
@@ -23,9 +24,9 @@ use crate::vfs::spawn;
 pub enum Server {
     Live(u32),
     Dead,
-    /// It belongs to another user.
+    /// The server belongs to another user, and cannot be asked.
     Private,
-    /// It is stopped, or very busy.
+    /// The server does not answer, because it is stopped or very busy.
     Silent,
 }
 
@@ -38,19 +39,21 @@ pub fn announce(mounted: &Mounted) -> io::Result<()> {
     let address = SocketAddr::from_abstract_name(socket_name(mounted))?;
     let mut listener = UnixListener::bind_addr(&address);
     spawn("announce", move || {
-        // The last server that had this device may not have ended yet.
+        // The previous server that had this device number may not have ended yet.
         while listener.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse) {
             thread::sleep(Duration::from_millis(100));
             listener = UnixListener::bind_addr(&address);
         }
         for connection in listener.iter().flat_map(UnixListener::incoming) {
-            // Lacking a descriptor for it, the caller stays in the queue.
+            // If there is no free descriptor to accept a connection with, the thread waits, and the
+            // connection stays queued.
             connection.map(drop).unwrap_or_else(|_| thread::sleep(Duration::from_secs(1)));
         }
     })
 }
 
-/// Anyone can take a name, so the listener counts only if it is the mount's owner's.
+/// The state of the process that listens on the mount's socket. Any user can bind an abstract name,
+/// so the listener counts only if it belongs to the mount's owner.
 fn server_state(mounted: &Mounted) -> Option<State> {
     let flags = SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC;
     let stream = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None).ok()?;
@@ -77,15 +80,14 @@ pub fn probe(mounted: &Mounted) -> Server {
     if let Some(State::Stopped) = server_state(mounted) {
         return Server::Silent;
     }
-    let (sender, answer) = mpsc::channel();
-    let point = mounted.point.clone();
-    thread::spawn(move || sender.send(status::ask_pid(&point).map_err(|error| error.kind())));
-    match answer.recv_timeout(Duration::from_secs(2)) {
-        Ok(Ok(pid)) => Server::Live(pid),
-        Ok(Err(ErrorKind::PermissionDenied)) => Server::Private,
-        Ok(Err(ErrorKind::NotConnected | ErrorKind::ConnectionAborted)) => Server::Dead,
-        // It was killed, but a thread that is stuck in a notification keeps the connection open.
-        Err(_) if matches!(server_state(mounted), Some(State::Dying)) => Server::Dead,
-        _ => Server::Silent,
+    match status::ask_pid(&mounted.point).map_err(|error| error.kind()) {
+        Ok(pid) => Server::Live(pid),
+        Err(ErrorKind::PermissionDenied) => Server::Private,
+        Err(ErrorKind::NotConnected | ErrorKind::ConnectionAborted) => Server::Dead,
+        // The server was killed, but a thread that is stuck in a notification keeps the connection open.
+        Err(ErrorKind::TimedOut) if matches!(server_state(mounted), Some(State::Dying)) => {
+            Server::Dead
+        }
+        Err(_) => Server::Silent,
     }
 }

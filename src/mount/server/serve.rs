@@ -56,9 +56,10 @@ impl Cleanup {
 
     fn unmount(&mut self, mounted: &Mounted, kernel: &Kernel) -> Result<()> {
         let Some(now) = mounted.find_again()? else { return Ok(()) };
-        // Once the connection has ended, its numbers may be those of another server's mount.
+        // Once the connection has ended, the kernel may have given its device number to another
+        // server's mount, which must not be unmounted.
         if !kernel.is_connected() {
-            return point::clear_if_dead(&now).map(drop);
+            return point::clear_if_dead(&now, point::IfGameRuns::Clear).map(drop);
         }
         if mounts::at(&now.point)?.as_ref() == Some(&now) {
             point::detach(&now.point, UnmountFlags::DETACH)?;
@@ -68,8 +69,8 @@ impl Cleanup {
     }
 }
 
-/// Serves until the mount is taken away. On a signal, or when a caller that the mount is tied to
-/// goes, it cleans up and ends the process. `on_ready` is called once the tree can be read.
+/// Serves until the mount is unmounted. On a signal, or when a caller that the mount is tied to has
+/// ended, this cleans up and ends the process. `on_ready` is called once the tree can be read.
 pub fn serve(
     layers: Options,
     options: &MountOptions,
@@ -79,7 +80,8 @@ pub fn serve(
 ) -> Result<()> {
     reserve_descriptors();
     let cleanup = Arc::new(Mutex::new(Cleanup::default()));
-    // `wait` says whether a game is known to have ended. If not, one may be running.
+    // `wait` blocks until the server should end, and returns whether any game is known to have
+    // ended too.
     let end_after = |name, wait: Box<dyn FnOnce() -> bool + Send>| {
         let cleanup = cleanup.clone();
         spawn(name, move || {
@@ -138,26 +140,22 @@ fn start(
     for feature in ["no-open", "prefetch"].into_iter().filter(|feature| is_without(feature)) {
         log::debug!("this mount does without {feature}");
     }
-    let settings = Settings {
-        without_prefetch: is_without("prefetch"),
-        without_listing_read: is_without("listing-read"),
-        ..options.tree.clone()
-    };
+    let settings = Settings { without_prefetch: is_without("prefetch"), ..options.tree.clone() };
     let vfs = Arc::new(Vfs::open(layers, settings, watcher, Some(cover))?);
     introduce_served(&vfs.stack(), vfs.game.as_deref(), vfs.ignores_real_case);
 
-    let writable = WritableTree::open(&vfs)?;
-    if let Some(tree) = &writable {
-        let claim = writer::claim(tree)?;
+    let writable = WritableTree::open(&vfs, |real, folder| {
+        let claim = writer::claim(&real, folder)?;
         cleanup.lock().claim = claim;
-    }
+        Ok(())
+    })?;
     let hint = (!options.without_preload).then(|| Hint::read(&vfs)).flatten();
 
     let mut cleanup = cleanup.lock();
     let (serve, kernel) = fuse::mount(&vfs, writable.as_ref(), options, &real).at(given)?;
     let mounted =
         mounts::at(&real)?.ok_or_else(|| Error::refused("unmounted at once").at(given))?;
-    // The switch is opened now, since after an unmount its number may be another mount's.
+    // The abort file is opened now, since after an unmount its number may belong to another mount.
     let kernel = Arc::new(kernel);
     let switch = guard::abort_switch(&mounted);
     if options.auto_unmount {
@@ -176,7 +174,8 @@ fn start(
     if let Some(tree) = &writable {
         tree.start(kernel.clone())?;
     }
-    // The session's own clean-up, which knows less than ours, finds nothing left to do.
+    // fuser's session unmounts when it is dropped. Our own clean-up runs first, and leaves that
+    // nothing to do.
     let session = thread::Builder::new().spawn(serve)?;
     if writable.is_some() {
         // The root has the mode 0 until the kernel has asked for its attributes, and the kernel discards an

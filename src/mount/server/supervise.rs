@@ -26,11 +26,12 @@ const PASSED_ON: [Signal; 6] = [
     Signal::SIGUSR2,
 ];
 
-/// Takes the signals that would end this process, so that they can be passed on.
+/// Catches the signals that would end this process, so that they can be passed on to the command.
 pub struct Supervisor {
     signals: SignalFd,
-    /// `play` hands its signals to the keeper through this pipe, a byte for each. As signals, they would merge
-    /// with those that the keeper is sent at the same moment, and it could not tell that it had been sent any.
+    /// `play` forwards its signals to the keeper through this pipe, as one byte each. Real signals
+    /// would merge with those sent directly to the keeper at the same moment, and the keeper could
+    /// not tell the two apart.
     from_front: PipeReader,
     to_keeper: PipeWriter,
 }
@@ -38,7 +39,7 @@ pub struct Supervisor {
 /// A signal that is to be passed on.
 struct CaughtSignal {
     signal: Signal,
-    /// It was sent to this very process, and not handed on by the one in front.
+    /// Whether the signal was sent to this very process, and not forwarded by `play`.
     is_direct: bool,
 }
 
@@ -51,7 +52,7 @@ impl Supervisor {
         Ok(Self { signals, from_front, to_keeper })
     }
 
-    /// A failure comes with the status that a shell would give.
+    /// Starts the command. An error comes with the exit status that a shell would give.
     pub fn start(&self, command: &mut Command) -> Result<Pid, (u8, Error)> {
         // SAFETY: the closure makes one system call, which is safe between fork and exec.
         unsafe { command.pre_exec(|| Ok(SigSet::all().thread_unblock()?)) };
@@ -113,7 +114,7 @@ impl Supervisor {
         }
     }
 
-    /// Waits up to `limit` for a signal, whether it is sent to this process or handed on to it.
+    /// Waits up to `limit` for a signal, whether sent directly or forwarded.
     fn next_signal(&self, limit: Option<Duration>) -> io::Result<Option<CaughtSignal>> {
         let timeout = limit.map(|limit| limit.as_millis() as u16 + 1);
         let sources = [self.signals.as_fd(), self.from_front.as_fd()];
@@ -135,26 +136,29 @@ impl Supervisor {
     fn read_signal(&self) -> io::Result<Option<Signal>> {
         let Some(received) = self.signals.read_signal()? else { return Ok(None) };
         let signal = Signal::try_from(received.ssi_signo as i32)?;
-        // A key at the terminal has reached the command already.
+        // A signal from a key such as Ctrl-C goes to the whole foreground group, so the command has
+        // had it already.
         let is_from_a_key = received.ssi_code == libc::SI_KERNEL && signal != Signal::SIGHUP;
         Ok((signal != Signal::SIGCHLD && !is_from_a_key).then_some(signal))
     }
 }
 
-/// What this process is to the command.
+/// The relation of this process to the command.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
-    /// It is the command's parent, and is in its process group.
+    /// This process is the command's parent, and is in the same process group.
     Parent,
-    /// It also adopts the command's orphans. It has a group of its own, and `play` hands its signals on to it.
+    /// This process also adopts the command's orphans. It has a process group of its own, and
+    /// `play` forwards signals to it.
     Keeper,
 }
 
-/// The signals that have come at about one time.
+/// The signals that have arrived at about the same time, and so probably come from one sender.
 struct Occasion {
     start: Instant,
     signals: SigSet,
-    /// One was sent straight to the keeper, which a signal to the command's group does not reach.
+    /// Whether one of the signals was sent directly to the keeper. A signal to the command's
+    /// process group does not reach the keeper.
     reached_keeper: bool,
 }
 
@@ -176,7 +180,8 @@ impl Occasion {
         for child in children.into_iter().filter(|child| witness.pid() != Some(*child)) {
             let is_beside_witness =
                 self.reached_keeper || getpgid(Some(child)) == Ok(witness.group);
-            // A sender may follow one signal with another at once, as systemd does. The witness dies of the first.
+            // A sender may follow one signal with another at once, as systemd does. The witness
+            // dies of the first, and so cannot have seen the second.
             let was_witnessed =
                 self.signals.iter().any(|signal| witness.has_seen(signal, self.start));
             if was_witnessed && is_beside_witness {
@@ -196,7 +201,8 @@ fn has_children() -> bool {
     waitid(WaitId::All, options).is_ok()
 }
 
-/// A child that has ended: this one, or any. Unlike nix, rustix knows the real-time signals.
+/// Reaps `child` if it has ended, or any child if none is given. This uses rustix, because nix
+/// fails on a child that was killed by a real-time signal.
 fn reap(child: Option<Pid>) -> io::Result<Option<(Pid, u8)>> {
     let ended = match child {
         Some(child) => {

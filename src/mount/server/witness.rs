@@ -1,8 +1,9 @@
-//! Tells a signal that was meant for arcfs alone from one that has reached the command too.
+//! The witness, a process that shows whether a signal to arcfs has reached the game as well.
 //!
-//! A launcher signals a whole process group, or each process in turn. Passing that on would give the game a
-//! second SIGTERM, which some take as an order to quit without saving. Nothing in a signal says who else got
-//! it. So an idle shell stands beside the command, in its process group, and dies if it is signalled.
+//! A launcher may signal a whole process group, or each process in turn. If arcfs passed such a
+//! signal on, the game would get a second SIGTERM, which some games take as an order to quit
+//! without saving. Nothing in a signal says who else got it. So an idle shell runs in the game's
+//! process group, and dies if that group is signalled.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::Pid;
 
-/// The signals of one sender arrive within this time.
+/// Signals that arrive within this time of each other are taken to come from one sender.
 pub const SAME_OCCASION: Duration = Duration::from_millis(100);
 
 /// The idle shell. Where none can be started, no signal counts as witnessed.
@@ -30,7 +31,8 @@ impl Witness {
     }
 
     pub fn start(&mut self) {
-        // Its command line does not name arcfs, so that `pkill -f arcfs` passes it by.
+        // The shell's command line does not name arcfs, so that `pkill -f arcfs` does not signal
+        // it.
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", "trap 'exit 131' QUIT; read _"]).env_clear().current_dir("/");
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -39,7 +41,7 @@ impl Witness {
         self.shell = shell.process_group(self.group.as_raw()).spawn().ok();
     }
 
-    /// Ends the shell, so that it is no child of this process any more.
+    /// Ends the shell and reaps it.
     pub fn stop(&mut self) {
         if let Some(mut shell) = self.shell.take() {
             if let Ok(Some(status)) = shell.try_wait() {
@@ -55,7 +57,8 @@ impl Witness {
         self.shell.as_ref().map(|shell| Pid::from_raw(shell.id() as i32))
     }
 
-    /// Takes note that the shell has ended and been waited for. If a signal ended it, the next is started.
+    /// Notes that the shell has ended and been reaped. If a signal ended it, a new shell is
+    /// started.
     pub fn note_end(&mut self, status: u8) {
         self.shell = None;
         if status > 128 {
@@ -64,7 +67,7 @@ impl Witness {
         }
     }
 
-    /// Whether the shell got this signal on the occasion that began at `start`.
+    /// Whether the shell died of this signal at about the time `start`.
     pub fn has_seen(&self, signal: Signal, start: Instant) -> bool {
         self.last_death
             .is_some_and(|(time, number)| number == signal as i32 && time + SAME_OCCASION >= start)

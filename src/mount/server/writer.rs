@@ -1,4 +1,5 @@
-//! Lets one mount at a time write to a folder. Two would each cache what the other changes.
+//! Lets only one mount at a time write to a folder. With two, each would cache files that the other
+//! changes.
 
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::MetadataExt;
@@ -10,15 +11,13 @@ use crate::error::{At, Error, Result};
 use crate::linux::mounts;
 use crate::mount::status;
 use crate::path::escaped;
-use crate::vfs::write::WritableTree;
 
 /// How long a server that has just been unmounted may take to end.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Locks the folder that takes the tree's writes, for as long as the result is kept. A disk that has
-/// no locks gives none.
-pub fn claim(tree: &WritableTree) -> Result<Option<File>> {
-    let Ok((real, folder)) = tree.written_folder() else { return Ok(None) };
+/// Locks the open `folder`, which takes a tree's writes, for as long as the result is kept. The
+/// result is `None` on a disk that does not support locks.
+pub fn claim(real: &Path, folder: File) -> Result<Option<File>> {
     let started = Instant::now();
     loop {
         match folder.try_lock() {
