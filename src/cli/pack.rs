@@ -1,12 +1,15 @@
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::print::{self, Style, count, name, parse_size, size};
 use super::sources::{SourceArgs, Stacking};
-use crate::cook::{self, Request, Summary, Target};
+use crate::cook::{self, Request, Skip, Summary, Target};
 use crate::error::{Error, Result};
 use crate::godot::layout::Dialect;
+use crate::inspect::packable::{Choice, SkipKind};
+use crate::path;
 use crate::volume::writer::Sizes;
 
 /// Write an archive from a folder, another archive, or a stack of layers
@@ -28,7 +31,7 @@ pub struct Args {
     #[arg(long, value_enum)]
     format: Option<Target>,
 
-    /// Make a patch: leave out what this source has already. A zip keeps the deletions too
+    /// Make a patch of a mod: place it as `play` would, and leave out what this game has already
     #[arg(long, value_name = "SOURCE")]
     base: Option<PathBuf>,
 
@@ -36,15 +39,15 @@ pub struct Args {
     #[arg(long, value_name = "VERSION", value_parser = parse_godot)]
     godot: Option<Dialect>,
 
-    /// Take every file
+    /// Take every file but those of version control, and the archives and manifests of earlier packs
     #[arg(long)]
     all: bool,
 
-    /// Also take the files that match
+    /// Also take the files that match, as a line of SOURCE/.arcfsinclude would. A skipped folder such as obj must be named
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
 
-    /// Pack even if nothing has changed, and replace a pak that has entries which the new one lacks
+    /// Pack even if nothing has changed, and replace an archive that has entries which the new one lacks
     #[arg(short, long)]
     force: bool,
 
@@ -52,7 +55,7 @@ pub struct Args {
     #[arg(long)]
     prune: bool,
 
-    /// Replace a pak that has entries which the new one lacks. For a pak that is never pruned
+    /// Replace an archive that has entries which the new one lacks. Not for a pak that is pruned
     #[arg(long)]
     allow_removals: bool,
     /// Write nothing, and list what would be packed and what skipped, with the rule
@@ -95,8 +98,7 @@ impl Args {
             target: self.format.map_or_else(|| Target::of_output(&output), Ok)?,
             output,
             base: self.base.as_deref().map(crate::layer::Spec::parse),
-            all: self.all,
-            include: self.include,
+            choice: Choice { all: self.all, include: self.include },
             force: self.force,
             prune: self.prune,
             allows_removals: self.allow_removals,
@@ -130,21 +132,62 @@ fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     if !summary.deletions.is_empty() {
         writeln!(out, "with {}", count(summary.deletions.len(), "deletion", "deletions"))?;
     }
-    if summary.skipped_litter != 0 {
-        let files = count(summary.skipped_litter, "file", "files");
-        writeln!(out, "left out {files} of git, editors or file managers")?;
-    }
-    if !summary.skipped_assets.is_empty() {
-        let kind = |(extension, count): (&String, &u64)| match &**extension {
-            "" => format!("{count} with no extension"),
-            _ => format!("{count} .{}", name(extension)),
-        };
-        let kinds: Vec<_> = summary.skipped_assets.iter().map(kind).collect();
-        let files = count(summary.skipped - summary.skipped_litter, "file", "files");
-        writeln!(out, "skipped {files} ({}); --all or --include takes them", kinds.join(", "))?;
-    }
+    write_skipped(out, &summary.skipped_files)?;
     if summary.pruned != 0 {
         writeln!(out, "pruned {}", count(summary.pruned, "original", "originals"))?;
     }
     Ok(())
+}
+
+/// Counts the skipped files by their kind, and says how to take those that may be assets.
+fn write_skipped(out: &mut dyn Write, skipped: &[Skip]) -> io::Result<()> {
+    let mut by_pattern = BTreeMap::<String, Vec<&str>>::new();
+    let mut by_folder = BTreeMap::<&str, usize>::new();
+    let mut junk = 0;
+    for skip in skipped {
+        match &skip.kind {
+            Some(SkipKind::OtherType) => {
+                let extension = path::extension(skip.path.as_bytes()).unwrap_or_default();
+                by_pattern.entry(path::text(extension)).or_default().push(&skip.path);
+            }
+            Some(SkipKind::InFolder(folder)) => *by_folder.entry(folder).or_default() += 1,
+            Some(SkipKind::Junk) => junk += 1,
+            None => {}
+        }
+    }
+    if junk != 0 {
+        writeln!(
+            out,
+            "left out {} of git, editors, file managers or earlier packs",
+            count(junk, "file", "files")
+        )?;
+    }
+    if !by_folder.is_empty() {
+        let folders: Vec<_> = by_folder.keys().map(|folder| format!("{}/", name(folder))).collect();
+        let files = count(by_folder.values().sum::<usize>(), "file", "files");
+        writeln!(
+            out,
+            "left out {files} in {}, where the engine's packer does not look",
+            folders.join(", ")
+        )?;
+    }
+    let Some((commonest, paths)) =
+        by_pattern.iter().max_by_key(|(extension, paths)| (!extension.is_empty(), paths.len()))
+    else {
+        return Ok(());
+    };
+    let describe = |(extension, paths): (&String, &Vec<&str>)| match &**extension {
+        "" => format!("{} with no extension", paths.len()),
+        _ => format!("{} .{}", paths.len(), name(extension)),
+    };
+    let kinds: Vec<_> = by_pattern.iter().map(describe).collect();
+    let files = count(by_pattern.values().map(Vec::len).sum::<usize>(), "file", "files");
+    let pattern =
+        if commonest.is_empty() { format!("/{}", paths[0]) } else { format!("*.{commonest}") };
+    writeln!(
+        out,
+        "skipped {files} ({}); to take some, give --include '{pattern}', or put that pattern in .arcfsinclude",
+        kinds.join(", "),
+        pattern = name(&pattern)
+    )
 }

@@ -4,12 +4,14 @@
 //! its name, under a lock on the output's folder. The same input gives the same bytes.
 
 mod notes;
+mod output_folder;
 mod own_names;
 mod request;
 mod select;
 mod stage;
 #[cfg(test)]
 mod tests;
+mod update;
 mod write;
 
 use std::collections::BTreeMap;
@@ -19,20 +21,20 @@ use std::sync::Arc;
 use indicatif::ProgressBar;
 
 pub use own_names::manifest as manifest_path;
-use request::{Done, Job, Skip, leads_to};
-pub use request::{Request, Summary, Target};
+use request::{Done, Job, leads_to};
+pub use request::{Request, Skip, Summary, Target};
 use select::{Item, Selection};
+pub use update::write_update;
 use write::manifest::Manifest;
-use write::{artifacts, pck, single, statics, volumes, zip};
+use write::{artifacts, pck, replacing, single, statics, volumes, zip};
 
-use crate::disk::output::MadeFolders;
 use crate::disk::{Disk, real_path};
 use crate::engine::polyphase::previews;
 use crate::engine::polyphase::registry::CompleteRegistry;
 use crate::engine::{self, godot};
 use crate::error::{At, Result, ensure};
-use crate::inspect::misses;
-use crate::layer::Purpose;
+use crate::inspect::near_misses;
+use crate::layer::{Context, Kind, Layer, Purpose, Spec, formats};
 use crate::path;
 use crate::tree::{Options, Stack};
 
@@ -42,7 +44,9 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     let output = real_path(given)?;
     let folder =
         output.parent().filter(|_| request.target.single_file().is_some()).unwrap_or(&output);
-    let _held = (!request.is_dry_run).then(|| prepare(request, folder, &output)).transpose()?;
+    let _held = (!request.is_dry_run)
+        .then(|| output_folder::prepare(request, folder, &output))
+        .transpose()?;
 
     let read_manifest = || request.target.single_file().and_then(|_| Manifest::read(&output));
     let (stack, manifest) = rayon::join(|| open_source(request, &output), read_manifest);
@@ -50,14 +54,11 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
     let job =
         Job { request, stack: &stack, base: base.as_ref(), output: &output, folder, progress };
     let Selection { mut items, mut skipped, deletions } = select::select(&job)?;
-    notes::log(&job, &items);
+    notes::log(&job, &items, &deletions);
     let referring_files = notes::referring_files(&items, &skipped);
     let chosen = items.len();
     let skip_count = skipped.len();
     let skipped_extensions = count_extensions(skipped.iter());
-    let is_litter = |skip: &Skip| crate::litter::rule(skip.path.as_bytes()).is_some();
-    let skipped_litter = skipped.iter().filter(|skip| is_litter(skip)).count() as u64;
-    let skipped_assets = count_extensions(skipped.iter().filter(|skip| !is_litter(skip)));
     if request.is_dry_run {
         skipped.extend(notes::excluded(request, &stack)?);
         skipped.extend(notes::ignored(&stack)?);
@@ -71,6 +72,10 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         && !request.is_dry_run
         && !items.is_empty()
     {
+        if let Some(spec) = request.base.as_ref().filter(|_| job.output.is_file()) {
+            let spec = as_game_if_installed(spec, &request.source)?;
+            select::origins::warn_of_unchanged_stale_files(&job, spec, &items);
+        }
         let record = select::origins::record(&job, base, &items)?;
         record_size = record.open()?.size();
         items.insert(items.partition_point(|item| item.path < record.path), record);
@@ -98,8 +103,6 @@ pub fn pack(request: &Request, progress: &ProgressBar) -> Result<Summary> {
         size: size - record_size,
         skipped: skip_count as u64,
         skipped_extensions,
-        skipped_litter,
-        skipped_assets,
         pruned,
         dry_run: request.is_dry_run,
         packed_files,
@@ -123,8 +126,14 @@ fn write(
     deletions: &[Vec<u8>],
     manifest: Option<Manifest>,
 ) -> Result<Done> {
-    let done = match job.request.target {
+    match job.request.target {
         Target::Cecal | Target::Pak => return single::write(job, items, manifest),
+        Target::Zip | Target::Pck | Target::Volume => {
+            replacing::refuse_to_replace_game(job, &items)?;
+        }
+        Target::Static | Target::Artifacts => {}
+    }
+    let done = match job.request.target {
         _ if job.request.is_dry_run => {
             return Ok(Done { size: select::measure(&mut items)?, ..Done::default() });
         }
@@ -132,7 +141,7 @@ fn write(
         Target::Pck => pck::write(job, items, deletions)?,
         Target::Volume => volumes::write(job, items)?,
         Target::Static => statics::write(job, items)?,
-        Target::Artifacts => artifacts::write(job, items)?,
+        _ => artifacts::write(job, items)?,
     };
     match (done.up_to_date, job.request.force) {
         (true, _) => {}
@@ -140,18 +149,6 @@ fn write(
         (false, false) => log::debug!("packed, since the output was missing, or had other content"),
     }
     Ok(done)
-}
-
-/// Makes and locks the output's folder, until the result is dropped, and clears up after a killed run.
-fn prepare(request: &Request, folder: &Path, output: &Path) -> Result<impl Sized + use<>> {
-    let made = MadeFolders::make(folder).at(&request.output)?;
-    let lock = stage::lock(folder)?;
-    // This comes before the sources are opened, since the output may be one of them.
-    if request.target == Target::Volume {
-        stage::recover(folder, &request.volume_name())?;
-    }
-    stage::clear_stage(folder, &request.label(output))?;
-    Ok((lock, made))
 }
 
 /// The source, less the output wherever that lies within it, and the base.
@@ -175,25 +172,39 @@ fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>
     }
     // On top of the base, the source is placed and checked as it would be in a game.
     if let Some(base) = &request.base {
-        ensure!(!leads_to(&base.path, output), refused, "the output would replace the base");
-        options.layers.insert(0, base.clone());
+        for spec in options.layers.iter_mut().filter(|spec| is_loose_folder(spec)) {
+            spec.is_mod = true;
+        }
+        options.layers.insert(0, as_game_if_installed(base, &options)?);
     }
     let mut stack = engine::open(&options, Disk::default())?.stack;
-    stack.set_imports(request.source.previews || request.target == Target::Pck);
-    misses::report(&stack);
+    stack.set_converts_mod_files(request.source.previews || request.target == Target::Pck);
+    near_misses::report(&stack);
     let baked = if request.target == Target::Pck {
         let dialect = request.dialect(godot::stubs::first_pack(&stack).map(|(_, pack)| pack))?;
-        Some(godot::convert::baked(&stack, dialect.engine[0], request.base.is_some())?)
+        Some(godot::convert::baked(
+            &stack,
+            godot::stubs::Version::of(&dialect),
+            request.base.is_some(),
+        )?)
     } else {
         request.source.previews.then(|| previews::baked(&stack)).transpose()?
     };
     let mut base = request.base.as_ref().map(|_| stack.clone());
     if let Some(base) = &mut base {
-        ensure!(stack.layers().len() > 1, refused, "there is no layer to pack");
+        let is_game = options.layers[0].kind == Kind::Game;
+        let count = if is_game && stack.roles().game_archive.is_some() { 2 } else { 1 };
+        ensure!(stack.layers().len() > count, refused, "there is no layer to pack");
+        let is_output = |layer: &Layer| leads_to(layer.path(), output);
+        ensure!(
+            !stack.layers()[..count].iter().any(is_output),
+            refused,
+            "the output would replace the base"
+        );
         base.freeze_merges(false);
         stack.freeze_merges(true);
-        base.set_layers(stack.layers()[..1].into())?;
-        stack.set_layers(stack.layers()[1..].into())?;
+        base.set_layers(stack.layers()[..count].into())?;
+        stack.set_layers(stack.layers()[count..].into())?;
     }
     if let Some(baked) = baked {
         stack.derive_with(vec![Arc::new(baked)], Vec::new())?;
@@ -209,4 +220,21 @@ fn open_source(request: &Request, output: &Path) -> Result<(Stack, Option<Stack>
         outcome => outcome?,
     }
     Ok((stack, base))
+}
+
+fn is_loose_folder(spec: &Spec) -> bool {
+    let is_volume = || {
+        formats::locate(&Disk::default(), &spec.path, &Default::default())
+            .is_ok_and(|set| set.is_some())
+    };
+    spec.path.is_dir() && (spec.kind == Kind::Loose || (spec.kind == Kind::Source && !is_volume()))
+}
+
+/// A folder that holds a game's archive stands for that game, since a patch is laid over the archive's files.
+fn as_game_if_installed(base: &Spec, options: &Options) -> Result<Spec> {
+    let context = Context::new(Disk::default(), options.purpose, options.reading.clone())?;
+    let is_installed = base.kind == Kind::Source
+        && is_loose_folder(base)
+        && !engine::tried_archives(&context, &base.path)?.is_empty();
+    Ok(Spec { kind: if is_installed { Kind::Game } else { base.kind }, ..base.clone() })
 }

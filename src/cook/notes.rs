@@ -5,10 +5,11 @@ use foldhash::HashMap;
 use super::request::{Job, Request, Skip, Target};
 use super::select::Item;
 use crate::disk::{self, Disk};
+use crate::engine::references::{self, Missing};
 use crate::engine::{self, repacked::is_native_library};
 use crate::error::Result;
 use crate::glob::Globs;
-use crate::inspect::references::{self, Missing};
+use crate::inspect::packable::SkipKind;
 use crate::layer::File;
 use crate::layer::Purpose;
 use crate::layer::formats;
@@ -17,15 +18,34 @@ use crate::tree::{Options, Stack};
 
 const MOST_NAMED: usize = 5;
 
-pub fn log(job: &Job, items: &[Item]) {
+pub fn log(job: &Job, items: &[Item], deletions: &[Vec<u8>]) {
     let format = job.request.target.single_file();
     let is_foreign = |old| {
-        formats::recognise(&old)
-            .is_ok_and(|found| found != format && found.is_none_or(|found| found.is_general))
+        formats::recognise(&old).is_ok_and(|found| {
+            found != format && found.is_none_or(|found| found.is_general_purpose)
+        })
     };
     if format.is_some() && disk::open(job.output).is_ok_and(is_foreign) {
         let output = escaped(&job.request.output);
         log::info!("note: {output}: replacing a file that is not an archive of ours");
+    }
+
+    let source = &job.stack.layers()[0];
+    // A zip is more often a mod than a whole build, and an update from the game to a mod would delete the game.
+    let has_most_files = || {
+        job.base.is_some_and(|base| 2 * job.stack.root().totals.files > base.root().totals.files)
+    };
+    let is_whole_build = deletions.is_empty()
+        && source.archive().is_some_and(|layer| {
+            !layer.archive().format().is_general_purpose
+                || (!layer.archive().is_patch() && has_most_files())
+        });
+    if let Some(base) = job.request.base.as_ref().filter(|_| is_whole_build) {
+        let [base, source, output] = [&base.path, source.path(), &job.request.output].map(escaped);
+        log::info!(
+            "note: this patch deletes nothing; for the whole update from one build to the next, run \
+             `arcfs diff {base} {source} --patch {output}`"
+        );
     }
 
     if job.request.is_dry_run && job.request.prune {
@@ -35,12 +55,13 @@ pub fn log(job: &Job, items: &[Item]) {
     }
 
     if job.request.target == Target::Pck {
-        let is_a_mods = |item: &&Item| {
+        let belongs_to_mod = |item: &&Item| {
             item.file().is_some_and(|file| {
                 job.source_pack().is_none_or(|(pack, _)| pack.id() != file.layer())
             })
         };
-        for item in items.iter().filter(|item| is_native_library(&item.path)).filter(is_a_mods) {
+        for item in items.iter().filter(|item| is_native_library(&item.path)).filter(belongs_to_mod)
+        {
             let library = Escaped(&item.path);
             log::info!(
                 "note: {library}: Godot loads no native library from a pack; copy it beside the game"
@@ -81,7 +102,7 @@ pub fn referring_files(items: &[Item], skipped: &[Skip]) -> Vec<(Vec<u8>, File)>
 /// Tells of the skipped files that these packed `files` refer to.
 pub fn log_skipped_references(job: &Job, files: &[(Vec<u8>, File)], skipped: &[Skip]) {
     let case = job.stack.rules().case;
-    let assets = skipped.iter().filter(|skip| crate::litter::rule(skip.path.as_bytes()).is_none());
+    let assets = skipped.iter().filter(|skip| skip.kind != Some(SkipKind::Junk));
     let rules: HashMap<_, _> =
         assets.map(|skip| (case.key(skip.path.as_bytes()), &skip.rule)).collect();
     if rules.is_empty() {
@@ -123,7 +144,11 @@ pub fn excluded(request: &Request, stack: &Stack) -> Result<Vec<Skip>> {
     let files = engine::open(&options, Disk::default())?.stack.root().files(b"");
     let skip = |path: &[u8]| {
         let (pattern, _) = globs.iter().find(|(_, glob)| glob.covers(path))?;
-        Some(Skip { path: path::text(path), rule: format!("--exclude {pattern}").into() })
+        Some(Skip {
+            path: path::text(path),
+            rule: format!("--exclude {pattern}").into(),
+            kind: None,
+        })
     };
     Ok(files.iter().filter_map(|(path, _)| skip(path)).collect())
 }
@@ -134,7 +159,8 @@ pub fn ignored(stack: &Stack) -> Result<Vec<Skip>> {
     for layer in stack.layers() {
         layer.visit_ignored(stack.context(), &mut |path| {
             let shown = path::strip_folder(stack.rules().case, path, stack.subdir());
-            let skip = |shown| Skip { path: path::text(shown), rule: ".arcfsignore".into() };
+            let skip =
+                |shown| Skip { path: path::text(shown), rule: ".arcfsignore".into(), kind: None };
             skips.extend(shown.map(skip));
         })?;
     }

@@ -16,16 +16,11 @@ pub fn hidden(folder: &Path, label: &[u8], suffix: &str) -> PathBuf {
 pub fn is_staging(path: &[u8]) -> bool {
     let is_ours =
         |part: &[u8]| [STAGE, BACKUP].iter().any(|suffix| part.ends_with(suffix.as_bytes()));
-    path::parts(path::split(path).0).any(is_ours)
+    path::components(path::split(path).0).any(is_ours)
 }
 
 pub fn manifest(output: &Path) -> PathBuf {
     let mut path = output.as_os_str().to_owned();
-    path.push(".manifest.json");
+    path.push(crate::inspect::packable::MANIFEST_SUFFIX);
     path.into()
-}
-
-/// Another archive's manifest is JSON, but no asset, and differs from one machine to the next.
-pub fn is_manifest(path: &[u8]) -> bool {
-    path.ends_with(b".cecal.manifest.json") || path.ends_with(b".pak.manifest.json")
 }

@@ -12,6 +12,7 @@ use crate::engine::godot::stubs::first_pack;
 use crate::error::{Error, Result, ensure};
 use crate::format::Format;
 use crate::godot::{self, Pack, layout::Dialect};
+use crate::inspect::packable::{Choice, SkipKind};
 use crate::layer::{Layer, Spec};
 use crate::tree::{Options, Stack};
 use crate::volume::segments;
@@ -79,11 +80,10 @@ pub struct Request {
     pub base: Option<Spec>,
     pub output: PathBuf,
     pub target: Target,
-    pub all: bool,
-    pub include: Vec<String>,
+    pub choice: Choice,
     pub force: bool,
     pub prune: bool,
-    /// A pak may be replaced by one that lacks some of its entries.
+    /// An archive may be replaced by one that lacks some of its entries.
     pub allows_removals: bool,
     pub is_dry_run: bool,
     /// The summary is to have the path of each packed file.
@@ -107,11 +107,6 @@ pub struct Summary {
     pub skipped: u64,
     /// A file with no extension counts under the empty string.
     pub skipped_extensions: BTreeMap<String, u64>,
-    /// How many of the skipped files git, editors and file managers left, and the extensions of the rest.
-    #[serde(skip)]
-    pub skipped_litter: u64,
-    #[serde(skip)]
-    pub skipped_assets: BTreeMap<String, u64>,
     pub pruned: usize,
     pub dry_run: bool,
     pub packed_files: Vec<String>,
@@ -126,6 +121,9 @@ pub struct Summary {
 pub struct Skip {
     pub path: String,
     pub rule: Cow<'static, str>,
+    /// This is `None` for a file that the user has excluded.
+    #[serde(skip)]
+    pub kind: Option<SkipKind>,
 }
 
 /// What each format's writer works with.
@@ -169,7 +167,34 @@ pub struct Done {
     pub files: Option<usize>,
 }
 
+impl Skip {
+    /// Whether the file may be an asset that the user would want packed.
+    pub fn may_be_asset(&self) -> bool {
+        self.kind == Some(SkipKind::OtherType)
+    }
+}
+
 impl Request {
+    /// A request with no options.
+    pub fn new(source: Options, output: PathBuf, target: Target) -> Self {
+        Self {
+            source,
+            base: None,
+            output,
+            target,
+            choice: Choice::default(),
+            force: false,
+            prune: false,
+            allows_removals: false,
+            is_dry_run: false,
+            lists_files: false,
+            strict: false,
+            sizes: Sizes::default(),
+            writes_names: true,
+            godot: None,
+        }
+    }
+
     pub fn volume_name(&self) -> String {
         self.source.reading.volume.as_deref().unwrap_or(segments::DEFAULT_NAME).to_ascii_lowercase()
     }

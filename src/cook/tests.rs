@@ -23,27 +23,15 @@ fn request(root: &Path, target: Target, files: &Files) -> Request {
     for (path, content) in files {
         fs::write(source.join(path), content).unwrap();
     }
-    Request {
-        source: Options { layers: vec![Spec::new(Kind::Source, source)], ..Options::default() },
-        base: None,
-        output: root.join(if target.single_file().is_some() { "out/archive" } else { "out" }),
-        target,
-        all: true,
-        include: vec![],
-        force: false,
-        prune: false,
-        allows_removals: false,
-        is_dry_run: false,
-        lists_files: false,
-        strict: false,
-        sizes: if target == Target::Volume {
-            Sizes { segment: Some(4096), metadata: Some(1024) }
-        } else {
-            Sizes::default()
-        },
-        writes_names: true,
-        godot: None,
+    let source = Options { layers: vec![Spec::new(Kind::Source, source)], ..Options::default() };
+    let output = root.join(if target.single_file().is_some() { "out/archive" } else { "out" });
+    let mut request = Request::new(source, output, target);
+    request.choice.all = true;
+    if target == Target::Volume {
+        request.sizes = Sizes { segment: Some(4096), metadata: Some(1024) };
+        request.allows_removals = true;
     }
+    request
 }
 
 /// What a game would find of these paths.
@@ -54,17 +42,7 @@ fn contents(request: &Request, paths: &Files) -> Result<Files> {
         let source_options =
             Options { layers: vec![Spec::new(Kind::Source, source)], ..Options::default() };
         source = gathered.path().into();
-        let output = source.clone();
-        let include = vec![];
-        let gather = Request {
-            source: source_options,
-            output,
-            target: Target::Volume,
-            base: None,
-            all: false,
-            include,
-            ..*request
-        };
+        let gather = Request::new(source_options, source.clone(), Target::Volume);
         pack(&gather, &ProgressBar::hidden())?;
     }
     let assets = Assets::builder().layer(source).build()?;
@@ -156,14 +134,14 @@ fn a_prune_that_fails_anywhere_loses_no_file() {
                 base: None,
                 source: request.source.clone(),
                 output: request.output.clone(),
-                include: vec![],
+                choice: request.choice.clone(),
                 ..request
             },
             &ProgressBar::hidden(),
         );
         assert!(contents(&request, &files).unwrap() == files, "step {step}");
         if !has_struck {
-            assert_eq!(fs::read_dir(root.path().join("source/d")).unwrap().count(), 0);
+            assert_eq!(fs::read_dir(root.path().join("source")).unwrap().count(), 0);
             break;
         }
     }

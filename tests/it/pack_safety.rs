@@ -206,7 +206,7 @@ fn baking_never_drops_an_entry_for_the_type_of_its_replacement() {
         "mod",
         &files(&[("MAIN.lua", "2"), ("notes.txt", "3"), ("b.pak.manifest.json", "4")]),
     );
-    s.ok("arcfs pack a.cecal a.cecal --overlay mod").prints("skipped 2 files");
+    s.ok("arcfs pack a.cecal a.cecal --overlay mod").prints("skipped 1 file");
     assert_eq!(s.read("a.cecal"), build::cecal([("main.lua", "2")]));
 }
 

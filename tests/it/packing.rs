@@ -144,7 +144,7 @@ fn each_engine_takes_its_own_files_and_the_summary_shows_the_rest() {
     s.ok("arcfs pack src a.cecal")
         .prints("packed 2 files")
         .prints("left out 1 file of git")
-        .prints("skipped 8 files")
+        .prints("skipped 7 files")
         .prints("1 .bin");
     assert_eq!(s.ok("arcfs ls a.cecal").out, "A.PNG\nm.gltf\n");
     let summary =

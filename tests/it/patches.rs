@@ -55,7 +55,7 @@ fn base_plus_patch_equals_base_plus_folder() {
         };
         s.write("base.cecal", build::cecal(tree(&[""])));
         s.write_all("m", &tree(&["", "", ".wh."]));
-        s.ok("arcfs pack m p.zip --base base.cecal
+        s.ok("arcfs pack 'm -> .' p.zip --base base.cecal
               arcfs extract base.cecal one --overlay m; arcfs extract base.cecal two --overlay p.zip; mkdir -p one two");
         assert_eq!(s.tree("one"), s.tree("two"), "seed {seed}");
     }

@@ -1,6 +1,5 @@
 //! Chooses among the files of a tree, by the engine's rules and the user's.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
@@ -12,12 +11,12 @@ use crate::cook::own_names;
 use crate::cook::request::{Job, Skip, Target};
 use crate::error::{At, Error, Result, ensure};
 use crate::format::Format;
-use crate::glob::Globs;
-use crate::layer::{File, Layer, LayerId};
+use crate::inspect::packable::{PackRules, SkipKind, Skipped};
+use crate::layer::{File, INCLUDE_FILE, Layer, LayerId};
 use crate::path::{self, Case, Escaped};
-use crate::tree::{Folder, Part};
+use crate::tree::{Folder, LayerFolder};
 
-use crate::{archive, limits, litter, pak};
+use crate::{archive, junk, limits, pak};
 
 /// What will be packed, and what will not.
 #[derive(Default)]
@@ -28,27 +27,25 @@ pub struct Selection {
     pub deletions: Vec<Vec<u8>>,
 }
 
-pub fn choose(job: &Job, engine: Option<&Format>) -> Result<Selection> {
-    let Job { request, stack, .. } = job;
-    let include = Globs::new(&request.include, stack.rules().case)?;
+pub fn choose(job: &Job, rules: &PackRules) -> Result<Selection> {
     // An archive is taken whole, so whatever replaces one of its entries is taken too.
-    let parts = stack.root_parts();
-    let replaces_an_entry = |path: &[u8]| parts.iter().any(|part| part.has_packed(path));
-    let rule = |shown: &[u8]| {
-        let path = path::without_self(shown);
-        let is_a_manifest =
-            || own_names::is_manifest(path).then_some("an archive's manifest".into());
-        let rule = (engine?.skips)(path).or_else(is_a_manifest);
-        rule.filter(|_| !include.covers(shown) && !replaces_an_entry(path))
+    let parts = job.stack.layer_roots();
+    let replaces_an_entry =
+        |path: &[u8]| parts.iter().any(|part| part.has_packed(path::without_self(path)));
+    let rule = |shown: &[u8], file: Option<&File>| {
+        rules.why_skipped(shown, file).filter(|_| !replaces_an_entry(shown))
     };
-    let is_wanted = |shown: &[u8]| rule(shown).is_none();
+    let is_wanted = |shown: &[u8]| rule(shown, job.stack.find_file(shown).as_ref()).is_none();
     let (spellings, selection) =
         rayon::join(|| refuse_lost_spellings(job, is_wanted), || take_files(job, rule));
     spellings.and(selection)
 }
 
 /// Chooses the files to pack. `rule` says why a loose file is skipped, if it is.
-fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> Result<Selection> {
+fn take_files(
+    job: &Job,
+    rule: impl Fn(&[u8], Option<&File>) -> Option<Skipped>,
+) -> Result<Selection> {
     let Job { request, stack, .. } = job;
     let files = if request.target == Target::Static {
         stack.root().files(b"")
@@ -64,7 +61,7 @@ fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> R
         let shown = &shown;
         let file = &file;
 
-        if file.loose().is_some() && own_names::is_staging(shown) {
+        if shown == INCLUDE_FILE || (file.loose().is_some() && own_names::is_staging(shown)) {
             continue;
         }
         let is_beside_pack = request.target == Target::Pck
@@ -74,14 +71,16 @@ fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> R
             continue;
         }
         let rule = match file {
-            File::Loose(_) => rule(shown),
-            File::Packed(archive, _) if archive.format().is_general && !request.all => {
+            File::Loose(_) => rule(shown, Some(file)),
+            File::Packed(archive, _)
+                if archive.format().is_general_purpose && !request.choice.all =>
+            {
                 download_rule(request.target, shown)
             }
             _ => None,
         };
-        if let Some(rule) = rule {
-            selection.skipped.push(Skip { path: path::text(shown), rule });
+        if let Some(Skipped { rule, kind }) = rule {
+            selection.skipped.push(Skip { path: path::text(shown), rule, kind: Some(kind) });
             continue;
         }
         let path = match keys.find(shown, file) {
@@ -110,11 +109,13 @@ fn take_files(job: &Job, rule: impl Fn(&[u8]) -> Option<Cow<'static, str>>) -> R
 }
 
 /// Why an entry of a zip or 7z is skipped, though an archive is otherwise taken whole.
-fn download_rule(target: Target, path: &[u8]) -> Option<Cow<'static, str>> {
-    if target == Target::Pak && pak::media::asset_of(path).is_some() {
-        return Some("a preview, which --previews bakes into its asset".into());
+fn download_rule(target: Target, path: &[u8]) -> Option<Skipped> {
+    if target == Target::Pak && pak::media::asset_replaced_by(path).is_some() {
+        let rule = "a preview, which --previews bakes into its asset".into();
+        return Some(Skipped { rule, kind: SkipKind::OtherType });
     }
-    path::parts(path).any(litter::is_apple_double).then_some(litter::FORK_RULE.into())
+    let is_fork = path::components(path).any(junk::is_apple_double);
+    is_fork.then(|| Skipped { rule: junk::FORK_RULE.into(), kind: SkipKind::Junk })
 }
 
 /// Fails if the output's format cannot tell two of the paths apart.
@@ -155,7 +156,7 @@ fn refuse_clashes(job: &Job, items: &[Item]) -> Result<()> {
 fn shown_path(job: &Job, item: &Item) -> Vec<u8> {
     let mut shown = item.path.clone();
     job.stack.root().walk(b"", &mut |path, node| {
-        if node.file().map(File::serial) == item.file().map(File::serial) {
+        if node.file().map(File::version_id) == item.file().map(File::version_id) {
             shown = path.into();
         }
     });
@@ -178,18 +179,23 @@ impl StoredKeys {
         let is_as_stored = !stack.has_subdir()
             && stack.layers().iter().all(|layer| {
                 layer.loose().is_some()
-                    || layer.place().is_plain()
-                    || layer.format().is_some_and(|layer| layer.is_general)
+                    || layer.place().is_whole_layer_at_root()
+                    || layer.format().is_some_and(|layer| layer.is_general_purpose)
             });
-        let format =
-            job.request.target.single_file().filter(|format| is_as_stored && !format.is_general);
+        let format = job
+            .request
+            .target
+            .single_file()
+            .filter(|format| is_as_stored && !format.is_general_purpose);
         let root = |part| match part {
-            Part::Packed(layer, root) if stack.layer(layer)?.format() == format => Some(root),
+            LayerFolder::Packed(layer, root) if stack.layer(layer)?.format() == format => {
+                Some(root)
+            }
             _ => None,
         };
         Self {
             format,
-            roots: stack.root_parts().into_iter().rev().filter_map(root).collect(),
+            roots: stack.layer_roots().into_iter().rev().filter_map(root).collect(),
             firsts: HashMap::default(),
         }
     }
@@ -197,7 +203,7 @@ impl StoredKeys {
     /// The key of the file, or of the entry that it replaces, if that is not what the tree shows.
     fn find(&mut self, shown: &[u8], file: &File) -> Option<Vec<u8>> {
         let replaced = self.roots.iter().filter_map(|root| {
-            root.descend(path::parts(path::without_self(shown)))?.1.own_file().cloned()
+            root.descend(path::components(path::without_self(shown)))?.1.own_file().cloned()
         });
         let (archive, entry) =
             std::iter::once(file.clone()).chain(replaced).find_map(|file| match file {
@@ -228,10 +234,10 @@ fn stored_path(target: Target, shown: &[u8]) -> Result<Vec<u8>> {
     }
     // A loose file's name can have a `\` in it, which every engine takes for a separator.
     let path = path::normalise(path::without_self(shown));
-    let is_usable = !path.is_empty() && path::parts(&path).all(path::is_safe);
+    let is_usable = !path.is_empty() && path::components(&path).all(path::is_safe);
     ensure!(is_usable, refused, "'{}' cannot be a path in an archive; rename it", Escaped(shown));
     limits::check_path_length(path.len())?;
-    limits::check_depth(path::parts(&path).count())?;
+    limits::check_depth(path::components(&path).count())?;
     if target == Target::Cecal {
         archive::writer::check_path(&path)?;
     }

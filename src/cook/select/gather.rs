@@ -18,7 +18,7 @@ use crate::volume::{NameHash, artifact, hashed, shaders};
 
 /// It returns `None` if the request is not to gather.
 pub fn gather(job: &Job) -> Result<Option<Vec<Item>>> {
-    if job.request.target != Target::Volume || job.request.all {
+    if job.request.target != Target::Volume || job.request.choice.all {
         return Ok(None);
     }
     let builds = job

@@ -9,6 +9,7 @@ use crate::disk;
 use crate::disk::stamp::Stamp;
 use crate::error::{Error, Result};
 use crate::format::Payload;
+use crate::inspect::packable::{LFS_PROBLEM, is_lfs_pointer};
 use crate::layer::{File, LooseFile};
 use crate::pak::{Pepper, container};
 use crate::volume::artifact::Span;
@@ -94,7 +95,7 @@ impl Item {
     }
 }
 
-/// Learns the sizes, which opens each loose file. Returns their sum.
+/// Learns the sizes, which opens each loose file. Returns their sum. A Git LFS pointer is an error.
 pub fn measure(items: &mut [Item]) -> Result<u64> {
     items.par_iter_mut().try_for_each(|item| {
         let size = match &item.origin {
@@ -103,6 +104,10 @@ pub fn measure(items: &mut [Item]) -> Result<u64> {
             _ => item.open().map(|payload| payload.size()),
         };
         item.size = size.map_err(|error| item.name_in(error))?;
+        if is_lfs_pointer(item.size, || item.open()) {
+            let source = item.open()?;
+            return Err(item.name_in(Error::refused(LFS_PROBLEM).at(source.path())));
+        }
         item.close();
         Ok::<_, Error>(())
     })?;

@@ -7,6 +7,7 @@ use crate::cook::request::{Job, Target};
 use crate::error::Result;
 use crate::path::{self, Escaped};
 use crate::tree::{Folder, Stack};
+use crate::volume::hashed;
 
 /// The paths that the source's whiteouts are to hide in whatever the output is put on top of.
 pub fn deletions(job: &Job) -> Vec<Vec<u8>> {
@@ -31,11 +32,11 @@ pub fn deletions(job: &Job) -> Vec<Vec<u8>> {
 
 fn collect(job: &Job, folder: &Folder, path: &[u8], found: &mut Vec<Vec<u8>>) {
     // An archive's own folder has no whiteout at any depth.
-    if folder.parts().is_empty() {
+    if folder.layer_folders().is_empty() {
         return;
     }
     // With no base, one that has hidden a lower layer's file has done its work.
-    let whiteouts = job.stack.whiteouts_in(folder.parts(), path.is_empty()).into_iter();
+    let whiteouts = job.stack.whiteouts_in(folder.layer_folders(), path.is_empty()).into_iter();
     let open = whiteouts.filter(|whiteout| job.base.is_some() || whiteout.hides.is_empty());
     found.extend(
         open.filter(|whiteout| !job.stack.rules().excludes(path, &whiteout.name))
@@ -52,14 +53,24 @@ fn collect(job: &Job, folder: &Folder, path: &[u8], found: &mut Vec<Vec<u8>>) {
 pub fn differing(items: Vec<Item>, base: &Stack, deletions: &[Vec<u8>]) -> Result<Vec<Item>> {
     let case = base.rules().case;
     let deleted: foldhash::HashSet<_> = deletions.iter().map(|path| case.key(path)).collect();
+    // A volume's entry may be shown under other names than the item's, but its hash is the same.
+    let mut by_hash = foldhash::HashMap::default();
+    if base.entry_names(base.base()).is_some() {
+        by_hash.extend(
+            base.root()
+                .files(b"")
+                .into_iter()
+                .map(|(path, file)| (hashed::identify(&path).hash, file)),
+        );
+    }
     let differs = |item: &Item| -> Result<bool> {
         let mut above = std::iter::successors(Some(&item.path[..]), |path| {
             Some(path::split(path).0).filter(|folder| !folder.is_empty())
         });
-        match base
+        let old = base
             .find_file(&item.path)
-            .filter(|_| !above.any(|path| deleted.contains(&*case.key(path))))
-        {
+            .or_else(|| (!by_hash.is_empty()).then(|| by_hash.get(&item.hash()).cloned())?);
+        match old.filter(|_| !above.any(|path| deleted.contains(&*case.key(path)))) {
             Some(old) => Ok(!item.open()?.same_content(&old.open()?)?),
             None => Ok(true),
         }

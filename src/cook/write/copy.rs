@@ -11,7 +11,7 @@ use zerocopy::IntoBytes;
 
 use crate::cook::select::Item;
 use crate::cook::stage::Sink;
-use crate::disk::source::ReadAt;
+use crate::disk::disk_file::ReadAt;
 use crate::error::{Error, Result};
 use crate::pak::container::{self, HEADER_SIZE};
 use crate::pak::{Keystream, Pepper, fnv32};

@@ -34,6 +34,9 @@ pub struct Manifest<Files = Vec<Record>> {
     pub output: StoredStamp,
     /// The output may be the only copy of its files.
     pub pruned: bool,
+    /// A hash of the source's real path. Older manifests lack it.
+    #[serde(default)]
+    source: String,
     pub files: Files,
 }
 
@@ -55,12 +58,25 @@ pub fn save(
 ) -> Result<()> {
     let options = Settings::of(job.request);
     let output = StoredStamp::of_path(job.output)?;
-    let manifest =
-        Manifest { arcfs_manifest: VERSION, options, output, pruned, files: Streamed(records) };
+    let manifest = Manifest {
+        arcfs_manifest: VERSION,
+        options,
+        output,
+        pruned,
+        source: source_hash(job),
+        files: Streamed(records),
+    };
     let draft = stage.start(1, own_names::manifest(job.output))?;
     draft.fill(|out| Ok(serde_json::to_writer(out, &manifest)?))?;
     draft.finish()?.publish()?;
     stage::sync_folder(job.folder)
+}
+
+/// Identifies the lowest layer of a pack's source, without giving its path away.
+fn source_hash(job: &Job) -> String {
+    let source = job.stack.layers()[0].path();
+    let real = disk::real_path(source).unwrap_or_else(|_| source.into());
+    hex(xxh3_128(&path::join(path::bytes(&real), job.stack.subdir())))
 }
 
 /// The options that decide an output's bytes.
@@ -121,6 +137,10 @@ impl Manifest {
         })
     }
 
+    pub fn has_source_of(&self, job: &Job) -> bool {
+        self.source == source_hash(job)
+    }
+
     /// Whether the output is still the one on record. Some disks, such as exFAT, give a file a new
     /// inode number now and then, and only the content can tell that from another file.
     pub fn describes(&self, job: &Job) -> bool {
@@ -146,17 +166,17 @@ impl Manifest {
 
 impl Settings {
     pub fn of(request: &Request) -> Self {
-        let Request { source, include, .. } = request;
+        let Request { source, choice, .. } = request;
         let rest = (
             source.reading.pepper.0,
             source.reading.pepper.1,
             &source.subdir,
             &source.exclude,
-            include,
+            &choice.include,
         );
         Self {
             format: request.target.single_file().map_or("", |format| format.name).into(),
-            all: request.all,
+            all: choice.all,
             raw: source.reading.raw,
             digest: hex(xxh3_128(serde_json::json!(rest).to_string().as_bytes())),
         }
@@ -216,7 +236,7 @@ impl StoredStamp {
             }
             File::Loose(file) => Some(&file.stamp),
             File::Packed(archive, _) => archive
-                .sources()
+                .disk_files()
                 .iter()
                 .map(|source| source.stamp())
                 .max_by_key(|stamp| stamp.changed),

@@ -5,6 +5,7 @@ mod copy;
 pub mod manifest;
 pub mod pck;
 mod prune;
+pub mod replacing;
 pub mod single;
 pub mod statics;
 pub mod volumes;

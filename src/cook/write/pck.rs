@@ -85,7 +85,7 @@ fn program(job: &Job) -> Option<(Payload, u64)> {
         );
         return None;
     }
-    Some((program, pack.sources()[0].size()))
+    Some((program, pack.disk_files()[0].size()))
 }
 
 /// A pack can remove only files, so a deleted folder stands for all that the base has in it.

@@ -83,7 +83,10 @@ pub fn refuse_to_lose_entries(job: &Job, items: &[Item]) -> Result<()> {
         Escaped(example)
     );
     let way_out = match job.request.prune || Manifest::records_a_prune(job.output) {
-        false => "if it is never pruned, give --allow-removals",
+        false => &format!(
+            "{}; or if it is never pruned, give --allow-removals",
+            super::replacing::how_to_bake(job)
+        ),
         true if old.holds_all(items).unwrap_or(false) => {
             "it has all that is left here, so --prune finishes an interrupted prune"
         }
@@ -144,6 +147,9 @@ pub fn prune(job: &Job, items: &[Item]) -> Result<usize> {
         } else {
             stage::remove(&file.real)?;
             deleted += 1;
+            // A pak is meant to hide names, those of folders too. Only an empty folder can be removed.
+            let mut folders = file.real.ancestors().skip(1).take_while(|folder| folder != root);
+            _ = folders.try_for_each(std::fs::remove_dir);
         }
     }
     Ok(deleted)

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::copy::Copier;
 use super::manifest::{self, Manifest, Record, Settings, StoredStamp};
-use super::prune;
+use super::{prune, replacing};
 use crate::cook::request::{Done, Job, Target};
 use crate::cook::select::{self, Item};
 use crate::cook::stage::{self, Sink, Stage};
@@ -32,6 +32,7 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
         }
     }
     let was_whole_elsewhere = old.as_ref().is_some_and(|old| !old.pruned);
+    let has_same_source = old.as_ref().is_some_and(|old| old.has_source_of(job));
     let stamps: Vec<StoredStamp> = items.iter().filter_map(StoredStamp::of_item).collect();
 
     let current = match old {
@@ -45,6 +46,9 @@ pub fn write(job: &Job, mut items: Vec<Item>, old: Option<Manifest>) -> Result<D
     let up_to_date = current.is_some();
     if !up_to_date && !request.force && !request.allows_removals && !was_whole_elsewhere {
         prune::refuse_to_lose_entries(job, &items)?;
+    }
+    if !up_to_date && !has_same_source {
+        replacing::refuse_to_replace_game(job, &items)?;
     }
     if request.is_dry_run {
         return Ok(Done { up_to_date, size: select::measure(&mut items)?, ..Done::default() });
@@ -79,7 +83,7 @@ fn is_packed_onto_itself(job: &Job, items: &[Item]) -> bool {
         return false;
     };
     items.iter().filter_map(Item::file).any(|file| {
-        matches!(file, File::Packed(archive, _) if archive.sources()[0].stamp().same_file(&output))
+        matches!(file, File::Packed(archive, _) if archive.disk_files()[0].stamp().same_file(&output))
     })
 }
 

@@ -13,7 +13,7 @@ use crate::containers::zip::program_before;
 use crate::cook::request::{Done, Job, Target};
 use crate::cook::select::{self, Item};
 use crate::cook::stage::Stage;
-use crate::disk::source::ReadAt;
+use crate::disk::disk_file::ReadAt;
 use crate::error::{At, Error, Result};
 use crate::format::Payload;
 use crate::layer::File;
@@ -73,7 +73,7 @@ pub fn write(job: &Job, mut items: Vec<Item>, deletions: &[Vec<u8>]) -> Result<D
 fn fused_program(job: &Job) -> Option<Payload> {
     let archive = job.stack.base().archive().filter(|_| job.base.is_none())?.archive();
     let is_the_source =
-        archive.sources()[0].path().canonicalize().is_ok_and(|source| source == job.output);
+        archive.disk_files()[0].path().canonicalize().is_ok_and(|source| source == job.output);
     let is_named_as_archive = Target::of_output(job.output).is_ok();
     program_before(&*archive.reader).filter(|_| is_the_source || !is_named_as_archive)
 }
