@@ -1,17 +1,18 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 
 use super::sources::{SourceArgs, Stacking};
 use super::{logging, print};
 use crate::error::{Error, Result, ensure};
 use crate::layer::File;
-use crate::pak::media::asset_of;
+use crate::pak::media::asset_replaced_by;
 use crate::path;
 
 /// Write files to standard output, each after checking it
 #[derive(clap::Args)]
 #[command(
-    override_usage = "arcfs cat [OPTIONS] SOURCE PATH...\n       arcfs cat [OPTIONS] --game FOLDER PATH..."
+    override_usage = "arcfs cat [OPTIONS] SOURCE PATH...\n       arcfs cat [OPTIONS] ARCHIVE/PATH...\n       arcfs cat [OPTIONS] --game FOLDER PATH..."
 )]
 pub struct Args {
     /// The archive or folder, then the paths within it
@@ -26,13 +27,13 @@ pub struct Args {
 
 /// Failing to read one file is not failing to write any more.
 enum Failure {
-    SourceArgs(Error),
+    Reading(Error),
     Writing(io::Error),
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::SourceArgs(error)
+        Self::Reading(error)
     }
 }
 
@@ -43,9 +44,23 @@ fn copy(file: &File, out: &mut dyn Write) -> Result<(), Failure> {
     payload.stream_unchecked(|piece| out.write_all(piece).map_err(Failure::Writing))
 }
 
+/// Rewrites operands such as `game.cecal/a/b.json` as the archive and the paths within it, if all of them
+/// lead into one archive.
+fn split_paths_into_archive(operands: &[OsString]) -> Option<Vec<OsString>> {
+    let archive = Path::new(&operands[0]).ancestors().skip(1).find(|above| above.is_file())?;
+    let mut rewritten = vec![archive.into()];
+    for operand in operands {
+        rewritten.push(Path::new(operand).strip_prefix(archive).ok()?.into());
+    }
+    Some(rewritten)
+}
+
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let (layers, paths) = self.stacking.split(&self.operands)?;
+        let rewritten =
+            split_paths_into_archive(&self.operands).filter(|_| !self.stacking.has_game());
+        let operands = rewritten.unwrap_or_else(|| self.operands.clone());
+        let (layers, paths) = self.stacking.split(&operands)?;
         ensure!(!paths.is_empty(), refused, "give the path of a file to print; see --help");
         let stack = self.reading.open(layers)?;
         let mut errors = Vec::new();
@@ -55,7 +70,7 @@ impl Args {
                 let Some(file) = stack.find_file(path) else {
                     let cause = match stack.find(path) {
                         Some(_) => "a folder, not a file",
-                        None if asset_of(path).is_some() && !self.reading.previews => {
+                        None if asset_replaced_by(path).is_some() && !self.reading.previews => {
                             "no such file without --previews"
                         }
                         None if stack.stub_for(stack.root(), path).is_some() => {
@@ -70,7 +85,7 @@ impl Args {
                 };
                 match copy(&file, out) {
                     Ok(()) => {}
-                    Err(Failure::SourceArgs(error)) => errors.push(error.about(path).to_string()),
+                    Err(Failure::Reading(error)) => errors.push(error.about(path).to_string()),
                     Err(Failure::Writing(error)) => return Err(error),
                 }
             }

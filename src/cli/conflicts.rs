@@ -2,10 +2,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::print::{Style, count, name};
-use super::sources::{SourceArgs, Stacking};
+use super::sources::{Only, SourceArgs, Stacking};
 use crate::error::Result;
 use crate::inspect::conflicts::{self, Clash, Conflicts, LayerReport, Merged, Relation, StaleFile};
-use crate::inspect::misses;
+use crate::inspect::near_misses;
 use crate::layer::{Kind, Purpose};
 use crate::tree::{Options, Stack};
 
@@ -23,6 +23,8 @@ pub struct Args {
     #[arg(long)]
     check: bool,
 
+    #[command(flatten)]
+    only: Only,
     #[command(flatten)]
     style: Style,
     #[command(flatten)]
@@ -45,9 +47,10 @@ impl Args {
             }
             None => self.reading.open(layers)?,
         };
-        let misses = misses::find(&stack);
-        misses::log(&stack, &misses);
-        let report = conflicts::find(&stack, &misses, self.stacking.overlays(), self.check);
+        let misses = near_misses::find(&stack);
+        near_misses::log(&stack, &misses);
+        let mut report = conflicts::find(&stack, &misses, self.stacking.overlays(), self.check);
+        report.narrow_to(&self.only.selection(&stack)?);
         self.style.report(&report, |out, report| write(out, report, &stack))?;
         let is_clean =
             report.clashes.is_empty() && report.idle.is_empty() && report.stale.is_empty();

@@ -69,6 +69,17 @@ impl Args {
                 Error::refused(format!("no file matches '{pattern}'")).at(stack.layers()[0].path()),
             );
         }
+        if let Some(layer) = stack.sole_archive() {
+            let archive = layer.archive();
+            let deletions = (0..archive.len()).filter(|&entry| archive.is_whiteout(entry)).count();
+            if deletions != 0 {
+                let deletions = print::count(deletions, "deletion", "deletions");
+                log::info!(
+                    "note: {}: it also has {deletions}, which no extracted file shows",
+                    escaped(layer.path())
+                );
+            }
+        }
         errors.extend(report.errors);
         let status = super::exit::conclude(&errors, report.unmatched.is_empty());
         let files = print::count(report.files, "file", "files");

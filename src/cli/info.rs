@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::print::{self, Style, count, name, size};
-use super::sources::{SourceArgs, Stacking};
+use super::sources::{Only, SourceArgs, Stacking};
 use crate::error::Result;
 use crate::inspect::info::{self, HOW_TO_NAME, Info, Share};
 use crate::inspect::page::Page;
@@ -21,6 +21,8 @@ pub struct Args {
     html: Option<PathBuf>,
 
     #[command(flatten)]
+    only: Only,
+    #[command(flatten)]
     style: Style,
     #[command(flatten)]
     stacking: Stacking,
@@ -31,8 +33,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let stack = self.reading.open(self.stacking.layers(self.source.as_slice())?)?;
-        let info = info::describe(&stack)?;
-        self.html.iter().try_for_each(|file| Page::of_info(&info).save(file))?;
+        let info = info::describe(&stack, &self.only.selection(&stack)?)?;
+        self.html.iter().try_for_each(|file| Page::of_info(&stack, &info).save(file))?;
         self.style.report(&info, write).map(|()| 0)
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::print::{self, Style};
-use super::sources::{SourceArgs, Stacking};
+use super::sources::{Only, SourceArgs, Stacking};
 use crate::engine::polyphase::registry::AssetTypes;
 use crate::error::{Error, Result};
 use crate::layer::{File, Warning};
@@ -36,6 +36,8 @@ pub struct Args {
     #[arg(long, value_name = "TRACE", conflicts_with_all = ["unused", "long", "hash"])]
     missing: Vec<PathBuf>,
 
+    #[command(flatten)]
+    only: Only,
     #[command(flatten)]
     style: Style,
     #[command(flatten)]
@@ -121,7 +123,9 @@ struct Miss {
 impl Args {
     fn list_missing(&self, stack: &Stack) -> Result<u8> {
         let missed = Asked::read(&self.missing, stack.rules().case)?.missed().into_iter();
-        let still_missing = missed.filter(|(path, _)| stack.find(path.as_bytes()).is_none());
+        let selection = self.only.selection(stack)?;
+        let still_missing =
+            missed.filter(|(path, _)| selection.has(path) && stack.find(path.as_bytes()).is_none());
         let files = still_missing.map(|(path, count)| Miss { path, count }).collect();
         self.style.report(&Misses { files }, |out, misses| {
             misses.files.iter().try_for_each(|miss| writeln!(out, "{}", print::name(&miss.path)))
@@ -146,6 +150,8 @@ impl Args {
             }
             files.retain(|(path, _)| !opened.contains(path));
         }
+        let selection = self.only.selection(&stack)?;
+        files.retain(|(path, _)| selection.has(path));
         if !self.long && !self.hash && !self.style.is_json() {
             print::text(|out| {
                 files.iter().try_for_each(|(path, _)| writeln!(out, "{}", Escaped(path)))

@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum};
 use crate::disk::Disk;
 use crate::engine::{self, Opened};
 use crate::error::{Error, Result};
+use crate::glob::Selection;
 use crate::layer::{Kind, ReadOptions, Spec, Target};
 use crate::pak::Pepper;
 use crate::path::{self, Case};
@@ -107,9 +108,13 @@ impl SourceArgs {
             previews: self.previews,
             merges: self.merge,
             #[cfg(mounts)]
-            copy_origins: Some(crate::vfs::write::copy_origins),
+            copy_origins: Some(crate::state::copy_origins),
             ..Options::default()
         }
+    }
+
+    pub fn has_exclusions(&self) -> bool {
+        !self.exclude.is_empty()
     }
 
     /// Opens layers to inspect them, and reports the warnings.
@@ -159,6 +164,29 @@ pub fn expand(arguments: &[impl AsRef<Path>]) -> Vec<PathBuf> {
 
 fn specs(arguments: &[impl AsRef<Path>]) -> impl DoubleEndedIterator<Item = Spec> {
     expand(arguments).into_iter().map(|path| Spec::parse(&path))
+}
+
+/// A game's folder that is under `play` shows the virtual archive, and not the game's own.
+pub fn ensure_readable(spec: &Spec) -> Result<()> {
+    match spec.kind {
+        #[cfg(mounts)]
+        Kind::Game => crate::linux::mounts::ensure_not_under_play(&spec.path),
+        _ => Ok(()),
+    }
+}
+
+/// The option that narrows a report.
+#[derive(Args)]
+pub struct Only {
+    /// Show only the files that match; * also matches /. It can be repeated
+    #[arg(long = "only", value_name = "GLOB")]
+    patterns: Vec<String>,
+}
+
+impl Only {
+    pub fn selection(&self, stack: &Stack) -> Result<Selection> {
+        Selection::new(&self.patterns, stack.rules().case)
+    }
 }
 
 /// A volume keeps all its segments open.
@@ -245,8 +273,6 @@ impl Stacking {
         if given.is_empty() && !self.has_game() {
             return Err(Error::refused("give at least one layer, or --game FOLDER; see --help"));
         }
-        #[cfg(mounts)]
-        self.game.as_deref().map_or(Ok(()), crate::linux::mounts::ensure_not_under_play)?;
         let below = specs(&self.fallback).rev();
         let game = self.game.clone().map(|folder| Spec::new(Kind::Game, folder));
         let mut layers: Vec<_> = below.chain(game).collect();
@@ -255,6 +281,7 @@ impl Stacking {
             layers.push(if is_the_base { spec } else { self.modding.direct(spec) });
         }
         layers.extend(self.modding.layers());
+        layers.iter().try_for_each(ensure_readable)?;
         Ok(layers)
     }
 

@@ -6,10 +6,10 @@ use serde::Serialize;
 use super::print::{self, Style, count, name};
 use super::sources::{SourceArgs, expand};
 use crate::disk::Disk;
-use crate::disk::source::ReadAt;
+use crate::disk::disk_file::ReadAt;
+use crate::engine::found_archives::{self, Found};
 use crate::engine::{self, nwblot};
 use crate::error::Result;
-use crate::inspect::archives::{self, Found};
 use crate::inspect::missing;
 use crate::inspect::verify::{self, Report};
 use crate::layer::{Context, Kind, Purpose, Spec, formats};
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "FOLDER")]
     game: Option<PathBuf>,
 
-    /// Also fail if an asset names a file that the build lacks
+    /// Also fail if an asset names a file that the build lacks, or is a Git LFS pointer
     #[arg(long)]
     references: bool,
 
@@ -75,6 +75,9 @@ impl Args {
 
     /// The source's own report, and then one for each archive in it.
     fn check(&self, source: &Path) -> Result<Vec<Report>> {
+        if let Spec { kind: Kind::Game, path: folder, .. } = Spec::parse(source) {
+            return self.check_game(&folder);
+        }
         if let Some(report) = verify::lone_artifact(source) {
             return Ok(vec![report]);
         }
@@ -87,15 +90,15 @@ impl Args {
         let found = match stack.sole_archive() {
             None if stack.has_subdir() => {
                 let root = source.join(path::to_os(stack.subdir()));
-                archives::find(&stack, &root)
+                found_archives::find(&stack, &root)
             }
-            None => archives::find(&stack, source),
+            None => found_archives::find(&stack, source),
             Some(_) if stack.context().options.volume.is_some() => Vec::new(),
             Some(volume) => {
                 let options = self.inner_options(Spec::new(Kind::Loose, source.into()));
                 let mut found =
-                    archives::find(&engine::open(&options, Disk::default())?.stack, source);
-                let checked = volume.archive().sources()[0].path();
+                    found_archives::find(&engine::open(&options, Disk::default())?.stack, source);
+                let checked = volume.archive().disk_files()[0].path();
                 found.retain(|archive| {
                     archive.source.as_deref().ok().is_none_or(|path| path != checked)
                 });
@@ -134,12 +137,12 @@ impl Args {
         }
         let options =
             Options { purpose: Purpose::Combine, previews: false, ..self.reading.options(layers) };
-        match engine::open(&options, Disk::default()) {
-            Ok(opened) => {
-                let mut folders = expand(&self.sources);
-                folders.retain(|source| source.is_dir());
-                report.add_missing(missing::find(&opened.stack, &folders));
-            }
+        let mut folders = expand(&self.sources);
+        folders.retain(|source| source.is_dir());
+        match engine::open(&options, Disk::default())
+            .and_then(|opened| missing::find(&opened.stack, &folders))
+        {
+            Ok(found) => report.add_missing(found),
             Err(error) => {
                 report.errors.push(format!("{error}; so its references were not checked"));
             }

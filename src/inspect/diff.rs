@@ -1,4 +1,8 @@
-//! Compares two trees of any formats.
+//! Compares two trees, A and B, for `arcfs diff`. Each may be of any format.
+//!
+//! The files of the two sides are first paired by path: exactly, then by the hash of the path if
+//! one side stores only hashes, and last ignoring letter case. Each pair is then compared by
+//! content. `growth` turns the result into sizes and moves.
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -8,12 +12,14 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::packable::PackRules;
 use crate::engine::SourceNames;
+use crate::engine::reporting;
+use crate::glob::Selection;
 use crate::layer::File;
 use crate::limits::total;
 use crate::path::{self, Case};
 use crate::tree::Stack;
-use crate::volume::hashed;
 
 /// The report of `diff`.
 #[derive(Default, Serialize)]
@@ -23,9 +29,11 @@ pub struct Diff {
     /// The paths that only A has.
     pub removed: Vec<String>,
     pub changed: Vec<String>,
-    /// Paths that differ only in case. If the content differs too, it is also `changed`.
+    /// The paths that differ only in letter case. If the content differs too, the path is also in
+    /// `changed`.
     pub case: Vec<Spellings>,
-    /// For each of these paths that an engine has converted a file to, the path of that file.
+    /// An engine's export converts a source asset to a file under a made-up path. For each such
+    /// path in this report, this gives the source's path.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub sources: BTreeMap<String, String>,
     /// Files that could not be compared.
@@ -34,12 +42,12 @@ pub struct Diff {
     pub matching: Matching,
 }
 
-/// The files behind a [`Diff`], each list in order of path.
+/// The files that a [`Diff`] was made from. Each list is sorted by path.
 #[derive(Default)]
 pub struct Matching {
     pub only_a: Vec<Entry>,
     pub only_b: Vec<Entry>,
-    /// A's, B's, and whether they are known to differ.
+    /// The files that both sides have: A's, B's, and whether they are known to differ.
     pub pairs: Vec<(Entry, Entry, bool)>,
 }
 
@@ -61,31 +69,48 @@ impl Diff {
 
 pub type Entry = (Vec<u8>, File);
 
-/// A loose file that the other side lacks is left out unless `counts` holds for its path.
-/// `ignores_case` leaves out differences of case.
+/// Compares the files of `a` and `b` that the `selection` includes.
+///
+/// `rules` is given for `--packable`: a loose file that `pack` would skip is then no difference. If
+/// `ignores_case` is set, paths that differ only in letter case are not reported.
 pub fn compare(
     a: &Stack,
     b: &Stack,
-    counts: impl Fn(&[u8]) -> bool,
+    selection: &Selection,
+    rules: Option<&PackRules>,
     ignores_case: bool,
     progress: &ProgressBar,
 ) -> Diff {
+    let counts = |(path, file): &Entry| {
+        file.loose().is_none()
+            || rules.is_none_or(|rules| rules.why_skipped(path, Some(file)).is_none())
+    };
     let mut only_a = a.files_as_stored();
     let mut only_b = b.files_as_stored();
+    // If the project has an `.arcfsinclude`, a skipped file is left out before pairing, so an
+    // archive that has the file shows as out of date. Without one, the archive may have been packed
+    // with `--include`, and such a file is compared as usual.
+    if rules.is_some_and(PackRules::has_include_file) {
+        only_a.retain(counts);
+        only_b.retain(counts);
+    }
     let mut pairs =
         take_pairs(&mut only_a, &mut only_b, |(path, _)| Some(path::without_self(path).to_vec()));
-    if [a, b].iter().any(|stack| stack.naming(&stack.layers()[0]).is_some()) {
+    if [a, b].iter().any(|stack| stack.entry_names(stack.base()).is_some()) {
         pairs.extend(take_pairs(&mut only_a, &mut only_b, |(path, _)| {
-            Some(hashed::identify(path).hash)
+            Some(reporting::name_hash(path))
         }));
     }
     let folded =
         |(path, _): &Entry| Some(Case::Insensitive.key(path::without_self(path)).into_owned());
     pairs.extend(take_pairs(&mut only_a, &mut only_b, folded));
+    let names = [b, a].map(SourceNames::of);
+    let is_selected = |path: &[u8]| names.iter().any(|names| names.is_selected(selection, path));
+    pairs.retain(|((a, _), (b, _))| is_selected(a) || is_selected(b));
     pairs.sort_by(|x, y| x.0.0.cmp(&y.0.0));
 
     let mut unmatched = [&mut only_a, &mut only_b].map(|entries| {
-        entries.retain(|(path, file)| file.loose().is_none() || counts(path::without_self(path)));
+        entries.retain(|entry| is_selected(&entry.0) && counts(entry));
         entries.iter().map(|(path, _)| path::text(path)).collect()
     });
     let [removed, added] = std::mem::take(&mut unmatched);
@@ -101,7 +126,7 @@ pub fn compare(
         match outcome {
             Ok(true) => {}
             Ok(false) => {
-                diff.changed.push(path::text(if hashed::identify(a).is_made_up { b } else { a }));
+                diff.changed.push(path::text(if reporting::is_made_up(a) { b } else { a }));
             }
             Err(error) => diff.errors.push(error.to_string()),
         }
@@ -112,7 +137,6 @@ pub fn compare(
         }
     }
     diff.changed.sort();
-    let names = [b, a].map(SourceNames::of);
     for path in diff.added.iter().chain(&diff.removed).chain(&diff.changed) {
         if let Some(source) = names.iter().find_map(|names| names.get(path.as_bytes())) {
             diff.sources.insert(path.clone(), source);
@@ -124,13 +148,16 @@ pub fn compare(
     diff
 }
 
-/// Takes out the items that have the same key on both sides. The others stay in their order.
+/// Removes from `a` and `b` the items that have the same key, and returns them in pairs. Items with
+/// equal keys are paired in order, an item without a key is never paired, and the remaining items
+/// keep their order.
 pub fn take_pairs<T, K: Hash + Eq>(
     a: &mut Vec<T>,
     b: &mut Vec<T>,
     key: impl Fn(&T) -> Option<K>,
 ) -> Vec<(T, T)> {
-    // Each key leads to its first position in `b`, and each position to the next with that key.
+    // The items of `b` that share a key form a linked list. `first` maps the key to the first
+    // position, and `next` maps each position to the following one.
     let mut first = HashMap::with_capacity(b.len());
     let mut next = vec![None; b.len()];
     for (at, item) in b.iter().enumerate().rev() {

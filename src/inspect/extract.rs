@@ -1,4 +1,5 @@
-//! Copies a tree out to a folder. A file gets its name only once it is whole and checked.
+//! Copies a tree out to a folder, for `arcfs extract`. Each file is written with no name, and gets
+//! its name only once it is complete and has passed its checksum.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -24,12 +25,12 @@ pub struct Extracted {
     pub bytes: u64,
     /// The patterns that matched no file.
     pub unmatched: Vec<String>,
-    /// One file's failure does not stop the others.
+    /// The files that could not be extracted. One failure does not stop the other files.
     pub errors: Vec<String>,
 }
 
-/// Copies files out of the tree. It stops soon after `is_interrupted` holds, and leaves only whole
-/// files.
+/// Copies the files that match `patterns`, or all files if there are none. The work stops soon
+/// after `is_interrupted` returns `true`, and leaves no partial file.
 pub fn extract(
     stack: &Stack,
     folder: &Path,
@@ -81,7 +82,9 @@ pub fn extract(
         };
         copy(file, target, force, advance).map_err(|error| error.about(path::without_self(path)))
     };
-    // Some disks take two names for one. Files that they might are written in turn, each with a look.
+    // A disk may treat two different names as one, for example by ignoring case. Files whose names
+    // could collide are therefore written one at a time, each after checking that it will not
+    // overwrite another. All other files are written in parallel.
     let keys: Vec<_> = jobs.par_iter().map(|(path, ..)| loosest_spelling(path)).collect();
     let folders: HashSet<_> =
         keys.iter().flat_map(|key| key.match_indices('/').map(|(at, _)| &key[..at])).collect();
@@ -117,14 +120,16 @@ pub fn extract(
             Err(error) => errors.push(error),
         }
     }
-    // One folder in the way fails all the files below it.
+    // If a file is in the way of a folder, every file below that folder fails with the same
+    // message, which is listed once.
     let mut seen = HashSet::default();
     report.errors =
         errors.iter().map(Error::to_string).filter(|text| seen.insert(text.clone())).collect();
     Ok(report)
 }
 
-/// What is left of a path without its letter case, its Unicode form, and dots and spaces at the ends of names.
+/// Reduces a path to a form that all colliding spellings share, by removing letter case, Unicode
+/// composition, and the dots and spaces at the ends of names.
 fn loosest_spelling(path: &[u8]) -> String {
     let text = String::from_utf8_lossy(path).to_uppercase();
     let text =
@@ -132,6 +137,8 @@ fn loosest_spelling(path: &[u8]) -> String {
     if text.is_ascii() { text } else { text.nfd().collect() }
 }
 
+/// Writes one file to `target`, and returns its size. `advance` is told the size of each piece, and
+/// may stop the copy.
 fn copy(
     file: &File,
     target: &Path,

@@ -1,4 +1,5 @@
-//! What a diff comes to in bytes: by file, by folder and by type, with moves told from the rest.
+//! Works out what a diff means in bytes, by file, by folder and by type. A removed and an added
+//! file with the same content are reported as one move.
 
 use std::collections::BTreeMap;
 
@@ -7,44 +8,66 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::diff::{Entry, Matching, take_pairs};
-use super::info::{SizedFile, kinds, with_source};
-use crate::engine::SourceNames;
+use super::info::{SizedFile, with_source};
+use crate::engine::reporting;
+use crate::engine::{Comparison, SourceNames};
 use crate::limits::total;
 use crate::path::{self, Case};
 use crate::tree::Stack;
-use crate::volume::hashed;
 
 /// What has become of a file.
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Change {
     Added,
     Removed,
     Changed,
     Moved,
+    /// An engine has exported the asset anew, so its stored bytes differ, but its content is the
+    /// same.
+    #[value(skip)]
+    #[serde(rename = "re-exported")]
+    Reexported,
+    #[value(skip)]
     Same,
 }
 
-/// One file, on either side or on both.
-#[derive(Serialize)]
+impl Change {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Removed => "removed",
+            Self::Changed => "changed",
+            Self::Moved => "moved",
+            Self::Reexported => "re-exported",
+            Self::Same => "same",
+        }
+    }
+}
+
+/// What has become of one file, which either side or both may have.
+#[derive(Clone, Serialize)]
 pub struct FileChange {
     pub path: String,
     pub change: Change,
-    /// 0 on a side that lacks it.
+    /// The size is 0 on a side that lacks the file.
     pub old_size: u64,
     pub new_size: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
-    /// The path of the file that an engine has converted to this one.
+    /// If an engine's export has made this file from a source asset, this is the source's path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
     #[serde(skip)]
     pub old: Option<SizedFile>,
     #[serde(skip)]
     pub new: Option<SizedFile>,
+    /// The engine's own comparison of the two versions, if the file is one of its assets.
+    #[serde(skip)]
+    pub comparison: Option<Comparison>,
 }
 
-/// All the files in one folder, or of one type.
+/// The total size of the files in one folder, or of one type, on each side.
 #[derive(Default, Serialize)]
 pub struct Share {
     pub name: String,
@@ -67,10 +90,11 @@ pub struct Growth {
     pub old_size: u64,
     pub new_size: u64,
     pub files: Vec<FileChange>,
-    /// Each folder with a change below it, together with its subfolders. A folder whose changes all lie in
-    /// one subfolder is left out, since it would only repeat that.
+    /// The size of each folder with a change below it, including its subfolders. A folder whose
+    /// changes all lie in one subfolder is left out, since its row would only repeat that
+    /// subfolder's.
     pub by_tree: Vec<Share>,
-    /// Each folder with a change in it, without its subfolders.
+    /// The size of each folder with a change directly in it, not including its subfolders.
     pub by_folder: Vec<Share>,
     pub by_type: Vec<Share>,
     #[serde(skip)]
@@ -82,11 +106,9 @@ pub fn difference(old: u64, new: u64) -> i64 {
 }
 
 impl FileChange {
-    fn new(change: Change, old: Option<SizedFile>, new: Option<SizedFile>) -> Self {
+    pub fn new(change: Change, old: Option<SizedFile>, new: Option<SizedFile>) -> Self {
         let named = match (&old, &new) {
-            (Some(old), _)
-                if change != Change::Moved && !hashed::identify(&old.path).is_made_up =>
-            {
+            (Some(old), _) if change != Change::Moved && !reporting::is_made_up(&old.path) => {
                 Some(old)
             }
             _ => new.as_ref().or(old.as_ref()),
@@ -99,16 +121,17 @@ impl FileChange {
                 .as_ref()
                 .filter(|_| change == Change::Moved)
                 .map(|file| path::text(&file.path)),
-            source: named.and_then(|file| file.source.clone()),
+            source: named.and_then(|file| file.converted_from.clone()),
             change,
             old_size,
             new_size,
             old,
             new,
+            comparison: None,
         }
     }
 
-    /// Whether its two paths differ, but only in case.
+    /// Whether the old and the new path differ, but only in letter case.
     pub fn is_respelled(&self) -> bool {
         let both = self.old.as_ref().zip(self.new.as_ref());
         both.is_some_and(|(old, new)| {
@@ -116,7 +139,8 @@ impl FileChange {
         })
     }
 
-    /// Its path, after that of its source if it has one.
+    /// The file's name in a report: its path, preceded by the path of its source asset if it has
+    /// one.
     pub fn title(&self) -> String {
         with_source(&self.path, self.source.as_ref())
     }
@@ -127,16 +151,19 @@ impl FileChange {
 }
 
 impl Growth {
+    /// Sizes the files of a diff, and pairs the moved ones.
     pub fn of(Matching { only_a, only_b, pairs }: Matching, a: &Stack, b: &Stack) -> Self {
-        let kinds = [kinds(a), kinds(b)];
+        let kinds = [a, b].map(reporting::file_types);
         let names = [a, b].map(SourceNames::of);
-        // What cannot be read is an error of the diff already, or does not matter to it.
+        // Errors are ignored here. A file that cannot be read is among the diff's errors already,
+        // or is only added or removed.
         let sized = |side: usize, (path, file): Entry| {
             let size = file.size().unwrap_or(file.rough_size());
             SizedFile {
                 size,
                 kind: kinds[side](&path, &file).unwrap_or_default(),
-                source: names[side].get(&path),
+                converted_from: names[side].get(&path),
+                stored_files: Vec::new(),
                 path,
                 file,
             }
@@ -149,8 +176,7 @@ impl Growth {
             let change = if differs { Change::Changed } else { Change::Same };
             FileChange::new(change, Some(sized(0, old)), Some(sized(1, new)))
         };
-        let (same, mut files): (Vec<_>, Vec<_>) =
-            pairs.into_par_iter().map(paired).partition(|file| file.change == Change::Same);
+        let mut files: Vec<_> = pairs.into_par_iter().map(paired).collect();
         let moves = take_moves(&mut removed, &mut added).into_iter();
         files.extend(moves.map(|(old, new)| FileChange::new(Change::Moved, Some(old), Some(new))));
         files.extend(
@@ -158,6 +184,13 @@ impl Growth {
         );
         files
             .extend(added.into_iter().map(|file| FileChange::new(Change::Added, None, Some(file))));
+        Self::of_changes(files)
+    }
+
+    /// Sums up the sizes. `all` must have every file of both sides, including the unchanged ones.
+    pub fn of_changes(all: Vec<FileChange>) -> Self {
+        let (same, mut files): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|file| file.change == Change::Same);
         let weight = |file: &FileChange| file.old_size.abs_diff(file.new_size);
         files.sort_by(|a, b| weight(b).cmp(&weight(a)).then_with(|| a.path.cmp(&b.path)));
 
@@ -190,7 +223,8 @@ impl Growth {
         }
     }
 
-    /// Files that kept their paths within a folder that moved make one move.
+    /// Groups the moved files for the report. If a folder was moved, all its files make one
+    /// [`Move`].
     pub fn moves(&self) -> Vec<Move> {
         type Parts<'a> = Vec<&'a str>;
         let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -224,21 +258,23 @@ fn folder_name(folder: &[u8]) -> String {
     if folder.is_empty() { ".".into() } else { path::text(folder) }
 }
 
-/// The folders that a file counts towards. The top counts only its own files, since the total has the rest.
+/// The folders that a file's size counts towards. The top folder counts only the files directly in
+/// it, since the grand total is reported anyway.
 fn folders_above(file: &SizedFile) -> Vec<String> {
     let folders: Vec<_> =
         memchr::memchr_iter(b'/', &file.path).map(|at| path::text(&file.path[..at])).collect();
     if folders.is_empty() { vec![folder_name(b"")] } else { folders }
 }
 
-/// Sums each side of each file under the names that `names_of` gives it. Only the names that a change
-/// falls under are listed.
+/// Sums the sizes of both sides by group, where `names_of` gives the groups of a file, such as its
+/// folders. Only the groups that contain a change are returned.
 fn shares(
     files: &[FileChange],
     same: &[FileChange],
     names_of: impl Fn(&SizedFile) -> Vec<String>,
 ) -> Vec<Share> {
-    // A file that a volume knows only by its hash counts under the name that the other side has for it.
+    // An archive that stores hashes may have only a made-up path for a file. That file is then
+    // grouped by the real path that the other side has for it.
     let sides = |file: &FileChange| {
         let named = |own: &Option<SizedFile>, other: &Option<SizedFile>| match (own, other) {
             (Some(own), Some(other))
@@ -280,17 +316,22 @@ fn shares(
     shares
 }
 
-/// A file that is on one side only.
+/// A file that only one side has, and that may turn out to have moved.
 struct Unpaired {
     file: SizedFile,
-    /// Of its content, if the other side has a file of its size.
+    /// The hash of the file's content. It is computed only if the other side has an unpaired file
+    /// of the same size.
     hash: Option<u128>,
-    /// Where it is on the new side, or would be if it had moved with its neighbours.
+    /// For an added file, its path. For a removed file, the path that it would have now if it had
+    /// moved along with its neighbours.
     goal: Vec<u8>,
 }
 
-/// Takes out the pairs with the same content. Of several such, a file goes where its neighbours went,
-/// and else to the path that ends most alike.
+/// Removes the moved files from `removed` and `added`, and returns them in pairs.
+///
+/// A move is a removed and an added file with the same content. Files with unique content are
+/// paired first, and show which folders have moved. If several files have the same content, each
+/// follows its folder's move, or else goes to the path with the most trailing components in common.
 fn take_moves(
     removed: &mut Vec<SizedFile>,
     added: &mut Vec<SizedFile>,
@@ -315,8 +356,9 @@ fn take_moves(
     for alike in (0..=4).rev() {
         moves.extend(take_pairs(&mut old, &mut new, |Unpaired { hash, file, .. }| {
             let end: Vec<_> =
-                path::parts(&file.path).rev().take(alike).map(<[u8]>::to_vec).collect();
-            // Two empty files have nothing in common but their names.
+                path::components(&file.path).rev().take(alike).map(<[u8]>::to_vec).collect();
+            // All empty files have the same content, so two of them are a move only if they have
+            // the same name.
             Some((hash.filter(|_| file.size != 0 || alike != 0)?, end))
         }));
     }
@@ -325,7 +367,8 @@ fn take_moves(
     moves.into_iter().map(|(old, new)| (old.file, new.file)).collect()
 }
 
-/// Sets the goal of each of `others` by the nearest folder above it that `moves` show to have moved.
+/// Sets the `goal` of each of `others`, by applying the move of the nearest folder above it that
+/// `moves` shows to have moved.
 fn follow_neighbours(moves: &[(Unpaired, Unpaired)], others: &mut [Unpaired]) {
     let mut folders = HashMap::default();
     for (old, new) in moves {

@@ -1,18 +1,18 @@
-//! What a source is, and where its bytes go.
+//! Describes a source for `arcfs info`: its format, and where its bytes go by type, by folder and
+//! in duplicates.
 
 use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::disk::source::Source;
-use crate::engine::SourceNames;
-use crate::engine::polyphase::registry::AssetTypes;
+use crate::disk::disk_file::DiskFile;
+use crate::engine::{SourceNames, reporting};
 use crate::error::Result;
+use crate::glob::Selection;
 use crate::layer::{Archive, File};
 use crate::limits::total;
 use crate::path::{self, escaped};
 use crate::tree::Stack;
-use crate::volume::{as_volume, kind};
 
 pub const HOW_TO_NAME: &str =
     "for more, give --names a list of paths, a .namesym file or the asset source folder";
@@ -22,7 +22,8 @@ const LARGEST: usize = 10;
 /// The report of `info`.
 #[derive(Serialize)]
 pub struct Info {
-    /// Of several layers, this and all that is about storage are of the base.
+    /// The path of the source, which for a stack of several layers is the base layer's. The format
+    /// and the index are also those of the base.
     pub path: String,
     /// The layers from the bottom up, if there are several.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -30,7 +31,8 @@ pub struct Info {
     pub format: &'static str,
     pub version: Option<u32>,
     pub entries: usize,
-    /// Fewer than `entries` only in a volume.
+    /// How many entries have known paths. That is all of them, unless the archive stores only
+    /// hashes of its paths.
     pub named: usize,
     /// The total size of the files' content.
     pub size: u64,
@@ -44,7 +46,7 @@ pub struct Info {
     pub volume: Option<String>,
     pub by_type: Vec<Share>,
     pub by_folder: Vec<Share>,
-    /// What keeping one file of each group would save.
+    /// The bytes that would be saved by keeping only one file of each group of duplicates.
     pub duplicate_size: u64,
     pub duplicates: Vec<Duplicates>,
     pub largest: Vec<Largest>,
@@ -84,67 +86,84 @@ impl Duplicates {
     }
 }
 
-/// A file, with what `info` and `diff` group it by.
+/// A file, with the facts by which `info` and `diff` group it.
+#[derive(Clone)]
 pub struct SizedFile {
     pub path: Vec<u8>,
     pub file: File,
     pub size: u64,
     pub kind: String,
-    /// The path of the file that an engine has converted to this one.
-    pub source: Option<String>,
+    /// If an engine's export has made this file from a source asset, this is the source's path.
+    pub converted_from: Option<String>,
+    /// An engine may store one asset in several files. If this entry stands for such an asset,
+    /// these are its files. Otherwise the list is empty.
+    pub stored_files: Vec<SizedFile>,
 }
 
-/// Names a file's type: by its content in a volume, and for an asset with previews. Else it is the extension.
-pub fn kinds(stack: &Stack) -> impl Fn(&[u8], &File) -> Result<String> + Sync {
-    let is_volume = stack.naming(stack.base()).is_some();
-    let types = stack.imports().then(|| AssetTypes::new(stack));
-    move |path, file| {
-        if is_volume {
-            return Ok(kind::of(&file.open()?.head(kind::TAG_SIZE)?).into());
-        }
-        let extension = || {
-            path::extension(path::without_self(path))
-                .map(|extension| path::text(extension).to_lowercase())
-        };
-        let known = types.as_ref().and_then(|types| types.of(path, file)).or_else(extension);
-        Ok(known.unwrap_or("(none)".into()))
+impl SizedFile {
+    /// The stored file that has the asset's content, or this file itself if it is no such asset.
+    pub fn main_file(&self) -> &Self {
+        self.stored_files.first().unwrap_or(self)
     }
 }
 
-pub fn describe(stack: &Stack) -> Result<Info> {
-    let kind_of = kinds(stack);
+/// Describes a source. The counts and sizes of files cover only those that the `selection` includes, while
+/// the figures about an archive's storage are always those of the whole archive.
+pub fn describe(stack: &Stack, selection: &Selection) -> Result<Info> {
+    let kind_of = reporting::file_types(stack);
     let names = SourceNames::of(stack);
     let sized = |(path, file): (Vec<u8>, File)| {
         Ok(SizedFile {
             size: file.size()?,
             kind: kind_of(&path, &file)?,
-            source: names.get(&path),
+            converted_from: names.get(&path),
+            stored_files: Vec::new(),
             path,
             file,
         })
     };
-    // A preview takes no room.
-    let stored = stack.root().files(b"").into_par_iter().filter(|(_, file)| !file.is_preview());
+    // A preview is computed on demand, and takes no room in the source.
+    let stored = stack
+        .root()
+        .files(b"")
+        .into_par_iter()
+        .filter(|(path, file)| !file.is_preview() && names.is_selected(selection, path));
     let files: Vec<SizedFile> = stored.map(sized).collect::<Result<_>>()?;
     let layer = stack.base();
     let archive = layer.archive().map(|layer| &**layer.archive());
-    let volume = archive.and_then(|archive| as_volume(&*archive.reader));
+    let segment_size = archive.and_then(|archive| archive.segment_size());
     let stored_size = match archive {
-        Some(archive) => total(archive.sources().iter().map(Source::size)),
+        Some(archive) => total(archive.disk_files().iter().map(DiskFile::size)),
         None => total(files.iter().map(|sized| sized.file.rough_size())),
     };
-    let is_whole =
-        |archive: &&Archive| stack.sole_archive().is_some() && !archive.format().is_general;
+    // An engine's archive that is described by itself reports the number of entries in its index,
+    // as the engine's own tools do. That can differ from the number of files in the tree, since
+    // `--exclude` and arcfs's derived files change only the tree.
+    let is_whole = |archive: &&Archive| {
+        stack.sole_archive().is_some()
+            && selection.is_everything()
+            && !archive.format().is_general_purpose
+    };
     let is_shown = |archive: &Archive, entry| {
         archive.path(entry) != Some(path::PATCH_RECORD) && !archive.is_whiteout(entry)
     };
     let entries = archive.filter(is_whole).map_or(files.len(), |archive| {
         (0..archive.len()).filter(|&entry| is_shown(archive, entry)).count()
     });
-    let unnamed = stack
-        .naming(layer)
-        .zip(archive)
-        .map_or(0, |(naming, archive)| archive.len() - naming.count());
+    let mut unnamed = 0;
+    if let Some((entry_names, archive)) = stack.entry_names(layer).zip(archive) {
+        let is_unnamed = |sized: &&SizedFile| {
+            let entry = sized.file.entry().filter(|_| sized.file.layer() == archive.layer);
+            entry.is_some_and(|entry| {
+                entry_names.name(entry).or(entry_names.shown_path(entry)).is_none()
+            })
+        };
+        unnamed = if selection.is_everything() {
+            archive.len() - entry_names.count()
+        } else {
+            files.iter().filter(is_unnamed).count()
+        };
+    }
     let duplicates = find_duplicates(&files);
 
     let folder_of = |sized: &SizedFile| {
@@ -170,17 +189,17 @@ pub fn describe(stack: &Stack) -> Result<Info> {
         stored_size,
         index_size: archive.map_or(0, |archive| archive.index_size()),
         dead_space: archive
-            .filter(|archive| !archive.format().is_general)
+            .filter(|archive| !archive.format().is_general_purpose)
             .map_or(0, |archive| dead_space(archive, stored_size)),
-        segments: volume.and(archive).map(|volume| volume.sources().len()),
-        segment_size: volume.map(|volume| volume.segment_size()),
+        segments: segment_size.and(archive).map(|archive| archive.disk_files().len()),
+        segment_size,
         volume: layer.archive().and_then(|layer| layer.own_name()).map(Into::into),
         by_type: shares(&files, |sized| sized.kind.clone()),
         by_folder: shares(&files, folder_of),
         largest: largest
             .map(|sized| Largest {
                 path: path::text(&sized.path),
-                source: sized.source.clone(),
+                source: sized.converted_from.clone(),
                 size: sized.size,
             })
             .collect(),
@@ -190,7 +209,7 @@ pub fn describe(stack: &Stack) -> Result<Info> {
     })
 }
 
-/// Largest first.
+/// Sums the files by the name that `name_of` gives each. The largest group comes first.
 fn shares(files: &[SizedFile], name_of: impl Fn(&SizedFile) -> String) -> Vec<Share> {
     let mut sums: HashMap<String, (u64, u64)> = HashMap::default();
     for file in files {
@@ -211,22 +230,29 @@ fn dead_space(archive: &Archive, stored_size: u64) -> u64 {
     let mut used = archive.index_size();
     let mut reached = 0;
     for (start, size) in spans {
-        let end = (start + size).min(stored_size);
+        let end = start.saturating_add(size).min(stored_size);
         used += end.saturating_sub(start.max(reached));
         reached = reached.max(end);
     }
     stored_size.saturating_sub(used)
 }
 
-/// Reads only the files that share their size and stored checksum with another. A damaged file is
-/// nobody's duplicate; `verify` reports it.
+/// Finds the groups of files that have the same content.
+///
+/// A file is read only if another has the same size and the same stored checksum. A damaged file is
+/// left out, since reporting damage is the job of `verify`.
 pub fn find_duplicates<'a>(files: impl IntoIterator<Item = &'a SizedFile>) -> Vec<Duplicates> {
     let all = vec![files.into_iter().filter(|sized| sized.size != 0).collect()];
     let by_size = subdivide(all, |sized| Some(sized.size.into()));
-    let by_checksum = subdivide(by_size, |sized| match &sized.file {
-        File::Packed(archive, entry) => archive.content_hash(*entry as usize).or(Some(0)),
-        _ => Some(0),
-    });
+    // Stored checksums can tell files apart only if all of them come from one archive, and so are of one kind.
+    let (with_checksums, mut by_checksum): (Vec<_>, Vec<_>) =
+        by_size.into_iter().partition(|group| {
+            let layer = group[0].file.layer();
+            group
+                .iter()
+                .all(|sized| sized.file.layer() == layer && stored_checksum(sized).is_some())
+        });
+    by_checksum.extend(subdivide(with_checksums, stored_checksum));
     let by_content = subdivide(by_checksum, |sized| sized.file.open().ok()?.content_hash().ok());
 
     let describe = |group: Vec<&SizedFile>| Duplicates {
@@ -238,7 +264,12 @@ pub fn find_duplicates<'a>(files: impl IntoIterator<Item = &'a SizedFile>) -> Ve
     duplicates
 }
 
-/// Splits each group by a key, and keeps the parts that have several files.
+fn stored_checksum(sized: &SizedFile) -> Option<u128> {
+    let File::Packed(archive, entry) = &sized.file else { return None };
+    archive.content_hash(*entry as usize)
+}
+
+/// Splits each group by a key, and keeps only the subgroups that have more than one file.
 fn subdivide(
     groups: Vec<Vec<&SizedFile>>,
     key: impl Fn(&SizedFile) -> Option<u128> + Sync,
@@ -253,10 +284,10 @@ fn subdivide(
     parts.collect()
 }
 
-/// Says of each volume how many of its entries are named.
+/// Logs how many entries have known paths, for each archive that stores only hashes of its paths.
 pub fn log_naming(stack: &Stack) {
     for layer in stack.layers() {
-        if let (Some(naming), Some(archive)) = (stack.naming(layer), layer.archive()) {
+        if let (Some(naming), Some(archive)) = (stack.entry_names(layer), layer.archive()) {
             let named = naming.count();
             let entries = archive.archive().len();
             let advice = if named < entries { format!("; {HOW_TO_NAME}") } else { String::new() };
@@ -265,7 +296,8 @@ pub fn log_naming(stack: &Stack) {
     }
 }
 
-/// A path as reports show it: after the name of its source, if an engine has converted that to it.
+/// Formats a path for a report. If an engine has made the file from a source asset, the result is
+/// `SOURCE (PATH)`.
 pub fn with_source(path: &str, source: Option<&String>) -> String {
     source.map_or_else(|| path.into(), |source| format!("{source} ({path})"))
 }

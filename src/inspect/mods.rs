@@ -1,41 +1,32 @@
-//! What each mod does to a game, in counts, and with no file read.
+//! The messages that `play`, `mount` and `serve` log at their start: which engine was found, and
+//! how many files each mod replaces, adds or deletes.
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
-
-use crate::engine::nwblot::build_folder;
-use crate::engine::{self, Game};
-use crate::inspect::{info, misses};
-use crate::layer::{Layer, LayerId};
+use crate::engine::{self, Game, reporting};
+use crate::inspect::{conflicts, info, near_misses};
 use crate::path::{self, Case, Escaped, escaped};
 use crate::tree::Stack;
 
-/// How many names are looked at in the search for a stray archive.
+/// How many directory entries are examined in the search for an archive in the wrong place.
 const MOST_SEARCHED: usize = 2000;
 
-#[derive(Default)]
-struct Effect {
-    replaces: usize,
-    adds: usize,
-    /// They are in the game's folder, but not in its volume, which is all that it reads.
-    unread: usize,
-}
-
-/// Says what a user should know of a tree that is about to be served.
+/// Logs what a user should know about a tree that is about to be served.
 pub fn introduce_served(stack: &Stack, game: Option<&Game>, ignores_real_case: bool) {
     match game {
         Some(game) => introduce(game, stack, ignores_real_case),
         None => info::log_naming(stack),
     }
-    misses::report(stack);
+    near_misses::report(stack);
 }
 
 /// Says which engine was found, and what each mod changes.
 fn introduce(game: &Game, stack: &Stack, ignores_real_case: bool) {
     name_game(game, stack, ignores_real_case);
-    for line in describe(game, stack) {
-        log::info!("{line}");
+    if log::log_enabled!(log::Level::Info) {
+        for line in describe(game, stack) {
+            log::info!("{line}");
+        }
     }
     for merged in stack.merged_files() {
         let layers = merged.layers.iter().filter_map(|id| stack.layer(*id));
@@ -85,63 +76,51 @@ pub fn log_notes(game: &Game, stack: &Stack) {
     }
 }
 
-/// One line for each mod.
+/// Returns one line for each mod, with the same counts that `play --dry-run` and `conflicts` give.
 fn describe(played: &Game, stack: &Stack) -> Vec<String> {
     let roles = stack.roles();
-    let game = stack.tree_of(|layer| roles.is_the_games(layer));
-    let mut effects = HashMap::<LayerId, Effect>::default();
+    let reports = conflicts::effects_of_mods(stack);
+    let layers = || stack.layers().iter().zip(&reports);
+    let is_game = |name: &str| {
+        layers().any(|(layer, report)| report.path == name && roles.belongs_to_game(layer.id()))
+    };
+    let mut lines = Vec::new();
     let mut hidden = Vec::new();
-    let mods = || stack.layers().iter().filter(|layer| !roles.is_the_games(layer.id()));
-    game.changes(&stack.tree_of(|_| true), b"", &mut |path| {
-        let target = stack.engines().asset_of(path).unwrap_or(path::without_self(path));
-        let before =
-            game.descend(path::parts(target)).is_some_and(|(_, node)| node.own_file().is_some())
-                || stack.stub_for(&game, path).is_some();
-        match stack.find_file(path) {
-            Some(_) if stack.unused().iter().any(|unused| unused.path == path) => {}
-            Some(file) if before => effects.entry(file.layer()).or_default().replaces += 1,
-            Some(file) if !(played.can_load)(stack, path, &file) => {
-                effects.entry(file.layer()).or_default().unread += 1;
-            }
-            Some(file) => effects.entry(file.layer()).or_default().adds += 1,
-            // A stub is dropped so that its source is loaded.
-            None if stack
-                .engines()
-                .source_of(path)
-                .is_some_and(|source| stack.find_file(source).is_some()) => {}
-            None if before => hidden.push(path.to_vec()),
-            None => {}
+    for (layer, report) in layers().filter(|(layer, _)| !roles.belongs_to_game(layer.id())) {
+        let hidden_by_layer = report.hides.iter().filter(|file| is_game(&file.layer));
+        hidden.extend(hidden_by_layer.map(|file| file.path.clone().into_bytes()));
+
+        let is_own =
+            |path: &[u8]| stack.find_file(path).is_some_and(|file| file.layer() == layer.id());
+        let unused = stack.unused().iter().filter(|unused| is_own(&unused.path)).count();
+        let is_unread = |path: &&String| {
+            stack
+                .find_file(path.as_bytes())
+                .is_some_and(|file| !(played.can_load)(stack, path.as_bytes(), &file))
+        };
+        let mut effect = format!("replaces {}, adds {}", report.overrides.len(), report.adds.len());
+        let further_counts = [
+            (report.adds.iter().filter(is_unread).count(), "outside the game's volume"),
+            (report.repeats.len(), "already there, unchanged"),
+            (report.loses.len() + unused, "overridden by other mods or unused"),
+        ];
+        for (count, label) in further_counts.into_iter().filter(|(count, _)| *count != 0) {
+            effect += &format!(", {count} {label}");
         }
-    });
-    for merged in stack.merged_files() {
-        let top = stack.find_file(&merged.job.path).map(|file| file.layer());
-        for layer in merged.layers.iter().filter(|layer| Some(**layer) != top) {
-            effects.entry(*layer).or_default().replaces += 1;
+        if let Some(count) = reporting::artifact_count(stack, layer) {
+            effect = format!("a build folder of {count} artifacts");
+        }
+        if roles.write_folder != Some(layer.id()) || effect != "replaces 0, adds 0" {
+            lines.push(format!("{}: {effect}", escaped(layer.path())));
         }
     }
-    let line = |layer: &Layer| {
-        let Effect { replaces, adds, unread } = effects.remove(&layer.id()).unwrap_or_default();
-        let loses = count_files(stack, layer).saturating_sub(replaces + adds + unread);
-        let rest =
-            [("overridden by other mods or unused", loses), ("outside the game's volume", unread)]
-                .map(
-                    |(label, count)| {
-                        if count == 0 { String::new() } else { format!(", {count} {label}") }
-                    },
-                );
-        let effect = match build_folder::artifacts(&stack.context().disk, layer, None) {
-            Ok(Some(artifacts)) => format!("a build folder of {} artifacts", artifacts.len()),
-            _ => format!("replaces {replaces}, adds {adds}{}", rest.concat()),
-        };
-        format!("{}: {effect}", escaped(layer.path()))
-    };
-    let hidden = describe_hidden(stack, &hidden);
-    let is_worth_a_line =
-        |layer: &&Layer| roles.write_folder != Some(layer.id()) || count_files(stack, layer) != 0;
-    mods().filter(is_worth_a_line).map(line).chain(hidden).collect()
+    hidden.sort();
+    lines.extend(describe_hidden(stack, &hidden));
+    lines
 }
 
-/// Says which of the game's files are gone from the tree, and why.
+/// Returns lines that say which of the game's files the mods have deleted or hidden. `hidden` has
+/// the paths of those files.
 fn describe_hidden(stack: &Stack, hidden: &[Vec<u8>]) -> Vec<String> {
     let mut lines = Vec::new();
     let mut deleted = Vec::new();
@@ -173,8 +152,9 @@ fn describe_hidden(stack: &Stack, hidden: &[Vec<u8>]) -> Vec<String> {
     lines
 }
 
-/// A file that is named like an engine's archive, for a game in which none was found. Only the folders
-/// nearest to the game's top are searched.
+/// Looks for a file that is named like an engine's archive, in a game where no engine was
+/// recognised. Such a file suggests that the user has given the wrong folder. The search is
+/// breadth-first, and stops after [`MOST_SEARCHED`] entries.
 fn stray_archive(stack: &Stack) -> Option<Vec<u8>> {
     let disk = &stack.context().disk;
     let top = stack.layer(stack.roles().game_folder?)?.loose()?.real();
@@ -186,7 +166,9 @@ fn stray_archive(stack: &Stack) -> Option<Vec<u8>> {
             seen += 1;
             let name = entry.file_name();
             let path = path::join(&folder, path::bytes(&name));
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            if path == path::STATE_DIRECTORY {
+                continue;
+            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 folders.push_back(path);
             } else if engine::is_named_as_archive(path::bytes(&name)) {
                 return Some(path);
@@ -194,14 +176,4 @@ fn stray_archive(stack: &Stack) -> Option<Vec<u8>> {
         }
     }
     None
-}
-
-fn count_files(stack: &Stack, layer: &Layer) -> usize {
-    let mut count = stack.archive_tree(layer).map_or(0, |tree| tree.totals.files as usize);
-    if let Some(layer) = layer.loose() {
-        layer.root().visit(b"", &mut |path, _| {
-            count += usize::from(!path::split(path).1.starts_with(path::WHITEOUT));
-        });
-    }
-    count
 }

@@ -1,25 +1,24 @@
-//! The changes to text files, as a patch in git's form, which `patch -p1` takes too.
-
-use std::time::{Duration, Instant};
-
-use similar::{Algorithm, DiffTag};
+//! Writes the changes to text files as a unified diff in git's format, which both `git apply` and
+//! `patch -p1` accept.
 
 use super::growth::{Change, FileChange};
 use super::info::SizedFile;
 use crate::error::Result;
+use crate::merge;
 
-/// A larger file counts as binary.
+/// The largest file that is compared as text. A larger one counts as binary.
 pub const LARGEST_TEXT: u64 = 32 << 20;
-/// After this, the rest of a file's hunks are still right, but may be longer than they need be.
-const TIME_TO_MINIMISE: Duration = Duration::from_secs(2);
+/// How many unchanged lines are shown before and after a change.
 const CONTEXT: usize = 3;
-/// Git's name for empty content. `patch` deletes an empty file only if it is given.
+/// Git's abbreviated hash of empty content. `patch` deletes an empty file only if the header has
+/// this hash.
 const EMPTY: &str = "e69de29";
 
 /// Lines, each with its line end.
 pub type Lines = Vec<Vec<u8>>;
 
-/// It returns `None` if it is binary. A missing file is empty.
+/// Reads one side of a change as text. The result is `None` if the file is binary, and empty if
+/// that side has no file.
 fn text(side: &Option<SizedFile>) -> Result<Option<Vec<u8>>> {
     let Some(SizedFile { file, path, .. }) = side else { return Ok(Some(Vec::new())) };
     let read = || {
@@ -30,7 +29,7 @@ fn text(side: &Option<SizedFile>) -> Result<Option<Vec<u8>>> {
     Ok(read().map_err(|error| error.about(path))?.filter(|text| !text.contains(&0)))
 }
 
-/// It returns `None` unless it is text on both sides.
+/// The hunks of a changed file. The result is `None` if the file is binary on either side.
 pub fn hunks(file: &FileChange) -> Result<Option<Lines>> {
     if matches!(file.change, Change::Moved | Change::Same) {
         return Ok(Some(Lines::new()));
@@ -42,49 +41,57 @@ pub fn hunks(file: &FileChange) -> Result<Option<Lines>> {
 pub fn compare(old: &[u8], new: &[u8]) -> Lines {
     let [old, new] =
         [old, new].map(|text| Vec::from_iter(text.split_inclusive(|&byte| byte == b'\n')));
-    let deadline = Some(Instant::now() + TIME_TO_MINIMISE);
-    let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, deadline);
+    let changes = merge::hunks(&old, &new);
 
     let mut lines = Lines::new();
-    let mut old_at = 0;
-    let mut new_at = 0;
-    for hunk in similar::group_diff_ops(operations, CONTEXT) {
-        let mut body = Lines::new();
-        let mut old_count = 0;
-        let mut new_count = 0;
-        let mut add = |mark: &[u8], texts: &[&[u8]]| {
-            body.extend(texts.iter().map(|text| [mark, text].concat()));
-            if let Some(last) = body.last_mut().filter(|line| !line.ends_with(b"\n")) {
-                last.push(b'\n');
-                body.push(b"\\ No newline at end of file\n".into());
-            }
-        };
-        for (tag, removed, added) in hunk.iter().map(|operation| operation.as_tag_tuple()) {
-            if old_count + new_count == 0 && tag == DiffTag::Equal {
-                old_at = removed.start;
-                new_at = added.start;
-            }
-            old_count += removed.len();
-            new_count += added.len();
-            if tag == DiffTag::Equal {
-                add(b" ", &old[removed]);
-            } else {
-                add(b"-", &old[removed]);
-                add(b"+", &new[added]);
-            }
+    // Changes whose context lines would touch or overlap go into one hunk.
+    for group in changes.chunk_by(|earlier, later| later.old.start - earlier.old.end <= 2 * CONTEXT)
+    {
+        let first = &group[0];
+        let last = &group[group.len() - 1];
+        let context_before = first.old.start.min(CONTEXT);
+        let context_after = (old.len() - last.old.end).min(CONTEXT);
+        let old_range = first.old.start - context_before..last.old.end + context_after;
+        let new_range = first.new.start - context_before..last.new.end + context_after;
+        lines.push(
+            format!("@@ -{} +{} @@\n", line_numbers(&old_range), line_numbers(&new_range)).into(),
+        );
+
+        let mut next_old_line = old_range.start;
+        for change in group {
+            add_lines(&mut lines, b" ", &old[next_old_line..change.old.start]);
+            add_lines(&mut lines, b"-", &old[change.old.clone()]);
+            add_lines(&mut lines, b"+", &new[change.new.clone()]);
+            next_old_line = change.old.end;
         }
-        let range = |at: usize, count| match count {
-            1 => format!("{}", at + 1),
-            _ => format!("{},{count}", at + usize::from(count != 0)),
-        };
-        let ranges = (range(old_at, old_count), range(new_at, new_count));
-        lines.push(format!("@@ -{} +{} @@\n", ranges.0, ranges.1).into());
-        lines.extend(body);
+        add_lines(&mut lines, b" ", &old[next_old_line..old_range.end]);
     }
     lines
 }
 
-/// Writes a path as git does: in C's quotes if it has anything but plain letters and signs.
+/// Writes a range as a hunk's header does: its first line, counted from 1, and its length unless that is 1.
+/// An empty range is named by the line before it.
+fn line_numbers(range: &std::ops::Range<usize>) -> String {
+    match range.len() {
+        0 => format!("{},0", range.start),
+        1 => range.end.to_string(),
+        length => format!("{},{length}", range.start + 1),
+    }
+}
+
+fn add_lines(lines: &mut Lines, sign: &[u8], texts: &[&[u8]]) {
+    for text in texts {
+        if text.ends_with(b"\n") {
+            lines.push([sign, text].concat());
+        } else {
+            lines.push([sign, text, b"\n"].concat());
+            lines.push(b"\\ No newline at end of file\n".into());
+        }
+    }
+}
+
+/// Formats a path as git does. A path with a space, a quote, a backslash or a byte outside ASCII is
+/// put in double quotes, with C's escapes.
 fn quoted(prefix: &str, path: &[u8]) -> String {
     let escape = |&byte: &u8| match byte {
         b'"' | b'\\' => format!("\\{}", char::from(byte)),
@@ -99,11 +106,13 @@ fn quoted(prefix: &str, path: &[u8]) -> String {
     }
 }
 
-/// What comes before a file's hunks, or stands for them if it is binary.
+/// The header lines that precede a file's hunks. For a binary file, whose `hunks` are `None`, this
+/// is the single line that says the files differ.
 pub fn header(file: &FileChange, hunks: Option<&Lines>, minds_case: bool) -> Lines {
     let [old, new] = [&file.old, &file.new].map(|side| side.as_ref().map(|file| &file.path[..]));
     let is_renamed = file.change == Change::Moved || (minds_case && file.is_respelled());
-    // A volume may know a file by another name, and the patch is for A's.
+    // An archive that stores hashes may have a made-up path for the file. The patch is to be
+    // applied to A, so it uses A's path on both sides.
     let new = if file.change == Change::Changed && !is_renamed { old } else { new };
     let [from, to] = [old.or(new), new.or(old)].map(Option::unwrap_or_default);
     let [a, b] = [("a/", old), ("b/", new)]

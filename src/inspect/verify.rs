@@ -1,26 +1,23 @@
-//! Checks every checksum of a source, and every rule that its engine's loader relies on.
+//! The work of `arcfs verify`: checks every checksum of a source, and every rule that its engine's
+//! loader relies on.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::references::Missing;
-use crate::disk::source::Source;
-use crate::disk::text::read_text;
-use crate::disk::{self, Disk, VisitedPaths};
-use crate::engine::{self, SourceNames, polyphase::registry};
+use super::missing::Lacking;
+use super::packable::LFS_PROBLEM;
+use crate::engine::references::Missing;
+use crate::engine::{self, SourceNames, reporting};
 use crate::error::{Error, ErrorKind, Result};
-use crate::format::{Fault, Reader};
-use crate::layer::{Archive, File, LooseFile};
+use crate::format::Fault;
+use crate::layer::{File, LooseFile};
 use crate::limits::total;
 use crate::path;
 use crate::tree::Stack;
-use crate::volume::segments::SegmentFolder;
-use crate::volume::{Volume, artifact, as_volume, shaders};
 
 /// What checking one source has shown.
 #[derive(Serialize)]
@@ -28,13 +25,15 @@ pub struct Report {
     pub path: String,
     pub format: &'static str,
     pub entries: usize,
-    /// It is a folder with no archive in it, and no file that has a checksum.
+    /// Whether the source is a folder that holds no archive and no file with a checksum, so that
+    /// passing proves nothing.
     pub nothing_to_check: bool,
     pub problems: Vec<Problem>,
-    /// With `--references`: the files that assets name and the source lacks. Each is a problem too.
+    /// With `--references`, the files that assets refer to but that the source lacks. Each is also
+    /// listed in `problems`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<Missing>,
-    /// What the check could not show, or what is odd but harmless.
+    /// Remarks on what could not be checked, or is odd but harmless.
     pub notes: Vec<String>,
     /// Files that could not be read, so that nothing is known of them.
     pub errors: Vec<String>,
@@ -43,7 +42,7 @@ pub struct Report {
 /// Damage, or a broken rule of the engine's loader.
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Problem {
-    /// This is `None` if it concerns the source as a whole.
+    /// The path of the damaged file, or `None` if the problem concerns the source as a whole.
     pub path: Option<String>,
     pub problem: String,
 }
@@ -66,8 +65,11 @@ impl Report {
         self.problems.push(Problem { path: entry.map(path::text), problem: problem.into() });
     }
 
-    pub fn add_missing(&mut self, missing: Vec<Missing>) {
+    pub fn add_missing(&mut self, Lacking { missing, lfs_pointers }: Lacking) {
         self.nothing_to_check = false;
+        for path in lfs_pointers {
+            self.problem(Some(&path), LFS_PROBLEM);
+        }
         for file in &missing {
             self.problems
                 .push(Problem { path: Some(file.asset.clone()), problem: file.describe() });
@@ -75,7 +77,8 @@ impl Report {
         self.missing = missing;
     }
 
-    /// Records how an archive within this folder has fared.
+    /// Adds the outcome of checking the archive at `path` to this report, which is that of the
+    /// folder holding the archive.
     pub fn include(&mut self, path: &[u8], archive: Result<&Self, Error>) {
         self.nothing_to_check = false;
         let must_open = engine::is_named_as_archive(path::split(path).1);
@@ -102,27 +105,13 @@ impl Report {
     }
 }
 
-/// Checks `path` if it is a lone build artifact.
+/// Checks the file at `path` if it is one of an engine's build artifacts, which has a checksum but
+/// is not an archive. Otherwise the result is `None`.
 pub fn lone_artifact(path: &Path) -> Option<Report> {
-    let source = disk::open(path).ok()?;
-    if !artifact::has_magic(&source.head(4).ok()?) && !is_named_like_an_artifact(path::bytes(path))
-    {
-        return None;
-    }
+    let outcome = reporting::check_artifact(path, true).filter(|_| path.is_file())?;
     let mut report = Report::new(path, "artifact", 1);
-    check_artifact(source).unwrap_or_else(|error| report.failure(None, error));
+    outcome.unwrap_or_else(|error| report.failure(None, error));
     Some(report)
-}
-
-fn is_named_like_an_artifact(path: &[u8]) -> bool {
-    path::has_extension(path, "nwba") || path::has_extension(path, "nwbobj")
-}
-
-fn check_artifact(source: Source) -> Result<()> {
-    let artifact = artifact::read(&source)?;
-    let source = Arc::new(source);
-    let mut spans = artifact.entries.iter().map(|entry| entry.payload).chain(artifact.body);
-    spans.try_for_each(|span| span.payload(source.clone()).verify())
 }
 
 /// Checks a stack of one layer.
@@ -132,18 +121,23 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
     let mut report = Report::new(layer.path(), layer.kind(), files.len());
     progress.set_length(total(files.iter().map(|(_, file)| file.rough_size())));
 
+    let findings = reporting::check_build(stack);
+    report.notes = findings.notes;
+    for (path, error) in findings.failures {
+        report.failure(path.as_deref(), error);
+    }
     let failures = match layer.archive().map(|layer| layer.archive()) {
         Some(archive) => {
-            report.notes.extend(other_volumes(stack));
-            check_rules(archive, &files, &mut report);
+            add_faults(
+                archive.faults().into_iter().chain(findings.faults).collect(),
+                &files,
+                &mut report,
+            );
             files.retain(|_| archive.hashed().is_none());
             files.sort_by_key(|(_, file)| file.entry().map(|entry| archive.span(entry)));
             check_entries(&files, progress)
         }
-        None => {
-            check_list(stack, &mut report);
-            check_loose(&files, progress, &mut report)
-        }
+        None => check_loose(&files, progress, &mut report),
     };
     let names = (!failures.is_empty()).then(|| SourceNames::of(stack));
     for (path, mut error) in failures {
@@ -152,43 +146,8 @@ pub fn source(stack: &Stack, progress: &ProgressBar) -> Report {
         }
         report.failure(Some(path), error);
     }
-    report.notes.extend(unlisted_assets(stack));
     report.problems.sort();
     report
-}
-
-/// A note, if a Polyphase registry lacks some of the assets beside it.
-fn unlisted_assets(stack: &Stack) -> Option<String> {
-    let registry = registry::find(stack)?;
-    let unlisted =
-        registry::unlisted(stack, &registry).ok().filter(|unlisted| !unlisted.is_empty())?;
-    let examples: Vec<_> =
-        unlisted.iter().take(5).map(|(path, _)| path::Escaped(path).to_string()).collect();
-    Some(format!(
-        "{} lacks {} of the assets, so the game will not find them: {}{}",
-        path::Escaped(&registry.0),
-        unlisted.len(),
-        examples.join(", "),
-        if unlisted.len() > examples.len() { ", ..." } else { "" }
-    ))
-}
-
-/// A note, if the volume's folder has segments that are not its own.
-fn other_volumes(stack: &Stack) -> Option<String> {
-    let layer = stack.sole_archive()?;
-    let listing = SegmentFolder::read(
-        &Disk::default(),
-        as_volume(&*layer.archive().reader)?.location()?.0,
-        &mut VisitedPaths::new(),
-    )
-    .ok()?;
-    let others = listing.segment_count().saturating_sub(layer.archive().sources().len());
-    let name = layer.own_name().unwrap_or("one volume");
-    (others != 0).then(|| {
-        format!(
-            "only {name} was checked for this report; its folder has {others} other segment files"
-        )
-    })
 }
 
 fn check_entries<'a>(
@@ -205,113 +164,43 @@ fn check_entries<'a>(
     files.par_iter().filter_map(failure).collect()
 }
 
-fn check_rules(archive: &Archive, files: &[(Vec<u8>, File)], report: &mut Report) {
-    let mut faults = archive.faults();
-    faults.extend(
-        as_volume(&*archive.reader).map(|volume| check_volume(volume, report)).unwrap_or_default(),
-    );
+/// Reports each fault under the path of the file that it concerns.
+fn add_faults(faults: Vec<Fault>, files: &[(Vec<u8>, File)], report: &mut Report) {
     if !faults.is_empty() {
         let paths: HashMap<_, _> = files.iter().map(|(path, file)| (file.entry(), path)).collect();
         for Fault { entry, cause } in faults {
             match paths.get(&entry) {
                 Some(path) => report.problem(Some(path), cause),
                 None if entry.is_none() => report.problem(None, cause),
-                // It is outside `--subdir`, or excluded.
+                // The faulty entry is not in the tree, because of `--subdir` or `--exclude`.
                 None => {}
             }
         }
     }
 }
 
-/// Checks what can be checked with no checksums: overlaps, and the shader index.
-fn check_volume(volume: &Volume, report: &mut Report) -> Vec<Fault> {
-    report
-        .notes
-        .push("volumes have no checksums, so damage inside a payload cannot be seen".into());
-    let mut spans: Vec<_> =
-        (0..volume.len()).map(|entry| volume.span(entry)).filter(|span| span.1 != 0).collect();
-    spans.sort_unstable();
-    if spans.windows(2).any(|pair| pair[0].0 + pair[0].1 > pair[1].0) {
-        report
-            .notes
-            .push("entries share bytes; the engine loads that, but cannot compact it".into());
-    }
-
-    let mut faults = Vec::new();
-    let index = Some(shaders::INDEX_PATH);
-    let shaders =
-        shaders::read(volume).map_err(|error| report.failure(index, error)).unwrap_or_default();
-    if !shaders.is_sorted_by(|a, b| a.order() < b.order()) {
-        report.problem(index, "its records are out of order, or repeat");
-    }
-    for shader in &shaders {
-        let hash = shader.record.entry;
-        if !shader.follows_the_formula() {
-            report.problem(
-                index,
-                &format!("the hash {hash} is not that of its shader, variant and stage"),
-            );
-        }
-        let Some(entry) = volume.find(&hash) else {
-            report.problem(index, &format!("it lists the shader {hash}, which the volume lacks"));
-            continue;
-        };
-        match volume.open(entry).and_then(|payload| payload.read()) {
-            Ok(payload) if shader.contradicts(&payload) => {
-                let cause = "its SPIR-V differs from the checksum in the shader index";
-                faults.push(Fault { entry: Some(entry), cause });
-            }
-            Ok(_) => {}
-            Err(error) => report.failure(None, error),
-        }
-    }
-    faults
-}
-
+/// Verifies those loose files that carry a checksum of their own, and returns the failures.
 fn check_loose<'a>(
     files: &'a [(Vec<u8>, File)],
     progress: &ProgressBar,
     report: &mut Report,
 ) -> Vec<(&'a [u8], Error)> {
-    // Returns whether the file has a checksum at all.
-    let check = |path: &[u8], file: &LooseFile| {
+    // This closure verifies a file, and returns whether the file has a checksum at all.
+    let check = |file: &LooseFile| {
         progress.inc(file.stamp.size);
-        if is_named_like_an_artifact(path) {
-            return check_artifact(disk::open(&file.real)?).map(|()| true);
+        if let Some(outcome) = reporting::check_artifact(&file.real, false) {
+            return outcome.map(|()| true);
         }
         let payload = file.open()?;
         payload.verify().map(|()| payload.has_checksum())
     };
     let loose = files.par_iter().filter_map(|(path, file)| Some((&path[..], file.loose()?)));
     let outcomes: Vec<(&[u8], Result<bool>)> =
-        loose.map(|(path, file)| (path, check(path, file))).collect();
+        loose.map(|(path, file)| (path, check(file))).collect();
     let plain = outcomes.iter().filter(|(_, outcome)| matches!(outcome, Ok(false))).count();
     report.nothing_to_check = plain == files.len() && report.problems.is_empty();
     if plain != 0 {
         report.notes.push(format!("files that have no checksum of their own: {plain}"));
     }
     outcomes.into_iter().filter_map(|(path, outcome)| Some((path, outcome.err()?))).collect()
-}
-
-/// A build folder's list must lead to its artifacts, which may lie elsewhere.
-fn check_list(stack: &Stack, report: &mut Report) {
-    let name = artifact::LIST_NAME.as_bytes();
-    let Some(File::Loose(list)) = stack.find_file(name) else { return };
-    let disk = Disk::default();
-    let lines = read_text(&disk, &list.real).and_then(|text| artifact::parse_list(&text));
-    for line in lines.map_err(|error| report.failure(Some(name), error)).unwrap_or_default() {
-        if stack.find_file(line.as_bytes()).is_none() {
-            match disk
-                .open(&stack.layers()[0].path().join(&line), &mut VisitedPaths::new())
-                .and_then(check_artifact)
-            {
-                Err(error) if error.is_absence() => {
-                    report.problem(Some(line.as_bytes()), "listed, but missing");
-                }
-                outcome => {
-                    outcome.unwrap_or_else(|error| report.failure(Some(line.as_bytes()), error));
-                }
-            }
-        }
-    }
 }

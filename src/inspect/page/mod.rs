@@ -1,82 +1,66 @@
-//! The report of `info --html` and `diff --html`: one page, with its data as JSON within it.
+//! Builds the report of `info --html` and `diff --html`, which is one self-contained page with its
+//! data embedded as JSON.
 //!
-//! Each part of the data has a budget of bytes, and the page says what did not fit.
+//! Each section of the data has a budget of bytes, so that the page stays small enough to send and
+//! to open. The page says what did not fit.
 
+mod budget;
+mod files;
 mod pictures;
 mod texts;
 
 use std::cmp::Reverse;
 use std::path::Path;
 
-use foldhash::HashMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::diff::Diff;
 use super::growth::{Change, FileChange, Growth};
-use super::info::{Duplicates, Info, find_duplicates};
+use super::info::{Duplicates, Info, SizedFile, find_duplicates};
+use super::project_view::Assets;
 use crate::disk;
+use crate::engine::Comparison;
 use crate::error::{At, Error, Result};
-use crate::path::{self, Escaped};
+use crate::path;
 use crate::tree::Stack;
+use budget::{Budget, shown, to_json};
+use files::FileList;
 use pictures::{Pictures, as_image};
 use texts::Lines;
 
-/// Together they stay under 20 MB.
-const BYTES_FOR_FILES: usize = 7_000_000;
+/// The budgets of the sections. Together with the 7 MB for the list of files, they keep the page
+/// under 20 MB.
 const BYTES_FOR_IMAGES: usize = 8_000_000;
 const BYTES_FOR_TEXTS: usize = 2_500_000;
 const BYTES_FOR_DUPLICATES: usize = 1_000_000;
 const BYTES_FOR_NOTES: usize = 100_000;
 const NO_ROOM: &str = "the page has no room for it";
-const MOST_COPIES: usize = 50;
-/// How many files are read at once for their images or texts.
+/// How many images are decoded at once, which bounds the memory that is used.
 const BATCH: usize = 4;
 
-/// A file: its folder's number, its name, type, old and new size, change, where it was before, and its source.
-type Row = (usize, String, String, u64, u64, Change, Option<String>, Option<String>);
-
-/// What `report.js` shows.
+/// The data that `report.js` shows.
 #[derive(Default, Serialize)]
 pub struct Page {
     /// The names of the sources: one for `info`, and two for `diff`.
     sources: Vec<String>,
     sizes: [u64; 2],
-    file_count: usize,
-    /// How many are changed, added, removed and moved.
-    tallies: [usize; 4],
-    folders: Vec<String>,
-    files: Vec<Row>,
+    /// The numbers of changed, added, removed, moved and re-exported files.
+    tallies: [usize; 5],
+    #[serde(flatten)]
+    files: FileList,
     duplicate_size: u64,
-    /// The size of each, how many there are, and the first paths.
+    /// Each group of duplicates, as the size of one copy, the number of copies, and as many of
+    /// their paths as fit.
     duplicates: Vec<(u64, usize, Vec<String>)>,
-    /// These two are by path.
+    /// The changed images and texts, each with its path.
     images: Vec<(String, Pictures)>,
     texts: Vec<(String, Lines)>,
     /// What was left out, or could not be compared.
     notes: Vec<String>,
 }
 
-/// Safe within a `<script>` element.
-fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("it holds only strings and numbers").replace('<', r"\u003c")
-}
-
-/// The bytes that are left for one part of the page.
-struct Budget(usize);
-
-impl Budget {
-    fn admits(&mut self, value: &impl Serialize) -> bool {
-        self.0.checked_sub(to_json(value).len() + 1).map(|left| self.0 = left).is_some()
-    }
-}
-
-/// Escapes whatever in a name would reorder or hide the text around it.
-fn shown(name: &(impl AsRef<[u8]> + ?Sized)) -> String {
-    Escaped(name.as_ref()).to_string()
-}
-
-/// Names a side by its layers.
+/// The title of one side of the report, made from the paths of its layers.
 fn title(layers: Vec<String>) -> String {
     match &layers[..] {
         [first, rest @ ..] if rest.len() > 3 => format!("{first} + {} more layers", rest.len()),
@@ -84,38 +68,28 @@ fn title(layers: Vec<String>) -> String {
     }
 }
 
-/// A file, as it is handed to the page.
-struct Listed<'a> {
-    path: &'a [u8],
-    kind: &'a str,
-    sizes: [u64; 2],
-    change: Change,
-    from: Option<&'a String>,
-    source: Option<&'a String>,
-}
-
 impl Page {
-    pub fn of_info(info: &Info) -> Self {
+    /// The page for one source. It is drawn like a diff in which every file is the same.
+    pub fn of_info(stack: &Stack, info: &Info) -> Self {
         let sources = vec![if info.layers.is_empty() {
             shown(&info.path)
         } else {
             title(info.layers.iter().map(shown).collect())
         }];
         let mut page = Self { sources, sizes: [info.size; 2], ..Self::default() };
-        let mut files: Vec<_> = info.files.iter().collect();
+        let mut files = Assets::of(&[stack])
+            .map_or_else(|| info.files.clone(), |assets| assets.gather(&info.files));
         files.sort_by_key(|file| Reverse(file.size));
-        page.add_files(files.iter().map(|file| Listed {
-            path: &file.path,
-            kind: &file.kind,
-            sizes: [file.size; 2],
-            change: Change::Same,
-            from: None,
-            source: file.source.as_ref(),
-        }));
+        let files: Vec<_> = files
+            .into_iter()
+            .map(|file| FileChange::new(Change::Same, Some(file.clone()), Some(file)))
+            .collect();
+        page.add_files(&Vec::from_iter(&files));
         page.add_duplicates(&info.duplicates);
         page
     }
 
+    /// The page for the changes from the first stack to the second.
     pub fn of_diff(stacks: [&Stack; 2], diff: &Diff, growth: &Growth) -> Self {
         let sources = stacks
             .map(|stack| {
@@ -125,7 +99,9 @@ impl Page {
         let mut page =
             Self { sources, sizes: [growth.old_size, growth.new_size], ..Self::default() };
         let tally = |change| growth.files.iter().filter(|file| file.change == change).count();
-        page.tallies = [Change::Changed, Change::Added, Change::Removed, Change::Moved].map(tally);
+        page.tallies =
+            [Change::Changed, Change::Added, Change::Removed, Change::Moved, Change::Reexported]
+                .map(tally);
         let spellings =
             diff.case.iter().map(|pair| format!("{} is now spelled {}", pair.a, pair.b));
         let notes = diff.errors.iter().cloned().chain(spellings).map(|note| shown(&note));
@@ -139,18 +115,15 @@ impl Page {
         let mut same: Vec<_> = growth.same.iter().collect();
         same.sort_by_key(|file| Reverse(file.new_size));
         let all: Vec<_> = growth.files.iter().chain(same).collect();
-        page.add_files(all.iter().map(|file| Listed {
-            path: file.path.as_bytes(),
-            kind: file.kind(),
-            sizes: [file.old_size, file.new_size],
-            change: file.change,
-            from: file.from.as_ref(),
-            source: file.source.as_ref(),
-        }));
-        page.add_duplicates(&find_duplicates(all.iter().filter_map(|file| file.new.as_ref())));
+        page.add_files(&all);
+        let new_files = all.iter().filter_map(|file| file.new.as_ref()).map(SizedFile::main_file);
+        page.add_duplicates(&find_duplicates(new_files));
 
-        let mut changes: Vec<_> =
-            growth.files.iter().filter(|file| file.change != Change::Moved).collect();
+        let mut changes: Vec<_> = growth
+            .files
+            .iter()
+            .filter(|file| !matches!(file.change, Change::Moved | Change::Reexported))
+            .collect();
         changes.sort_by_key(|file| file.change != Change::Changed);
         let is_an_image = |file: &&FileChange| {
             let mut sides = stacks.iter().zip([&file.old, &file.new]);
@@ -160,7 +133,7 @@ impl Page {
         };
         let (images, others): (Vec<_>, Vec<_>) = changes.into_par_iter().partition(is_an_image);
         page.add_images(stacks, &images);
-        page.add_texts(&others);
+        page.add_texts(stacks, &others);
         page
     }
 
@@ -170,55 +143,35 @@ impl Page {
         }
     }
 
-    /// Adds files until the page's budget is spent. The most interesting must come first.
-    fn add_files<'a>(&mut self, files: impl ExactSizeIterator<Item = Listed<'a>>) {
-        self.file_count = files.len();
-        let mut budget = Budget(BYTES_FOR_FILES);
-        let mut numbers = HashMap::default();
-        for Listed { path, kind, sizes: [old, new], change, from, source } in files {
-            let (folder, name) = path::split(path);
-            let number = *numbers.entry(folder).or_insert(self.folders.len());
-            let fresh = (number == self.folders.len()).then(|| shown(folder));
-            let row = (
-                number,
-                shown(name),
-                shown(kind),
-                old,
-                new,
-                change,
-                from.map(shown),
-                source.map(shown),
-            );
-            if !budget.admits(&row) || fresh.as_ref().is_some_and(|added| !budget.admits(added)) {
-                break;
-            }
-            self.folders.extend(fresh);
-            self.files.push(row);
-        }
-        let what = "of the smallest files, which count only in the totals; --json has all changes";
-        self.note_left_out(self.file_count - self.files.len(), what);
+    fn add_files(&mut self, files: &[&FileChange]) {
+        self.files = FileList::of(files);
+        let what = "of the smallest files, which count only in their folders' sizes; --json has all changes";
+        self.note_left_out(self.files.left_out(), what);
     }
 
     fn add_duplicates(&mut self, groups: &[Duplicates]) {
         self.duplicate_size = crate::limits::total(groups.iter().map(Duplicates::waste));
-        let describe = |group: &Duplicates| {
-            (
-                group.size,
-                group.paths.len(),
-                group.paths.iter().take(MOST_COPIES).map(shown).collect(),
-            )
-        };
         let mut budget = Budget(BYTES_FOR_DUPLICATES);
-        self.duplicates =
-            groups.iter().map(describe).take_while(|row| budget.admits(row)).collect();
+        for group in groups {
+            if !budget.admits(&(group.size, group.paths.len(), ())) {
+                break;
+            }
+            let paths: Vec<_> =
+                group.paths.iter().map(shown).take_while(|path| budget.admits(path)).collect();
+            if paths.is_empty() {
+                break;
+            }
+            self.duplicates.push((group.size, group.paths.len(), paths));
+        }
         self.note_left_out(
             groups.len() - self.duplicates.len(),
             "of the smallest groups of duplicates",
         );
     }
 
+    /// Adds the pictures of the changed images, in order, until the budget is spent.
     fn add_images(&mut self, [a, b]: [&Stack; 2], files: &[&FileChange]) {
-        // The fewer there are, the larger each can be.
+        // The fewer images have changed, the larger each thumbnail can be.
         let longest_side = match files.len() {
             ..=12 => 1024,
             13..=50 => 512,
@@ -228,6 +181,8 @@ impl Page {
         let mut budget = Budget(BYTES_FOR_IMAGES);
         let mut left_out = 0;
         for batch in files.chunks(BATCH) {
+            // Once this many have not fitted, the budget is spent, and the rest are not even
+            // decoded.
             if left_out >= BATCH * BATCH {
                 left_out += batch.len();
                 continue;
@@ -237,13 +192,18 @@ impl Page {
                     [(a, &file.old), (b, &file.new)]
                         .map(|(stack, side)| as_image(stack, side.as_ref()?))
                 };
-                // Noise with transparency can take megabytes, which would leave no room for the others.
+                // A noisy image with transparency compresses so badly that it could use up the
+                // whole budget. So smaller thumbnails are tried until the image fits its share.
                 let mut sizes = [longest_side, longest_side / 2, longest_side / 4]
                     .into_iter()
                     .map(|side| Pictures::of(sides(), side));
                 let share = (2 * BYTES_FOR_IMAGES / files.len()).min(BYTES_FOR_IMAGES / 2);
                 let fitting = sizes.find(|pictures| to_json(pictures).len() <= share.max(40_000));
-                (shown(&file.path), fitting.unwrap_or_else(|| Pictures::with_trouble(NO_ROOM)))
+                let mut pictures = fitting.unwrap_or_else(|| Pictures::with_trouble(NO_ROOM));
+                if let Some(Comparison::Differs(sentence)) = file.comparison {
+                    pictures.remark = Some(sentence);
+                }
+                (shown(&file.path), pictures)
             };
             for image in batch.par_iter().map(pictures_of).collect::<Vec<_>>() {
                 if budget.admits(&image) {
@@ -260,11 +220,12 @@ impl Page {
         );
     }
 
-    fn add_texts(&mut self, files: &[&FileChange]) {
+    /// Adds the diff of each changed text that fits in the budget.
+    fn add_texts(&mut self, stacks: [&Stack; 2], files: &[&FileChange]) {
         let mut budget = Budget(BYTES_FOR_TEXTS);
         let mut left_out = 0;
         for batch in files.chunks(BATCH * BATCH) {
-            let lines_of = |file: &&FileChange| Some((shown(&file.path), Lines::of(file)?));
+            let lines_of = |file: &&FileChange| Some((shown(&file.path), Lines::of(stacks, file)?));
             for text in batch.par_iter().filter_map(lines_of).collect::<Vec<_>>() {
                 if budget.admits(&text) {
                     self.texts.push(text);
@@ -281,6 +242,8 @@ impl Page {
         self.note_left_out(left_out, "of the changed texts; `arcfs diff -u` shows them all");
     }
 
+    /// Writes the page. It refuses to overwrite a file that is not HTML, since `--html game.pak` is
+    /// an easy slip.
     pub fn save(&self, file: &Path) -> Result<()> {
         let old = disk::open(file).and_then(|old| old.head(64));
         let is_named_so = ["html", "htm"]

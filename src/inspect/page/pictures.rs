@@ -1,4 +1,6 @@
-//! The two sides of a changed image and their difference, small enough to go into a page.
+//! Makes the pictures for a changed image in the HTML report: thumbnails of both versions, and a
+//! mask of the pixels that differ. Images are decoded a row at a time, so a large one needs little
+//! memory.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -13,19 +15,23 @@ use crate::image::thumbnail::{Encoded, Thumbnail};
 use crate::inspect::info::SizedFile;
 use crate::tree::Stack;
 
-/// The side of the square around the first change that is shown pixel for pixel.
+/// The width and height of the close-up, which shows the area around the first changed pixel at
+/// full resolution.
 const DETAIL_SIDE: u32 = 64;
 const CHANGED: [u8; 4] = [255, 0, 160, 255];
 
 /// What the page shows of one changed image.
 #[derive(Default, Serialize)]
 pub struct Pictures {
-    /// The old and the new. A side that lacks the file has none.
+    /// The old and the new version. A side that lacks the file has `None`.
     sides: [Option<Side>; 2],
-    /// It is set if both sides have the same dimensions.
+    /// The comparison of the pixels, which exists only if both versions have the same dimensions.
     difference: Option<Difference>,
-    /// Why some of it is not shown.
+    /// The reason why a picture is missing.
     pub trouble: Option<String>,
+    /// What the engine says has changed, if the image is one of its textures. The page shows this when the
+    /// pixels are the same.
+    pub remark: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -38,20 +44,20 @@ struct Side {
 struct Difference {
     /// How many pixels differ.
     count: u64,
-    /// An image that is transparent but where they do.
+    /// The URL of an image that is transparent except where the pixels differ.
     mask: String,
-    /// The top left corner of a small square with changes in it, and that square on each side.
+    /// The close-up: the position of its top left corner, and its URL for each version.
     detail: Option<([u32; 2], [String; 2])>,
 }
 
-/// A file's content as an ordinary image, if it is one or is an engine's texture.
+/// A file's content as an ordinary image. The result is `None` unless the file is an image or an
+/// engine's texture.
 pub fn as_image(stack: &Stack, sized: &SizedFile) -> Option<Result<Payload>> {
-    match engine::preview(stack, &sized.path, &sized.file) {
-        Some((b".png", payload)) => Some(Ok(payload)),
-        // A preview would repeat its texture.
-        _ if is_named_as_image(&sized.path) && !sized.file.is_preview() => {
-            Some(sized.file.self_checking())
-        }
+    let SizedFile { path, file, .. } = sized.main_file();
+    match engine::preview(stack, path, file) {
+        Some(preview) if preview.suffix == b".png" => Some(preview.file.open()),
+        // A preview is left out, because the texture that it shows is reported already.
+        _ if is_named_as_image(path) && !file.is_preview() => Some(file.self_checking()),
         _ => None,
     }
 }
@@ -96,7 +102,8 @@ impl Pictures {
         Ok(side(thumbnail, rows.dimensions))
     }
 
-    /// It returns `None` if the two have different dimensions.
+    /// Makes the thumbnails and the mask in one pass over both images. The result is `None` if the
+    /// two have different dimensions.
     fn compare(
         old_image: &Payload,
         new_image: &Payload,
@@ -131,7 +138,8 @@ impl Pictures {
         }
         drop((old, new));
 
-        // A change that fills much of the image shows well enough without this.
+        // The close-up is only for a small change to a large image, which the thumbnails would not
+        // show.
         let is_subtle = dimensions.width.max(dimensions.height) > 2 * DETAIL_SIDE
             && count < dimensions.pixel_count() / 20;
         let mut detail = None;
@@ -145,12 +153,12 @@ impl Pictures {
         Ok(Some(Self {
             sides: [side(old_small, dimensions), side(new_small, dimensions)],
             difference: Some(Difference { count, mask: url(mask.encode_as_mask()), detail }),
-            trouble: None,
+            ..Self::default()
         }))
     }
 }
 
-/// The square of an image that starts at a corner, pixel for pixel.
+/// Returns the URL of the close-up of an image, whose top left corner is given.
 fn crop(image: &Payload, [left, top]: [u32; 2]) -> Result<String> {
     let mut rows = Rows::open(image)?;
     let width = DETAIL_SIDE.min(rows.dimensions.width);

@@ -1,35 +1,43 @@
-//! The changed lines of a text file, with the change within each line marked.
+//! Makes the diff of a changed text file for the HTML report, with the changed part of each line
+//! marked.
 
 use serde::Serialize;
 
+use crate::engine::{self, Comparison};
 use crate::inspect::growth::FileChange;
 use crate::inspect::info::SizedFile;
 use crate::inspect::unified::{self, LARGEST_TEXT};
 use crate::merge::Text;
 use crate::path::Escaped;
+use crate::tree::Stack;
 
 const MOST_LINES: usize = 1000;
-/// How many characters of a line's change are shown, and of what lies on each side of that.
+/// The most characters that are shown of the changed part of a line.
 const LONGEST_CHANGE: usize = 400;
+/// The most characters that are shown on each side of the changed part.
 const LONGEST_CONTEXT: usize = 70;
 
-/// One line of a diff: its sign, and its text before, in and after the change.
+/// One line of a diff: its sign, and the text before, within and after its changed part.
 type Line = (char, [String; 3]);
 
 /// What the page shows of one changed text.
 #[derive(Default, Serialize)]
 pub struct Lines {
     lines: Vec<Line>,
-    /// How many more there are.
+    /// How many further lines of the diff were left out.
     more: usize,
-    /// What has changed that the lines do not show.
+    /// A sentence about a change that the lines do not show, such as one of the line ends.
     pub note: Option<String>,
 }
 
-/// A side's text with all its line ends as LF, and words for how it was saved.
-fn read(side: &Option<SizedFile>) -> Option<(Vec<u8>, [&'static str; 2])> {
+/// Reads one side as text with LF line ends. Also returns the names of its encoding and of its line
+/// ends, where a lone CR counts as LF. The result is `None` if the file is binary, too large or
+/// unreadable.
+fn read(stack: &Stack, side: &Option<SizedFile>) -> Option<(Vec<u8>, [&'static str; 2])> {
     let Some(sized) = side else { return Some((Vec::new(), [""; 2])) };
-    let payload = sized.file.open().ok().filter(|payload| payload.size() <= LARGEST_TEXT)?;
+    let preview = engine::preview(stack, &sized.main_file().path, &sized.file);
+    let file = preview.as_ref().map_or(&sized.file, |preview| &preview.file);
+    let payload = file.open().ok().filter(|payload| payload.size() <= LARGEST_TEXT)?;
     let head = payload.head(512).ok()?;
     let encoding = match head[..] {
         [0xff, 0xfe, ..] => "UTF-16 LE",
@@ -59,10 +67,15 @@ impl Lines {
         Self { note: Some(note.into()), ..Self::default() }
     }
 
-    /// It returns `None` unless the file is text on both sides.
-    pub fn of(file: &FileChange) -> Option<Self> {
-        let (old, old_style) = read(&file.old)?;
-        let (new, new_style) = read(&file.new)?;
+    /// Returns `None` unless the file is text on both sides, or its engine can describe the change.
+    pub fn of(stacks: [&Stack; 2], file: &FileChange) -> Option<Self> {
+        let [(old, old_style), (new, new_style)] = match &file.comparison {
+            Some(Comparison::Differs(sentence)) => return Some(Self::with_note(sentence)),
+            Some(Comparison::Texts(texts)) => {
+                texts.clone().map(|text| (text.into_bytes(), [""; 2]))
+            }
+            _ => [read(stacks[0], &file.old)?, read(stacks[1], &file.new)?],
+        };
         let mut notes = Vec::new();
         for (what, (from, to)) in
             ["The encoding", "The line ends"].into_iter().zip(old_style.into_iter().zip(new_style))
@@ -73,10 +86,7 @@ impl Lines {
         }
         let hunks = unified::compare(&old, &new);
         if hunks.is_empty() && file.old.is_some() && file.new.is_some() {
-            notes.push(
-                if notes.is_empty() { "Only line ends differ." } else { "The text is the same." }
-                    .into(),
-            );
+            notes.push("The text is the same.".into());
         }
         let shown = &hunks[..hunks.len().min(MOST_LINES)];
         let note = (!notes.is_empty()).then(|| notes.join(" "));
@@ -84,7 +94,8 @@ impl Lines {
     }
 }
 
-/// Pairs each removed line with the added one at the same place in its run, and marks where they differ.
+/// Marks the changed part of each line. Within a run of changed lines, the first removed line is
+/// compared with the first added line, and so on.
 fn mark(hunks: &[Vec<u8>]) -> Vec<Line> {
     let escaped = |line: &Vec<u8>| -> Vec<char> {
         let pieces =
@@ -112,6 +123,7 @@ fn mark(hunks: &[Vec<u8>]) -> Vec<Line> {
     lines
 }
 
+/// Splits a line into what precedes, makes up and follows its difference from `partner`.
 fn split(line: &[char], partner: Option<&[char]>) -> [String; 3] {
     let start_of = |text: &[char], most: usize| {
         String::from_iter(text.iter().take(most)) + if text.len() > most { " …" } else { "" }
