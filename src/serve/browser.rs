@@ -5,7 +5,8 @@
 //! | none | a folder | the page |
 //! | `index&since=N` | a folder | all files as JSON, unless the tree is still at version N |
 //! | `about` | a file | its versions as JSON |
-//! | `thumbnail`, `view` or `download`, with `version=N` | a file | that version |
+//! | `thumbnail`, `view` or `download`, with `version=N` | a file | that version, in an ordinary format |
+//! | `stored`, with `version=N` | a file | that version as it is stored |
 
 use std::sync::{Arc, LazyLock};
 
@@ -23,6 +24,7 @@ use crate::error::Result;
 use crate::format::Payload;
 use crate::image::rows::Rows;
 use crate::image::thumbnail::Thumbnail;
+use crate::layer::File;
 use crate::merge::Text;
 use crate::path::{self, Escaped};
 use crate::tree::{Folder, Stack};
@@ -32,7 +34,6 @@ const THUMBNAIL_SIDE: u32 = 192;
 /// An image that browsers cannot read is converted, and shrunk to this.
 const LONGEST_CONVERTED_SIDE: u32 = 4096;
 const MOST_TEXT: usize = 1 << 20;
-const MOST_VERSIONS: usize = 8;
 /// The plain listing, for a client that runs no scripts, has no more names than this.
 const MOST_LISTED: usize = 5000;
 const JSON: &str = "application/json";
@@ -56,15 +57,24 @@ pub struct Browser(Mutex<Option<Arc<Catalogue>>>);
 struct About {
     role: &'static str,
     layer: String,
+    /// The name of the file that a download gives.
     name: String,
+    /// The path of the stored file, if a download gives that file in another format.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stored_as: Option<String>,
+    /// The path that a mod's file must have to replace this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    mod_path: Option<String>,
     size: u64,
-    serial: u64,
+    version_id: u64,
     kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<String>,
     is_cut_off: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    /// It is false if even the stored bytes fail their check.
+    can_download: bool,
 }
 
 /// The value of a word in a query. A word with no `=` has the empty one.
@@ -102,7 +112,7 @@ impl Browser {
             }
             return Some(reply::with_content(StatusCode::OK, JSON, catalogue.index.clone()));
         }
-        if !["about", "thumbnail", "view", "download"].into_iter().any(has) {
+        if !["about", "thumbnail", "view", "download", "stored"].into_iter().any(has) {
             return Some(page(share, path, share.vfs.find(path)?.1.folder()?));
         }
         let catalogue = self.catalogue(share);
@@ -110,19 +120,21 @@ impl Browser {
         let versions = catalogue.versions(path);
         if has("about") {
             let all: Vec<_> =
-                versions.iter().take(MOST_VERSIONS).map(|version| about(stack, version)).collect();
+                versions.iter().map(|version| about(&catalogue, path, version)).collect();
             return Some(reply::with_content(StatusCode::OK, JSON, serde_json::to_vec(&all).ok()?));
         }
         let number = value(query, "version").and_then(|number| number.parse().ok()).unwrap_or(0);
         let Some(version) = versions.get(number) else {
             return Some(reply::empty(StatusCode::NOT_FOUND));
         };
-        let content = match (has("download"), has("thumbnail")) {
-            (true, _) => checked(version).map(|payload| ("application/octet-stream", payload)),
-            (_, true) => {
-                viewable(stack, version).and_then(|image| converted(&image, THUMBNAIL_SIDE))
-            }
-            _ => viewable(stack, version).and_then(|payload| for_browser(&version.path, payload)),
+        let is_download = has("download") || has("stored");
+        let (name, ordinary) = as_download(&catalogue, path, version, has("stored"));
+        let content = if is_download {
+            checked(&ordinary).map(|payload| ("application/octet-stream", payload))
+        } else if has("thumbnail") {
+            viewable(stack, version).and_then(|image| converted(&image, THUMBNAIL_SIDE))
+        } else {
+            viewable(stack, version).and_then(|payload| for_browser(&version.path, payload))
         };
         let (media_type, payload) = match content {
             Ok(content) => content,
@@ -138,14 +150,14 @@ impl Browser {
         let mut reply =
             Sendable { payload, media_type, etag: share.etag(file), modified: file.modified() }
                 .reply(asked);
-        if has("download") {
-            let name = url_path(path::split(&version.path).1);
+        if is_download {
+            let name = url_path(&name);
             reply::set(
                 &mut reply,
                 header::CONTENT_DISPOSITION,
                 &format!("attachment; filename*=UTF-8''{name}"),
             );
-        } else if value(query, "serial") == Some(&file.serial().to_string()) {
+        } else if value(query, "version_id") == Some(&file.version_id().to_string()) {
             // The address names the version, so its content never changes.
             reply::set(&mut reply, header::CACHE_CONTROL, "private, max-age=3600");
         }
@@ -155,7 +167,7 @@ impl Browser {
 
 fn page(share: &Share, path: &[u8], folder: &Folder) -> Reply {
     let mut listing = String::from("<ul>");
-    for (name, node) in folder.children().take(MOST_LISTED) {
+    for (name, node) in folder.present_children().take(MOST_LISTED) {
         let end = if node.folder().is_some() { "/" } else { "" };
         let address = url_path(&path::join(path, name));
         let name = markup(&Escaped(name).to_string());
@@ -170,17 +182,39 @@ fn page(share: &Share, path: &[u8], folder: &Folder) -> Reply {
     reply
 }
 
-/// A version's content, once it has passed its check.
-fn checked(version: &Version) -> Result<Payload> {
-    let payload = version.file.self_checking()?;
+/// A file's content, once it has passed its check.
+fn checked(file: &File) -> Result<Payload> {
+    file.open()?;
+    let payload = file.self_checking()?;
     payload.read_at(0, &mut [])?;
     Ok(payload)
 }
 
-/// The same, but an engine's asset is turned into an ordinary image or sound.
+/// A version's checked content. An engine's asset is turned into an ordinary file.
 fn viewable(stack: &Stack, version: &Version) -> Result<Payload> {
-    let own = checked(version)?;
-    Ok(engine::preview(stack, &version.path, &version.file).map_or(own, |(_, preview)| preview))
+    let stored = checked(&version.file)?;
+    engine::preview(stack, &version.path, &version.file)
+        .map_or(Ok(stored), |preview| preview.file.open())
+}
+
+/// The name and the file that a download of a version of `path` gives. That is the asset's preview, if it
+/// has one, since a mod can bring that back.
+fn as_download(
+    catalogue: &Catalogue,
+    path: &[u8],
+    version: &Version,
+    wants_stored: bool,
+) -> (Vec<u8>, File) {
+    let preview = engine::preview(&catalogue.stack, &version.path, &version.file);
+    match preview.filter(|preview| !wants_stored && preview.file.why_absent().is_none()) {
+        Some(preview) => {
+            let named = catalogue
+                .mod_path(path)
+                .unwrap_or_else(|| [&version.path, preview.suffix].concat());
+            (path::split(&named).1.into(), preview.file)
+        }
+        None => (path::split(&version.path).1.into(), version.file.clone()),
+    }
 }
 
 fn converted(image: &Payload, longest_side: u32) -> Result<(&'static str, Payload)> {
@@ -207,14 +241,19 @@ fn for_browser(path: &[u8], payload: Payload) -> Result<(&'static str, Payload)>
     Ok((media_type, payload))
 }
 
-fn about(stack: &Stack, version: &Version) -> About {
-    let Version { role, layer, path, file } = version;
+fn about(catalogue: &Catalogue, listed_path: &[u8], version: &Version) -> About {
+    let stack = &catalogue.stack;
+    let Version { role, layer, path, file, problem } = version;
+    let (name, download) = as_download(catalogue, listed_path, version, false);
     let mut about = About {
         role,
         layer: layer.clone(),
-        name: Escaped(path::split(path).1).to_string(),
+        name: Escaped(&name).to_string(),
+        stored_as: (download.version_id() != file.version_id()).then(|| Escaped(path).to_string()),
+        mod_path: catalogue.mod_path(listed_path).map(|path| Escaped(&path).to_string()),
+        can_download: checked(file).is_ok(),
         size: file.size().unwrap_or(file.rough_size()),
-        serial: file.serial(),
+        version_id: file.version_id(),
         kind: Kind::of(stack, path, file),
         text: None,
         is_cut_off: false,
@@ -233,6 +272,6 @@ fn about(stack: &Stack, version: &Version) -> About {
             Ok(())
         }
     });
-    about.error = examined.err().map(|error| error.about(path).to_string());
+    about.error = problem.clone().or(examined.err().map(|error| error.about(path).to_string()));
     about
 }

@@ -68,7 +68,7 @@ impl Question {
 
 impl Share {
     pub fn etag(&self, file: &File) -> String {
-        format!("\"{:x}-{:x}\"", self.run, file.serial())
+        format!("\"{:x}-{:x}\"", self.run, file.version_id())
     }
 
     pub fn get(&self, path: &[u8], asked: &HeaderMap) -> Reply {
@@ -101,8 +101,11 @@ impl Share {
         );
         // A client finds the folder itself in the answer by the spelling that it used.
         xml += &self.describe(path, &node, &question);
-        for (name, child) in
-            node.folder().filter(|_| has_children).into_iter().flat_map(|folder| folder.children())
+        for (name, child) in node
+            .folder()
+            .filter(|_| has_children)
+            .into_iter()
+            .flat_map(|folder| folder.present_children())
         {
             xml += &self.describe(&path::join(path, name), child, &question);
         }

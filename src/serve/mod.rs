@@ -1,12 +1,12 @@
-//! The HTTP front of the live tree. `guard` decides which requests get through, `dav` answers a network
+//! The HTTP front of the live tree. `admission` decides which requests get through, `dav` answers a network
 //! drive, and `browser` the page that shows the assets.
 //!
 //! Each connection has a thread of its own, so a slow check holds up no other.
 
+mod admission;
 mod browser;
 mod catalogue;
 mod dav;
-mod guard;
 mod impatient;
 mod reply;
 #[cfg(not(target_os = "linux"))]
@@ -26,8 +26,8 @@ use crate::inspect::mods::introduce_served;
 use crate::layer::Purpose;
 use crate::tree::Options;
 use crate::vfs::{Settings, Uncached, Vfs, spawn};
+use admission::Admission;
 use dav::Share;
-use guard::Guard;
 use impatient::Impatient;
 
 const MOST_CONNECTIONS: usize = 256;
@@ -40,7 +40,7 @@ const LARGEST_HEAD: usize = 64 << 10;
 pub struct Server {
     listener: TcpListener,
     /// Each connection holds it, so its count of references is theirs.
-    guard: Arc<Guard>,
+    admission: Arc<Admission>,
 }
 
 impl Server {
@@ -63,26 +63,26 @@ impl Server {
 
         let secret = format!("/{:016x}{:016x}", random()?, random()?);
         let share = Share { vfs, secret, run: random()? };
-        let guard = Arc::new(Guard {
+        let admission = Arc::new(Admission {
             port: listener.local_addr()?.port(),
             share,
             browser: Default::default(),
         });
-        Ok(Self { listener, guard })
+        Ok(Self { listener, admission })
     }
 
     pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}{}/", self.guard.port, self.guard.share.secret)
+        format!("http://127.0.0.1:{}{}/", self.admission.port, self.admission.share.secret)
     }
 
     pub fn run(self) -> ! {
         loop {
-            let guard = self.guard.clone();
-            let has_room = Arc::strong_count(&guard) <= MOST_CONNECTIONS + 1;
+            let admission = self.admission.clone();
+            let has_room = Arc::strong_count(&admission) <= MOST_CONNECTIONS + 1;
             let accepted = has_room.then(|| self.listener.accept().ok()).flatten();
             let start = |(stream, _)| {
                 let converse =
-                    || _ = converse(stream, guard).inspect_err(|error| log::debug!("{error}"));
+                    || _ = converse(stream, admission).inspect_err(|error| log::debug!("{error}"));
                 spawn("connection", converse).ok()
             };
             if accepted.and_then(start).is_none() {
@@ -97,17 +97,17 @@ fn random() -> io::Result<u64> {
 }
 
 /// Answers a connection's requests, until it is closed or has been idle for long.
-fn converse(stream: TcpStream, guard: Arc<Guard>) -> io::Result<()> {
+fn converse(stream: TcpStream, admission: Arc<Admission>) -> io::Result<()> {
     stream.set_nodelay(true)?;
     stream.set_nonblocking(true)?;
     let answer = hyper::service::service_fn(|request| async {
-        Ok::<_, Infallible>(guard.answer(request).await)
+        Ok::<_, Infallible>(admission.answer(request).await)
     });
     let patience = || {
-        if Arc::strong_count(&guard) > MOST_CONNECTIONS {
+        if Arc::strong_count(&admission) > MOST_CONNECTIONS {
             PATIENCE_WHEN_FULL
         } else {
-            guard::PATIENCE
+            admission::PATIENCE
         }
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -115,7 +115,7 @@ fn converse(stream: TcpStream, guard: Arc<Guard>) -> io::Result<()> {
             TokioIo::new(Impatient::new(tokio::net::TcpStream::from_std(stream)?, patience));
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new())
-            .header_read_timeout(guard::PATIENCE)
+            .header_read_timeout(admission::PATIENCE)
             .max_buf_size(LARGEST_HEAD);
         http.half_close(true).serve_connection(stream, answer).await.map_err(io::Error::other)
     })

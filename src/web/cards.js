@@ -7,6 +7,7 @@ import { count, counted, framed, make } from "./common.js";
  * @property {({url: string, dimensions: [number, number]} | null)[]} sides
  * @property {{count: number, mask: string, detail: [[number, number], string[]] | null} | null} difference
  * @property {string | null} trouble
+ * @property {string | null} remark What the engine says has changed, if the image is a texture.
  *
  * @typedef {{lines: [string, string[]][], more: number, note: string | null}} Lines
  */
@@ -23,7 +24,7 @@ const figure = (frame, caption) => make("figure", "", frame, make("figcaption", 
  * @param {Pictures} pictures
  * @param {boolean} isLarge
  */
-export function pictureCard({ sides, difference, trouble }, isLarge) {
+export function pictureCard({ sides, difference, trouble, remark }, isLarge) {
   const figures = [];
   for (const [at, side] of sides.entries()) {
     if (side) figures.push(figure(framed(side.url, SIDES[at], isLarge), `${SIDES[at]} · ${side.dimensions.join(" × ")}`));
@@ -35,7 +36,7 @@ export function pictureCard({ sides, difference, trouble }, isLarge) {
     frame.append(Object.assign(new Image(), { src: difference.mask, alt: "The pixels that differ" }));
     figures.push(figure(frame, `Difference · ${counted(difference.count, "pixel")}`));
   } else if (difference) {
-    card.append(make("p", "note", "Same pixels: it was only saved anew."));
+    card.append(make("p", "note", remark ?? "Same pixels: it was only saved anew."));
   }
   card.append(make("div", "sides", ...figures));
   if (difference?.detail) {

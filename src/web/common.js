@@ -41,8 +41,46 @@ export const count = (number) => number.toLocaleString("en");
  */
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-/** @param {string} change */
-export const badge = (change) => make("span", `badge ${change}`, change);
+/**
+ * @param {string} change
+ * @param {string} label
+ */
+export const badge = (change, label = change) => make("span", `badge ${change}`, label);
+
+/** Orders names as people expect: `a` before `Z`, and 2 before 10. */
+export const compareNames = new Intl.Collator("en", { numeric: true }).compare;
+
+/**
+ * Calls `onClick` for a click, but not for the second click of a double-click. That one would land on whatever
+ * the first has put under the pointer.
+ * @param {() => void} onClick
+ */
+export const singleClick = (onClick) => (/** @type {MouseEvent} */ event) => {
+  if (event.detail < 2) onClick();
+};
+
+/** Keeps values for this page while its tab is open, so that they outlast a reload. A browser may forbid that. */
+export const saved = {
+  /** @param {string} key */
+  get(key) {
+    try {
+      return sessionStorage.getItem(`${location.pathname} ${key}`);
+    } catch {
+      return null;
+    }
+  },
+  /**
+   * @param {string} key
+   * @param {string | number} value
+   */
+  set(key, value) {
+    try {
+      sessionStorage.setItem(`${location.pathname} ${key}`, String(value));
+    } catch {
+      // The page then starts afresh after a reload.
+    }
+  },
+};
 
 /** @param {string} path */
 export const folderOf = (path) => path.slice(0, Math.max(path.lastIndexOf("/"), 0));
@@ -84,14 +122,14 @@ function matchesPattern(pattern, text) {
 
 /**
  * Makes the test for what a user has typed. Each word must occur in one of a file's texts, which must be
- * `searchable`. A word with `*` or `?` must match a whole text, or its last name.
+ * `searchable`. A word with `*` or `?` must match a whole text, or all that follows one of its slashes.
  * @param {string} query
  * @returns {(texts: string[]) => boolean}
  */
 export function matcher(query) {
   const tests = searchable(query).replaceAll("\\", "/").split(" ").filter(Boolean).map((word) => {
     /** @param {string} text */
-    const isMatch = (text) => matchesPattern(word, text) || matchesPattern(word, nameOf(text));
+    const isMatch = (text) => matchesPattern(word, text) || matchesPattern(`*/${word}`, text);
     return /[*?]/.test(word) ? isMatch : (/** @type {string} */ text) => text.includes(word);
   });
   return (texts) => tests.every((test) => texts.some(test));
@@ -136,6 +174,9 @@ export function framed(url, description, isZoomable) {
  * @template {Record<string, string>} State
  */
 export class Place {
+  /** Whether the page has asked the browser to go back, which the browser has yet to do. */
+  #isGoingBack = false;
+
   /**
    * @param {State} defaults
    * @param {(before: State) => void} onChange
@@ -143,33 +184,60 @@ export class Place {
   constructor(defaults, onChange) {
     this.defaults = defaults;
     this.onChange = onChange;
-    this.state = this.read();
-    addEventListener("popstate", () => this.take(this.read()));
+    this.state = this.#read();
+    addEventListener("popstate", () => {
+      if (!this.#isGoingBack) return this.#take(this.#read());
+      this.#isGoingBack = false;
+      // The user may have gone on in the meantime.
+      this.#push();
+    });
   }
 
   /** @returns {State} */
-  read() {
+  #read() {
     const given = new URLSearchParams(location.hash.slice(1));
     return /** @type {State} */ (Object.fromEntries(Object.entries(this.defaults).map(([key, value]) => [key, given.get(key) ?? value])));
   }
 
   /** @param {State} state */
-  take(state) {
+  #address(state) {
+    return `#${new URLSearchParams(Object.entries(state).filter(([key, value]) => value !== this.defaults[key]))}`;
+  }
+
+  /** @param {State} state */
+  #take(state) {
     const before = this.state;
     this.state = state;
     this.onChange(before);
   }
 
+  #push() {
+    const previous = this.#address(this.#read());
+    if (!this.#isGoingBack && this.#address(this.state) !== previous) history.pushState({ previous }, "", this.#address(this.state));
+  }
+
   /**
+   * Makes a step that Back undoes.
    * @param {Partial<State>} changes
-   * @param {"pushState" | "replaceState"} how Whether Back undoes just this change.
    */
-  go(changes, how = "pushState") {
-    const state = { ...this.state, ...changes };
-    const chosen = Object.entries(state).filter(([key, value]) => value !== this.defaults[key]);
-    if (Object.keys(changes).some((key) => changes[key] !== this.state[key])) {
-      history[how](null, "", `#${new URLSearchParams(chosen)}`);
-      this.take(state);
+  go(changes) {
+    this.#take({ ...this.state, ...changes });
+    this.#push();
+  }
+
+  /**
+   * Changes the last step, as when the user types on or closes a file. A step that has come to nothing is taken
+   * out of the history, since Back would seem to do nothing there.
+   * @param {Partial<State>} changes
+   */
+  amend(changes) {
+    this.#take({ ...this.state, ...changes });
+    if (this.#isGoingBack) return;
+    if (this.#address(this.state) === history.state?.previous) {
+      this.#isGoingBack = true;
+      history.back();
+    } else {
+      history.replaceState(history.state, "", this.#address(this.state));
     }
   }
 }
@@ -181,10 +249,13 @@ export const viewer = /** @type {HTMLDialogElement} */ (byId("viewer"));
  * @param {() => void} onClose
  */
 export function setUpPage(onClose) {
+  const { style } = document.documentElement;
+  style.colorScheme = saved.get("theme") ?? "";
+  history.scrollRestoration = "manual";
   byId("theme").onclick = () => {
-    const { style } = document.documentElement;
     const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     style.colorScheme = isDark ? "light" : "dark";
+    saved.set("theme", style.colorScheme);
   };
   addEventListener("keydown", (event) => {
     if (event.key === "Escape" && viewer.open) {
@@ -198,6 +269,6 @@ export function setUpPage(onClose) {
   });
   byId("close").onclick = onClose;
   viewer.onclick = (event) => {
-    if (event.target === viewer) onClose();
+    if (event.target === viewer && event.detail < 2) onClose();
   };
 }

@@ -1,11 +1,12 @@
 // Shows the data that `inspect/page` puts into the report.
 
 import { linesCard, pictureCard } from "./cards.js";
-import { Place, badge, button, byId, count, counted, drawTrail, folderOf, make, matcher, nameOf, searchable, setUpPage, size, viewer } from "./common.js";
+import { Place, badge, button, byId, compareNames, count, counted, drawTrail, folderOf, make, matcher, nameOf, saved, searchable, setUpPage, singleClick, size, viewer } from "./common.js";
 import { neighbour, squarify } from "./treemap.js";
 
 /**
- * @typedef {"added" | "removed" | "changed" | "moved" | "same"} Change
+ * @typedef {"added" | "removed" | "changed" | "moved" | "re-exported" | "same"} Change
+ * @typedef {[string, number, number]} StoredFile The path of a file in which an asset is stored, and its old and new size.
  * @typedef {Record<"folder" | "skip" | "filter" | "change" | "weigh" | "sort" | "file", string>} State Where the user is.
  *
  * @typedef {object} Data
@@ -14,7 +15,8 @@ import { neighbour, squarify } from "./treemap.js";
  * @property {number} file_count
  * @property {number[]} tallies
  * @property {string[]} folders
- * @property {[number, string, string, number, number, Change, string | null, string | null][]} files
+ * @property {[number, string, string, number, number, Change, string | null, StoredFile[]][]} files
+ * @property {Record<string, Record<typeof SUMS[number] | "changed", number>>} unlisted By folder, the sums of the files that have no row.
  * @property {number} duplicate_size
  * @property {[number, number, string[]][]} duplicates
  * @property {[string, import("./cards.js").Pictures][]} images
@@ -29,16 +31,17 @@ import { neighbour, squarify } from "./treemap.js";
  * @property {number} before
  * @property {number} after
  * @property {number} area The larger of its two sizes, so that a removed file shows too.
- * @property {number} churn How many bytes came or went.
+ * @property {number} churn How many bytes came or went. An edit that keeps the size counts as one byte.
  * @property {number} count
  * @property {Entry[]} [children]
  * @property {number} [skip] Set if it stands for its folder's children from this one on.
  * @property {Row} [row] The file's row in the table.
+ * @property {boolean} [isUnlisted] Set if it stands for the files of a folder that have no row.
  *
  * @typedef {object} Row
  * @property {string} path
  * @property {string | null} from
- * @property {string | null} source The name of the file that an engine has converted to this one.
+ * @property {StoredFile[]} stored
  * @property {string} type
  * @property {Change} change
  * @property {number} before
@@ -53,6 +56,10 @@ const SUMS = /** @type {const} */ (["before", "after", "area", "churn", "count"]
 const HEADER_HEIGHT = 21;
 const DEEPEST = 3;
 const MOST_TILES_IN_A_FOLDER = 300;
+/** In pixels, the least area of a tile that is worth drawing, and the least thickness that can be clicked. */
+const LEAST_AREA = 400;
+const LEAST_THICKNESS = 18;
+const MOST_COPIES_SHOWN = 50;
 
 const data = /** @type {Data} */ (JSON.parse(byId("data").textContent ?? ""));
 const isDiff = data.sources.length === 2;
@@ -69,8 +76,13 @@ const signed = (bytes) => (bytes ? (bytes > 0 ? "+" : "−") : "") + size(Math.a
 /** @param {number} bytes */
 const growth = (bytes) => make("span", bytes ? (bytes > 0 ? "grew" : "shrank") : "muted", signed(bytes));
 
+/** @param {Change} change */
+const labelOf = (change) => (change === "re-exported" ? "only exported again" : change);
+/** @param {Row} row */
+const changeBadge = ({ change }) => badge(change, labelOf(change));
+
 /**
- * Fills `list` a page at a time, with a button for more.
+ * Fills `list` a page at a time, with a button for more. It starts with as many items as this view showed last.
  * @template T
  * @param {HTMLElement} list
  * @param {T[]} items
@@ -79,16 +91,22 @@ const growth = (bytes) => make("span", bytes ? (bytes > 0 ? "grew" : "shrank") :
  */
 function paged(list, items, pageSize, render) {
   const section = list.closest("section");
-  const more = button("more", "", () => {
+  const key = JSON.stringify([list.id, { ...place.state, file: "", weigh: "" }]);
+  /** @param {number} end */
+  const showUpTo = (end) => {
     const start = list.childElementCount;
-    list.append(...items.slice(start, start + pageSize).map((item, at) => render(item, start + at)));
+    list.append(...items.slice(start, end).map((item, at) => render(item, start + at)));
     more.textContent = `Show more (${count(items.length - list.childElementCount)} left)`;
     more.hidden = list.childElementCount === items.length;
+  };
+  const more = button("more", "", () => {
+    showUpTo(list.childElementCount + pageSize);
+    saved.set(key, list.childElementCount);
   });
   section?.querySelector(".more")?.remove();
   list.replaceChildren();
   section?.append(more);
-  more.click();
+  showUpTo(Math.max(pageSize, Number(saved.get(key))));
 }
 
 // The tree
@@ -115,7 +133,9 @@ function folderAt(path) {
  * @param {Entry} entry
  */
 function addToSums(group, entry) {
-  group.change = !group.count || group.change === entry.change ? entry.change : "changed";
+  const isUnedited = [group.change, entry.change].every((change) => change === "same" || change === "re-exported");
+  if (!group.count || group.change === entry.change) group.change = entry.change;
+  else group.change = isUnedited ? "re-exported" : "changed";
   group.type ||= entry.type;
   for (const sum of SUMS) group[sum] += entry[sum];
 }
@@ -128,24 +148,38 @@ function addToSums(group, entry) {
  * @param {number} after
  */
 function addFile(row, path, before, after) {
-  const sums = { before, after, area: Math.max(before, after), churn: Math.abs(after - before), count: 1 };
-  const file = { name: nameOf(row.source ?? path), path, type: row.type, change: row.change, ...sums, row };
-  folderAt(folderOf(path)).children?.push(file);
-  for (let above = path; above; ) {
+  const churn = Math.max(Math.abs(after - before), row.change === "same" || row.change === "re-exported" ? 0 : 1);
+  const sums = { before, after, area: Math.max(before, after), churn, count: 1 };
+  addEntry(folderOf(path), { name: nameOf(path), path, type: row.type, change: row.change, ...sums, row });
+}
+
+/**
+ * @param {string} folder
+ * @param {Entry} entry
+ */
+function addEntry(folder, entry) {
+  folderAt(folder).children?.push(entry);
+  addToSums(folderAt(folder), entry);
+  for (let above = folder; above; ) {
     above = folderOf(above);
-    addToSums(folderAt(above), file);
+    addToSums(folderAt(above), entry);
   }
 }
 
 /** @type {Row[]} */
-const rows = data.files.map(([number, name, type, before, after, change, from, source]) => {
+const rows = data.files.map(([number, name, type, before, after, change, from, stored]) => {
   const path = data.folders[number] ? `${data.folders[number]}/${name}` : name;
-  const row = { path, from, source, type, change, before, after, texts: [path, type, from ?? "", source ?? ""].map(searchable) };
+  const searched = [path, type, from ?? "", ...stored.map(([storedPath]) => storedPath)];
+  const row = { path, from, stored, type, change, before, after, texts: searched.map(searchable) };
   // A file that has moved leaves its old folder smaller, and makes its new one larger.
   if (from) addFile(row, from, before, 0);
   addFile(row, path, from ? 0 : before, after);
   return row;
 });
+for (const [path, { changed, ...sums }] of Object.entries(data.unlisted)) {
+  const name = `${count(sums.count)} not listed`;
+  addEntry(path, { name, path, type: "", change: changed ? "changed" : "same", ...sums, churn: Math.max(sums.churn, changed), isUnlisted: true });
+}
 
 /** @type {Map<string, number>} */
 const typeSizes = new Map();
@@ -194,20 +228,20 @@ function typeColour(type) {
 /** @param {Entry} entry */
 function colour({ type, change, before, after, area }) {
   if (!isDiff) return typeColour(type);
-  if (change === "same") return "var(--neutral)";
+  if (change === "same" || change === "re-exported") return "var(--neutral)";
   if (change === "moved" || after === before) return tint(change === "moved" ? "moved" : "changed", 35);
   return tint(after > before ? "grew" : "shrank", 18 + 37 * Math.sqrt(Math.abs(after - before) / area));
 }
 
 /** @param {Entry} entry */
 function describe({ name, path, row, before, after, skip, ...entry }) {
-  const sizes = isDiff ? `${size(before)} → ${size(after)} (${signed(after - before)})` : size(after);
+  const sizes = sizesOf(before, after);
   if (!row) {
-    const title = skip ? `${name} in ${path || "the top folder"}` : `${path}/, with its subfolders`;
-    return `${title}\n${sizes} · ${counted(entry.count, "file")}${isDiff ? ` · ${entry.change}` : ""}`;
+    const title = skip || entry.isUnlisted ? `${name} in ${path || "the top folder"}` : `${path}/, with its subfolders`;
+    return `${title}\n${sizes} · ${counted(entry.count, "file")}${isDiff ? ` · ${labelOf(entry.change)}` : ""}`;
   }
   const move = path === row.from ? `moved to ${row.path}` : `moved from ${row.from}`;
-  return `${row.source ?? path}\n${sizes} · ${row.from ? move : isDiff ? row.change : row.type}`;
+  return `${path}\n${sizes} · ${row.from ? move : isDiff ? labelOf(row.change) : row.type}`;
 }
 
 /**
@@ -231,10 +265,25 @@ const hideTooltip = () => (byId("tooltip").hidden = true);
  */
 function tiled(folder, box) {
   const children = largestFirst(folder).filter(weight);
-  const least = (400 * weight(folder)) / (box.width * box.height);
+  const least = (LEAST_AREA * weight(folder)) / (box.width * box.height);
   const large = children.filter((child, at) => at < MOST_TILES_IN_A_FOLDER && (weight(child) >= least || at < 3));
   if (children.length - large.length < 2) return children;
   return [...large, smallerOf(folder, large.length)].sort((a, b) => weight(b) - weight(a));
+}
+
+/**
+ * The weight of each tile. When tiles are sized by change, the smallest are enlarged so that each can be clicked:
+ * together they must fill a strip across the box.
+ * @param {Entry[]} entries
+ * @param {import("./treemap.js").Box} box
+ */
+function tileWeights(entries, { width, height }) {
+  const weights = entries.map(weight);
+  if (place.state.weigh !== "change") return weights;
+  const perPixel = weights.reduce((a, b) => a + b, 0) / (width * height);
+  const strip = LEAST_THICKNESS * Math.min(width, height) * perPixel;
+  const smallCount = weights.filter((each) => each < strip).length;
+  return weights.map((each) => Math.max(each, strip / Math.max(1, smallCount), LEAST_AREA * perPixel));
 }
 
 /** @param {Entry} entry */
@@ -249,13 +298,13 @@ function open({ path, skip, row }) {
  */
 function drawFolder(folder, box, depth) {
   const entries = tiled(folder, box);
-  for (const [at, { x, y, width, height }] of squarify(entries.map(weight), box).entries()) {
+  for (const [at, { x, y, width, height }] of squarify(tileWeights(entries, box), box).entries()) {
     const entry = entries[at];
     const gap = Math.min(width, height) > 12 ? 2 : 1;
     const isOpen = entry.children && !entry.skip && depth < DEEPEST && width > 70 && height > 56;
-    const tile = button(isOpen ? "tile open" : "tile", "", () => open(entry));
+    const tile = Object.assign(make("button", isOpen ? "tile open" : "tile"), { onclick: singleClick(() => open(entry)) });
     const figure = isDiff && entry.after !== entry.before ? signed(entry.after - entry.before) : size(entry.after);
-    const name = entry.row || entry.skip ? entry.name : `${entry.name}/`;
+    const name = entry.row || entry.skip || entry.isUnlisted ? entry.name : `${entry.name}/`;
     if (isOpen) {
       tile.append(make("span", "", `${name}\u2002${figure}`));
     } else {
@@ -265,7 +314,7 @@ function drawFolder(folder, box, depth) {
     }
     Object.assign(tile.style, { left: `${x}px`, top: `${y}px`, width: `${width - gap}px`, height: `${height - gap}px` });
     Object.assign(tile, { ariaLabel: describe(entry), tabIndex: depth === 0 && at === 0 ? 0 : -1 });
-    Object.assign(tile.dataset, { depth, path: entry.skip ? "" : entry.path });
+    Object.assign(tile.dataset, { depth, path: entry.skip || entry.isUnlisted ? "" : entry.path });
     tile.onpointermove = (event) => showTooltip(describe(entry), event.clientX, event.clientY);
     tile.onfocus = () => showTooltip(describe(entry), tile.getBoundingClientRect().x, tile.getBoundingClientRect().y + 14);
     tile.onpointerleave = tile.onblur = hideTooltip;
@@ -277,7 +326,7 @@ function drawFolder(folder, box, depth) {
 function drawTreemap() {
   const map = byId("treemap");
   const folder = current();
-  map.replaceChildren(weight(folder) ? "" : make("p", "muted", "No bytes to show here."));
+  map.replaceChildren(weight(folder) ? "" : make("p", "muted", place.state.weigh === "change" ? "Nothing has changed here." : "No bytes to show here."));
   drawFolder(folder, { x: 0, y: 0, width: map.clientWidth, height: map.clientHeight }, 0);
   drawTrail(folder.path, (path) => place.go({ folder: path, skip: "0" }));
   if (folder.skip) byId("trail").append(make("button", "", folder.name));
@@ -304,7 +353,9 @@ function onKey(event) {
   if (isOnTile && event.key.startsWith("Arrow") && !event.altKey) {
     const siblings = [...byId("treemap").querySelectorAll("button")].filter((tile) => tile.dataset.depth === target.dataset.depth);
     neighbour(target, siblings, event.key)?.focus();
-  } else if ((event.key === "Escape" && target !== filter) || (isOnTile && event.key === "Backspace")) {
+  } else if (event.key === "Escape" && (target === filter || place.state.filter)) {
+    place.amend({ filter: "" });
+  } else if (event.key === "Escape" || (isOnTile && event.key === "Backspace")) {
     place.go({ folder: Number(skip) ? folder : folderOf(folder), skip: "0" });
   } else {
     return;
@@ -315,25 +366,22 @@ function onKey(event) {
 // The table
 
 /** @param {Row} row */
-function pathCell({ path, from, source }) {
-  const shown = source ?? path;
-  const name = nameOf(shown);
-  const note = from ? ` ← ${from}` : source ? ` (${path})` : "";
-  return [make("span", "muted", shown.slice(0, -name.length)), name, note && make("span", "muted", note)];
+function pathCell({ path, from }) {
+  const name = nameOf(path);
+  return [make("span", "muted", path.slice(0, -name.length)), name, from ? make("span", "muted", ` ← ${from}`) : ""];
 }
 
 /** @type {Column[]} */
 const columns = [
-  { title: "Path", className: "path", key: (row) => row.source ?? row.path, cell: pathCell },
+  { title: "Path", className: "path", key: (row) => row.path, cell: pathCell },
   { title: "Type", className: "type wide", key: (row) => row.type, cell: (row) => [row.type] },
 ];
 if (isDiff) {
   columns.push(
-    { title: "Change", className: "", key: (row) => row.change, cell: (row) => [badge(row.change)] },
+    { title: "Change", className: "", key: (row) => row.change, cell: (row) => [changeBadge(row)] },
     { title: "Old", className: "number wide", key: (row) => row.before, cell: (row) => [size(row.before)] },
     { title: "New", className: "number wide", key: (row) => row.after, cell: (row) => [size(row.after)] },
-    // A large removal matters as much as a large addition.
-    { title: "Growth", className: "number", key: (row) => Math.abs(row.after - row.before), cell: (row) => [growth(row.after - row.before)] },
+    { title: "Growth", className: "number", key: (row) => row.after - row.before, cell: (row) => [growth(row.after - row.before)] },
   );
 } else {
   columns.push({ title: "Size", className: "number", key: (row) => row.after, cell: (row) => [size(row.after)] });
@@ -369,7 +417,7 @@ function tableRow(row) {
 function heading({ title, className }) {
   const firstOrder = className.includes("number") ? `-${title}` : title;
   const otherOrder = firstOrder === title ? `-${title}` : title;
-  return make("th", className, button("", title, () => place.go({ sort: place.state.sort === firstOrder ? otherOrder : firstOrder }, "replaceState")));
+  return make("th", className, button("", title, () => place.go({ sort: place.state.sort === firstOrder ? otherOrder : firstOrder })));
 }
 
 function drawLists() {
@@ -378,17 +426,22 @@ function drawLists() {
   const matching = inView.filter((row) => !isDiff || change === "all" || (change === "any" ? row.change !== "same" : row.change === change));
   const direction = sort.startsWith("-") ? -1 : 1;
   const sorted = columns.find((column) => column.title === sort.replace("-", "")) ?? columns[0];
-  matching.sort((a, b) => direction * (Number(sorted.key(a) > sorted.key(b)) - Number(sorted.key(a) < sorted.key(b))));
+  matching.sort((a, b) => {
+    const [first, second] = [sorted.key(a), sorted.key(b)];
+    return direction * (typeof first === "string" ? compareNames(first, String(second)) : first - Number(second)) || compareNames(a.path, b.path);
+  });
   for (const [at, column] of columns.entries()) {
     byId("columns").children[at].ariaSort = column === sorted ? (direction > 0 ? "ascending" : "descending") : null;
   }
   byId("count").textContent = `${count(matching.length)} of ${counted(data.file_count, "file")}${folder && `, in ${folder}/`}`;
+  const hiddenCount = place.state.filter.trim() ? inView.length - matching.length : 0;
+  byId("hidden-matches").hidden = !hiddenCount;
+  byId("hidden-matches").textContent = `Show ${counted(hiddenCount, change === "any" ? "unchanged file" : "other file")} that the filter finds too`;
   paged(byId("rows"), matching, 50, tableRow);
 
-  const paths = new Set(inView.map((row) => row.path));
   showSection("images", matching.filter((row) => images.has(row.path)), imageItem);
   showSection("texts", matching.filter((row) => texts.has(row.path)), textItem);
-  showSection("duplicates", data.duplicates.filter(([, , copies]) => copies.some((path) => paths.has(path))), duplicateItem);
+  drawDuplicates(inView);
 }
 
 // The other sections
@@ -407,7 +460,7 @@ function showSection(id, items, render) {
 /** @param {Row} row */
 function imageItem(row) {
   const pictures = images.get(row.path);
-  const title = make("button", "path", ...pathCell(row), " ", badge(row.change));
+  const title = make("button", "path", ...pathCell(row), " ", changeBadge(row));
   const item = make("div", "image-item", title, pictures ? pictureCard(pictures, false) : "");
   item.onclick = () => place.go({ file: row.path });
   return item;
@@ -419,8 +472,27 @@ function imageItem(row) {
  */
 function textItem(row, at) {
   const text = texts.get(row.path);
-  const card = make("details", "", make("summary", "path", ...pathCell(row), " ", badge(row.change)), text ? linesCard(text) : "");
+  const card = make("details", "", make("summary", "path", ...pathCell(row), " ", changeBadge(row)), text ? linesCard(text) : "");
   return Object.assign(card, { open: at < 10 && (text?.lines.length ?? 0) < 100 });
+}
+
+/**
+ * Shows the groups of duplicates that have a copy in view. Those copies come first in their group.
+ * @param {Row[]} inView
+ */
+function drawDuplicates(inView) {
+  const { folder } = place.state;
+  const isMatch = matcher(place.state.filter);
+  const storedInView = new Set(inView.flatMap((row) => row.stored.map(([path]) => path)));
+  /** @param {string} path */
+  const isInView = (path) => storedInView.has(path) || (path.startsWith(folder && `${folder}/`) && isMatch([searchable(path)]));
+  /** @type {Data["duplicates"]} */
+  const groups = [];
+  for (const [bytes, copies, paths] of data.duplicates) {
+    const found = paths.filter(isInView);
+    if (found.length) groups.push([bytes, copies, [...new Set([...found, ...paths])]]);
+  }
+  showSection("duplicates", groups, duplicateItem);
 }
 
 /**
@@ -428,10 +500,23 @@ function textItem(row, at) {
  * @param {number} at
  */
 function duplicateItem([bytes, copies, paths], at) {
-  const title = [make("b", "", size(bytes * (copies - 1))), ` to save · ${count(copies)} copies of ${size(bytes)}`];
-  const items = [...paths, ...(copies > paths.length ? [`and ${count(copies - paths.length)} more`] : [])];
+  const title = [make("b", "", size(bytes * (copies - 1))), ` to save · ${count(copies)} copies of ${size(bytes)} · `, make("span", "path", paths[0])];
+  const items = paths.slice(0, MOST_COPIES_SHOWN);
+  if (copies > items.length) items.push(`and ${count(copies - items.length)} more`);
   const list = make("ul", "copies", ...items.map((path) => make("li", "", path)));
   return Object.assign(make("details", "", make("summary", "", ...title), list), { open: at < 5 });
+}
+
+/**
+ * @param {number} before
+ * @param {number} after
+ */
+const sizesOf = (before, after) => (isDiff ? `${size(before)} → ${size(after)} (${signed(after - before)})` : size(after));
+
+/** @param {Row} row */
+function storedFiles({ stored }) {
+  const items = stored.map(([path, before, after]) => make("li", "", path, make("span", "muted", ` ${sizesOf(before, after)}`)));
+  return items.length ? make("div", "", make("h3", "", "Stored files"), make("ul", "copies", ...items)) : "";
 }
 
 function drawViewer() {
@@ -439,11 +524,11 @@ function drawViewer() {
   if (!row) return viewer.close();
   const pictures = images.get(row.path);
   const text = texts.get(row.path);
-  const sizes = isDiff ? `${size(row.before)} → ${size(row.after)} (${signed(row.after - row.before)})` : size(row.after);
   const isUnexplained = !["same", "moved"].includes(row.change);
-  const other = isUnexplained ? make("p", "note", "The report has no picture and no lines of this file.") : "";
-  byId("viewed").replaceChildren(...pathCell(row), " ", isDiff ? badge(row.change) : "");
-  byId("view").replaceChildren(make("p", "muted", sizes), pictures ? pictureCard(pictures, true) : text ? linesCard(text) : other);
+  const reason = row.change === "re-exported" ? "Its stored files differ, but the asset in them is the same." : "The report has no picture and no lines of this file.";
+  const other = isUnexplained ? make("p", "note", reason) : "";
+  byId("viewed").replaceChildren(...pathCell(row), " ", isDiff ? changeBadge(row) : "");
+  byId("view").replaceChildren(make("p", "muted", sizesOf(row.before, row.after)), pictures ? pictureCard(pictures, true) : text ? linesCard(text) : other, storedFiles(row));
   if (!viewer.open) viewer.showModal();
   hideTooltip();
 }
@@ -469,6 +554,7 @@ function totals() {
     return Object.entries({ Size: size(after), ...counts, "In duplicates": size(data.duplicate_size) });
   }
   const counts = Object.fromEntries(["Changed", "Added", "Removed", "Moved"].map((label, at) => [label, count(data.tallies[at])]));
+  if (data.tallies[4]) counts["Only exported again"] = count(data.tallies[4]);
   const percent = before ? ` (${((100 * (after - before)) / before).toFixed(1)}%)` : "";
   return Object.entries({ Old: size(before), New: size(after), [`Growth${percent}`]: growth(after - before), ...counts });
 }
@@ -491,14 +577,22 @@ for (const [label, background] of legend()) {
   byId("legend").append(make("span", "key", swatch, label));
 }
 for (const id of ["files", "images", "texts", "duplicates"]) {
-  const link = button("link", byId(id).querySelector("h2")?.textContent ?? "", () => byId(id).scrollIntoView());
+  const link = button("link", byId(id).querySelector("h2")?.textContent ?? "", () => {
+    byId(id).scrollIntoView();
+    Object.assign(byId(id), { tabIndex: -1 }).focus({ preventScroll: true });
+  });
   byId("sections").append(Object.assign(link, { id: `to-${id}` }));
 }
 changeFilter.hidden = byId("weighing").hidden = !isDiff;
-filter.oninput = () => place.go({ filter: filter.value }, "replaceState");
-changeFilter.onchange = () => place.go({ change: changeFilter.value }, "replaceState");
-byGrowth.onchange = () => place.go({ weigh: byGrowth.checked ? "change" : "size", skip: "0" }, "replaceState");
+byId("waste").textContent = `${size(data.duplicate_size)} to save in the whole build`;
+byId("re-exported").hidden = !data.tallies[4];
+filter.oninput = () => (place.state.filter ? place.amend({ filter: filter.value }) : place.go({ filter: filter.value }));
+changeFilter.onchange = () => place.go({ change: changeFilter.value });
+byId("hidden-matches").onclick = () => place.go({ change: "all" });
+byGrowth.onchange = () => place.go({ weigh: byGrowth.checked ? "change" : "size", skip: "0" });
 window.onresize = drawTreemap;
-setUpPage(() => place.go({ file: "" }, "replaceState"));
+setUpPage(() => place.amend({ file: "" }));
 addEventListener("keydown", onKey);
 draw();
+scrollTo(0, Number(saved.get("scroll")));
+window.onscroll = () => saved.set("scroll", scrollY);

@@ -133,7 +133,7 @@ fn ranges_etags_and_case_follow_the_tree() {
 
     s.write("mod/made/since/file", "1");
     eventually("a new folder shows", || server.get("made/since/file").body == b"1");
-    s.ok("arcfs pack mod/made game.cecal --all");
+    s.ok("arcfs pack mod/made game.cecal --all --allow-removals");
     eventually("the archive is reloaded", || server.get("since/file").body == b"1");
     assert!(s.text("log").unwrap().contains(&format!("--webdav-url {}", server.url)));
     assert_eq!(server.interrupt(), Some(0));

@@ -58,7 +58,7 @@ test("a mod's version shows beside the one that it hides, and an edit needs no r
 
 test("the engines' textures have thumbnails, and search finds them by their sources", async (t) => {
   const page = await serve(t, "v3-4.6.3.pck game");
-  for (const [query, name, width] of [["*.OCT", "T.oct", 1], ["art/rgb.png ctex", "rgb.png", 16]]) {
+  for (const [query, name, width] of [["*.OCT", "T.oct", 1], ["art/rgb.png", "rgb.png", 16]]) {
     await page.fill("#filter", query);
     await page.locator(".item img[src]").evaluate((image) => image.decode());
     assert.deepEqual(await names(page), [name]);
@@ -76,4 +76,89 @@ test("a folder of 20,000 images has elements only for those on the screen", asyn
   assert.ok((await names(page)).length < 100);
   await page.goBack();
   assert.deepEqual(await names(page), ["d"]);
+});
+
+const title = (page) => page.textContent("#viewed");
+const trail = (page) => page.locator("#trail button").allTextContents();
+
+test("a Godot game is shown as its project", async (t) => {
+  shell(`cp $F/godot/everything-4.6.3.pck .; mkdir tweaks; echo noise > tweaks/qoa.wav; cp $F/previews/palette.png tweaks/photo.jpg.png
+    ${arcfs} cat everything-4.6.3.pck helper.gd --previews > tweaks/helper.gd`);
+  const page = await serve(t, "everything-4.6.3.pck tweaks");
+  await page.fill("#filter", "*.png");
+  await page.waitForSelector("text=5 files in the whole tree");
+  await page.press("#filter", "Enter");
+  await page.waitForSelector("#view :text('32 × 16')");
+  assert.equal(await page.textContent("#view code"), "bptc.png");
+  const [download] = await Promise.all([page.waitForEvent("download"), page.click("text=Download")]);
+  assert.deepEqual([download.suggestedFilename(), fs.readFileSync(await download.path(), "latin1").slice(1, 4)], ["bptc.png", "PNG"]);
+  const open = async (name) => {
+    await page.keyboard.press("Escape");
+    await page.fill("#filter", name);
+    await page.press("#filter", "Enter");
+    await page.waitForSelector("#view figure");
+  };
+  await open("tokens");
+  assert.match(await page.textContent("pre"), /class_name Tokens/);
+  await open("helper");
+  assert.equal(await title(page), "helper.gd same as the game's");
+  await open("photo");
+  assert.deepEqual([await title(page), await page.textContent("#view code")], ["photo.jpg changed", "photo.jpg.png"]);
+  await open("qoa");
+  assert.match(await page.textContent("#view"), /Served by everything.*Not used in tweaks.*not a WAV/);
+  await page.locator("audio").evaluate((audio) => audio.play());
+  await page.keyboard.press("Escape");
+  await page.check("#stored-files");
+  assert.equal((await names(page)).length, 3);
+});
+
+test("Back, the keys and a reload do what they do elsewhere", async (t) => {
+  for (let at = 1; at <= 300; at++) write(`keys/art/mtrl/${at}.txt`, "x");
+  for (const name of ["Z.txt", "a.txt"]) write(`keys/art/${name}`, "x");
+  const page = await serve(t, "keys");
+  await page.locator(".item", { hasText: "art" }).dblclick();
+  assert.deepEqual([await trail(page), await names(page)], [["all", "art"], ["mtrl", "a.txt", "Z.txt"]]);
+  await openItem(page, "mtrl");
+  assert.deepEqual((await names(page)).slice(0, 3), ["1.txt", "2.txt", "3.txt"]);
+  for (let round = 0; round < 4; round++) {
+    for (const key of ["Enter", "Escape", "ArrowRight"]) await page.keyboard.press(key);
+  }
+  for (const key of ["PageDown", "PageDown", "ArrowLeft"]) await page.keyboard.press(key);
+  assert.ok(Number(await page.getAttribute(":focus", "data-at")) > 20);
+
+  await page.click("#theme");
+  await page.locator("#scroller").evaluate((scroller) => new Promise((resolve) => scroller.addEventListener("scrollend", resolve, scroller.scrollTo(0, 4000))));
+  const before = await names(page);
+  await page.reload();
+  await page.waitForSelector(".item");
+  assert.deepEqual([await names(page), await page.locator("html").evaluate((html) => html.style.colorScheme)], [before, "dark"]);
+
+  await page.locator("#filter").pressSequentially("mtrl/1?.txt");
+  assert.equal(await page.textContent("#count"), "10 files in the whole tree");
+  await page.click("#layout");
+  await page.goBack();
+  assert.equal(await page.textContent("#layout"), "List");
+  await page.press("#filter", "Escape");
+  await page.waitForURL(/#folder=art%2Fmtrl$/);
+  assert.deepEqual([await page.inputValue("#filter"), await trail(page)], ["", ["all", "art", "mtrl"]]);
+  await page.goBack();
+  assert.deepEqual(await trail(page), ["all", "art"]);
+});
+
+test("the viewer shows every version, says that it is loading, and lets a broken file be downloaded", async (t) => {
+  const layers = Array.from({ length: 10 }, (_, at) => `layer${at}`);
+  for (const layer of layers) write(`${layer}/b.txt`, layer);
+  shell("head -c 60 $F/previews/palette.png > layer0/a.png");
+  const page = await serve(t, layers.join(" "));
+  await page.setViewportSize({ width: 500, height: 800 });
+  await openItem(page, "a.png");
+  await page.waitForSelector("figure:has(.trouble):has-text('Download')");
+  let resolve;
+  const promise = new Promise((settle) => (resolve = settle));
+  await page.route(/about/, (route) => promise.then(() => route.continue()));
+  await page.keyboard.press("ArrowRight");
+  assert.equal(await page.textContent("#view"), "Loading…");
+  resolve();
+  await page.waitForSelector("pre");
+  assert.deepEqual(await page.locator("pre").allTextContents(), layers.toReversed());
 });

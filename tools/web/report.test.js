@@ -39,7 +39,7 @@ test("the keyboard zooms, filters and sorts", async (t) => {
   for (const key of ["Escape", "/", "A", "r", "t", "/"]) await page.keyboard.press(key);
   assert.deepEqual(await paths(page), ["art/deep/large.bin", "art/i.png", "art/T.oct"]);
   for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
-  assert.deepEqual(await paths(page), ["art/T.oct", "art/deep/large.bin", "art/i.png"]);
+  assert.deepEqual(await paths(page), ["art/deep/large.bin", "art/i.png", "art/T.oct"]);
 });
 
 test("a row opens its change, and Back and a reload keep the place", async (t) => {
@@ -94,4 +94,57 @@ test("100,000 long names stay under 20 MB, and the page says what it left out", 
   assert.ok(fs.statSync(`${root}/page.html`).size < 20e6);
   assert.match(await page.textContent("#notes"), /Left out: \d+ of the smallest files/);
   assert.equal((await paths(page)).length, 50);
+  let bytes = 0;
+  for (let at = 7; at < 100_000; at += 300) bytes += String(at % 50_000).length;
+  await page.goto(`${page.url()}#folder=7`);
+  const labels = await page.locator(".tile").evaluateAll((tiles) => tiles.map((tile) => tile.ariaLabel));
+  const sizes = labels.map((label) => label.match(/→ ([\d.]+) (Ki)?B/)).map(([, number, kibi]) => number * (kibi ? 1024 : 1));
+  assert.ok(Math.abs(sizes.reduce((a, b) => a + b) - bytes) < 12, String(labels));
+});
+
+test("every change can be found and clicked, and the largest growth comes first", async (t) => {
+  for (const [name, before, after] of [["gone", 9e6, 0], ["grown", 1, 500], ["edited", 50, 50]]) {
+    write(`old/${name}`, "a".repeat(before));
+    if (after) write(`new/${name}`, "b".repeat(after));
+  }
+  for (const side of ["old", "new"]) {
+    for (let at = 0; at < 120; at++) write(`${side}/copies/${at}.same`, "same");
+  }
+  const page = await open(t, "diff old new");
+  await page.setViewportSize({ width: 500, height: 700 });
+  assert.deepEqual(await paths(page), ["grown", "edited", "gone"]);
+  await page.check("#by-growth");
+  const boxes = await page.locator(".tile").evaluateAll((tiles) => tiles.map((tile) => Math.min(tile.offsetWidth, tile.offsetHeight)));
+  assert.ok(boxes.length > 1 && boxes.every((side) => side >= 12), String(boxes));
+
+  await page.fill("#filter", "99.same");
+  assert.match(await page.textContent("#duplicates"), /476 B to save in the whole build.*120 copies of 4 B · copies\/99.same/);
+  await page.click("text=Show 1 unchanged file");
+  assert.deepEqual(await paths(page), ["copies/99.same"]);
+  await page.goBack();
+  await page.goBack();
+  assert.equal(await page.inputValue("#filter"), "");
+
+  await page.press("#to-files", "Enter");
+  await page.keyboard.press("Tab");
+  assert.equal(await page.getAttribute(":focus", "id"), "filter");
+  await page.selectOption("#change", "all");
+  await page.click("#theme");
+  await page.click("#files .more");
+  const scrolled = await page.evaluate("new Promise((resolve) => requestAnimationFrame(() => resolve(scrollY)))");
+  await page.reload();
+  assert.deepEqual([(await paths(page)).length, await page.evaluate("[scrollY, document.documentElement.style.colorScheme]")], [100, [scrolled, "dark"]]);
+});
+
+test("a Godot export is shown as its project", async (t) => {
+  shell(`mkdir scripts; cp $F/godot/everything/4/tokens.gd scripts; sed s/Original/Older/ $F/godot/everything/4/helper.gd > scripts/helper.gd
+    cp $F/previews/24-bit.wav scripts/qoa.wav; cp $F/previews/palette.png scripts/s3tc.png; cp $F/godot/everything-4.6.3.pck new.pck
+    ${arcfs} pack new.pck old.pck --overlay scripts --exclude '{tokens,helper}.gdc'`);
+  const page = await open(t, "diff old.pck new.pck");
+  const changes = await page.locator("#rows tr").evaluateAll((rows) => rows.map((row) => `${row.cells[0].textContent}: ${row.cells[2].textContent}`));
+  assert.deepEqual(changes.sort(), ["helper.gd: changed", "qoa.wav: changed", "s3tc.png: changed", "tokens.gd: only exported again"]);
+  assert.deepEqual(await page.locator("#texts mark").allTextContents(), ["lder", "riginal"]);
+  assert.equal(await page.locator(".tile[data-path^='.godot/imported']").count(), 0);
+  await page.locator("#rows tr", { hasText: "s3tc.png" }).click();
+  assert.match(await page.textContent("#view"), /Old.*New.*Stored files.*\.etc2\.ctex/);
 });

@@ -39,13 +39,13 @@ const EVERY_ANSWER: [(&str, &str); 6] = [
 ];
 
 /// The two handlers, and all that stands before them.
-pub struct Guard {
+pub struct Admission {
     pub port: u16,
     pub share: Share,
     pub browser: Browser,
 }
 
-impl Guard {
+impl Admission {
     pub async fn answer(&self, request: Request<Incoming>) -> Reply {
         let mut answer = self.admit(request).await.unwrap_or_else(reply::empty);
         for (name, value) in EVERY_ANSWER {
@@ -104,9 +104,9 @@ impl Guard {
         ensure(METHODS.split(", ").any(|known| method == known), StatusCode::METHOD_NOT_ALLOWED)?;
         let rest: Vec<u8> = percent_decode_str(rest).collect();
         let is_within =
-            rest.len() <= limits::PATH_BYTES && path::parts(&rest).count() <= limits::DEPTH;
+            rest.len() <= limits::PATH_BYTES && path::components(&rest).count() <= limits::DEPTH;
         ensure(is_within, StatusCode::URI_TOO_LONG)?;
-        ensure(path::parts(&rest).all(path::is_safe), StatusCode::FORBIDDEN)?;
+        ensure(path::components(&rest).all(path::is_safe), StatusCode::FORBIDDEN)?;
         let names = rest.split(|&byte| byte == b'/').filter(|name| !name.is_empty());
         Ok(Vec::from_iter(names).join(&b'/'))
     }
