@@ -1,4 +1,4 @@
-//! No module of the program imports one that imports it.
+//! The program's modules import each other only as the picture in `docs/architecture.md` allows.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -66,10 +66,15 @@ fn resolve(mut module: Module, path: &[String], sources: &BTreeMap<Module, Strin
     module
 }
 
-#[test]
-fn there_is_no_circle_of_imports() {
+fn sources() -> BTreeMap<Module, String> {
     let mut sources = BTreeMap::new();
     read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &[], &mut sources);
+    sources
+}
+
+/// For each module, the modules that it uses and those that it contains.
+fn imports() -> BTreeMap<Module, BTreeSet<Module>> {
+    let sources = sources();
     let imports_of = |(module, code): (&Module, &String)| {
         let parent = module[..module.len().saturating_sub(1)].to_vec();
         let from = |start, base: &Module| {
@@ -85,7 +90,84 @@ fn there_is_no_circle_of_imports() {
             .chain(from("(super::", &parent));
         (module.clone(), all.chain(children.cloned()).filter(|other| other != module).collect())
     };
-    let mut imports: BTreeMap<Module, BTreeSet<Module>> = sources.iter().map(imports_of).collect();
+    sources.iter().map(imports_of).collect()
+}
+
+/// The top modules, from the bottom up. One may use those in earlier rows, and none in its own.
+const LAYERS: [&str; 18] = [
+    "chunked path",
+    "error junk",
+    "glob limits",
+    "disk",
+    "format linux merge trace web",
+    "image sound",
+    FORMATS,
+    "layer",
+    "tree",
+    "engine state",
+    "assets",
+    "inspect",
+    "cook",
+    "vfs",
+    "mount",
+    "serve",
+    "cli",
+    "fuzzing",
+];
+const FORMATS: &str = "archive pak volume containers godot valve bethesda";
+const ENGINES: &str = "cecal polyphase nwblot godot love";
+
+fn is_one_of(word: &str, words: &str) -> bool {
+    words.split(' ').any(|each| each == word)
+}
+
+#[test]
+fn a_module_uses_only_those_beneath_it_and_few_know_a_format_or_an_engine() {
+    let level = |top: &str| {
+        LAYERS
+            .iter()
+            .position(|row| is_one_of(top, row))
+            .unwrap_or_else(|| panic!("{top} has no place in the picture"))
+    };
+    let mut faults = Vec::new();
+    for (module, imported) in imports().iter().filter(|(module, _)| !module.is_empty()) {
+        for other in
+            imported.iter().filter(|other| other.first().is_some_and(|top| *top != module[0]))
+        {
+            let is_particular = is_one_of(&other[0], FORMATS)
+                || (other[0] == "engine"
+                    && other.get(1).is_some_and(|name| is_one_of(name, ENGINES)));
+            let may_be_particular = is_one_of(&module[0], "layer engine assets cook cli fuzzing");
+            if level(&other[0]) >= level(&module[0]) || (is_particular && !may_be_particular) {
+                faults.push(format!("{} uses {}", module.join("::"), other.join("::")));
+            }
+        }
+    }
+    assert_eq!(faults, [""; 0]);
+}
+
+#[test]
+fn the_tree_and_the_file_system_name_no_engine_and_no_lock_is_public() {
+    for (module, code) in sources() {
+        let is_neutral = module.first().is_some_and(|top| is_one_of(top, "tree vfs format"));
+        let lower_case = code.to_lowercase();
+        let mut words = lower_case.split(|letter: char| !letter.is_alphanumeric());
+        let named = words.find(|word| {
+            is_one_of(word, ENGINES) || is_one_of(word, "pak pck pepper peppers volume vpk")
+        });
+        assert!(!is_neutral || named.is_none(), "{module:?} names {named:?}");
+        let is_public_lock = |line: &&str| {
+            line.trim_start().split([' ', '(']).next() == Some("pub")
+                && line.ends_with(',')
+                && (line.contains("Mutex<") || line.contains("RwLock<"))
+        };
+        assert_eq!(code.lines().find(is_public_lock), None, "{module:?}");
+    }
+}
+
+#[test]
+fn there_is_no_circle_of_imports() {
+    let mut imports = imports();
     assert!(imports.values().map(BTreeSet::len).sum::<usize>() > 500);
     // What imports nothing that is left, or is imported by nothing that is left, is in no circle.
     loop {
@@ -98,5 +180,9 @@ fn there_is_no_circle_of_imports() {
             break;
         }
     }
-    assert_eq!(Vec::from_iter(imports.keys().map(|module| module.join("::"))), [""; 0]);
+    let mut circle = Vec::from_iter(imports.keys().next());
+    while let Some(last) = circle.last().filter(|last| !circle[..circle.len() - 1].contains(last)) {
+        circle.extend(imports[*last].iter().find(|import| imports.contains_key(*import)));
+    }
+    assert_eq!(Vec::from_iter(circle.iter().map(|module| module.join("::"))), [""; 0]);
 }

@@ -1,13 +1,52 @@
-//! The README's examples and the manual's walk-throughs, run as they are printed.
+//! The README's examples and the manual's transcripts, run as they are printed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use crate::support::Sandbox;
 
+/// The path and the text of each page of the manual, and of those at the project's top.
+fn pages() -> Vec<(PathBuf, String)> {
+    let top = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let entries = [top.to_owned(), top.join("docs")]
+        .into_iter()
+        .flat_map(|folder| fs::read_dir(folder).unwrap());
+    let paths = entries
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension() == Some("md".as_ref()));
+    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap())).collect()
+}
+
 #[test]
-fn the_walk_throughs_print_what_the_manual_shows() {
+fn every_link_in_the_manual_leads_somewhere() {
+    let anchor_of = |heading: &str| {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-");
+        words.replace(|letter: char| !letter.is_alphanumeric() && letter != '-', "")
+    };
+    let mut broken = Vec::new();
+    for (page, text) in pages() {
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.starts_with("http")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let content = fs::read_to_string(&target).unwrap_or_default();
+            let has_anchor =
+                content.lines().any(|line| line.starts_with('#') && anchor_of(line) == anchor);
+            if !target.exists() || !(anchor.is_empty() || has_anchor) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}
+
+#[test]
+fn the_transcripts_print_what_the_manual_shows() {
     needs!("fuse");
+    let pages = pages();
     let blocks: Vec<_> =
-        include_str!("../../docs/walkthroughs.md").split("```console\n").skip(1).collect();
-    assert_eq!(blocks.len(), 5);
+        pages.iter().flat_map(|(_, text)| text.split("```console\n").skip(1)).collect();
+    assert_eq!(blocks.len(), 6);
     for block in blocks {
         let s = Sandbox::new();
         s.ok("mkdir tests; ln -s $F tests/fixtures");

@@ -241,3 +241,8 @@ pub fn sound(extra: usize, [channels, bits, rate]: [u32; 3], data: &[u8]) -> Vec
     let settings = vec![7; 11 + extra];
     asset(31, 0x9A6A_5AC0, &[&settings, fields.as_flattened(), &is_ogg, &size.to_le_bytes(), data])
 }
+
+pub fn crc32(bytes: &[u8]) -> u32 {
+    let bit = |state: u32, _| (state >> 1) ^ (0xEDB8_8320 * (state & 1));
+    !bytes.iter().fold(!0, |state, &byte| (0..8).fold(state ^ u32::from(byte), bit))
+}
