@@ -16,6 +16,7 @@ from data import CECAL, fill, made, small_paths, write
 from machine import (
     ARCFS,
     LIMIT,
+    WORKLOAD,
     drop_caches,
     mounted,
     peak_megabytes,
@@ -103,6 +104,36 @@ def against_the_disk(bench: Bench) -> None:
                     if name != DISK:
                         figures.add((row, figure))
         assert len(figures) == len(rows), "the mounts differ"
+
+
+def packed_game(bench: Bench, engine: str) -> tuple[Path, Path]:
+    """A game whose archive holds S, and a mod that replaces 200 of its files."""
+
+    def make(folder: Path) -> None:
+        registry = "".join(f"Texture,{path}\n" for path in small_paths())
+        write(folder / "project/Game/AssetRegistry.txt", registry.encode())
+        archive = folder / "game" / ("game.cecal" if engine == "cecal" else "Content.pak")
+        run(ARCFS, "pack", bench.data.small(), archive, "--overlay", folder / "project", "--all")
+        fill(folder / "mod", random.Random(2).sample(small_paths(), 200), 3)
+
+    folder = made(bench.data.root / f"{engine}-game", make)
+    return folder / "game", folder / "mod"
+
+
+def engines(bench: Bench) -> None:
+    """A stand-in for each engine that keeps its archive loads 5,000 assets, and then loads them again."""
+    script = 2 * f"time {bench.data.random_paths()}\n"
+    for engine in ("cecal", "polyphase"):
+        game, mod = packed_game(bench, engine)
+        warm(game)
+        stand_in = (WORKLOAD.with_name("stand-in"), engine)
+        commands = {"arcfs play": (ARCFS, "play", "-q", game, mod, "--", *stand_in), DISK: stand_in}
+        for name, command in commands.items():
+            touch_memory(200)
+            words = [str(word) for word in command]
+            output = subprocess.check_output(words, input=script, cwd=game, text=True, timeout=LIMIT)
+            for row, line in zip(("loads 5,000 of S", "loads them again"), output.splitlines(), strict=True):
+                bench.record(f"a {engine} game {row}", name, float(line.split()[0]))
 
 
 def page_cache(bench: Bench) -> None:
@@ -212,6 +243,7 @@ def love_game(bench: Bench) -> None:
 
 PLAY_CASES: dict[str, Callable[[Bench], None]] = {
     "play-disk": against_the_disk,
+    "engines": engines,
     "page-cache": page_cache,
     "start": start,
     "making": making,
