@@ -78,6 +78,17 @@ fn a_merged_file_is_live_and_a_write_starts_from_it() {
 }
 
 #[test]
+fn a_merged_file_goes_when_all_its_mods_are_switched_off_at_once() {
+    needs!("fuse");
+    let s = two_mods();
+    s.write("mods.txt", "a\nb\n");
+    s.ok("arcfs mount g/game.cecal mnt --merge --mods mods.txt");
+    s.becomes("mnt/data/t.json", Some("{\"lives\": 9, \"hp\": 50}"));
+    s.write("mods.txt", "");
+    s.becomes("mnt/data/t.json", Some(TABLE));
+}
+
+#[test]
 fn a_scrambled_script_merges_as_its_text() {
     needs!("fuse");
     let s = Sandbox::new();

@@ -42,10 +42,15 @@ impl Combining {
 
     /// Returns the state after another pass over the layers. `tree` is as for [`combine`].
     pub fn updated(&self, layers: &Layers, tree: (&Folder, &[u8])) -> Self {
-        if self.is_frozen || layers.all.len() < 2 {
+        if self.is_frozen {
             return self.clone();
         }
-        let found = combine(layers, tree, self.merges, self.copy_origins, &mut self.memory.lock());
+        // A lone layer has nothing to be merged with, and nothing beneath it to be stale against.
+        let found = if layers.all.len() < 2 {
+            Combined::default()
+        } else {
+            combine(layers, tree, self.merges, self.copy_origins, &mut self.memory.lock())
+        };
         Self { found: Arc::new(found), ..self.clone() }
     }
 
