@@ -264,6 +264,26 @@ fn in_any_order_of_reading_the_last_piece_of_a_damaged_large_entry_fails() {
 }
 
 #[test]
+fn an_interrupted_background_check_lets_no_damaged_entry_through() {
+    for is_damaged in [false, true] {
+        let (s, ino) = large(is_damaged);
+        let file = s.vfs.file(ino).unwrap();
+        // The reader gets its bytes from a copy, so that only the background thread meets an error.
+        let (copy, ino) = large(is_damaged);
+        let payload = copy.vfs.file(ino).unwrap().open().unwrap();
+        let read_half = |offset: u64| {
+            let mut piece = vec![0; 8 << 20];
+            payload.read_at(offset, &mut piece).unwrap();
+            s.vfs.checks.admit(&file, Vec::new, &payload, offset, &piece)
+        };
+        read_half(0).unwrap();
+        std::fs::write(s.root.join("base"), "").unwrap();
+        assert!(s.vfs.checks.step(Instant::now() + MINUTE, &s.vfs.damage));
+        assert_eq!(read_half(8 << 20).is_err(), is_damaged);
+    }
+}
+
+#[test]
 fn the_check_of_a_large_entry_is_finished_for_a_reader_who_seeks_or_stops() {
     for (offset, wait) in
         [(12 << 20, verify::running_checks::AFTER_SEEK), (0, verify::running_checks::AFTER_PAUSE)]

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::{Condvar, Mutex};
 
 use super::damage::DamageLog;
@@ -109,6 +109,9 @@ impl Progress {
 pub struct RunningChecks {
     checks: Mutex<HashMap<u64, Arc<Mutex<Progress>>>>,
     wake: Condvar,
+    /// The version ids of the files whose check an I/O error has interrupted. Nothing records which
+    /// parts of such a file were served, so its next read waits for the whole check.
+    interrupted: Mutex<HashSet<u64>>,
 }
 
 impl RunningChecks {
@@ -138,8 +141,11 @@ impl RunningChecks {
             let check = payload.start_check();
             let due = now + AFTER_PAUSE;
             let early = BTreeMap::new();
-            let served = BTreeMap::new();
             let version_id = file.version_id();
+            let mut served = BTreeMap::new();
+            if self.interrupted.lock().contains(&version_id) {
+                served.insert(0, payload.size());
+            }
             let fresh =
                 Progress { file, path, check, hashed: 0, early, served, has_seeked: false, due };
             let progress =
@@ -188,6 +194,9 @@ impl RunningChecks {
             let outcome = file
                 .open()
                 .and_then(|payload| progress.advance_to(end.min(payload.size()), &payload));
+            if outcome.is_err() && file.is_unchecked() {
+                self.interrupted.lock().insert(file.version_id());
+            }
             if outcome.is_err() || !file.is_unchecked() {
                 self.checks.lock().remove(&file.version_id());
                 if let Some(file) = file.loose() {
@@ -198,7 +207,7 @@ impl RunningChecks {
                 Err(error) if error.kind() == ErrorKind::Corrupt => {
                     damage.record(file.version_id(), progress.path.clone(), error);
                 }
-                Err(error) => log::debug!("{error}; its check is given up"),
+                Err(error) => log::debug!("{error}; its next read will check it again"),
                 Ok(()) => {}
             }
             has_worked = true;
