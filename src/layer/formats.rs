@@ -119,14 +119,17 @@ pub fn is_opened_by_name(file: &Path) -> bool {
     is_named_as_download(file) || has_one_of(file, "pck love")
 }
 
-/// Whether the file has the extension of a general archive, such as a zip, in which mods are
-/// downloaded.
+/// The extensions of the general archives in which mods are downloaded.
+pub const DOWNLOAD_EXTENSIONS: &str = "zip 7z rar tar gz tgz xz txz bz2 tbz tbz2 zst tzst";
+
+/// Whether the file is named like a general archive, such as a zip, or like one part of a split
+/// archive, such as `mod.7z.002`.
 pub fn is_named_as_download(file: &Path) -> bool {
     #[cfg(feature = "zip")]
     if crate::format::decoded::is_named_like_a_part(file) {
         return true;
     }
-    has_one_of(file, "zip 7z rar tar gz tgz xz txz bz2 tbz tbz2 zst tzst")
+    has_one_of(file, DOWNLOAD_EXTENSIONS)
 }
 
 pub fn has_one_of(file: &Path, extensions: &str) -> bool {

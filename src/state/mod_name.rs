@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use crate::junk::is_one_of;
+use crate::layer::formats::{DOWNLOAD_EXTENSIONS, has_one_of};
 
-const DOWNLOAD_EXTENSIONS: &str = "zip 7z rar tar gz tgz xz txz bz2 tbz tbz2 zst tzst";
 const PRE_RELEASE_WORDS: &str = "alpha beta rc pre git";
 /// The names that a repository's download ends in.
 const BRANCHES: &str = "master main";
@@ -27,7 +27,7 @@ pub fn upper_name(source: &Path) -> String {
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let Some(name) = without_version(&file_name) else { continue };
         let is_telling = !is_one_of(name.as_bytes(), DATA_FOLDERS)
-            && !path.ancestors().skip(1).any(is_named_as_download);
+            && !path.ancestors().skip(1).any(|above| has_one_of(above, DOWNLOAD_EXTENSIONS));
         names.insert(0, name);
         if is_telling {
             break;
@@ -37,11 +37,6 @@ pub fn upper_name(source: &Path) -> String {
     let mut name = if names.is_empty() { "mod".into() } else { names.join("-") };
     name.truncate(name.floor_char_boundary(LONGEST_NAME));
     name
-}
-
-fn is_named_as_download(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| is_one_of(extension.as_encoded_bytes(), DOWNLOAD_EXTENSIONS))
 }
 
 fn without_version(file_name: &str) -> Option<String> {

@@ -115,6 +115,16 @@ fn a_folder_is_taken_in_natural_order_and_followed() {
 }
 
 #[test]
+fn a_version_of_three_digits_is_no_extension() {
+    needs!("zip");
+    let s = game();
+    s.ok("mkdir mods");
+    download(&s, "mods/Patch 1.99.zip", &["ui/a.png=older"]);
+    download(&s, "mods/Patch 1.100.zip", &["ui/a.png=newer"]);
+    assert_eq!(s.ok("arcfs cat g/game.cecal --mods mods assets/ui/a.png").out, "newer");
+}
+
+#[test]
 fn play_follows_a_list_that_is_edited_through_the_mount() {
     needs!("fuse", "zip");
     let s = with_mods();

@@ -157,7 +157,7 @@ impl ModList {
         let stem = |name: &std::ffi::OsString| {
             let name = name.to_string_lossy().to_lowercase();
             let mut stem = Path::new(&name);
-            while formats::is_named_as_download(stem) {
+            while formats::has_one_of(stem, formats::DOWNLOAD_EXTENSIONS) {
                 stem = Path::new(stem.file_stem().unwrap_or_default());
             }
             stem.to_string_lossy().into_owned()
