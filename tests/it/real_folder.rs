@@ -239,6 +239,27 @@ fn a_list_in_the_game_is_followed_into_the_write_folder() {
 }
 
 #[test]
+fn a_mod_that_is_deleted_or_replaced_through_the_mount_is_not_loaded_again() {
+    needs!("fuse");
+    let replace = "rm -r mods/one; mkdir -p mods/one/assets; echo -n new > mods/one/assets/own.png";
+    let replace_all = "rm -r mods; mkdir -p mods/two/assets; echo -n new > mods/two/assets/own.png";
+    for (list, change) in [("mods", replace), ("mods", replace_all), ("mods.txt", replace)] {
+        let s = game();
+        s.write("g/mods.txt", "mods/one\n");
+        s.write("g/mods/one/assets/own.png", "old");
+        s.write("g/mods/one/assets/dropped.png", "old");
+        let play = format!("arcfs play g --mods g/{list} --write w -- sh -c");
+        s.ok(&format!("{play} '{change}'"));
+        let seen = s.ok(&format!("{play} 'test ! -e assets/dropped.png && cat assets/own.png'"));
+        assert_eq!(seen.out, "new", "{list}: {change}");
+
+        // A list that names what has been deleted is an error, as it is without `--write`.
+        s.ok(&format!("{play} 'rm -r mods'"));
+        s.sh(&format!("{play} true")).exits(2).says("No such file");
+    }
+}
+
+#[test]
 fn status_is_one_answer_while_files_come_and_go() {
     needs!("fuse");
     let s = game();

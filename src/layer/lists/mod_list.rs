@@ -1,11 +1,12 @@
 //! Reads a load order. That is either a text file with one mod on each line, or a folder in which
 //! each file or subfolder is a mod.
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use super::text;
+use super::{redirect, text};
 use crate::disk::text::read_text;
 use crate::disk::{Disk, VisitedPaths};
 use crate::error::{At, Error, Result};
@@ -64,8 +65,8 @@ impl ModList {
         let source = Self::locate(disk, list, redirect, visited);
         let (real, metadata) = disk.resolve(&source, visited).at(list)?;
         if metadata.is_dir() {
-            let landing = redirect.and_then(|redirect| redirect.landing(disk, list));
-            return Self::read_folder(disk, &source, real, landing, target, is_known);
+            let counterpart = redirect.and_then(|redirect| redirect.counterpart(disk, list));
+            return Self::read_folder(disk, &source, real, counterpart, target, is_known);
         }
         if formats::by_magic(&disk.open_source(&real, list)?)?.is_some() {
             let error = Error::refused("an archive, not a list of mods");
@@ -75,10 +76,10 @@ impl ModList {
         for line in text::parse(disk, list, &read_text(disk, &source)?, target) {
             match line.spec {
                 Ok(mut spec) => {
-                    if let Some(landed) =
-                        redirect.and_then(|redirect| redirect.landed(disk, &spec.path))
+                    if let Some(replacement) =
+                        redirect.and_then(|redirect| redirect.replacement(disk, &spec.path))
                     {
-                        spec.path = landed;
+                        spec.path = replacement;
                     }
                     read.mods.push(ListedMod { spec, line: Some(line.number) });
                 }
@@ -103,21 +104,25 @@ impl ModList {
         visited: &mut VisitedPaths,
     ) -> PathBuf {
         let Some(redirect) = redirect else { return list.into() };
-        let landed = redirect.landed(disk, list);
-        let other = if landed.is_some() { Some(list.into()) } else { redirect.landing(disk, list) };
+        let replacement = redirect.replacement(disk, list);
+        let other = if replacement.is_some() {
+            Some(list.into())
+        } else {
+            redirect.counterpart(disk, list)
+        };
         if let Some(other) = other {
             _ = disk.resolve(&other, visited);
         }
-        landed.unwrap_or_else(|| list.into())
+        replacement.unwrap_or_else(|| list.into())
     }
 
-    /// Reads a folder whose children are the mods. Under `play --write`, `landing` is its counterpart
-    /// in the write folder, whose entries count too.
+    /// Reads a folder whose children are the mods. Under `play --write`, the entries of the folder's
+    /// `counterpart` in the write folder count too.
     fn read_folder(
         disk: &Disk,
         list: &Path,
         real: PathBuf,
-        landing: Option<PathBuf>,
+        counterpart: Option<PathBuf>,
         target: &Target,
         is_known: impl Fn(&Spec) -> bool,
     ) -> Result<Self> {
@@ -126,46 +131,17 @@ impl ModList {
             let name = entry.at(list)?.file_name();
             paths.insert(name.clone(), list.join(name));
         }
-        if let Some(landing) = &landing {
-            let mut landed: Vec<_> = disk
-                .list(landing)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.file_name())
-                .collect();
-            // Whiteouts are applied first, so that a mod which was deleted and then put back
-            // counts. A folder that both places have stays the game's, since the write folder has
-            // only its changed files.
-            landed.sort_by_key(|name| !path::bytes(name).starts_with(path::WHITEOUT));
-            for name in landed {
-                if let Some(deleted) = path::bytes(&name).strip_prefix(path::WHITEOUT) {
-                    paths.remove(&*path::to_os(deleted));
-                } else if !paths.contains_key(&name)
-                    || disk.metadata(&landing.join(&name)).is_ok_and(|found| !found.is_dir())
-                {
-                    paths.insert(name.clone(), landing.join(name));
-                }
-            }
+        if let Some(counterpart) = &counterpart {
+            apply_write_folder(disk, counterpart, &mut paths)?;
         }
         let mut names: Vec<_> = paths.keys().cloned().collect();
         names.retain(|name| {
             !path::bytes(name).starts_with(b".") && !junk::is_junk(path::bytes(name))
         });
-        // Names are sorted without their archive extensions, so that `Red.zip` comes before `Red
-        // 2.zip`.
-        let stem = |name: &std::ffi::OsString| {
-            let name = name.to_string_lossy().to_lowercase();
-            let mut stem = Path::new(&name);
-            while formats::has_one_of(stem, formats::DOWNLOAD_EXTENSIONS) {
-                stem = Path::new(stem.file_stem().unwrap_or_default());
-            }
-            stem.to_string_lossy().into_owned()
-        };
-        names.sort_by(|a, b| natord::compare(&stem(a), &stem(b)).then_with(|| a.cmp(b)));
+        names.sort_by(|a, b| natord::compare(&sort_key(a), &sort_key(b)).then_with(|| a.cmp(b)));
 
         let mut read =
-            Self { folders: std::iter::once(real).chain(landing).collect(), ..Self::default() };
+            Self { folders: std::iter::once(real).chain(counterpart).collect(), ..Self::default() };
         for name in names {
             let spec = Spec {
                 target: target.clone(),
@@ -180,6 +156,47 @@ impl ModList {
         }
         Ok(read)
     }
+}
+
+/// Brings `paths`, which maps the names in a folder of mods to their paths, up to date with what has
+/// been added, replaced and deleted in that folder's `counterpart` in the write folder.
+fn apply_write_folder(
+    disk: &Disk,
+    counterpart: &Path,
+    paths: &mut HashMap<OsString, PathBuf>,
+) -> Result<()> {
+    let entries = match disk.list(counterpart) {
+        Err(error) if crate::disk::is_absence(&error) => return Ok(()),
+        entries => entries.at(counterpart)?,
+    };
+    let mut names = Vec::new();
+    for entry in entries {
+        names.push(entry.at(counterpart)?.file_name());
+    }
+    // Whiteouts are applied first, so that a mod which was deleted and then put back counts.
+    for name in &names {
+        if let Some(deleted) = path::bytes(name).strip_prefix(path::WHITEOUT) {
+            paths.remove(&*path::to_os(deleted));
+        }
+    }
+    for name in names {
+        let written = counterpart.join(&name);
+        if paths.get(&name).is_none_or(|original| redirect::replaces(disk, &written, original)) {
+            paths.insert(name, written);
+        }
+    }
+    Ok(())
+}
+
+/// A mod's name in lower case and without its archive extensions, so that `Red.zip` comes before
+/// `Red 2.zip`.
+fn sort_key(name: &OsStr) -> String {
+    let name = name.to_string_lossy().to_lowercase();
+    let mut stem = Path::new(&name);
+    while formats::has_one_of(stem, formats::DOWNLOAD_EXTENSIONS) {
+        stem = Path::new(stem.file_stem().unwrap_or_default());
+    }
+    stem.to_string_lossy().into_owned()
 }
 
 /// Says why a child of a folder of mods is to be skipped, or returns `None` if the child is a mod.
