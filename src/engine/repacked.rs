@@ -160,8 +160,9 @@ impl<L: Layout> Repacked<L> {
         let loose = stack.tree_of(|layer| Some(layer) == roles.game_folder);
         let mut beside = Vec::new();
         stack.root().walk(b"", &mut |path, node| {
-            let belongs_to_mod =
-                |file: &&File| !roles.belongs_to_game(file.layer()) && !roles.is_real(file.layer());
+            let belongs_to_mod = |file: &&File| {
+                !roles.belongs_to_game(file.layer()) && !roles.is_branch(file.layer())
+            };
             let Some(file) = node.file().filter(belongs_to_mod) else { return };
             let top = path::components(path).next().unwrap_or_default();
             let is_in_a_folder = top.len() < path.len();

@@ -191,10 +191,10 @@ impl<I: Index> Trimmed<I> {
         };
         for path in self.paths_to_decide(stack, base) {
             let served = stack.root().file_at(&path);
-            let is_real = served.is_some_and(|file| {
+            let is_in_game_folder = served.is_some_and(|file| {
                 file.loose().is_some() && Some(file.layer()) == stack.roles().game_folder
             });
-            if is_real || stack.rules().is_loose_first(&path) {
+            if is_in_game_folder || stack.rules().is_loose_first(&path) {
                 continue;
             }
             let is_in_packed_folder = self

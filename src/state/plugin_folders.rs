@@ -46,7 +46,7 @@ pub fn follow_new_versions(
     Ok(warnings)
 }
 
-/// The real folders beside `folder` in `top` whose names differ from it only in a version, and at which no mod appears.
+/// The folders on disk beside `folder` in `top` whose names differ from it only in a version, and at which no mod appears.
 fn other_versions(
     state: &StateDirectory,
     top: &Path,

@@ -62,7 +62,7 @@ impl LowerTree {
         let mut layer_folders = Vec::new();
         for layer_folder in whole.layer_folders {
             match layer_folder {
-                _ if roles.is_real(layer_folder.layer()) => {}
+                _ if roles.is_branch(layer_folder.layer()) => {}
                 LayerFolder::Packed(layer, folder) if left_out.contains(&layer) => {
                     // The kernel stops at the first missing folder, so a trace gets the whole path of a
                     // missing asset only if the archive's folders are there.

@@ -80,7 +80,7 @@ pub(super) fn prepare(
     // reads those from the disk, and keeps their names apart under either rule.
     let may_need_case = |layer: &&Layer| {
         !layer.is_mod()
-            && !roles.is_real(layer.id())
+            && !roles.is_branch(layer.id())
             && (!options.plays() || roles.belongs_to_game(layer.id()))
     };
     if has_mods
@@ -163,9 +163,9 @@ impl Options {
         }
         for layer in &mut opened.layers {
             if let Layer::Loose(folder) = layer
-                && opened.roles.is_real(folder.id())
+                && opened.roles.is_branch(folder.id())
             {
-                folder.make_real();
+                folder.mark_as_branch();
             }
         }
         if opened.layers.is_empty() {

@@ -25,9 +25,10 @@ impl Roles {
         self.write_folder.or(self.played_folder())
     }
 
-    /// Whether a writable mount reads this layer straight from the disk, and not from the tree's
-    /// snapshot. That is so for the folders that take writes, which are called *real* folders.
-    pub fn is_real(&self, layer: LayerId) -> bool {
+    /// Whether this layer is a *branch*, in the sense of mergerfs: the write folder, or the game's
+    /// folder under `play`. A writable mount reads a branch straight from the disk, and not from
+    /// the tree's snapshot.
+    pub fn is_branch(&self, layer: LayerId) -> bool {
         [self.write_folder, self.played_folder()].contains(&Some(layer))
     }
 

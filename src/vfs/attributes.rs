@@ -11,7 +11,7 @@ use crate::tree::Folder;
 pub const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// The type of a file. Archives and mods hold only files and folders, so the other types occur only
-/// in the real folders of a writable tree.
+/// in the branches of a writable tree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     File,

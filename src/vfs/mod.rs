@@ -12,7 +12,7 @@
 //! - An invalidation can block until some request has been answered. So a thread that answers
 //!   requests never calls the [`Notifier`], which would deadlock.
 //!
-//! The module `write` lays real folders over this tree, for a mount that takes writes.
+//! The module `write` lays folders on disk over this tree, for a mount that takes writes.
 
 mod ahead;
 mod attributes;

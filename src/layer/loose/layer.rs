@@ -32,7 +32,7 @@ pub struct LooseLayer {
     last_error: Option<String>,
     /// Whether a writable mount serves this folder straight from the disk. The snapshot is then
     /// used only for placement, derived files and reports.
-    is_real: bool,
+    is_branch: bool,
     /// If this is set, the snapshot is partial: it has only the top folder and these paths.
     scope: Option<Arc<Scope>>,
 }
@@ -53,7 +53,7 @@ impl LooseLayer {
             root,
             renamings: 0,
             last_error: None,
-            is_real: false,
+            is_branch: false,
             scope: None,
         }
     }
@@ -65,8 +65,8 @@ impl LooseLayer {
 
     /// Marks the layer as one that a writable mount serves straight from the disk. This must come
     /// before [`Self::load`].
-    pub fn make_real(&mut self) {
-        self.is_real = true;
+    pub fn mark_as_branch(&mut self) {
+        self.is_branch = true;
     }
 
     /// Makes the snapshot partial, so that only the top folder is scanned until [`Self::include`]
@@ -157,7 +157,7 @@ impl LooseLayer {
             let real = &self.scanned.real;
             let is_plain = self.place.is_whole_layer_at_root();
             let mut scan = Scan::new(context, self.id, real, changes, &self.filter, is_plain);
-            scan.is_real = self.is_real;
+            scan.is_branch = self.is_branch;
             scan.scope = self.scope.as_deref();
             let scanned = scan.update(&self.scanned);
             self.renamings += u64::from(scan.has_new_names);
@@ -215,7 +215,7 @@ impl LooseLayer {
             &self.filter,
             self.place.is_whole_layer_at_root(),
         );
-        scan.is_real = self.is_real;
+        scan.is_branch = self.is_branch;
         scan.scope = self.scope.as_deref();
         let root = scan.folder(real.clone(), &metadata, Some(&self.scanned)).map_err(Error::from);
         self.renamings += u64::from(scan.has_new_names);

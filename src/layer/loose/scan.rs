@@ -45,7 +45,7 @@ pub struct Scan<'a> {
     pub has_new_names: bool,
     /// Whether a writable mount serves this folder straight from the disk. What the scan skips is
     /// then still visible, and needs no warning.
-    pub is_real: bool,
+    pub is_branch: bool,
     /// If this is set, only the top folder and these paths are read.
     pub scope: Option<&'a Scope>,
 }
@@ -76,7 +76,7 @@ impl<'a> Scan<'a> {
             names: Default::default(),
             folders_read: 0,
             has_new_names: false,
-            is_real: false,
+            is_branch: false,
             scope: None,
         }
     }
@@ -364,7 +364,7 @@ impl<'a> Scan<'a> {
             Err("a link that loops back to a folder above it".into())
         } else if self.context.options.confine && !real.starts_with(self.root) {
             Err("a link that leaves its layer, which allow_other and serve forbid".into())
-        } else if self.is_real && metadata.is_dir() && self.names.len() > 1 {
+        } else if self.is_branch && metadata.is_dir() && self.names.len() > 1 {
             // Following such links could scan a great deal: a Wine prefix, for one, links to the
             // user's whole home folder. The mount shows the link itself, so nothing is lost.
             Err("a link to a folder, which programs follow by themselves".into())
@@ -421,7 +421,7 @@ impl<'a> Scan<'a> {
         match old {
             Some(item @ Item::Skipped(old)) if old.cause == cause => item.clone(),
             _ => {
-                let was_reported = self.is_real.into();
+                let was_reported = self.is_branch.into();
                 Item::Skipped(Arc::new(Skipped { path, cause, is_unread, was_reported }))
             }
         }

@@ -222,7 +222,7 @@ impl GamePaths {
         self.folders_by_name.get(&*CASE.key(name)).map_or(&[], Vec::as_slice)
     }
 
-    /// The top folders that an archive which stores hashes usually has. Its real folders cannot be
+    /// The top folders that an archive which stores hashes usually has. Its actual folders cannot be
     /// known.
     pub(super) fn hashed_folders(&self) -> impl Iterator<Item = Vec<u8>> {
         let index = self.hashed.first().and_then(|archive| archive.hashed());

@@ -97,7 +97,7 @@ impl Queue {
 pub struct Invalidator {
     queue: Mutex<Queue>,
     wake: Condvar,
-    /// In a writable tree, a name that the snapshot has lost may still exist in a real folder.
+    /// In a writable tree, a name that the snapshot has lost may still exist in a branch.
     /// Dropping the dentry of such a folder would take a program's working directory away, so those
     /// names are only expired.
     has_real_folders: bool,

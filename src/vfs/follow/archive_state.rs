@@ -41,7 +41,7 @@ pub struct ReloadState {
     writers: HashSet<PathBuf>,
     latest_copy: LatestCopy,
     /// Set under `--cache strict`, where a change must show to the very next request.
-    is_eager: bool,
+    is_strict: bool,
 }
 
 /// Tracks which files of a multi-file archive the latest copy operation has replaced.
@@ -85,7 +85,7 @@ pub struct Attempt {
 }
 
 impl ReloadState {
-    pub fn new(layer: &ArchiveLayer, is_eager: bool) -> Self {
+    pub fn new(layer: &ArchiveLayer, is_strict: bool) -> Self {
         Self {
             seen: layer.stamps().clone(),
             reloads: 0,
@@ -94,14 +94,14 @@ impl ReloadState {
             was_written: false,
             writers: HashSet::default(),
             latest_copy: LatestCopy::default(),
-            is_eager,
+            is_strict,
         }
     }
 
     /// Starts following an archive that was opened before its events were being noted. If the
     /// archive has changed in between, a reload is scheduled.
-    pub fn looking_again(layer: &ArchiveLayer, context: &Context, is_eager: bool) -> Self {
-        let mut state = Self::new(layer, is_eager);
+    pub fn looking_again(layer: &ArchiveLayer, context: &Context, is_strict: bool) -> Self {
+        let mut state = Self::new(layer, is_strict);
         let stamps = layer.stamps_now(context);
         if stamps != state.seen {
             state.start_waiting(layer, stamps, Instant::now());
@@ -155,7 +155,7 @@ impl ReloadState {
         self.writers.retain(|writer| stamps.real_paths().any(|real| real == writer));
         let wait = if !self.writers.is_empty() {
             WHILE_OPEN
-        } else if self.is_eager {
+        } else if self.is_strict {
             Duration::ZERO
         } else if layer.is_rewritten_in(&stamps) {
             AFTER_CLOSE

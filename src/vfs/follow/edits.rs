@@ -15,30 +15,30 @@ use crate::disk::is_absence;
 use crate::layer::Layer;
 use crate::vfs::cache::invalidate::Cause;
 
-/// While a program writes through the mount, rescanning the real folders may take at most one
+/// While a program writes through the mount, rescanning the branches may take at most one
 /// twentieth of the time.
 ///
 /// Updating a folder's snapshot costs time in proportion to the folder's size, so an update for
 /// each new file would make filling a folder quadratic. The delay is invisible, because a writable
-/// mount serves its real folders from the disk. Their snapshots serve only placement, derived files
+/// mount serves its branches from the disk. Their snapshots serve only placement, derived files
 /// and reports.
 const SNAPSHOT_SHARE: u32 = 20;
 
 impl LiveTree {
-    /// Applies all pending events, including those whose rescan of a real folder was put off.
+    /// Applies all pending events, including those whose rescan of a branch was put off.
     pub fn take_in_changes(&self, state: &mut State, now: Instant) {
-        state.put_off_until = now;
+        state.deferred_until = now;
         self.take_in_due_changes(state, now);
     }
 
     /// Applies all new events, and polls the folders that cannot be watched if a poll is due.
     pub(super) fn take_in_due_changes(&self, state: &mut State, now: Instant) {
         let mut changes = self.watcher.take_changes();
-        let polls = self.watcher.needs_polling() && (self.is_eager || state.next_poll <= now);
+        let polls = self.watcher.needs_polling() && (self.is_strict || state.next_poll <= now);
         if polls {
             self.watcher.poll(&mut changes);
         }
-        if !changes.is_empty() || !state.put_off.is_empty() {
+        if !changes.is_empty() || !state.deferred.is_empty() {
             self.refresh(state, &changes, now);
         }
         if polls {
@@ -56,7 +56,7 @@ impl LiveTree {
 
     /// Rescans the paths in `changes`, and publishes a new snapshot if anything differs.
     pub fn refresh(&self, state: &mut State, changes: &DiskChanges, now: Instant) {
-        let State { stack, reloads, lists, put_off, put_off_until, .. } = state;
+        let State { stack, reloads, lists, deferred, deferred_until, .. } = state;
         for (list_state, list) in lists.iter_mut().zip(stack.lists()) {
             list_state.notice(list, changes, now);
         }
@@ -67,15 +67,15 @@ impl LiveTree {
         }
         let old = stack.root().clone();
         let roles = stack.roles();
-        let mut outcome = stack.refresh(changes, |layer| !roles.is_real(layer));
+        let mut outcome = stack.refresh(changes, |layer| !roles.is_branch(layer));
         if roles.written_folder().is_some() {
-            put_off.extend(changes);
+            deferred.extend(changes);
         }
-        if !put_off.is_empty() && (*put_off_until <= now || !self.is_being_written()) {
+        if !deferred.is_empty() && (*deferred_until <= now || !self.is_being_written()) {
             let started = Instant::now();
-            let due = std::mem::take(put_off);
-            outcome = outcome.and(stack.refresh(&due, |layer| roles.is_real(layer)));
-            *put_off_until = Instant::now() + SNAPSHOT_SHARE * started.elapsed();
+            let due = std::mem::take(deferred);
+            outcome = outcome.and(stack.refresh(&due, |layer| roles.is_branch(layer)));
+            *deferred_until = Instant::now() + SNAPSHOT_SHARE * started.elapsed();
         }
         if let Err(error) = outcome {
             log::warn!("{error}");
@@ -84,8 +84,8 @@ impl LiveTree {
             self.publish(stack, Cause::Edit);
             self.record_changes(&old, stack);
         }
-        if let Some(follower) = self.follower() {
-            follower.disk_changed(changes);
+        if let Some(observer) = self.observer() {
+            observer.disk_changed(changes);
         }
         log_warnings(stack);
     }
@@ -112,18 +112,18 @@ impl LiveTree {
         for folder in state.stack.lists().iter().flat_map(|order| &order.list.folders) {
             need(folder);
         }
-        // A writable mount watches each real folder that a program has visited, even if no snapshot
+        // A writable mount watches each folder of a branch that a program has visited, even if no snapshot
         // has that folder.
         let stack = &state.stack;
-        let real_layers = stack.layers().iter().filter(|layer| stack.roles().is_real(layer.id()));
-        let tops: Vec<_> = real_layers.filter_map(Layer::loose).map(|layer| layer.real()).collect();
-        let is_real_folder = |real: &Path| {
+        let branches = stack.layers().iter().filter(|layer| stack.roles().is_branch(layer.id()));
+        let tops: Vec<_> = branches.filter_map(Layer::loose).map(|layer| layer.real()).collect();
+        let is_in_a_branch = |real: &Path| {
             let is_gone =
                 || self.context.disk.metadata(real).is_err_and(|error| is_absence(&error));
             tops.iter().any(|top| real.starts_with(top)) && !is_gone()
         };
         let mut unneeded = HashSet::from_iter(self.watcher.folders());
-        unneeded.retain(|real| !needed.contains(real) && !is_real_folder(real));
+        unneeded.retain(|real| !needed.contains(real) && !is_in_a_branch(real));
         self.watcher.stop_watching(&unneeded);
     }
 }

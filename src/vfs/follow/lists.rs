@@ -78,7 +78,7 @@ impl LiveTree {
         let mut before = std::mem::take(reloads);
         for layer in stack.layers().iter().filter_map(Layer::archive) {
             let id = layer.archive().layer;
-            let fresh = || ReloadState::looking_again(layer, &self.context, self.is_eager);
+            let fresh = || ReloadState::looking_again(layer, &self.context, self.is_strict);
             reloads.insert(id, before.remove(&id).unwrap_or_else(fresh));
         }
     }

@@ -33,7 +33,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 
 /// An observer of a live tree, such as the writable tree's invalidator. Its methods are called with
 /// the stack's lock held, so they must only queue work.
-pub trait Follower: Send + Sync {
+pub trait TreeObserver: Send + Sync {
     /// Called with each batch of events from the watcher.
     fn disk_changed(&self, changes: &DiskChanges);
 
@@ -46,10 +46,11 @@ pub trait Follower: Send + Sync {
 /// waits for no scan or reload. The exceptions are the requests that call `catch_up`, such as all
 /// requests under `--cache strict`.
 pub struct LiveTree {
+    /// This mutex is what the comments call the stack's lock.
     state: Mutex<State>,
     inodes: Mutex<Inodes>,
     published: Mutex<Arc<Published>>,
-    follower: OnceLock<Arc<dyn Follower>>,
+    observer: OnceLock<Arc<dyn TreeObserver>>,
     last_own_write: Mutex<Option<Instant>>,
     /// This is signalled when an attempt to reload an archive has ended.
     attempt_ended: Condvar,
@@ -58,7 +59,7 @@ pub struct LiveTree {
     pub context: Arc<Context>,
     pub(super) watcher: Arc<dyn Watcher>,
     /// Set under `--cache strict`, where a change must show to the very next request.
-    pub(super) is_eager: bool,
+    pub(super) is_strict: bool,
 }
 
 /// The layers that are being served, and what is known about pending changes to them.
@@ -69,11 +70,11 @@ pub struct State {
     /// The reload state of each list of mods, in the stack's order.
     pub lists: Vec<ListState>,
     pub(super) next_poll: Instant,
-    /// The changes to real folders whose rescan has been put off, and the time at which that rescan
-    /// is due. Rescans are put off while a program is writing through the mount, since one for each
-    /// write would take quadratic time.
-    pub(super) put_off: DiskChanges,
-    pub(super) put_off_until: Instant,
+    /// The changes to branches (the write folder, and the game's folder under `play`) whose rescan
+    /// has been deferred, and the time at which that rescan is due. Rescans are deferred while a
+    /// program is writing through the mount, since one for each write would take quadratic time.
+    pub(super) deferred: DiskChanges,
+    pub(super) deferred_until: Instant,
 }
 
 impl LiveTree {
@@ -81,12 +82,12 @@ impl LiveTree {
         stack: Stack,
         watcher: Arc<dyn Watcher>,
         trace: Option<Arc<Trace>>,
-        is_eager: bool,
+        is_strict: bool,
     ) -> Self {
         let context = stack.context().clone();
         let mut reloads = HashMap::default();
         for layer in stack.layers().iter().filter_map(Layer::archive) {
-            reloads.insert(layer.archive().layer, ReloadState::new(layer, is_eager));
+            reloads.insert(layer.archive().layer, ReloadState::new(layer, is_strict));
         }
         let lists = stack.lists().iter().map(|list| ListState::new(list, &context.disk)).collect();
         let is_writable = stack.roles().written_folder().is_some();
@@ -99,19 +100,19 @@ impl LiveTree {
                 reloads,
                 lists,
                 next_poll,
-                put_off: DiskChanges::default(),
-                put_off_until: Instant::now(),
+                deferred: DiskChanges::default(),
+                deferred_until: Instant::now(),
             }),
             inodes: Mutex::new(inodes),
             published: Mutex::new(published),
-            follower: OnceLock::new(),
+            observer: OnceLock::new(),
             last_own_write: Mutex::default(),
             attempt_ended: Condvar::new(),
             invalidator: Invalidator::new(is_writable),
             trace,
             context,
             watcher,
-            is_eager,
+            is_strict,
         }
     }
 
@@ -120,7 +121,7 @@ impl LiveTree {
         self.state.lock()
     }
 
-    /// Locks the stack on behalf of a request, which must not wait for ever.
+    /// Locks the stack on behalf of a request, or returns `None` after [`LONGEST_WAIT`].
     pub(super) fn state_for_request(&self) -> Option<MutexGuard<'_, State>> {
         self.state.try_lock_for(LONGEST_WAIT)
     }
@@ -140,12 +141,13 @@ impl LiveTree {
         &*self.watcher
     }
 
-    pub fn set_follower(&self, follower: Arc<dyn Follower>) {
-        self.follower.get_or_init(|| follower);
+    /// Registers the tree's only observer. A second call has no effect.
+    pub fn set_observer(&self, observer: Arc<dyn TreeObserver>) {
+        self.observer.get_or_init(|| observer);
     }
 
-    pub(super) fn follower(&self) -> Option<&Arc<dyn Follower>> {
-        self.follower.get()
+    pub(super) fn observer(&self) -> Option<&Arc<dyn TreeObserver>> {
+        self.observer.get()
     }
 
     /// Records that a program has just written through the mount. While that keeps happening, the
@@ -169,7 +171,8 @@ impl LiveTree {
         self.invalidator.step(now, &self.inodes, notifier)
     }
 
-    /// Waits until no archive is being reloaded. The stack's lock is released during the wait.
+    /// Waits until no archive is being reloaded, however long that takes, since `--cache strict`
+    /// must not answer from the old archive. The stack's lock is released during the wait.
     pub(super) fn wait_for_reloads(&self, state: &mut MutexGuard<State>) {
         let is_loading =
             |state: &mut State| state.reloads.values().any(|reload| reload.schedule.is_running());
@@ -185,6 +188,8 @@ impl LiveTree {
     /// from the previous snapshot.
     pub(super) fn publish(&self, stack: &Stack, cause: Cause) {
         let before = self.published();
+        // The list of layers and the rules for merging them depend only on the archives and the
+        // lists of mods, so an edit to loose files leaves both as they were.
         let same_layers = (cause == Cause::Edit).then_some(&*before);
         let published = Arc::new(Published::of(stack, same_layers));
         let mut inodes = self.inodes();
@@ -192,15 +197,15 @@ impl LiveTree {
         let changed = inodes.retarget(&published.root);
         drop(inodes);
         log::trace!(
-            "a new tree is served; it changes {} folders that the client holds",
+            "a new tree is served; it changes {} folders that the kernel holds",
             changed.len()
         );
         self.invalidator.add(changed, cause);
-        if let Some(follower) = self.follower()
+        if let Some(observer) = self.observer()
             && !(Arc::ptr_eq(&before.root, &published.root)
                 && Arc::ptr_eq(&before.mods, &published.mods))
         {
-            follower.lower_tree_changed(&before, &published);
+            observer.lower_tree_changed(&before, &published);
         }
     }
 

@@ -9,7 +9,7 @@ use crate::tree::{Folder, Rules, Stack};
 /// An immutable view of the stack at one moment. Requests use this, so that they need not wait for
 /// the stack's lock.
 pub struct Published {
-    /// The merged tree. In a writable mount this leaves out the real folders, which are served
+    /// The merged tree. In a writable mount this leaves out the branches, which are served
     /// straight from the disk.
     pub root: Arc<Folder>,
     pub has_derived_files: bool,
@@ -19,7 +19,7 @@ pub struct Published {
     /// The folder or archive of each mod, from the bottom up. The `Arc` stays the same until the
     /// list of layers changes, so a caller can detect such a change by comparing pointers.
     pub mods: Arc<[(LayerId, PathBuf)]>,
-    /// What the `.arcfsignore` of each real folder hides.
+    /// What the `.arcfsignore` of each branch hides.
     filters: Vec<(LayerId, Arc<Filter>)>,
 }
 
@@ -30,8 +30,8 @@ impl Published {
     pub fn of(stack: &Stack, same_layers: Option<&Self>) -> Self {
         let paths =
             || stack.layers().iter().map(|layer| (layer.id(), layer.path().into())).collect();
-        let real = stack.layers().iter().filter(|layer| stack.roles().is_real(layer.id()));
-        let loose = real.filter_map(|layer| layer.loose());
+        let branches = stack.layers().iter().filter(|layer| stack.roles().is_branch(layer.id()));
+        let loose = branches.filter_map(|layer| layer.loose());
         Self {
             root: stack.lower_root().clone(),
             has_derived_files: stack.has_derived_files(),
@@ -57,7 +57,7 @@ fn mods_of(stack: &Stack) -> Arc<[(LayerId, PathBuf)]> {
     let mut mods = Vec::new();
     for layer in stack.layers() {
         let path = match layer {
-            _ if roles.belongs_to_game(layer.id()) || roles.is_real(layer.id()) => continue,
+            _ if roles.belongs_to_game(layer.id()) || roles.is_branch(layer.id()) => continue,
             Layer::Archive(archive) => archive.path(),
             Layer::Loose(folder) => folder.path(),
         };

@@ -64,8 +64,8 @@ impl LiveTree {
         let archives = state.reloads.values().filter_map(|reload| reload.schedule.due());
         let lists = state.lists.iter().filter_map(ListState::due);
         let poll = self.watcher.needs_polling().then_some(state.next_poll);
-        let put_off = (!state.put_off.is_empty()).then(|| Instant::now() + BATCH);
-        archives.chain(lists).chain(poll).chain(put_off).min()
+        let deferred = (!state.deferred.is_empty()).then(|| Instant::now() + BATCH);
+        archives.chain(lists).chain(poll).chain(deferred).min()
     }
 
     /// Applies every change that has been made on disk so far, on behalf of a request that must see
@@ -74,7 +74,7 @@ impl LiveTree {
         let Some(mut state) = self.state_for_request() else { return };
         let old_deadline = self.deadline(&state);
         self.take_in_changes(&mut state, Instant::now());
-        if self.is_eager {
+        if self.is_strict {
             self.wait_for_reloads(&mut state);
             let attempts = state.start_reloads(Instant::now());
             MutexGuard::unlocked(&mut state, || {
@@ -98,7 +98,7 @@ impl LiveTree {
         let Some(mut state) = self.state_for_request() else { return };
         let mut changes = DiskChanges::default();
         changes.add(&file.real, Change::Unknown);
-        state.put_off_until = Instant::now();
+        state.deferred_until = Instant::now();
         self.refresh(&mut state, &changes, Instant::now());
     }
 }

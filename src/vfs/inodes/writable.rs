@@ -87,7 +87,7 @@ impl Inodes {
     }
 
     /// Removes a file's inode from this table, because the inode now stands for the file's copy in
-    /// a real folder. Returns the kernel's reference count. The number stays reserved until
+    /// a branch. Returns the kernel's reference count. The number stays reserved until
     /// [`Self::release_number`] is called.
     pub fn release_for_copy_up(&mut self, ino: Ino) -> Option<u64> {
         let lookups = self.remove_file(ino)?.lookups;

@@ -1,4 +1,4 @@
-//! The real folders of a writable tree, and which of them takes a write.
+//! The folders on disk that make up a writable tree, and which of them takes a write.
 //!
 //! Each such folder is called a branch. Every mod has one, its upper directory, which holds the
 //! game's changes to that mod's files.
@@ -45,7 +45,7 @@ struct Uppers {
     active: Arc<ActiveUppers>,
 }
 
-/// The real folders of a writable tree: the write folder, the mods' upper directories, and the game's
+/// The folders on disk that make up a writable tree: the write folder, the mods' upper directories, and the game's
 /// folder. It has a write folder, a game's folder, or both.
 pub struct Branches {
     vfs: Arc<Vfs>,

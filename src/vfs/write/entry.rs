@@ -1,6 +1,6 @@
 //! A directory and a name of a writable tree, with what each branch and the lower tree have there.
 //!
-//! A branch is one of the real folders, and the lower tree is the snapshot of the archives, mods
+//! A branch is one of the folders on disk, and the lower tree is the snapshot of the archives, mods
 //! and derived files. The parent module lists their order.
 
 use std::fs;
@@ -16,7 +16,7 @@ use crate::tree::{Folder, Node};
 use crate::vfs::Kind;
 use crate::vfs::follow::published::Published;
 
-/// One of the real folders that a writable tree is merged from.
+/// One of the folders on disk that a writable tree is merged from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Branch {
     /// The folder of `--write`.

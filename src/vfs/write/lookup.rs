@@ -4,7 +4,7 @@
 //! watch every directory on its path, and `KernelCache` to have recorded the dentry.
 //!
 //! A lower file is one from the snapshot of the archives, mods and derived files. Any other file
-//! lies in a branch, which is a real folder.
+//! lies in a branch, which is a folder on disk.
 
 use std::fs;
 use std::io;

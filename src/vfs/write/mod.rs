@@ -1,7 +1,7 @@
 //! A tree that takes writes: the game's folder under `play`, or a mount with `--write`.
 //!
-//! A program must get from such a mount what a real folder would give it, and neither an archive nor a
-//! mod may ever be written. The approach is that of overlayfs. The real folders, which are called
+//! A program must get from such a mount what a plain folder would give it, and neither an archive nor a
+//! mod may ever be written. The approach is that of overlayfs. The folders on disk, which are called
 //! *branches*, are not kept in a snapshot: each lookup asks the disk, and each change is passed on as the
 //! same system call. Only archives, mods and derived files come from the snapshot, which is called the
 //! *lower* tree here. A lower file is copied up at its first change, and a whiteout records its deletion.
@@ -19,7 +19,7 @@
 //!
 //! | Type | Job |
 //! |---|---|
-//! | `Branches` | knows the real folders, and decides which of them takes a write |
+//! | `Branches` | knows the folders on disk, and decides which of them takes a write |
 //! | `Resolver` | finds what a name means, and owns the lock on names |
 //! | `RealInodes` | holds the inodes of real files, and their open descriptors |
 //! | `KernelCache` | records the dentries that the kernel has, and invalidates stale ones |

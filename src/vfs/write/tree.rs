@@ -24,7 +24,7 @@ use crate::layer::loose::written;
 use crate::vfs::{Notifier, Vfs, spawn};
 use crate::{path, state};
 
-/// A live tree with the real folders that lie over and under it. Each public field answers one group of
+/// A live tree with the branches, which are the folders on disk that lie over and under it. Each public field answers one group of
 /// requests, and any number of threads may call them.
 pub struct WritableTree {
     pub lookups: Arc<Lookups>,
@@ -122,7 +122,7 @@ impl WritableTree {
         cache.connect(kernel.clone());
         let invalidator =
             Arc::new(Invalidator { cache: cache.clone(), branches: branches.clone() });
-        vfs.live.set_follower(invalidator.clone());
+        vfs.live.set_observer(invalidator.clone());
 
         let resolver = resolver.clone();
         spawn("close-dirs", move || resolver.dir_cache.run_expiry())?;

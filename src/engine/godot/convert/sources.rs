@@ -199,7 +199,7 @@ fn is_imported_from(converted: &File, importer: Importer, source: &File) -> bool
 /// Lets the engine find a script or a scene that the export has replaced with a compiled one.
 fn drop_remap(pass: &mut Pass, source: ModFile) -> Result<()> {
     let remap_path = [source.path, REMAP].concat();
-    if pass.file_at(&remap_path).is_some_and(|remap| pass.stack.roles().is_real(remap.layer())) {
+    if pass.file_at(&remap_path).is_some_and(|remap| pass.stack.roles().is_branch(remap.layer())) {
         // A mount cannot take a real file away, but an empty stub leads nowhere either.
         return pass.put_stub(&remap_path, source.path, source.file, "");
     }

@@ -1,6 +1,6 @@
 //! The thread that turns inotify events into invalidations of the kernel's cache.
 //!
-//! The events come from the branches, which are the real folders, and from the lower tree, which is
+//! The events come from the branches, which are the folders on disk, and from the lower tree, which is
 //! the snapshot of the archives, mods and derived files.
 
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use super::kernel_cache::KernelCache;
 use super::tasks::Task;
 use crate::disk::changes::{Change, DiskChanges};
 use crate::path;
-use crate::vfs::follow::live::Follower;
+use crate::vfs::follow::live::TreeObserver;
 use crate::vfs::follow::published::Published;
 use crate::vfs::write::branches::Branches;
 use crate::vfs::write::entry::{Identity, Served};
@@ -27,7 +27,7 @@ pub struct Invalidator {
     pub branches: Arc<Branches>,
 }
 
-impl Follower for Invalidator {
+impl TreeObserver for Invalidator {
     fn disk_changed(&self, changes: &DiskChanges) {
         for (_, top) in self.branches.top_down(&self.cache.vfs.live.published()) {
             let real = top.root.real();

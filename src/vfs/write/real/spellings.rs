@@ -1,4 +1,4 @@
-//! Finds a name in a real folder whatever its letter case.
+//! Finds a name in a folder on disk whatever its letter case.
 
 use std::collections::BTreeSet;
 use std::io;

@@ -4,7 +4,7 @@
 //! The lock on names keeps each of our own changes, which may take several system calls, from being seen
 //! half made. It is never held while a file is copied or hashed.
 //!
-//! A name can come from a branch, which is a real folder, or from the lower tree, which is the
+//! A name can come from a branch, which is a folder on disk, or from the lower tree, which is the
 //! snapshot of the archives, mods and derived files. `precedence` chooses among those, and
 //! `matching` looks in one real directory.
 
@@ -328,7 +328,7 @@ impl Resolver {
         match &entry.served {
             Served::Real(real) => Some(real).filter(|real| self.branches.is_writable(real.branch)),
             Served::Lower(_) if self.branches.has_write_folder() => entry.real_in(Branch::Write),
-            Served::Lower(file) if self.vfs.roles.is_real(file.layer()) => {
+            Served::Lower(file) if self.vfs.roles.is_branch(file.layer()) => {
                 entry.real_in(Branch::Game)
             }
             _ => None,
