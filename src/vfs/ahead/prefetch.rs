@@ -1,5 +1,5 @@
-//! Decides which content to store in the page cache before a program asks for it. `sending` carries
-//! the jobs out.
+//! Decides which content to store in the page cache, with `FUSE_NOTIFY_STORE`, before a program asks
+//! for it. The module `sending` carries the jobs out.
 //!
 //! The kernel accepts content only for inodes that it already has. So prefetching helps two kinds
 //! of program: one that lists a folder and then reads its files, and one that seeks about in a
@@ -19,12 +19,15 @@ use crate::vfs::Ino;
 use crate::vfs::inodes::Inodes;
 use crate::vfs::settings::CHECKED_AT_ONCE;
 
-/// How many bytes the first job in a folder may prefetch. Each read in that folder that still
-/// reaches the server doubles the budget of the next job.
+/// How many bytes the first job in a folder may prefetch. Each further job in that folder has twice
+/// the budget of the one before, up to `LARGEST_BUDGET`.
 pub const FIRST_BUDGET: u64 = 1 << 20;
 const LARGEST_BUDGET: u64 = 16 << 20;
-const MOST_FOLDER_JOBS: usize = 8;
-const MOST_JOBS: usize = 512;
+/// No folder job is queued while this many jobs of any kind are waiting, since the program would
+/// have read the folder before the job's turn came.
+const LONGEST_QUEUE_FOR_FOLDERS: usize = 8;
+/// No region job is queued while this many jobs of any kind are waiting.
+const LONGEST_QUEUE_FOR_REGIONS: usize = 512;
 /// How many children of a folder one job examines. The inode table is locked meanwhile.
 const MOST_LOOKED_AT: usize = 4096;
 
@@ -42,10 +45,11 @@ pub enum Job {
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
+    /// The id of the thread that last started to read a file.
     last_reader: Option<u32>,
     /// Whether a folder has been prefetched since the last listing. If so, the program is probably
     /// reading a whole tree, and will read the next folder that it lists too.
-    has_helped: bool,
+    has_prefetched_a_folder: bool,
 }
 
 /// The queue of prefetch jobs. Its lock may be taken while the inode table's lock is held, but not
@@ -55,8 +59,8 @@ pub struct Prefetch {
     queue: Mutex<Queue>,
     wake: Condvar,
     busy: AtomicBool,
-    /// The order in which the previous mount's files were read. This stays empty under
-    /// `--no-preload`.
+    /// The order in which the previous mount's files were read. This stays unset if
+    /// preloading is off, as it is under `--no-preload` and `--trace`.
     pub order: OnceLock<ReadOrder>,
 }
 
@@ -89,7 +93,7 @@ impl Prefetch {
         let Some(file) = inodes.file(ino) else { return };
         let mut queue = self.queue.lock();
         if file.file.rough_size() > REGION
-            && queue.jobs.len() < MOST_JOBS
+            && queue.jobs.len() < LONGEST_QUEUE_FOR_REGIONS
             && let Some(start) = file.seeks.get_or_insert_default().note_read(offset)
         {
             self.push(&mut queue, Job::Region(ino, start));
@@ -101,20 +105,24 @@ impl Prefetch {
         let path = file.path.clone();
         let Some(inode) = inodes.folder(folder) else { return };
         let state = &mut inode.prefetch;
-        // A single read is no sign that more will follow. So a folder is prefetched only at its
-        // second read, or if the same thread has just read another file.
         let folder_was_read = std::mem::replace(&mut state.was_read, true);
         let is_same_reader = queue.last_reader.replace(reader) == Some(reader);
         if !state.is_listed {
+            // The kernel has no inodes for this file's neighbours, so nothing can be prefetched.
+            // The read is recorded instead, for the next mount to preload.
             if let Some(order) = self.order.get() {
                 order.note_read(&path);
             }
-        } else if (folder_was_read || is_same_reader)
+            return;
+        }
+        // A single read is no sign that more will follow. So a folder is prefetched only at its
+        // second read, or if the same thread has just read another file.
+        if (folder_was_read || is_same_reader)
             && !state.is_queued
-            && queue.jobs.len() < MOST_FOLDER_JOBS
+            && queue.jobs.len() < LONGEST_QUEUE_FOR_FOLDERS
         {
             state.is_queued = true;
-            queue.has_helped = true;
+            queue.has_prefetched_a_folder = true;
             state.budget = (2 * state.budget).clamp(FIRST_BUDGET, LARGEST_BUDGET);
             let start = inode.folder.names.after(path::split(&path).1);
             self.push(&mut queue, Job::Folder { folder, start, budget: state.budget });
@@ -125,7 +133,7 @@ impl Prefetch {
     /// this folder's first files are read into memory at once.
     pub fn note_listing(&self, folder: Ino) {
         let mut queue = self.queue.lock();
-        if std::mem::take(&mut queue.has_helped) {
+        if std::mem::take(&mut queue.has_prefetched_a_folder) {
             self.push(&mut queue, Job::Prepare(folder));
         }
     }
@@ -161,7 +169,7 @@ impl Prefetch {
 /// Chooses the files of a folder that one job prefetches. The choice starts at the position
 /// `start`, wraps around, skips the files that were fetched already, and stops when `budget` is
 /// spent.
-pub fn window(inodes: &mut Inodes, folder: Ino, start: usize, budget: u64) -> Vec<File> {
+pub fn choose_files(inodes: &mut Inodes, folder: Ino, start: usize, budget: u64) -> Vec<File> {
     let Some(folder) = inodes.folder(folder).map(|inode| inode.folder.clone()) else {
         return Vec::new();
     };

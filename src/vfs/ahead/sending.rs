@@ -72,21 +72,22 @@ impl Vfs {
         // The files are stored last to first. In their own order, the program would overtake this
         // thread and ask for the very files that are being fetched. This way, the two meet in the
         // middle.
-        let window = |folder, start, budget| {
-            prefetch::window(&mut self.live.inodes(), folder, start, budget).into_iter().rev()
+        let files_to_store = |folder, start, budget| {
+            prefetch::choose_files(&mut self.live.inodes(), folder, start, budget).into_iter().rev()
         };
         loop {
             match prefetch.next_job() {
                 Job::Region(ino, start) => self.store_region(notifier, ino, start, &mut buffer),
                 Job::Prepare(folder) => {
                     contents.kept.clear();
-                    let files = window(folder, 0, FIRST_BUDGET).take_while(|_| !prefetch.has_job());
+                    let files =
+                        files_to_store(folder, 0, FIRST_BUDGET).take_while(|_| !prefetch.has_job());
                     for file in files {
                         contents.keep(&file);
                     }
                 }
                 Job::Folder { folder, start, budget } => {
-                    for file in window(folder, start, budget) {
+                    for file in files_to_store(folder, start, budget) {
                         self.store_whole(notifier, &file, &mut contents);
                     }
                     if let Some(inode) = self.live.inodes().folder(folder) {

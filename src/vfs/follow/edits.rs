@@ -25,7 +25,7 @@ use crate::vfs::cache::invalidate::Cause;
 const SNAPSHOT_SHARE: u32 = 20;
 
 impl LiveTree {
-    /// Applies all pending events, including those whose rescan of a branch was put off.
+    /// Applies all pending events, including those whose rescan of a branch was deferred.
     pub fn take_in_changes(&self, state: &mut State, now: Instant) {
         state.deferred_until = now;
         self.take_in_due_changes(state, now);

@@ -33,7 +33,8 @@ pub struct ListState {
 impl ListState {
     pub fn new(listed: &LoadOrder, disk: &Disk) -> Self {
         let mut visited = VisitedPaths::new();
-        let source = ModList::locate(disk, &listed.path, listed.redirect.as_ref(), &mut visited);
+        let source =
+            ModList::current_path(disk, &listed.path, listed.redirect.as_ref(), &mut visited);
         _ = disk.resolve(&source, &mut visited);
         Self { visited, schedule: Schedule::default(), has_writer: false }
     }

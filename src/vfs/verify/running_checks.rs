@@ -1,5 +1,6 @@
 //! Verifies the checksum of a large entry while the entry is being read, so that the first byte of
-//! a video need not wait until all of it has been hashed.
+//! a video need not wait until all of it has been hashed. A loose file that has a checksum, as a
+//! scrambled one does, is treated like an entry.
 //!
 //! Each piece that is served is also fed to the hash. If the reader seeks or stops, a background
 //! thread reads and hashes the rest. The invariant is that nobody receives the whole of a damaged
@@ -41,7 +42,9 @@ struct Progress {
     /// The byte ranges that have been served, as a map from start to end. Ranges that touch are
     /// merged.
     served: BTreeMap<u64, u64>,
+    /// Whether the reader has jumped ahead. Its later reads then no longer postpone `due`.
     has_seeked: bool,
+    /// When the background thread takes over the check.
     due: Instant,
 }
 
@@ -56,7 +59,7 @@ impl Progress {
 
     /// Feeds a piece that is being served to the hash, or keeps the piece if it has arrived a
     /// little early. Also sets the time at which the background thread takes over.
-    fn take(&mut self, offset: u64, piece: &[u8], now: Instant) {
+    fn feed(&mut self, offset: u64, piece: &[u8], now: Instant) {
         if offset <= self.hashed {
             self.hash(offset, piece);
             while let Some(first) =
@@ -104,7 +107,7 @@ impl Progress {
 }
 
 /// The unfinished checks, by the version id of each file. The map's lock is never held while
-/// waiting for the lock of one check, so a slow file delays no other file.
+/// waiting for the lock of one check, so a slow file delays no reader of another file.
 #[derive(Default)]
 pub struct RunningChecks {
     checks: Mutex<HashMap<u64, Arc<Mutex<Progress>>>>,
@@ -155,7 +158,7 @@ impl RunningChecks {
         });
         let mut progress = progress.lock();
         let outcome = verdict().unwrap_or_else(|| {
-            progress.take(offset, piece, now);
+            progress.feed(offset, piece, now);
             progress.note_served(offset, offset + piece.len() as u64);
             let is_all_served = progress.served.get(&0) == Some(&payload.size());
             let end = if is_all_served { payload.size() } else { progress.hashed };
@@ -199,6 +202,8 @@ impl RunningChecks {
             }
             if outcome.is_err() || !file.is_unchecked() {
                 self.checks.lock().remove(&file.version_id());
+                // Opening a loose file has put its descriptor into the cache. The reader may be
+                // long gone, so nothing else would take the descriptor out again.
                 if let Some(file) = file.loose() {
                     file.close();
                 }
