@@ -12,7 +12,7 @@ pub struct Outcome {
     /// The merged file, saved in the original's style.
     pub content: Vec<u8>,
     /// The versions whose changes are in the content.
-    pub went_in: Vec<usize>,
+    pub contributors: Vec<usize>,
     pub clashes: Vec<Clash>,
 }
 
@@ -50,20 +50,23 @@ pub fn merge(path: &[u8], original: &Text, versions: &[Text]) -> Outcome {
     let mut outcome = Outcome::default();
     let mut merged = original.clone();
     for (index, version) in versions.iter().enumerate() {
-        let attempt =
-            if outcome.went_in.is_empty() { Ok(alone(version)) } else { apply(&merged, version) };
+        let attempt = if outcome.contributors.is_empty() {
+            Ok(alone(version))
+        } else {
+            apply(&merged, version)
+        };
         match attempt {
             Ok(same) if same.bytes == merged.bytes && alone(version).bytes == original.bytes => {
                 continue;
             }
             Ok(both) => merged = both,
             Err(place) => {
-                let losers = std::mem::take(&mut outcome.went_in);
+                let losers = std::mem::take(&mut outcome.contributors);
                 outcome.clashes.push(Clash { winner: index, losers, place });
                 merged = alone(version);
             }
         }
-        outcome.went_in.push(index);
+        outcome.contributors.push(index);
     }
     outcome.content = merged.into_saved();
     outcome

@@ -98,7 +98,7 @@ impl LoadOrder {
                     ids.push(layer.id());
                     new.push(layer);
                 }
-                Err(error) => failures.push((listed.line, listed.locate(&self.path, error))),
+                Err(error) => failures.push((listed.line, listed.add_line(&self.path, error))),
             }
         }
         failures.sort_by_key(|(line, _)| *line);
@@ -128,9 +128,9 @@ impl LoadOrder {
 
     /// If this list names the layer `id`, adds the list's path and the line number to an error
     /// about that layer.
-    pub(super) fn locate(&self, id: LayerId, error: Error) -> Error {
+    pub(super) fn add_line(&self, id: LayerId, error: Error) -> Error {
         match self.ids.iter().position(|own| *own == id) {
-            Some(at) => self.list.mods[at].locate(&self.path, error),
+            Some(at) => self.list.mods[at].add_line(&self.path, error),
             None => error,
         }
     }
@@ -151,7 +151,7 @@ impl ListUpdate {
 /// layer.
 pub(super) fn add_line(lists: &[LoadOrder], id: LayerId, mut error: Error) -> Error {
     for list in lists {
-        error = list.locate(id, error);
+        error = list.add_line(id, error);
     }
     error
 }

@@ -15,13 +15,13 @@ impl Stack {
                 self.file_in(layer, &path::join(self.subdir(), path)).is_some()
             })
         };
-        self.combining.found().merged.iter().filter(move |merged| !is_written(&merged.job.path))
+        self.combining.last_pass().merged.iter().filter(move |merged| !is_written(&merged.job.path))
     }
 
     /// If the file at `path` was merged, returns its inputs and the layers that went into it.
     pub fn merged_file(&self, path: &[u8]) -> Option<&MergedFile> {
         let case = self.rules().case;
-        self.combining.found().merged.iter().find(|merged| case.same(&merged.job.path, path))
+        self.combining.last_pass().merged.iter().find(|merged| case.same(&merged.job.path, path))
     }
 
     /// Whether `--merge` was given.
@@ -31,13 +31,13 @@ impl Stack {
 
     /// The paths of the files whose versions clash, so that the top version is served whole.
     pub fn unmerged_paths(&self) -> impl Iterator<Item = &[u8]> {
-        self.combining.found().clashes.iter().map(|(path, _)| &path[..])
+        self.combining.last_pass().clashes.iter().map(|(path, _)| &path[..])
     }
 
     /// The files of patches that were made from another version of the game's file than the present
     /// one.
     pub fn stale_files(&self) -> &[Stale] {
-        &self.combining.found().stale
+        &self.combining.last_pass().stale
     }
 
     /// Returns how many clashes between mods `--merge` would settle, by trying it. The result is 0
@@ -47,7 +47,7 @@ impl Stack {
             return 0;
         }
         let trial = self.combined(&Combining::new(true, None));
-        let trial = trial.found();
+        let trial = trial.last_pass();
         let has_clash = |path: &[u8]| trial.clashes.iter().any(|(other, _)| other == path);
         let is_settled =
             |merged: &&MergedFile| merged.job.versions.len() > 1 && !has_clash(&merged.job.path);

@@ -16,7 +16,7 @@ impl Stack {
         let mut reading = self.lists()[number].read(self.context(), visited)?;
         let listed = reading.listed.clone();
         for layer in &mut reading.new {
-            layer.load(self.context()).map_err(|error| listed.locate(layer.id(), error))?;
+            layer.load(self.context()).map_err(|error| listed.add_line(layer.id(), error))?;
         }
         let mut layers = self.layers_with(number, &reading);
         let failures = placement::place(
@@ -26,7 +26,7 @@ impl Stack {
             &reading.targets(),
             self.roles().write_folder,
         );
-        Error::all(failures.into_iter().map(|(id, error)| listed.locate(id, error)).collect())?;
+        Error::all(failures.into_iter().map(|(id, error)| listed.add_line(id, error)).collect())?;
         layers.retain(|layer| self.layer(layer.id()).is_none());
         Ok(ListUpdate { listed, new: layers })
     }

@@ -331,7 +331,7 @@ impl Stack {
 
         let whole = WholeTree {
             layer_folders: self.layer_roots(),
-            merged_files: &self.combining.found().edits,
+            merged_files: &self.combining.last_pass().edits,
             before_deriving: &before_deriving,
             after_deriving: &self.root,
         };
@@ -341,7 +341,7 @@ impl Stack {
             starts_at_root: self.subdir.is_empty(),
         };
         self.lower.rebuild(&union, self.roles, whole, shown, can_reuse);
-        self.combining.warn_of_news(&self.context, &self.root, &self.layers);
+        self.combining.warn_of_new_problems(&self.context, &self.root, &self.layers);
         Ok(())
     }
 
@@ -376,13 +376,13 @@ impl Stack {
             Some(written) if state.merges() => self.tree_of(|layer| layer != written),
             _ => self.of_layers.clone(),
         };
-        state.updated(&layers, (&tree, &self.subdir))
+        state.updated(&layers, &tree, &self.subdir)
     }
 
     /// The layers' tree with the merged text files in it. A file that has been written to or deleted in the
     /// write folder is not replaced by a merged one.
     fn with_merged_files(&self) -> Arc<Folder> {
-        let mut edits = self.combining.found().edits.clone();
+        let mut edits = self.combining.last_pass().edits.clone();
         if let Some(written) = self.roles.write_folder {
             edits.retain(|(path, _)| {
                 self.of_layers.file_at(path).is_some_and(|file| file.layer() != written)

@@ -26,7 +26,8 @@ pub struct ModList {
     pub mods: Vec<ListedMod>,
     /// The number and the error of each line that could not be understood.
     pub bad_lines: Vec<(usize, String)>,
-    /// A message for each child of the folder that was skipped because it is not a mod.
+    /// A message for each child of the folder that was skipped because it is not a mod. Hidden
+    /// files and junk, such as `Thumbs.db`, get no message.
     pub skipped: Vec<String>,
     /// The real paths of the folders whose children are the mods.
     pub folders: Vec<PathBuf>,
@@ -42,7 +43,7 @@ pub struct ListedMod {
 
 impl ListedMod {
     /// Adds the list's path and the mod's line number to an error about the mod.
-    pub fn locate(&self, list: &Path, error: Error) -> Error {
+    pub fn add_line(&self, list: &Path, error: Error) -> Error {
         let Some(line) = self.line else { return error };
         error.within(list, &format!("line {line}"))
     }
@@ -51,7 +52,8 @@ impl ListedMod {
 impl ModList {
     /// Reads the list at `list`.
     ///
-    /// A mod for which `is_known` returns `true` is in the stack already, and is not examined
+    /// `target` says where the mods go in the tree, unless their lines say otherwise. `redirect` is
+    /// given only under `play --write`. A mod for which `is_known` returns `true` is in the stack already, and is not examined
     /// again. `visited` receives the real paths that the list depends on, so that the caller can
     /// watch them.
     pub fn read(
@@ -62,7 +64,7 @@ impl ModList {
         visited: &mut VisitedPaths,
         is_known: impl Fn(&Spec) -> bool,
     ) -> Result<Self> {
-        let source = Self::locate(disk, list, redirect, visited);
+        let source = Self::current_path(disk, list, redirect, visited);
         let (real, metadata) = disk.resolve(&source, visited).at(list)?;
         if metadata.is_dir() {
             let counterpart = redirect.and_then(|redirect| redirect.counterpart(disk, list));
@@ -72,7 +74,7 @@ impl ModList {
             let error = Error::refused("an archive, not a list of mods");
             return Err(error.hint("give it as a layer, or with --overlay").at(list));
         }
-        let mut read = Self::default();
+        let mut result = Self::default();
         for line in text::parse(disk, list, &read_text(disk, &source)?, target) {
             match line.spec {
                 Ok(mut spec) => {
@@ -81,23 +83,23 @@ impl ModList {
                     {
                         spec.path = replacement;
                     }
-                    read.mods.push(ListedMod { spec, line: Some(line.number) });
+                    result.mods.push(ListedMod { spec, line: Some(line.number) });
                 }
-                Err(error) => read.bad_lines.push((line.number, error.to_string())),
+                Err(error) => result.bad_lines.push((line.number, error.to_string())),
             }
         }
         // A mod that is named twice has the later of its two positions.
         let mut seen = HashSet::default();
-        read.mods.reverse();
-        read.mods.retain(|listed| seen.insert(listed.spec.clone()));
-        read.mods.reverse();
-        Ok(read)
+        result.mods.reverse();
+        result.mods.retain(|listed| seen.insert(listed.spec.clone()));
+        result.mods.reverse();
+        Ok(result)
     }
 
     /// The path at which the list is read. Under `play --write`, a list in the game's folder is
     /// read from the write folder once it has been edited there. The other of those two paths is
     /// added to `visited`, so that a change at either is noticed.
-    pub fn locate(
+    pub fn current_path(
         disk: &Disk,
         list: &Path,
         redirect: Option<&Redirect>,
@@ -140,7 +142,7 @@ impl ModList {
         });
         names.sort_by(|a, b| natord::compare(&sort_key(a), &sort_key(b)).then_with(|| a.cmp(b)));
 
-        let mut read =
+        let mut result =
             Self { folders: std::iter::once(real).chain(counterpart).collect(), ..Self::default() };
         for name in names {
             let spec = Spec {
@@ -149,12 +151,12 @@ impl ModList {
             };
             match if is_known(&spec) { None } else { why_no_mod(disk, &spec.path) } {
                 Some(why) => {
-                    read.skipped.push(format!("{}: skipped: {why}", path::escaped(&spec.path)));
+                    result.skipped.push(format!("{}: skipped: {why}", path::escaped(&spec.path)));
                 }
-                None => read.mods.push(ListedMod { spec, line: None }),
+                None => result.mods.push(ListedMod { spec, line: None }),
             }
         }
-        Ok(read)
+        Ok(result)
     }
 }
 
@@ -207,7 +209,8 @@ fn why_no_mod(disk: &Disk, child: &Path) -> Option<&'static str> {
         Err(error) => return crate::disk::is_absence(&error).then_some("a dangling link"),
     };
     if metadata.is_dir() {
-        // An empty folder cannot be placed yet. It becomes a mod once it has something in it.
+        // Where a mod belongs in the game is worked out from the paths of its files. So a folder
+        // becomes a mod only once it has something in it.
         return disk.list(&real).ok()?.next().is_none().then_some("an empty folder");
     }
     if formats::has_one_of(child, PARTIAL) {

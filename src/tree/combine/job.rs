@@ -1,7 +1,8 @@
 //! Merges the versions that several layers have of one text file.
 //!
-//! A `Job` holds the game's version and the mods' versions. Running it gives the merged file, or
-//! the reason why the top mod's file wins whole. A patch that was made for an older version of the
+//! A `Job` holds the game's version and the mods' versions. The versions are merged from the
+//! bottom up. One that contradicts those beneath it wins whole, which is recorded as a clash, and
+//! the versions above it are still merged in. A patch that was made for an older version of the
 //! game is first rebased onto the present one. The text itself is merged by the module
 //! `crate::merge`.
 
@@ -24,15 +25,16 @@ pub struct Job {
 }
 
 /// Identifies a job's inputs: its path, and for each of its files the version id and whether the
-/// file is stale.
+/// file must be rebased. A version id stands for one content at one path, and `pack` writes a
+/// patch's record together with its files, so the rest of a [`Version`] follows from those.
 pub type JobKey = (Vec<u8>, Vec<(u64, bool)>);
 
 /// One layer's version of a file.
 #[derive(Clone)]
 pub struct Version {
     pub file: File,
-    /// If this version is stale, this describes the older version of the game's file that it was
-    /// made from.
+    /// If the game's file has been edited since this version was made from it, this describes the
+    /// game's older file, which is the base for rebasing.
     pub origin: Option<Origin>,
     /// Whether the game has since moved its file, so that the layer has this version under the old
     /// path.
@@ -41,13 +43,14 @@ pub struct Version {
 
 /// The result of a job.
 #[derive(Clone, Default)]
-pub struct Done {
-    /// The merged file. It is `None` if the top layer's version is to be served as it is.
+pub struct JobResult {
+    /// The file to serve at the job's path: the merged text, or else the top version if the game has
+    /// moved the file. It is `None` if the top version is right as it is, and where it is.
     pub file: Option<File>,
     /// The layers whose changes are in the merged file, from the lowest to the highest.
-    pub went_in: Vec<LayerId>,
+    pub contributors: Vec<LayerId>,
     /// The stale layers whose changes were rebased onto the game's new version.
-    pub carried: Vec<LayerId>,
+    pub rebased: Vec<LayerId>,
     pub clashes: Vec<Clash>,
 }
 
@@ -65,10 +68,9 @@ pub struct Clash {
 fn read_text(context: &Context, file: &File) -> Result<Result<(Vec<u8>, Text), &'static str>> {
     const BINARY: &str = "it is not text";
     let payload = file.open_unscrambled(context)?;
-    if payload.head(2)? != b"\xff\xfe"
-        && payload.head(2)? != b"\xfe\xff"
-        && payload.head(512)?.contains(&0)
-    {
+    let head = payload.head(512)?;
+    let has_utf16_bom = head.starts_with(b"\xff\xfe") || head.starts_with(b"\xfe\xff");
+    if !has_utf16_bom && head.contains(&0) {
         return Ok(Err(BINARY));
     }
     if payload.size() > LARGEST_TEXT {
@@ -91,23 +93,24 @@ impl Job {
 
     /// Merges the versions. A file that cannot be read is no error here: the top version then wins,
     /// and the result has a clash that says why.
-    pub fn run(&self, context: &Context) -> Done {
-        let mut done = Done::default();
-        let merged = self.merge(context, &mut done).unwrap_or_else(|error| {
-            done = Done::default();
-            self.note_whole_win(context, &error.to_string(), &mut done);
+    pub fn run(&self, context: &Context) -> JobResult {
+        let mut result = JobResult::default();
+        let merged = self.merge(context, &mut result).unwrap_or_else(|error| {
+            result = JobResult::default();
+            self.note_whole_win(context, &error.to_string(), &mut result);
             None
         });
         let top = &self.versions[self.versions.len() - 1];
+        // A version that lies under the game's old path must appear at the new one, even unmerged.
         let moved = || top.file.self_checking().ok().filter(|_| top.has_moved);
         let Some(payload) = merged.map(Payload::in_memory).or_else(moved) else {
-            done.went_in.clear();
-            return done;
+            result.contributors.clear();
+            return result;
         };
-        if done.went_in.is_empty() {
-            done.went_in.push(top.file.layer());
+        if result.contributors.is_empty() {
+            result.contributors.push(top.file.layer());
         }
-        let others = done.went_in.iter().rev().filter(|layer| **layer != top.file.layer());
+        let others = result.contributors.iter().rev().filter(|layer| **layer != top.file.layer());
         let others = others.map(|layer| Input::new(*layer, &self.path)).collect();
         let files = self.versions.iter().map(|version| &version.file).chain(&self.original);
         let modified = files.map(File::modified).max().unwrap_or(top.file.modified());
@@ -115,13 +118,13 @@ impl Job {
             DerivedFile::new(payload, Input::new(top.file.layer(), &self.path), others, modified);
         file.role = Role::Merged;
         file.mode = top.file.mode();
-        done.file = Some(file.into());
-        done
+        result.file = Some(file.into());
+        result
     }
 
     /// Records a clash in which the top version wins whole. The losers are the lower versions that
     /// differ both from the top one and from the game's, since only those lose a change.
-    fn note_whole_win(&self, context: &Context, reason: &str, done: &mut Done) {
+    fn note_whole_win(&self, context: &Context, reason: &str, result: &mut JobResult) {
         let Some((top, below)) = self.versions.split_last() else { return };
         let is_same = |a: &File, b: &File| {
             let compare =
@@ -135,17 +138,17 @@ impl Job {
         let losers: Vec<_> =
             below.iter().filter(has_lost_a_change).map(|version| version.file.layer()).collect();
         if !losers.is_empty() {
-            done.clashes.push(Clash { winner: top.file.layer(), losers, reason: reason.into() });
+            result.clashes.push(Clash { winner: top.file.layer(), losers, reason: reason.into() });
         }
     }
 
     /// Returns the merged bytes, or `None` if the top version is right as it is.
-    fn merge(&self, context: &Context, done: &mut Done) -> Result<Option<Vec<u8>>> {
+    fn merge(&self, context: &Context, result: &mut JobResult) -> Result<Option<Vec<u8>>> {
         let Some(game) = &self.original else {
             self.note_whole_win(
                 context,
                 "the game has no version of it to compare them with",
-                done,
+                result,
             );
             return Ok(None);
         };
@@ -154,7 +157,7 @@ impl Job {
             match read_text(context, file)? {
                 Ok(text) => read.push(text),
                 Err(reason) => {
-                    self.note_whole_win(context, reason, done);
+                    self.note_whole_win(context, reason, result);
                     return Ok(None);
                 }
             }
@@ -167,12 +170,13 @@ impl Job {
             let layer = version.file.layer();
             let old = version.origin.as_ref().and_then(|origin| Text::new(origin.rebuild(&bytes)?));
             match old.map(|old| merge::rebase(&self.path, &old, &original, text.clone())) {
-                Some(Ok(carried)) => {
-                    text = Text::new(carried).unwrap_or(text);
-                    done.carried.push(layer);
+                Some(Ok(rebased)) => {
+                    text = Text::new(rebased).unwrap_or(text);
+                    result.rebased.push(layer);
                 }
                 Some(Err(place)) => {
-                    done.clashes.push(Clash {
+                    // The patch's text stays as it is, and so undoes the game's update of this file.
+                    result.clashes.push(Clash {
                         winner: layer,
                         losers: vec![game.layer()],
                         reason: format!("both change {place}"),
@@ -187,21 +191,26 @@ impl Job {
         let outcome = merge::merge(&self.path, &original, &texts);
         for clash in outcome.clashes {
             let reason = format!("both change {}", clash.place);
-            done.clashes.push(Clash {
+            result.clashes.push(Clash {
                 winner: layers[clash.winner],
                 losers: clash.losers.iter().map(|&index| layers[index]).collect(),
                 reason,
             });
         }
-        done.went_in = outcome.went_in.iter().map(|&number| layers[number]).collect();
+        result.contributors = outcome.contributors.iter().map(|&number| layers[number]).collect();
         let top = layers[layers.len() - 1];
+        // Merged text is saved in the game's style, and so may differ from a mod's own bytes even
+        // where nothing was added to them. In the three cases below, the mod's file is served.
+        // First, no other mod has changed anything.
         let is_top_alone =
-            done.went_in.iter().all(|layer| *layer == top) && !done.carried.contains(&top);
-        let are_all_the_same =
-            done.carried.is_empty() && texts.windows(2).all(|pair| pair[0].bytes == pair[1].bytes);
-        let is_top_as_it_is = is_top_alone
-            || are_all_the_same
-            || (outcome.content == top_bytes && done.went_in.len() < 2);
+            result.contributors.iter().all(|layer| *layer == top) && !result.rebased.contains(&top);
+        // Second, all mods have the same text.
+        let are_all_the_same = result.rebased.is_empty()
+            && texts.windows(2).all(|pair| pair[0].bytes == pair[1].bytes);
+        // Third, a rebase has changed nothing. If several mods have contributed, the file counts as
+        // merged even so, so that the reports do not call the lower mods' changes lost.
+        let is_unchanged = outcome.content == top_bytes && result.contributors.len() < 2;
+        let is_top_as_it_is = is_top_alone || are_all_the_same || is_unchanged;
         Ok((!is_top_as_it_is).then_some(outcome.content))
     }
 }

@@ -2,14 +2,14 @@
 //! several mods change.
 //!
 //! A pass runs after every change to any layer, so it must not merge everything again each time.
-//! `Memory` keeps each job's result under the version ids of its inputs. A job with unchanged
+//! `PassCache` keeps each job's result under the version ids of its inputs. A job with unchanged
 //! inputs gives the very same `File` again, so the kernel can keep its cached pages.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::job::{Clash, Done, Job, JobKey, Version};
+use super::job::{Clash, Job, JobKey, JobResult, Version};
 use super::stale::{Checked, Checker, CopyOrigins, Stale, Staleness};
 use super::versions::Layers;
 use crate::junk::{is_documentation, is_metadata};
@@ -43,12 +43,12 @@ pub struct Combined {
 
 /// The cache that one pass leaves for the next.
 #[derive(Default)]
-pub struct Memory {
+pub struct PassCache {
     checker: Checker,
     /// The paths that more than one mod has, together with each mod's `paths_version` at the time.
     /// The paths are listed anew only when one of those versions changes.
     shared: (Vec<Vec<u8>>, Vec<(LayerId, u64)>),
-    done: HashMap<JobKey, Done>,
+    results: HashMap<JobKey, JobResult>,
     previews: Previews,
 }
 
@@ -81,53 +81,54 @@ impl Previews {
 /// which is empty unless `--subdir` was given.
 pub fn combine(
     layers: &Layers,
-    (tree, subdir): (&Folder, &[u8]),
+    tree: &Folder,
+    subdir: &[u8],
     merges: bool,
     copy_origins: Option<CopyOrigins>,
-    memory: &mut Memory,
+    cache: &mut PassCache,
 ) -> Combined {
     let mut merged_files = HashMap::default();
-    // Patches are checked before merging, since merging can carry their changes over. The copies in
+    // Patches are checked before merging, since merging can rebase their changes. The copies in
     // a write folder are checked afterwards, since a copy may have been made from a merged file.
-    let stale = memory.checker.find(layers, copy_origins, Checked::Patches, &merged_files);
+    let stale = cache.checker.find(layers, copy_origins, Checked::Patches, &merged_files);
     let mut combined = Combined { stale, ..Combined::default() };
     if merges {
         let in_tree = |path: &[u8]| {
             path::strip_folder(layers.context.case(), path, subdir).map(<[u8]>::to_vec)
         };
-        let mut before = std::mem::take(&mut memory.done);
+        let mut before = std::mem::take(&mut cache.results);
         let mut mended = Vec::new();
-        for (path, stale) in candidates(layers, &combined.stale, memory).into_values() {
+        for (path, stale) in candidates(layers, &combined.stale, cache).into_values() {
             let Some(shown) = in_tree(&path) else { continue };
             let served = tree.file_at(&shown);
             let Some(job) =
-                make_job(layers, &mut memory.previews, &path, served, shown.clone(), &stale)
+                make_job(layers, &mut cache.previews, &path, served, shown.clone(), &stale)
             else {
                 continue;
             };
-            let done = before.remove(&job.key()).unwrap_or_else(|| job.run(layers.context));
-            memory.done.insert(job.key(), done.clone());
+            let result = before.remove(&job.key()).unwrap_or_else(|| job.run(layers.context));
+            cache.results.insert(job.key(), result.clone());
             for entry in stale {
                 let has_moved = matches!(entry.staleness, Staleness::Moved(_));
                 if has_moved {
                     combined.edits.extend(in_tree(&entry.path).map(|old| (old, None)));
                 }
                 // A moved file is mended by appearing at its new path. A changed file is mended
-                // only if the patch's change could be carried over.
-                if has_moved || done.carried.contains(&entry.layer) {
+                // only if the patch's change could be rebased.
+                if has_moved || result.rebased.contains(&entry.layer) {
                     mended.push((entry.layer, entry.path));
                 }
             }
-            if let Some(file) = &done.file {
+            if let Some(file) = &result.file {
                 merged_files.insert(path, file.clone());
             }
-            combined.take_in(layers, job, done);
+            combined.take_in(layers, job, result);
         }
         let mended = foldhash::HashSet::from_iter(mended);
         combined.stale.retain(|entry| !mended.contains(&(entry.layer, entry.path.clone())));
         combined.merged.sort_by(|a, b| a.job.path.cmp(&b.job.path));
     }
-    combined.stale.extend(memory.checker.find(
+    combined.stale.extend(cache.checker.find(
         layers,
         copy_origins,
         Checked::WriteFolders,
@@ -169,12 +170,13 @@ impl Combined {
     }
 
     /// Adds the result of one job.
-    fn take_in(&mut self, layers: &Layers, job: Job, done: Done) {
+    fn take_in(&mut self, layers: &Layers, job: Job, result: JobResult) {
         // Most mods have a readme and a store's metadata. The game has none and reads none, so a
         // clash there is not worth a warning.
         let is_never_read =
             job.original.is_none() && (is_documentation(&job.path) || is_metadata(&job.path));
-        for Clash { winner, losers, reason } in done.clashes.into_iter().filter(|_| !is_never_read)
+        for Clash { winner, losers, reason } in
+            result.clashes.into_iter().filter(|_| !is_never_read)
         {
             let path = Escaped(&job.path);
             let winner = layers.name(winner);
@@ -186,9 +188,9 @@ impl Combined {
             );
             self.clashes.push((job.path.clone(), warning));
         }
-        if let Some(file) = done.file {
+        if let Some(file) = result.file {
             self.edits.push((job.path.clone(), Some(file)));
-            self.merged.push(MergedFile { job, layers: done.went_in });
+            self.merged.push(MergedFile { job, layers: result.contributors });
         }
     }
 }
@@ -199,7 +201,7 @@ impl Combined {
 fn candidates(
     layers: &Layers,
     stale: &[Stale],
-    memory: &mut Memory,
+    cache: &mut PassCache,
 ) -> BTreeMap<Vec<u8>, (Vec<u8>, Vec<Stale>)> {
     let case = layers.context.case();
     let mods = || {
@@ -208,7 +210,7 @@ fn candidates(
             .filter(|layer| Some(layer.id()) != layers.roles.write_folder)
     };
     let state: Vec<_> = mods().map(Layer::paths_version).collect();
-    if memory.shared.1 != state {
+    if cache.shared.1 != state {
         let mut counts = HashMap::<Vec<u8>, (Vec<u8>, usize)>::default();
         for layer in mods() {
             layer.visit_paths(&mut |path| {
@@ -216,10 +218,10 @@ fn candidates(
             });
         }
         let shared = counts.into_values().filter(|(_, count)| *count > 1).map(|(path, _)| path);
-        memory.shared = (shared.collect(), state);
+        cache.shared = (shared.collect(), state);
     }
     let mut candidates = BTreeMap::new();
-    for path in &memory.shared.0 {
+    for path in &cache.shared.0 {
         candidates.insert(case.key(path).into_owned(), (path.clone(), Vec::new()));
     }
     for entry in stale {
