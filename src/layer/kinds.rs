@@ -111,6 +111,8 @@ impl Layer {
         }
     }
 
+    /// Whether the user has given the layer as a mod, such as with `--mods` or as a MOD of `play`, and
+    /// not as a plain layer. A mod is placed in the game, and its junk is hidden.
     pub fn is_mod(&self) -> bool {
         match self {
             Self::Archive(layer) => layer.is_mod,

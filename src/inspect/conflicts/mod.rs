@@ -24,12 +24,18 @@ use crate::tree::{LayerFolder, Stack};
 
 /// Makes the whole report.
 ///
-/// `misses` are the near misses that have been found in the stack. `overlays` are the loose layers
-/// that the user may expect the engine to load without `play`. `is_a_check` is set if the user has
-/// asked for a failing exit status on clashes.
-pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bool) -> Conflicts {
+/// `misses` are the near misses that have been found in the stack. `overlay_options` are the
+/// paths that were given with `--overlay`. Such a folder may be meant to be copied into the game, so
+/// the report says which of its files the engine would then ignore. `is_a_check` is set if the user
+/// has asked for a failing exit status on clashes.
+pub fn find(
+    stack: &Stack,
+    misses: &[Miss],
+    overlay_options: &[PathBuf],
+    is_a_check: bool,
+) -> Conflicts {
     let names = SourceNames::of(stack);
-    let mods = mods(stack, is_a_check);
+    let mods = layers_that_can_clash(stack, is_a_check);
     let findings = walk::walk(stack, &names, Scope::AllLayers);
     Conflicts {
         clashes: clashes::find(stack, &mods, &names, findings.losses),
@@ -39,7 +45,7 @@ pub fn find(stack: &Stack, misses: &[Miss], overlays: &[PathBuf], is_a_check: bo
         idle: idle_mods(stack, &mods, &findings.layers, misses),
         unused: stack.unused().iter().map(|unused| unused.cause.clone()).collect(),
         layers: findings.layers,
-        never_loaded: never_loaded(stack, overlays),
+        never_loaded: never_loaded(stack, overlay_options),
         errors: findings.errors,
     }
 }
@@ -52,7 +58,7 @@ pub fn effects_of_mods(stack: &Stack) -> Vec<LayerReport> {
 
 /// The layers that can clash with each other. These are the mods, and the plain folders above the
 /// base layer. A stack with no mods has none, unless `is_a_check` is set.
-fn mods(stack: &Stack, is_a_check: bool) -> HashSet<LayerId> {
+fn layers_that_can_clash(stack: &Stack, is_a_check: bool) -> HashSet<LayerId> {
     if !is_a_check && !stack.layers().iter().any(Layer::is_mod) {
         return HashSet::default();
     }
@@ -124,18 +130,18 @@ fn idle_mods(
 
 /// The paths of the loose files that the game will not load, because its archive has the same
 /// paths. An engine asks its archive first, whatever the order of the layers here.
-fn never_loaded(stack: &Stack, overlays: &[PathBuf]) -> Vec<String> {
+fn never_loaded(stack: &Stack, overlay_options: &[PathBuf]) -> Vec<String> {
     let layer_folders = stack.layer_roots();
     let mut paths = Vec::new();
-    let belongs_to_game =
+    let is_game_archive =
         |layer_folder: &&LayerFolder| stack.roles().game_archive == Some(layer_folder.layer());
-    let Some(packed) = layer_folders.iter().find(belongs_to_game) else { return paths };
+    let Some(packed) = layer_folders.iter().find(is_game_archive) else { return paths };
     for layer_folder in &layer_folders {
         let LayerFolder::Loose(layer, folder) = layer_folder else { continue };
         // A mod is meant for `play`, which removes the replaced entries from the archive that the
         // game sees. So a mod's files do get loaded.
         if stack.layer(*layer).is_some_and(|layer| {
-            layer.is_mod() && !overlays.iter().any(|path| path == layer.path())
+            layer.is_mod() && !overlay_options.iter().any(|path| path == layer.path())
         }) {
             continue;
         }

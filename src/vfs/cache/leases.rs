@@ -1,7 +1,8 @@
 //! Keeps a loose file open for as long as the kernel may have its dentry cached. One such open file
 //! is called a lease.
 //!
-//! A read-only mount gets no OPEN requests. So when an editor replaces a loose file, a program can
+//! To save a round trip, a read-only mount tells the kernel to send no OPEN requests.
+//! So when an editor replaces a loose file, a program can
 //! still open the old inode by its cached dentry until the invalidation arrives. Reading that inode
 //! succeeds only if arcfs still has a descriptor of the old file.
 //!
@@ -36,6 +37,7 @@ struct Lease {
     source: Arc<DiskFile>,
     /// The dentries that the kernel may have for the file, each as a parent and a name.
     names: Vec<(Ino, Box<[u8]>)>,
+    /// When the file was last looked up or read.
     used: Instant,
     /// When to ask the kernel to forget the file.
     due: Instant,
