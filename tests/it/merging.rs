@@ -150,6 +150,39 @@ fn a_stale_patch_is_reported_and_carried_onto_the_update() {
 }
 
 #[test]
+fn two_patches_both_follow_a_file_that_the_game_has_moved() {
+    let s = Sandbox::new();
+    s.write("game.cecal", build::cecal([("a.txt", "1\n2\n3\n")]));
+    s.write("one/a.txt", "one\n2\n3\n");
+    s.write("two/a.txt", "1\n2\ntwo\n");
+    s.ok("for name in one two; do arcfs pack $name $name.zip --base game.cecal; done");
+    s.write("game.cecal", build::cecal([("b.txt", "1\n2\n3\n")]));
+    let layers = "game.cecal --overlay one.zip --overlay two.zip --merge";
+    s.ok(&format!("arcfs extract {layers} out --strict"));
+    assert_eq!(s.tree("out"), files(&[("b.txt", "one\n2\ntwo\n")]));
+
+    // A mod with no record is not known to belong elsewhere, so its file stays.
+    s.write("loose/a.txt", "loose");
+    s.ok(&format!("arcfs extract {layers} --overlay loose more"));
+    assert_eq!(s.tree("more"), files(&[("a.txt", "loose"), ("b.txt", "one\n2\ntwo\n")]));
+}
+
+#[test]
+fn a_patch_is_merged_against_the_official_update_that_it_was_made_for() {
+    let s = Sandbox::new();
+    s.write("game.cecal", build::cecal([("t.json", "{\"lives\":3,\"hp\":1}")]));
+    s.write("update.cecal", build::cecal([("t.json", "{\"lives\":5,\"hp\":1}")]));
+    s.write("m/t.json", "{\"lives\":3,\"hp\":2}");
+    s.ok("arcfs pack m new.zip --base update.cecal; arcfs pack m old.zip --base game.cecal");
+    let merged = |patch: &str| {
+        let layers = format!("game.cecal --overlay update.cecal --overlay {patch}.zip");
+        s.ok(&format!("arcfs extract {layers} {patch} --merge --strict; cat {patch}/t.json")).out
+    };
+    assert_eq!(merged("new"), "{\"lives\":3,\"hp\":2}");
+    assert_eq!(merged("old"), "{\"lives\":5,\"hp\":2}");
+}
+
+#[test]
 fn a_copy_in_a_write_folder_goes_stale_too() {
     needs!("fuse");
     let s = two_mods();
@@ -158,6 +191,9 @@ fn a_copy_in_a_write_folder_goes_stale_too() {
     s.write("g/game.cecal", build::cecal([("data/t.json", "{}")]));
     s.ok(&format!("{run} -- true")).says("data/t.json: stale");
     s.sh("arcfs conflicts --game g w --check").exits(1).prints("stale: data/t.json");
+    // Merging cannot mend a copy, since only a patch records the text that it was made from.
+    s.write("c/data/t.json", "{\"mp\": 1}");
+    s.ok("arcfs ls g/game.cecal w c --merge").says("data/t.json: stale");
     s.ok(&format!("{run} -- arcfs revert mnt/data/t.json; {run} --strict -- true"));
 }
 

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::job::{Clash, Job, JobKey, JobResult, Version};
 use super::stale::{Checked, Checker, CopyOrigins, Stale, Staleness};
@@ -98,11 +98,25 @@ pub fn combine(
         };
         let mut before = std::mem::take(&mut cache.results);
         let mut mended = Vec::new();
+        let top = layers.all.len() - usize::from(layers.roles.write_folder.is_some());
+        let mut old_paths = HashSet::default();
+        for entry in &combined.stale {
+            if matches!(entry.staleness, Staleness::Moved(_)) {
+                old_paths.insert((entry.layer, entry.path.clone()));
+            }
+        }
         for (path, stale) in candidates(layers, &combined.stale, cache).into_values() {
             let Some(shown) = in_tree(&path) else { continue };
-            let served = tree.file_at(&shown);
-            let Some(job) =
-                make_job(layers, &mut cache.previews, &path, served, shown.clone(), &stale)
+            let mut files = layers.versions(&path, top);
+            // A file that belongs at another path is merged there, and not here.
+            files.retain(|(_, file)| !old_paths.contains(&(file.layer(), path.clone())));
+            // If the tree does not serve the top version, a rule such as `--exclude` has set it
+            // aside, and merging must not bring it back.
+            let served = tree.file_at(&shown).map(File::version_id);
+            if served != files.last().map(|(_, file)| file.version_id()) {
+                continue;
+            }
+            let Some(job) = make_job(layers, &mut cache.previews, &path, files, shown, &stale)
             else {
                 continue;
             };
@@ -110,8 +124,11 @@ pub fn combine(
             cache.results.insert(job.key(), result.clone());
             for entry in stale {
                 let has_moved = matches!(entry.staleness, Staleness::Moved(_));
-                if has_moved {
-                    combined.edits.extend(in_tree(&entry.path).map(|old| (old, None)));
+                if has_moved
+                    && let Some(old) = in_tree(&entry.path)
+                    && tree.file_at(&old).is_some_and(|file| file.layer() == entry.layer)
+                {
+                    combined.edits.push((old, None));
                 }
                 // A moved file is mended by appearing at its new path. A changed file is mended
                 // only if the patch's change could be rebased.
@@ -124,7 +141,7 @@ pub fn combine(
             }
             combined.take_in(layers, job, result);
         }
-        let mended = foldhash::HashSet::from_iter(mended);
+        let mended = HashSet::from_iter(mended);
         combined.stale.retain(|entry| !mended.contains(&(entry.layer, entry.path.clone())));
         combined.merged.sort_by(|a, b| a.job.path.cmp(&b.job.path));
     }
@@ -143,9 +160,9 @@ impl Combined {
     pub fn warnings(&self, merges: bool, root: &Folder, layers: &[Layer]) -> Vec<String> {
         let mut warnings = Vec::new();
         for (path, warning) in &self.clashes {
-            // A clash is no loss if an engine has combined the versions in its own way, as it does
-            // for a list of assets. The derived file then has this path among its inputs for the
-            // game and for several mods.
+            // A clash is no loss if arcfs's support for an engine has combined the versions in its
+            // own way, as it does for a list of assets. The derived file then has this path among
+            // its inputs for the game and for several mods.
             let is_combined = matches!(root.file_at(path), Some(File::Derived(file))
                 if file.role == Role::Converted && file.inputs().iter().filter(|input| *input.path == **path).count() > 2);
             if !is_combined {
@@ -205,7 +222,7 @@ fn candidates(
 ) -> BTreeMap<Vec<u8>, (Vec<u8>, Vec<Stale>)> {
     let case = layers.context.case();
     let mods = || {
-        layers.all[layers.first_mod_height()..]
+        layers.all[layers.height_above_game()..]
             .iter()
             .filter(|layer| Some(layer.id()) != layers.roles.write_folder)
     };
@@ -239,27 +256,20 @@ fn candidates(
     candidates
 }
 
-/// Gathers the versions of one file, or returns `None` if there is nothing to merge. `path` counts
-/// from the layers' tops, and `shown` is the same path in the tree. `served` is the file that the
-/// tree has there without merging.
+/// Makes the job for one file, or returns `None` if there is nothing to merge. `path` is the file's
+/// path in the whole tree, and `shown` is its path under `--subdir`. `files` are its versions, each
+/// with its layer's height, and `stale` are the stale files that belong at this path.
 fn make_job(
     layers: &Layers,
     previews: &mut Previews,
     path: &[u8],
-    served: Option<&File>,
+    mut files: Vec<(usize, File)>,
     shown: Vec<u8>,
     stale: &[Stale],
 ) -> Option<Job> {
-    let top = layers.all.len() - usize::from(layers.roles.write_folder.is_some());
-    let mut files = layers.versions(path, top);
-    // If the tree does not serve the top version, a rule such as `--exclude` has set it aside, and
-    // merging must not bring it back.
-    if served?.version_id() != files.last()?.1.version_id() {
-        return None;
-    }
     // An exported game lacks most of its source files. Mods start from the previews of those, so
     // the preview is the base.
-    let is_in_game = files[0].0 < layers.first_mod_height();
+    let is_in_game = files.first()?.0 < layers.height_above_game();
     let preview = if is_in_game { None } else { previews.at(layers, path) };
     let original = preview.or_else(|| layers.take_original(&mut files));
     let mut versions = BTreeMap::new();
@@ -268,9 +278,10 @@ fn make_job(
     }
     for entry in stale {
         let height = layers.all.iter().position(|layer| layer.id() == entry.layer)?;
-        if entry.staleness != Staleness::Changed {
+        if matches!(entry.staleness, Staleness::Moved(_)) {
             let file = (layers.file_in)(&layers.all[height], &entry.path)?;
-            // If the patch has a file at the new path too, that file is the newer of its two.
+            // A layer has only one version in a job. If the patch has a file at the new path too, its
+            // maker has provided for the move, so the file at the old path is left out.
             versions.entry(height).or_insert(Version { file, origin: None, has_moved: true });
         } else if let Some(version) = versions.get_mut(&height) {
             version.origin = Some(entry.origin.clone());

@@ -3,7 +3,7 @@
 //!
 //! A patch records the fingerprint of each file that it replaces, and a write folder records that
 //! of each file that was copied up. A file is stale if nothing beneath it has that fingerprint any
-//! more.
+//! more. A patch's new file is stale too if the game has since gained a file of that name.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -34,6 +34,7 @@ type Record = (Arc<Origins>, bool);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Checked {
     Patches,
+    /// The folder of `--write`, and any earlier write folder that is now given as a plain layer.
     WriteFolders,
 }
 
@@ -68,13 +69,13 @@ impl Stale {
             Staleness::Moved(to) => format!("{beneath} has since moved to {}", Escaped(to)),
             Staleness::Gone => format!("{beneath}, from which this was made, is gone"),
         };
-        let can_be_carried = matches!(self.staleness, Staleness::Moved(_))
+        let can_be_rebased = matches!(self.staleness, Staleness::Moved(_))
             || (self.staleness == Staleness::Changed && self.origin.delta.is_some());
         let advice = match self.staleness {
             Staleness::Changed if self.is_copy => {
                 "; `arcfs revert` on it in the mount gives the new version"
             }
-            _ if can_be_carried && !merges => {
+            _ if can_be_rebased && !merges => {
                 "; --merge carries the patch's change over, unless the two clash"
             }
             _ => "",
@@ -87,8 +88,8 @@ impl Stale {
 /// next snapshot reads only what has changed.
 #[derive(Default)]
 pub struct Checker {
-    /// Each layer's record, by the layer's id and version. It is `None` for a layer that has no
-    /// record.
+    /// Each layer's record, by the layer's id and the archive's version. A folder has no version,
+    /// so its record is read only once. The value is `None` for a layer that has no record.
     origins: HashMap<(LayerId, u64), Option<Record>>,
     /// The fingerprint of each file that has been hashed, by version id.
     fingerprints: HashMap<u64, Option<Fingerprint>>,
@@ -105,24 +106,30 @@ impl Checker {
     ) -> Vec<Stale> {
         let mut found = Vec::new();
         let mut game_files = None;
-        for (height, layer) in layers.all.iter().enumerate().skip(layers.first_mod_height()) {
+        for (height, layer) in layers.all.iter().enumerate().skip(layers.height_above_game()) {
+            if layers.is_game_or_update(height) {
+                // The index lacks this update's files, so it is made again when it is next needed.
+                game_files = None;
+            }
             let Some((origins, is_copy)) = self.origins_of(layers, layer, copy_origins) else {
                 continue;
             };
-            if is_copy != (checked == Checked::WriteFolders) || !layer.place().to.is_empty() {
+            if is_copy != (checked == Checked::WriteFolders) {
+                continue;
+            }
+            // A record's paths start at the game's root. A layer that the user has put in a
+            // subfolder, as to view builds side by side, need not lie over its game at all.
+            if !layer.place().to.is_empty() {
                 continue;
             }
             for (path, origin) in &origins.0 {
                 let Some(own) = (layers.file_in)(layer, path) else { continue };
-                // A file is not stale if `--merge` has dealt with it. A copy in the write folder
-                // may also have been made from the merged file, which no layer has.
-                let is_from_merged = merged.get(path).is_some_and(|file| {
-                    layers.roles.write_folder != Some(layer.id())
-                        || self.matches(layers, file, origin.replaced)
-                });
-                let Some(mut staleness) =
-                    self.check(layers, height, path, &own, origin).filter(|_| !is_from_merged)
-                else {
+                // A copy in a write folder may have been made from the merged file, which no layer has.
+                if merged.get(path).is_some_and(|file| self.matches(layers, file, origin.replaced))
+                {
+                    continue;
+                }
+                let Some(mut staleness) = self.check(layers, height, path, &own, origin) else {
                     continue;
                 };
                 // A copy whose bytes never changed holds nothing of the user's, and a mount removes
@@ -130,7 +137,12 @@ impl Checker {
                 if is_copy && self.matches(layers, &own, origin.replaced) {
                     continue;
                 }
-                if staleness == Staleness::Gone && origin.was_unique {
+                // The game may have moved its file, even if a lower patch still has the old path.
+                let game_has_path = (0..height).any(|below| {
+                    layers.is_game_or_update(below)
+                        && (layers.file_in)(&layers.all[below], path).is_some()
+                });
+                if !game_has_path && origin.was_unique {
                     let game_files =
                         game_files.get_or_insert_with(|| self.game_files(layers, height));
                     staleness = self
@@ -181,15 +193,6 @@ impl Checker {
         self.origins.entry((layer.id(), version)).or_insert_with(read).clone()
     }
 
-    /// Whether the layer at this height is the game itself or an official update to it, as opposed
-    /// to a mod or a patch.
-    fn belongs_to_game(&self, layers: &Layers, height: usize) -> bool {
-        let layer = &layers.all[height];
-        let is_engine_archive = layer.format().is_some_and(|format| !format.is_general_purpose);
-        height < layers.first_mod_height()
-            || (is_engine_archive && !layer.is_mod() && (layers.record_in)(layer).is_none())
-    }
-
     fn fingerprint(&mut self, layers: &Layers, file: &File) -> Option<Fingerprint> {
         let compute = || Fingerprint::of(&file.open_unscrambled(layers.context).ok()?).ok();
         *self.fingerprints.entry(file.version_id()).or_insert_with(compute)
@@ -202,12 +205,12 @@ impl Checker {
         let is_near = |size: u64| size.abs_diff(wanted.size) <= MOST_WRAPPING;
         // Under `play`, scrambled files are shown as they are on disk, so the record of a copy can
         // have the fingerprint of the scrambled bytes.
-        let matches_as_it_lies = || {
+        let matches_on_disk = || {
             file.open().and_then(|payload| Fingerprint::of(&payload)).is_ok_and(|own| own == wanted)
         };
         is_near(file.rough_size())
             && self.fingerprint(layers, file).is_some_and(|plain| {
-                plain == wanted || (plain.size != wanted.size && matches_as_it_lies())
+                plain == wanted || (plain.size != wanted.size && matches_on_disk())
             })
     }
 
@@ -221,23 +224,23 @@ impl Checker {
         own: &File,
         origin: &Origin,
     ) -> Option<Staleness> {
-        let (games, mods): (Vec<_>, Vec<_>) = layers
+        let (game_versions, mods): (Vec<_>, Vec<_>) = layers
             .versions(path, height)
             .into_iter()
-            .partition(|(below, _)| self.belongs_to_game(layers, *below));
-        let games = games.last().map(|(_, file)| file);
+            .partition(|(below, _)| layers.is_game_or_update(*below));
+        let current = game_versions.last().map(|(_, file)| file);
         // The file may have been made from the game's version or from that of any mod beneath.
-        let mut candidates = games.into_iter().chain(mods.iter().map(|(_, file)| file));
+        let mut candidates = current.into_iter().chain(mods.iter().map(|(_, file)| file));
         if candidates.any(|file| self.matches(layers, file, origin.replaced)) {
             return None;
         }
-        if let Some(games) = games {
+        if let Some(current) = current {
             let own = self.fingerprint(layers, own);
-            if self.matches(layers, games, own) {
+            if self.matches(layers, current, own) {
                 return None;
             }
         }
-        match (origin.replaced, games) {
+        match (origin.replaced, current) {
             (Some(_), None) if mods.is_empty() => {
                 // If a lower layer has the file and a mod has merely deleted it, the game has not
                 // changed.
@@ -247,8 +250,8 @@ impl Checker {
                 (!is_deleted).then_some(Staleness::Gone)
             }
             (Some(_), _) => Some(Staleness::Changed),
-            // A new file in the game's own folder is not reported, since it may be a save and no
-            // update.
+            // A new file in the game's own folder is not reported, since it may be a saved
+            // game rather than an update.
             (None, Some(file)) if Some(file.layer()) != layers.roles.game_folder => {
                 Some(Staleness::Added)
             }
@@ -258,7 +261,7 @@ impl Checker {
 
     fn game_files(&self, layers: &Layers, height: usize) -> GameFiles {
         let mut files = HashMap::default();
-        for below in (0..height).filter(|&below| self.belongs_to_game(layers, below)) {
+        for below in (0..height).filter(|&below| layers.is_game_or_update(below)) {
             let layer = &layers.all[below];
             layer.visit_paths(&mut |path| match (layers.file_in)(layer, path) {
                 Some(file) => _ = files.insert(path.to_vec(), file),

@@ -10,8 +10,8 @@ use crate::tree::{EngineRules, ImportedAsset};
 /// Looks up the file that one layer has at a path.
 pub type FileIn<'a> = &'a dyn Fn(&Layer, &[u8]) -> Option<File>;
 
-/// What a pass of `combine` needs to know of a stack. All paths here count from the layers' tops,
-/// and not from `--subdir`.
+/// What a pass of `combine` needs to know of a stack. All paths here are paths in the whole tree:
+/// each layer has been placed, and `--subdir` has not been applied yet.
 pub struct Layers<'a> {
     /// The layers, from the lowest to the highest. A layer's index in this list is called its
     /// height.
@@ -26,9 +26,18 @@ pub struct Layers<'a> {
 
 impl Layers<'_> {
     /// Returns how many of the lowest layers are the game: its folder and its archive, or else just
-    /// the first layer. All layers from this height on are mods.
-    pub fn first_mod_height(&self) -> usize {
+    /// the first layer. The layers from this height on are updates, patches and mods.
+    pub fn height_above_game(&self) -> usize {
         self.all.iter().rposition(|layer| self.roles.belongs_to_game(layer.id())).unwrap_or(0) + 1
+    }
+
+    /// Whether the layer at this height is the game itself or an official update to it. An update is
+    /// an archive in an engine's format that was not given as a mod, and has no patch's record.
+    pub fn is_game_or_update(&self, height: usize) -> bool {
+        let layer = &self.all[height];
+        let is_engine_archive = layer.format().is_some_and(|format| !format.is_general_purpose);
+        height < self.height_above_game()
+            || (is_engine_archive && !layer.is_mod() && (self.record_in)(layer).is_none())
     }
 
     /// The layer's path, escaped for a message.
@@ -74,22 +83,29 @@ impl Layers<'_> {
     /// returns that asset.
     pub fn imported_asset(&self, path: &[u8]) -> Option<ImportedAsset> {
         let in_game =
-            |path: &[u8]| self.versions(path, self.first_mod_height()).pop().map(|(_, file)| file);
+            |path: &[u8]| self.versions(path, self.height_above_game()).pop().map(|(_, file)| file);
         self.engines.imported_asset(path, &in_game)
     }
 
     /// Removes the game's versions from the start of `versions`, and returns the one that the game
     /// would use. If no layer was named as the game, the first version counts as the game's, unless
-    /// its layer is a mod.
+    /// its layer was given as a mod.
+    ///
+    /// An official update is normally merged like a mod, since the mods may be older than it is. But
+    /// a patch is checked against the updated game, and rebased onto that if it is older. So where a
+    /// patch has the file, the update's version is the game's.
     pub fn take_original(&self, versions: &mut Vec<(usize, File)>) -> Option<File> {
-        let count = match versions.first() {
+        let mut count = match versions.first() {
             _ if self.roles.game_folder.is_some() => {
-                let floor = self.first_mod_height();
-                versions.partition_point(|(height, _)| *height < floor)
+                versions.partition_point(|(height, _)| *height < self.height_above_game())
             }
             Some((height, _)) => usize::from(!self.all[*height].is_mod()),
             None => 0,
         };
+        if versions.iter().any(|(height, _)| (self.record_in)(&self.all[*height]).is_some()) {
+            let later = versions[count..].iter();
+            count += later.take_while(|(height, _)| self.is_game_or_update(*height)).count();
+        }
         versions.drain(..count).next_back().map(|(_, file)| file)
     }
 }
