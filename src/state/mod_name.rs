@@ -1,4 +1,7 @@
 //! Names a mod's upper directory, so that all versions of one mod share it.
+//!
+//! If two versions get different names, `play` warns and the player can hand the changes over. If two
+//! different mods get one name, each overwrites the other's saves. So a doubtful number is kept.
 
 use std::path::Path;
 
@@ -52,17 +55,22 @@ fn without_version(file_name: &str) -> Option<String> {
     let mut kept = Vec::new();
     let mut follows_version = false;
     for (index, word) in words.iter().enumerate() {
-        let has_number_beside = is_number(index + 1) || index.checked_sub(1).is_some_and(is_number);
+        let has_number_after = is_number(index + 1) && (index > 0 || word.len() < ID_DIGITS);
         let is_marked = word.strip_prefix('v').is_some_and(is_version_part);
-        let is_lone_id = word.len() >= ID_DIGITS;
+        // A site may name a mod by its id alone, as Steam's workshop does.
+        let is_lone_id = word.len() >= ID_DIGITS && index > 0;
+        // In `Campaign-2-1.0`, the version is whole without the 2, which numbers a series.
+        let is_before_whole_version = words
+            .get(index + 1)
+            .is_some_and(|next| is_version_part(next) && is_whole_version(next));
+        let starts_version = is_lone_id || (has_number_after && !is_before_whole_version);
         let letters =
             word.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
         let is_branch =
             index > 0 && index + 1 == words.len() && is_one_of(word.as_bytes(), BRANCHES);
         let is_version = is_marked
             || is_branch
-            || (is_number(index)
-                && (word.contains('.') || has_number_beside || follows_version || is_lone_id))
+            || (is_number(index) && (word.contains('.') || starts_version || follows_version))
             || (follows_version && is_one_of(letters.as_bytes(), PRE_RELEASE_WORDS));
         if !is_version {
             // A version may be joined to the word before it, as in `quest1.2`.
@@ -100,6 +108,11 @@ fn split_words(text: &str) -> Vec<&str> {
     words.push(&text[start..]);
     words.retain(|word| !word.is_empty());
     words
+}
+
+/// Whether a number needs no other before it to be a version or a site's id.
+fn is_whole_version(number: &str) -> bool {
+    number.contains('.') || number.len() >= ID_DIGITS
 }
 
 /// Whether a word is like `3`, `1.2` or `1.2b`. A lone number with a letter, such as `4k`, is not.
@@ -142,6 +155,20 @@ mod tests {
             assert_eq!(name(path), "quest", "{path}");
         }
         assert_eq!(name("Quest 1.2 HD.zip"), "quest-hd");
+    }
+
+    #[test]
+    fn a_number_that_names_the_mod_is_kept() {
+        for (path, wanted) in [
+            ("workshop/1111111", "1111111"),
+            ("workshop/1111111-1.2.zip", "1111111"),
+            ("workshop/1111111_1_2", "1111111"),
+            ("Campaign-2-1.0", "campaign-2"),
+            ("Campaign 2 v1.0", "campaign-2"),
+            ("Campaign 2-12345-1-0-1699999999.zip", "campaign-2"),
+        ] {
+            assert_eq!(name(path), wanted, "{path}");
+        }
     }
 
     #[test]
