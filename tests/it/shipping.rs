@@ -84,6 +84,21 @@ fn a_mod_does_not_replace_a_game_of_any_engine() {
 }
 
 #[test]
+fn a_mod_does_not_replace_an_encrypted_pack_or_a_zip_under_another_name() {
+    needs!("zip");
+    let s = Sandbox::new();
+    touch(&s, "p", "1.json 2.json 3.json");
+    touch(&s, "m", "1.json");
+    s.ok(
+        "cp $F/godot/refuse/v3-4.6.3-encrypted-directory.pck game.pck; cd p; zip -q ../data.pak *",
+    );
+    s.refuses("arcfs pack m game.pck --godot 4.6.3", "--allow-removals");
+    s.ok("cmp game.pck $F/godot/refuse/v3-4.6.3-encrypted-directory.pck");
+    s.refuses("arcfs pack m data.pak --all", "would lack 2 of");
+    s.ok("arcfs pack m game.pck --godot 4.6.3 --allow-removals");
+}
+
+#[test]
 fn a_git_lfs_pointer_is_not_shipped() {
     let s = Sandbox::new();
     s.write(

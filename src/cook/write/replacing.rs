@@ -6,15 +6,18 @@ use foldhash::HashSet;
 
 use crate::cook::request::{Job, Target};
 use crate::cook::select::Item;
-use crate::disk::Disk;
+use crate::disk::{self, Disk};
 use crate::engine;
-use crate::error::{Error, Result};
-use crate::layer::{Kind, Layer, Purpose, Spec};
+use crate::error::{Error, ErrorKind, Result};
+use crate::layer::{Kind, Layer, Purpose, Spec, formats};
 use crate::path::{self, Case, escaped};
 use crate::tree::Options;
 use crate::volume::hashed;
 
-/// Fails if the output is a game's archive, and over half of its entries are not among `items`.
+const ALLOW_REMOVALS: &str = "to replace the archive all the same, give --allow-removals";
+
+/// Fails if the output is a game's archive, and over half of its entries are not among `items`, or
+/// its entries cannot be listed.
 pub fn refuse_to_replace_game(job: &Job, items: &[Item]) -> Result<()> {
     let request = job.request;
     let is_plain_zip =
@@ -31,17 +34,23 @@ pub fn refuse_to_replace_game(job: &Job, items: &[Item]) -> Result<()> {
         _ => job.output.is_file(),
     };
     let options = Options { purpose: Purpose::Combine, layers, reading, ..Options::default() };
-    // What does not open as an archive is no game.
-    let Some(Ok(old)) = is_there.then(|| engine::open(&options, Disk::default())) else {
+    if !is_there {
         return Ok(());
+    }
+    let old = match engine::open(&options, Disk::default()) {
+        Ok(old) => old,
+        // An encrypted archive, or one of a newer version, still serves its game.
+        Err(error) if error.kind() != ErrorKind::Corrupt && has_known_format(job.output) => {
+            return Err(error.hint("so arcfs cannot tell what would be lost").hint(ALLOW_REMOVALS));
+        }
+        // A damaged archive, or a file that is no archive, is of no use to a game.
+        Err(_) => return Ok(()),
     };
     let Some(archive) = old.stack.sole_archive() else { return Ok(()) };
     let mut sources = job.stack.layers().iter().filter_map(Layer::archive);
     let is_bake =
         sources.any(|source| source.stamps().real_paths().eq(archive.stamps().real_paths()));
-    let is_download =
-        archive.archive().format().is_general_purpose && request.target != Target::Zip;
-    if is_bake || is_download {
+    if is_bake {
         return Ok(());
     }
 
@@ -60,7 +69,11 @@ pub fn refuse_to_replace_game(job: &Job, items: &[Item]) -> Result<()> {
         entries.len()
     ))
     .hint(how_to_bake(job))
-    .hint("to replace the archive all the same, give --allow-removals"))
+    .hint(ALLOW_REMOVALS))
+}
+
+fn has_known_format(file: &Path) -> bool {
+    disk::open(file).is_ok_and(|opened| matches!(formats::recognise(&opened), Ok(Some(_))))
 }
 
 /// Tells the user the command that adds the source to the output.
