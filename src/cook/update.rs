@@ -112,7 +112,9 @@ fn deletions([old, new]: [&Stack; 2], matching: &Matching, only_files: bool) -> 
         }
     }
     gone.sort();
-    gone.dedup();
+    // One whiteout hides every spelling of its name, and a second would clash with it.
+    let mut keys = HashSet::default();
+    gone.retain(|path| keys.insert(Case::Insensitive.key(path).into_owned()));
     gone
 }
 

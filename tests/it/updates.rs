@@ -38,6 +38,27 @@ fn a_build_with_its_patch_is_the_next_build() {
 }
 
 #[test]
+fn folders_that_differ_only_by_case_get_one_whiteout() {
+    let s = Sandbox::new();
+    s.write("old", build::cecal([("A/b", "1"), ("a/c", "2")]));
+    s.write("new", build::cecal([("c", "3")]));
+    s.ok("arcfs diff old new --patch p.zip; arcfs diff new old --overlay p.zip");
+}
+
+#[test]
+fn a_patch_that_deletes_a_packed_folder_leaves_the_saves_in_it() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.write("g/game.cecal", build::cecal([("a.json", "1"), ("saves/default.json", "2")]));
+    s.write("new", build::cecal([("a.json", "3")]));
+    s.write("g/saves/one", "mine");
+    s.ok("arcfs diff g/game.cecal new --patch p.zip");
+    let game = "cat saves/one; echo -n two > saves/two; arcfs ls game.cecal";
+    assert_eq!(s.ok(&format!("arcfs play g p.zip -- sh -ec '{game}'")).out, "mine");
+    assert_eq!(s.text("g/saves/two").unwrap(), "two");
+}
+
+#[test]
 fn a_patch_notices_another_base_and_ships_no_repository() {
     let s = Sandbox::new();
     s.write("old", build::cecal([("a.json", "1"), ("b.json", "2")]));

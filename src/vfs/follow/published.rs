@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::layer::{Filter, Layer, LayerId};
+use crate::path;
 use crate::tree::{Folder, Rules, Stack};
 
 /// An immutable view of the stack at one moment. Requests use this, so that they need not wait for
@@ -12,6 +13,9 @@ pub struct Published {
     /// The merged tree. In a writable mount this leaves out the branches, which are served
     /// straight from the disk.
     pub root: Arc<Folder>,
+    /// The folders of the game's own archive, if there is one.
+    game_archive: Option<Arc<Folder>>,
+    subdir: Vec<u8>,
     pub has_derived_files: bool,
     pub rules: Arc<Rules>,
     /// The path of each layer as the user gave it, from the bottom up.
@@ -32,8 +36,11 @@ impl Published {
             || stack.layers().iter().map(|layer| (layer.id(), layer.path().into())).collect();
         let branches = stack.layers().iter().filter(|layer| stack.roles().is_branch(layer.id()));
         let loose = branches.filter_map(|layer| layer.loose());
+        let game_archive = stack.roles().game_archive.and_then(|id| stack.layer(id));
         Self {
             root: stack.lower_root().clone(),
+            game_archive: game_archive.and_then(|layer| stack.archive_tree(layer)).cloned(),
+            subdir: stack.subdir().into(),
             has_derived_files: stack.has_derived_files(),
             rules: same_layers
                 .map_or_else(|| Arc::new(stack.rules().clone()), |same| same.rules.clone()),
@@ -41,6 +48,12 @@ impl Published {
             mods: same_layers.map_or_else(|| mods_of(stack), |same| same.mods.clone()),
             filters: loose.map(|layer| (layer.id(), layer.filter().clone())).collect(),
         }
+    }
+
+    /// Whether the game's own archive has a folder at this path of the tree.
+    pub fn is_packed_folder(&self, path: &[u8]) -> bool {
+        let path = path::join(&self.subdir, path);
+        self.game_archive.as_ref().is_some_and(|archive| archive.folder_at(&path).is_some())
     }
 
     pub fn layer_path(&self, layer: LayerId) -> Option<&Path> {

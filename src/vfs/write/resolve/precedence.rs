@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::matching::{Counterpart, Match, Matcher};
 use super::tombstones::Tombstones;
 use crate::layer::{File, LayerId, Role};
-use crate::path::Case;
+use crate::path::{self, Case};
 use crate::state::database_of;
 use crate::tree::Node;
 use crate::vfs::write::branches::Branches;
@@ -75,6 +75,11 @@ impl Precedence<'_> {
         let lower = lower
             .filter(|(_, node)| search.includes_lower(node) && !node.is_absent())
             .filter(|_| !Matcher::is_reserved(parent, name));
+        // A whiteout for a folder of the game's archive deletes the entries in it. The game's folder
+        // of that name stays, as it would if the archive were replaced, since it may hold saves.
+        let hiding_mod = parent.lower.as_ref().and_then(|lower| lower.whiteout_layer(name));
+        let hiding_mod = hiding_mod
+            .filter(|_| !parent.published.is_packed_folder(&path::join(&parent.path, name)));
         let mut entry = Entry {
             parent: parent.clone(),
             asked: name.into(),
@@ -83,7 +88,7 @@ impl Precedence<'_> {
             reals: Vec::new(),
             whiteouts: Vec::new(),
             top_upper: None,
-            hiding_mod: parent.lower.as_ref().and_then(|lower| lower.whiteout_layer(name)),
+            hiding_mod,
             beneath: Served::Nothing,
             served: Served::Nothing,
             database: None,
