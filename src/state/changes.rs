@@ -92,26 +92,23 @@ fn is_arcfs_own(folder: &[u8], name: &[u8]) -> bool {
         || (folder.is_empty() && (name == path::STATE_DIRECTORY || name == IGNORE_FILE))
 }
 
-/// The shell command that moves a changed file from one upper directory to another. `replaced` is the file
-/// that the receiving directory has at that path, which goes into the backups. A database and its SQLite
-/// companions always move together, since a log would corrupt another database.
+/// The shell command that moves a changed file from one upper directory to another. `replaced` is the
+/// same path in the receiving directory, and a file there goes into the backups.
+///
+/// A database and its SQLite companions always move together, since a log would corrupt another
+/// database. The game may still make or remove those before the player runs the command, so the
+/// command itself looks which of them exist. Running it a second time changes nothing.
 pub fn hand_over_command(state: &StateDirectory, file: &Path, replaced: &Path) -> String {
     let quoted =
         |path: &Path| format!("'{}'", path::escaped(path).to_string().replace('\'', r"'\''"));
-    let move_command = |database: &Path, folder: &Path| {
-        let companions = sqlite_companions(path::bytes(database))
-            .map(|name| PathBuf::from(&*path::to_os(&name)));
-        let files = [database].into_iter().chain(companions.iter().map(PathBuf::as_path));
-        let present: Vec<_> =
-            files.filter(|file| state.direct_path(file).exists()).map(quoted).collect();
-        let folder = quoted(folder);
-        (!present.is_empty()).then(|| {
-            format!("mkdir -p {folder} && mv --backup=numbered {} {folder}", present.join(" "))
-        })
-    };
-    let steps = [
-        move_command(replaced, &state.real.join("backups/handed-over")),
-        move_command(file, &replaced.with_file_name("")),
-    ];
-    Vec::from_iter(steps.into_iter().flatten()).join(" && ")
+    let from = quoted(file);
+    let to = quoted(replaced);
+    let backups = quoted(&state.real.join("backups/handed-over"));
+    let suffixes = SQLITE_SUFFIXES.map(path::text).join(" ");
+    format!(
+        "from={from} to={to} old={backups}; \
+         test -e \"$from\" && mkdir -p \"$old\" \"${{to%/*}}\" && for end in '' {suffixes}; do \
+         test ! -e \"$to$end\" || mv --backup=numbered \"$to$end\" \"$old\"; \
+         test ! -e \"$from$end\" || mv --backup=numbered \"$from$end\" \"$to$end\"; done"
+    )
 }

@@ -1,6 +1,6 @@
 //! What a writable tree says about itself: to `which`, to `status`, and to the player at the start.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -177,7 +177,13 @@ impl Reports {
                     escaped(&upper)
                 )),
             }
+            let paths: BTreeSet<_> = changes.iter().map(|change| change.path.clone()).collect();
             for change in changes {
+                // An SQLite log is handed over with its database, and never by itself.
+                if state::database_of(&change.path).is_some_and(|database| paths.contains(database))
+                {
+                    continue;
+                }
                 let key = vfs.case.key(&change.path).into_owned();
                 let mut winner = winners.get(&key).cloned();
                 if source.is_some() {
