@@ -191,6 +191,16 @@ impl OriginLog {
         }
     }
 
+    /// Moves the records of the files in a folder that has been renamed.
+    pub(super) fn rename_folder(&self, from: &[u8], to: &[u8]) {
+        for (old_path, origin) in self.all() {
+            if let Some(within) = path::strip_folder(self.case, &old_path, from) {
+                self.set(&old_path, None);
+                self.set(&path::join(to, within), Some(origin));
+            }
+        }
+    }
+
     fn append(&self, records: &mut Records, mut line: Vec<u8>) -> io::Result<()> {
         if records.lines_in_file == 0 {
             fs::DirBuilder::new()

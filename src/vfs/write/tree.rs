@@ -71,10 +71,10 @@ impl WritableTree {
             state::migrate(&state, game.root.real(), &mods)?;
             let mut placed = Vec::new();
             for (id, source) in published.mods.iter() {
-                let folder = stack.layer(*id).map_or(&[][..], |layer| &layer.place().to);
-                placed.push(state::PlacedMod { source, folder });
+                placed.extend(stack.layer(*id).map(|layer| state::PlacedMod::new(source, layer)));
             }
-            for warning in state::follow_new_versions(&state, game.root.real(), &placed)? {
+            for warning in state::follow_new_versions(&state, game.root.real(), &placed, vfs.case)?
+            {
                 vfs.warn_once(warning);
             }
         }
