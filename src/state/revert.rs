@@ -97,22 +97,7 @@ impl<'a> Revert<'a> {
         if let Some(folder) = &self.backup {
             return Ok(folder.clone());
         }
-        let backups = self.state.real.join("backups");
-        let mut builder = fs::DirBuilder::new();
-        builder.mode(0o755).recursive(true).create(self.state.direct_path(&backups))?;
-        let time = jiff::Zoned::now().strftime("%Y-%m-%d-%H%M%S").to_string();
-        let mut folder = backups.join(&time);
-        for number in 2.. {
-            match builder.recursive(false).create(self.state.direct_path(&folder)) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                    folder = backups.join(format!("{time}-{number}"));
-                }
-                made => {
-                    made?;
-                    break;
-                }
-            }
-        }
+        let folder = self.state.make_backup_folder()?;
         Ok(self.backup.insert(folder).clone())
     }
 

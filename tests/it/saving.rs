@@ -1,5 +1,7 @@
 //! Under `play` a game can always save: and all that it saves lies in its folder. `revert` undoes that.
 
+use std::io::Write;
+
 use crate::support::game::Game;
 use crate::support::{Files, Sandbox, build, eventually, files};
 
@@ -223,6 +225,59 @@ fn a_hidden_change_is_named_with_a_command_that_hands_it_over() {
     s.ok(ran.err.split_once("and run: ").unwrap().1.lines().next().unwrap());
     assert_eq!(s.ok("arcfs play g mod other -- cat config.ini config.ini-wal").out, "againlog\n");
     assert_eq!(s.text("g/.arcfs/backups/handed-over/config.ini").unwrap(), "tuned");
+}
+
+#[test]
+fn a_database_is_handed_over_with_the_logs_that_exist_by_then() {
+    needs!("fuse");
+    let s = modded();
+    s.ok("mkdir other; echo mod > mod/a.db; echo other > other/a.db");
+    s.ok("arcfs play g mod -- sh -c 'echo -n mine > a.db; echo index > a.db-shm'");
+    let ran = s.ok("arcfs play g other -- sh -c 'echo -n theirs > a.db; echo -n log > a.db-wal'");
+    let command = ran.err.split_once("and run: ").unwrap().1.lines().next().unwrap();
+    s.ok(command);
+    s.sh(command);
+    assert_eq!(s.tree("g/.arcfs/upper/other"), files(&[("a.db", "mine"), ("a.db-shm", "index\n")]));
+    let backups = s.tree("g/.arcfs/backups/handed-over");
+    assert_eq!(backups, files(&[("a.db", "theirs"), ("a.db-wal", "log")]));
+
+    s.ok("arcfs play g mod -- sh -c 'echo again > a.db; echo index > a.db-shm'");
+    assert_eq!(s.ok("arcfs play g mod other -- true").err.matches("and run: ").count(), 1);
+}
+
+#[test]
+fn a_write_to_an_open_file_is_kept_after_its_mod_is_switched_off() {
+    needs!("fuse");
+    let s = modded();
+    s.write("mods.txt", "mod");
+    s.ok("arcfs play g --mods mods.txt --log-file log");
+    let mut open = std::fs::File::options().append(true).open(s.at("g/extra/list")).unwrap();
+    s.write("mods.txt", "");
+    s.becomes("g/config.ini", Some("own"));
+    open.write_all(b" and more").unwrap();
+    drop(open);
+    s.ok("arcfs unmount g; grep 'extra/list: .*backups' log");
+    assert_eq!(s.ok("cat g/.arcfs/backups/*/extra/list").out, "list and more");
+}
+
+#[test]
+fn a_plugins_update_is_noticed_under_its_new_folder() {
+    needs!("fuse");
+    // The second layout spells out where the plug-in goes.
+    for inner in [".", "mods/ores-$v"] {
+        let s = Sandbox::new();
+        s.ok(&format!(
+            "mkdir -p g/mods; for v in 1.0 1.1; do mkdir -p ores-$v/{inner}
+            echo $v | tee ores-$v/{inner}/init.lua > ores-$v/{inner}/mod.conf; done"
+        ));
+        s.ok("arcfs play g ores-1.0 -- sh -ec 'cd mods/ores-1.0; touch init.lua; echo mine >> mod.conf'");
+        let ran = s.ok("arcfs play g ores-1.1 -- sh -c 'cat mods/*/*'").says("mod.conf: stale");
+        assert_eq!(ran.out, "1.1\n1.0\nmine\n", "{inner}");
+
+        // If both versions have changes, neither replaces the other.
+        s.ok("arcfs play g ores-1.0 ores-1.1 -- sh -c 'echo old >> mods/ores-1.0/mod.conf'");
+        s.ok("arcfs play g ores-1.1 -- true").says("upper/ores/mods/ores-1.0: it may hold");
+    }
 }
 
 #[test]

@@ -11,6 +11,8 @@ mod unnamed_copy;
 
 use std::fs;
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::fs::{OFlags, RenameFlags};
@@ -36,6 +38,9 @@ struct Job {
     original: Original,
     /// This is `None` if the file was deleted or replaced while a program had it open.
     entry: Option<Entry>,
+    /// The file's last path, if it has left the tree while a program had it open, though no program has
+    /// deleted it. That happens when its mod is switched off or updated.
+    withdrawn_path: Option<Vec<u8>>,
     /// How many bytes of the file will be kept.
     needed: u64,
 }
@@ -112,7 +117,7 @@ impl CopyUp {
             Served::Real(real) => Original::Real(Arc::new(real.open(OFlags::PATH)?), real.stat.id),
             Served::Nothing | Served::Folder => return Err(stale()),
         };
-        Ok(Job { original, entry: Some(entry), needed: WHOLE_FILE })
+        Ok(Job { original, entry: Some(entry), withdrawn_path: None, needed: WHOLE_FILE })
     }
 
     /// Makes the job for a file that a program has open. The file may have lost its name since, and
@@ -125,6 +130,7 @@ impl CopyUp {
             return Ok(Job {
                 original: Original::Real(self.lookups.descriptor_of(ino)?, id),
                 entry,
+                withdrawn_path: None,
                 needed,
             });
         }
@@ -134,7 +140,10 @@ impl CopyUp {
             resolver.entry_at(&path).ok().filter(|entry| matches!(entry.served, Served::Lower(_)));
         let mode =
             file.mode() | entry.as_ref().map_or(0, |entry| self.lookups.added_mode(entry, &file));
-        Ok(Job { original: Original::Lower(file, mode), entry, needed })
+        // A deletion through the mount leaves the file in the lower tree, beneath a whiteout.
+        let withdrawn_path =
+            Some(path).filter(|path| vfs.live.published().root.file_at(path).is_none());
+        Ok(Job { original: Original::Lower(file, mode), entry, withdrawn_path, needed })
     }
 
     /// Copies up the file that `find_job` gives, which is asked again after each time that the lock on names
@@ -222,12 +231,30 @@ impl CopyUp {
         Ok(jobs)
     }
 
+    /// Makes room among the backups for a withdrawn file, so that what the program writes to the file
+    /// is not lost, and tells the user. Returns the path that the copy is to get.
+    fn make_backup_path(&self, path: &[u8], branch: Branch) -> io::Result<PathBuf> {
+        let Lookups { vfs, branches, .. } = &*self.lookups;
+        let state = branches.state_directory(branch).ok_or_else(stale)?;
+        let real = state.make_backup_folder()?.join(path::to_os(path));
+        let backup = state.direct_path(&real);
+        fs::DirBuilder::new().recursive(true).mode(0o755).create(backup.with_file_name(""))?;
+        vfs.warn_once(format!(
+            "{}: no layer has this file any more, but a program still writes to it; that goes to {}",
+            path::Escaped(path),
+            path::escaped(&real)
+        ));
+        Ok(backup)
+    }
+
     /// Gives a finished copy the name and the inode of its original.
     fn publish(&self, job: &Job, copy: UnnamedCopy, branch: Branch) -> io::Result<Arc<fs::File>> {
         let Lookups { inodes, cache, .. } = &*self.lookups;
         let ino = inodes.find(copy.of);
         let Some(entry) = &job.entry else {
-            let file = Arc::new(copy.into_file()?);
+            let backup =
+                job.withdrawn_path.as_ref().map(|path| self.make_backup_path(path, branch));
+            let file = Arc::new(copy.into_file(backup.transpose()?.as_deref())?);
             if let Some(ino) = ino {
                 inodes.switch_to_copy(ino, branch, &file, Stat::of(&*file)?);
                 inodes.with(ino, |inode| {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -104,11 +105,13 @@ impl UnnamedCopy {
         directory.open(name, OFlags::PATH, 0)
     }
 
-    /// Keeps the copy without a name, for a file that was deleted while it was open.
-    pub fn into_file(self) -> io::Result<fs::File> {
-        match self.content {
-            Content::File(unnamed) => Ok(unnamed.file),
-            _ => Err(stale()),
+    /// Keeps the copy outside the tree, for an open file that has lost its name there. The copy gets
+    /// the path `backup`, if one is given.
+    pub fn into_file(self, backup: Option<&Path>) -> io::Result<fs::File> {
+        let Content::File(unnamed) = self.content else { return Err(stale()) };
+        match backup {
+            Some(backup) => unnamed.name(backup, false),
+            None => Ok(unnamed.file),
         }
     }
 }
