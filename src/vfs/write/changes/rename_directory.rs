@@ -1,11 +1,15 @@
 //! Moves a directory whose files may lie in several branches and in the lower tree.
 //!
-//! Under `--write`, everything in the directory is copied up, and one real rename then moves it all.
+//! Under `--write`, with or without `play`, everything in the directory is copied up, and one real rename
+//! then moves it all.
 //!
-//! Under `play`, the game's own directory is renamed, and each file that comes from an upper directory or
+//! Under plain `play`, the game's own directory is renamed, and each file that comes from an upper directory or
 //! must end up in one is moved by itself. A kill in the middle leaves each file visible under one of the two
-//! directory names. A hidden file of the game can neither stay nor go along, so if there is one, the rename
-//! fails with EXDEV before it changes anything. `mv` and most libraries then copy and delete instead.
+//! directory names.
+//!
+//! The source may hold a file of the game that a mod hides. Moving that file would break the game once the
+//! mod is off, and one real rename cannot leave it behind. So the rename then fails with EXDEV before it
+//! changes anything. `mv` and most libraries copy and delete instead.
 
 use std::io;
 use std::sync::Arc;
@@ -46,16 +50,23 @@ impl DirectoryMove<'_> {
     pub fn files_to_copy_up(&self) -> io::Result<Vec<Vec<u8>>> {
         let Lookups { branches, resolver, .. } = self.lookups();
         if !branches.has_write_folder() {
-            self.ensure_nothing_is_hidden(&resolver.enter(self.source.clone())?)?;
+            let source = resolver.enter(self.source.clone())?;
+            self.ensure_nothing_is_hidden(&source)?;
             let is_forced = |entry| branches.forced_upper_for(entry).is_some();
-            let is_hidden_by_mod =
+            let has_whiteouts_in_target =
                 self.target.lower_folder().is_some_and(|folder| folder.hides_any());
-            let is_blocked_by_file =
-                self.target.real_in(Branch::Game).is_some_and(|real| !real.is_folder());
-            if is_blocked_by_file
+            let is_blocked = match self.target.real_in(Branch::Game) {
+                Some(real) if real.is_folder() => {
+                    !is_plain(self.target, Branch::Game)
+                        && self.kinds_differ(&source, &real.enter()?)?
+                }
+                Some(_) => true,
+                None => false,
+            };
+            if is_blocked
                 || is_forced(self.target)
                 || is_forced(self.source)
-                || is_hidden_by_mod
+                || has_whiteouts_in_target
             {
                 return Err(self.refuse(self.target));
             }
@@ -67,6 +78,25 @@ impl DirectoryMove<'_> {
             }
         }
         Ok(paths)
+    }
+
+    /// The game's directory `target` looks empty, but may still hold files that a mod hides. Returns whether
+    /// one of those is a file where `source` has a directory, or the reverse. The two cannot then be merged.
+    fn kinds_differ(&self, source: &Arc<MergedDir>, target: &Directory) -> io::Result<bool> {
+        let resolver = &self.lookups().resolver;
+        for name in target.names()? {
+            let entry = Arc::new(resolver.entry(source, &name)?);
+            let is_folder = target.stat_of(&name)?.is_some_and(|stat| stat.kind() == Kind::Folder);
+            if entry.served.exists() && entry.served.is_folder() != is_folder {
+                return Ok(true);
+            }
+            if entry.served.is_folder()
+                && self.kinds_differ(&resolver.enter(entry)?, &target.enter(&name)?)?
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Fails if a mod or an upper directory hides something that the game's folder has in `dir`.
@@ -83,6 +113,7 @@ impl DirectoryMove<'_> {
                 Served::Folder => entry.real_in(Branch::Game).is_some_and(|real| real.is_folder()),
                 Served::Lower(_) => resolver.own_file(&entry).is_some(),
                 // What `--exclude` or `.arcfsignore` hides is no mod's doing, and moves with its directory.
+                // An SQLite log, though, may be hidden because a mod's database is served.
                 Served::Nothing => is_plain(&entry, Branch::Game) && entry.database.is_none(),
             };
             if !is_visible {
