@@ -1,6 +1,7 @@
 //! Finds what a name of a writable tree means.
 //!
-//! A directory is resolved by walking down from the root, through descriptors and with no link followed.
+//! A directory is resolved by walking down from the root, through descriptors. The kernel follows links,
+//! so this walk does not, with the one exception that [`MERGED_PREFIX`] describes.
 //! The lock on names keeps each of our own changes, which may take several system calls, from being seen
 //! half made. It is never held while a file is copied or hashed.
 //!
@@ -31,8 +32,9 @@ use crate::layer::loose::overlayfs;
 use crate::path::{self, Case, OPAQUE};
 use crate::vfs::{Ino, Vfs};
 
-/// A link to a folder, under whose name the lower tree has files, is shown with this prefix and its own
-/// name as its target. That target is the merged directory, which no listing shows.
+/// The game's folder may have a link `saves` to a folder elsewhere, while a mod has files in `saves`. The
+/// two must be merged, but the link must stay a link, or `rm -r` would empty that other folder. So it is
+/// shown as `saves -> .arcfs-merged-saves`. That target is the merged directory, which no listing shows.
 pub const MERGED_PREFIX: &[u8] = b".arcfs-merged-";
 
 /// Keeps all other threads from resolving or changing a name.
@@ -169,8 +171,8 @@ impl Resolver {
             // files derived from the write folder's own.
             lower = lower.filter(|folder| folder.is_synthetic);
         }
-        // An upper directory's names follow the lower tree's case rule, so a directory that has one
-        // is assumed to have several spellings. That assumption is safe, since it only shortens
+        // An upper directory's names follow the lower tree's case rule, so a directory with a part
+        // in an upper directory is assumed to have several spellings. That assumption is safe, since it only shortens
         // some TTLs.
         let has_spellings = entry.parent.has_spellings
             || self.vfs.ignores_real_case
@@ -305,10 +307,15 @@ impl Resolver {
     /// Fails with ENOTEMPTY unless a listing of the directory would be empty.
     pub fn ensure_empty(&self, dir: &Arc<MergedDir>) -> io::Result<()> {
         let names = match dir.candidate_names() {
-            // A directory need not be readable to be removed. With no lower folder, the real `rmdir` or
-            // `rename` that follows fails by itself if the directory is not empty.
+            // A directory need not be readable to be removed. If all of it lies in writable branches, the
+            // real `rmdir` or `rename` that follows fails by itself if the directory is not empty.
             Err(error)
-                if error.kind() == io::ErrorKind::PermissionDenied && dir.lower.is_none() =>
+                if error.kind() == io::ErrorKind::PermissionDenied
+                    && dir.lower.is_none()
+                    && dir
+                        .directories
+                        .iter()
+                        .all(|(branch, _)| self.branches.is_writable(*branch)) =>
             {
                 return Ok(());
             }
