@@ -200,13 +200,14 @@ impl Growth {
         let by_folder = shares(&files, &same, own_folder);
         let by_type = shares(&files, &same, |file| vec![file.kind.clone()]);
         let mut by_tree = shares(&files, &same, folders_above);
-        let mut branches = HashMap::<&str, usize>::default();
+        let mut changed_subfolders = HashMap::<&str, usize>::default();
         for (parent, _) in by_tree.iter().filter_map(|share| share.name.rsplit_once('/')) {
-            *branches.entry(parent).or_default() += 1;
+            *changed_subfolders.entry(parent).or_default() += 1;
         }
         let has_own_changes: HashSet<_> = by_folder.iter().map(|share| &*share.name).collect();
         let is_wanted = |share: &Share| {
-            has_own_changes.contains(&*share.name) || branches.get(&*share.name) > Some(&1)
+            has_own_changes.contains(&*share.name)
+                || changed_subfolders.get(&*share.name) > Some(&1)
         };
         let wanted: Vec<_> = by_tree.iter().map(is_wanted).collect();
         let mut wanted = wanted.into_iter();

@@ -10,7 +10,8 @@
 //! - Every dentry that the kernel may have cached is recorded, in the spelling that the kernel
 //!   asked for, so that each can be invalidated.
 //! - An invalidation can block until some request has been answered. So a thread that answers
-//!   requests never calls the [`Notifier`], which would deadlock.
+//!   requests never calls the [`Notifier`], which would deadlock. The one exception,
+//!   `send_content` in `write::files`, explains why it is safe.
 //!
 //! The module `write` lays folders on disk over this tree, for a mount that takes writes.
 

@@ -15,13 +15,14 @@ pub struct Published {
     pub root: Arc<Folder>,
     /// The folders of the game's own archive, if there is one.
     game_archive: Option<Arc<Folder>>,
+    /// The folder of the layers that `--subdir` has made the root. It is empty without that option.
     subdir: Vec<u8>,
     pub has_derived_files: bool,
     pub rules: Arc<Rules>,
     /// The path of each layer as the user gave it, from the bottom up.
     layers: Arc<[(LayerId, PathBuf)]>,
-    /// The folder or archive of each mod, from the bottom up. The `Arc` stays the same until the
-    /// list of layers changes, so a caller can detect such a change by comparing pointers.
+    /// The folder or archive of each mod, from the bottom up. Only a reload makes a new `Arc`, so a
+    /// caller that finds the same pointer knows that the mods are the same.
     pub mods: Arc<[(LayerId, PathBuf)]>,
     /// What the `.arcfsignore` of each branch hides.
     filters: Vec<(LayerId, Arc<Filter>)>,

@@ -1,9 +1,11 @@
 //! Opens, reads and writes files.
 //!
-//! A real file is open on disk for exactly as long as a program has it open in the mount. Any other file is
-//! copied up at its first change, and not when it is opened, since many games open read-write to read.
+//! A real file is one in a branch, such as the game's folder. It is open on disk for exactly as long as a
+//! program has it open in the mount. A lower file is one from the snapshot of the archives, mods and derived
+//! files.
 //!
-//! A lower file is one from the snapshot of the archives, mods and derived files.
+//! A lower file must be copied up before it is changed, and under `--write` so must a real file outside the
+//! write folder. That happens at the first change and not at the open, since many games open read-write to read.
 
 use std::fs::File;
 use std::io::{self, IoSlice};
@@ -188,7 +190,8 @@ impl Files {
         if file.read_exact_at(content, 0).is_ok() {
             kernel.store(ino, 0, content);
         }
-        // The event of a change from outside may have been acted on before the old bytes were stored.
+        // If another program has changed the file meanwhile, the invalidation for that may have reached the
+        // kernel before these old bytes did. So the stat is checked again.
         Ok(Stat::of(file)?.same_state(stat))
     }
 
