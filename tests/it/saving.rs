@@ -1,5 +1,6 @@
 //! Under `play` a game can always save: and all that it saves lies in its folder. `revert` undoes that.
 
+use std::fs::File;
 use std::io::Write;
 
 use crate::support::game::Game;
@@ -248,16 +249,75 @@ fn a_database_is_handed_over_with_the_logs_that_exist_by_then() {
 #[test]
 fn a_write_to_an_open_file_is_kept_after_its_mod_is_switched_off() {
     needs!("fuse");
+    // Beneath the mod's file lies nothing, or another mod's file. Or the file is in an upper directory.
+    for (others, write) in [("", ""), ("other", ""), ("", "--write w")] {
+        let s = modded();
+        s.write("other/extra/list", "other");
+        s.write("mods.txt", format!("{others}\nmod"));
+        if !write.is_empty() {
+            s.ok("arcfs play g mod -- sh -c 'echo -n list > extra/list'");
+        }
+        s.ok(&format!("arcfs play g --mods mods.txt --log-file log {write}"));
+        let mut open = File::options().append(true).open(s.at("g/extra/list")).unwrap();
+        s.write("mods.txt", others);
+        s.becomes("g/config.ini", Some("own"));
+        open.write_all(b" and more").unwrap();
+        drop(open);
+        s.ok("arcfs unmount g; grep 'extra/list: .*backups' log; test ! -e g/.arcfs/upper/other");
+        assert_eq!(s.ok("cat ?/.arcfs/backups/*/extra/list").out, "list and more");
+    }
+}
+
+#[test]
+fn writes_to_two_open_versions_are_both_kept_and_a_deleted_file_is_not() {
+    needs!("fuse");
     let s = modded();
-    s.write("mods.txt", "mod");
-    s.ok("arcfs play g --mods mods.txt --log-file log");
-    let mut open = std::fs::File::options().append(true).open(s.at("g/extra/list")).unwrap();
-    s.write("mods.txt", "");
-    s.becomes("g/config.ini", Some("own"));
-    open.write_all(b" and more").unwrap();
-    drop(open);
-    s.ok("arcfs unmount g; grep 'extra/list: .*backups' log");
-    assert_eq!(s.ok("cat g/.arcfs/backups/*/extra/list").out, "list and more");
+    s.ok("arcfs play g mod");
+    let open = |path: &str| File::options().append(true).open(s.at(path)).unwrap();
+    let mut deleted = open("g/config.ini");
+    s.ok("rm g/config.ini");
+    deleted.write_all(b"scratch").unwrap();
+
+    let mut first = open("g/extra/list");
+    s.replace("mod/extra/list", "next");
+    s.becomes("g/extra/list", Some("next"));
+    let mut second = open("g/extra/list");
+    first.write_all(b" one").unwrap();
+    second.write_all(b" two").unwrap();
+    drop((deleted, first, second));
+    s.ok("arcfs unmount g");
+    assert_eq!(s.text("g/.arcfs/upper/mod/extra/list").unwrap(), "list one");
+    assert_eq!(s.ok("find g/.arcfs/backups -type f | xargs cat").out, "next two");
+}
+
+#[test]
+fn a_write_to_one_of_the_games_hard_links_is_found_under_that_name() {
+    needs!("fuse");
+    let s = modded();
+    s.ok("ln g/saves/slot g/twin");
+    s.ok("arcfs play g --write w -- sh -c 'cat saves/slot; echo -n d >> twin'");
+    assert_eq!(s.tree("w"), files(&[("saves/slot", "saved"), ("twin", "saved")]));
+    assert_eq!(s.text("g/twin").unwrap(), "save");
+}
+
+#[test]
+fn a_folder_is_not_half_moved_onto_a_hidden_file() {
+    needs!("fuse");
+    let s = Sandbox::new();
+    s.ok("mkdir -p g/t g/s/x m/t; touch g/t/x m/t/x g/s/{a,b,c,y,z,x/f}");
+    s.write("script", "rm -r t; perl -e 'rename(\"s\", \"t\") or print \"$!\n\"'; echo */*");
+    let seen = s.ok("arcfs play g m -- sh -e $PWD/script").out;
+    assert_eq!(seen, "Invalid cross-device link\ns/a s/b s/c s/x s/y s/z\n");
+}
+
+#[test]
+fn an_unreadable_folder_of_the_game_is_not_taken_for_empty() {
+    needs!("fuse", "root", "setpriv");
+    let s = modded();
+    s.ok("chmod 300 g/saves");
+    let as_any_user = "setpriv --bounding-set=-dac_override,-dac_read_search";
+    s.sh(&format!("{as_any_user} arcfs play g --write w -- rmdir saves")).exits(1);
+    assert_eq!(s.tree("w"), Files::new());
 }
 
 #[test]

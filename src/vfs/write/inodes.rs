@@ -121,6 +121,8 @@ impl RealInode {
 struct Opens {
     all: u32,
     for_writing: u32,
+    /// A program has deleted or replaced the file through the mount.
+    was_deleted: bool,
     /// For a loose file of the lower tree: a descriptor that keeps its bytes if an editor replaces it.
     source: Option<Arc<DiskFile>>,
 }
@@ -294,6 +296,18 @@ impl RealInodes {
         opens.all += 1;
         opens.for_writing += u32::from(access.writes);
         Handle::new(access)
+    }
+
+    /// Notes that a program has deleted or replaced a real or a lower file.
+    pub fn note_deleted(&self, ino: Ino) {
+        if let Some(opens) = self.table.lock().opens.get_mut(&ino) {
+            opens.was_deleted = true;
+        }
+    }
+
+    /// Whether a program has deleted or replaced the file while it was open.
+    pub fn was_deleted(&self, ino: Ino) -> bool {
+        self.table.lock().opens.get(&ino).is_some_and(|opens| opens.was_deleted)
     }
 
     pub fn has_writer(&self, ino: Ino) -> bool {

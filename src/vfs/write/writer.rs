@@ -3,18 +3,21 @@
 //! The caller holds the lock on names. Each step leaves either the old tree or the new one, so a kill
 //! between two steps loses nothing.
 
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
 use foldhash::HashSet;
 use parking_lot::Mutex;
-use rustix::fs::{FileType, Mode, OFlags, RenameFlags, mknodat, renameat, renameat_with};
+use rustix::fs::{
+    AtFlags, CWD, FileType, Mode, OFlags, RenameFlags, linkat, mknodat, renameat, renameat_with,
+};
 use rustix::io::Errno;
 
 use super::branches::Branches;
 use super::entry::{Branch, Entry, MergedDir, Real};
 use super::lookup::Lookups;
-use super::real::{Directory, FileId, Stat, stale};
+use super::real::{Directory, FileId, Stat, descriptor_path, stale};
 use super::resolve::{MERGED_PREFIX, Matcher, Resolver};
 use crate::path::{self, Case, Escaped, NAME_MAX, OPAQUE, WHITEOUT};
 use crate::tree::LayerFolder;
@@ -30,6 +33,12 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// Makes a hard link to an open file there.
+    pub fn link_to(&self, file: &File) -> io::Result<()> {
+        let flags = AtFlags::SYMLINK_FOLLOW;
+        Ok(linkat(CWD, descriptor_path(file), &self.directory, &self.name[..], flags)?)
+    }
+
     /// What has been put there.
     pub fn real(&self) -> io::Result<Real> {
         let stat = self.directory.stat_of(&self.name)?.ok_or_else(stale)?;

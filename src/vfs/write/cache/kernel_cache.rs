@@ -155,6 +155,7 @@ impl KernelCache {
     pub fn note_removed(&self, named: &Named) {
         if let Some(ino) = self.inodes.find(named.entry.served.identity()) {
             self.inodes.with(ino, |inode| inode.remove_name(named.parent, named.name));
+            self.inodes.note_deleted(ino);
         }
         self.dentries.take(&named.entry.path(), named.parent, named.name);
         let mut lower_inodes = self.vfs.live.inodes();

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, linkat, mkdirat, mknodat, symlinkat};
+use rustix::fs::{FileType, Mode, OFlags, mkdirat, mknodat, symlinkat};
 use rustix::io::Errno;
 
 use crate::vfs::write::copy_up::{CopyUp, WHOLE_FILE};
@@ -216,16 +216,8 @@ impl Creation {
         if !lookups.inodes.branch(ino).is_some_and(|branch| lookups.branches.is_writable(branch)) {
             self.copy_up.copy_inode(ino, WHOLE_FILE)?;
         }
-        let made = self.make_named(name, Kind::File, |_, at| {
-            let file = lookups.descriptor_of(ino)?;
-            Ok(linkat(
-                CWD,
-                descriptor_path(&*file),
-                &at.directory,
-                &at.name[..],
-                AtFlags::SYMLINK_FOLLOW,
-            )?)
-        });
+        let made =
+            self.make_named(name, Kind::File, |_, at| at.link_to(&*lookups.descriptor_of(ino)?));
         made.map(|(found, ())| found)
     }
 }

@@ -36,11 +36,12 @@ pub const WHOLE_FILE: u64 = u64::MAX;
 /// One file that is to be copied up.
 struct Job {
     original: Original,
-    /// This is `None` if the file was deleted or replaced while a program had it open.
-    entry: Option<Entry>,
-    /// The file's last path, if it has left the tree while a program had it open, though no program has
-    /// deleted it. That happens when its mod is switched off or updated.
-    withdrawn_path: Option<Vec<u8>>,
+    /// The names that the copy is to get. There are several if the kernel knows several hard links to
+    /// the file, and none if the file has lost its name while a program had it open.
+    entries: Vec<Entry>,
+    /// If the file has lost its name though no program has deleted it, this is its last path. The copy
+    /// is then kept among the backups, since the program believes that it is saving.
+    backup_path: Option<Vec<u8>>,
     /// How many bytes of the file will be kept.
     needed: u64,
 }
@@ -117,33 +118,46 @@ impl CopyUp {
             Served::Real(real) => Original::Real(Arc::new(real.open(OFlags::PATH)?), real.stat.id),
             Served::Nothing | Served::Folder => return Err(stale()),
         };
-        Ok(Job { original, entry: Some(entry), withdrawn_path: None, needed: WHOLE_FILE })
+        Ok(Job { original, entries: vec![entry], backup_path: None, needed: WHOLE_FILE })
     }
 
-    /// Makes the job for a file that a program has open. The file may have lost its name since, and
-    /// is then copied to a file with no name.
+    /// Makes the job for a file that a program has open. The file may have lost its name since, as it does
+    /// when its mod is switched off.
     fn inode_job(&self, ino: Ino, needed: u64) -> io::Result<Job> {
         let Lookups { vfs, resolver, inodes, .. } = &*self.lookups;
-        if let Some(id) = inodes.with(ino, |inode| inode.cached.id) {
-            let entry = self.lookups.find_by_names(ino).ok().map(|(entry, _)| entry);
-            let entry = entry.filter(|entry| entry.served.identity() == Identity::Real(id));
-            return Ok(Job {
-                original: Original::Real(self.lookups.descriptor_of(ino)?, id),
-                entry,
-                withdrawn_path: None,
-                needed,
-            });
+        let mut entries = Vec::new();
+        let mut last_path = b"unnamed".to_vec();
+        let original;
+        if let Some((id, names)) = inodes.with(ino, |inode| (inode.cached.id, inode.names.clone()))
+        {
+            original = Original::Real(self.lookups.descriptor_of(ino)?, id);
+            // FUSE does not say which hard link was opened, so the copy gets all that the kernel knows.
+            for (parent, name) in names {
+                last_path = path::join(&vfs.path(parent).unwrap_or_default(), &name);
+                if let Ok(entry) = resolver.entry_in(parent, &name)
+                    && entry.served.identity() == Identity::Real(id)
+                    && !entries.iter().any(|known: &Entry| known.path() == entry.path())
+                {
+                    entries.push(entry);
+                }
+            }
+        } else {
+            let (file, path) = vfs.file(ino).zip(vfs.path(ino)).ok_or(Errno::PERM)?;
+            let mut mode = file.mode();
+            // The mod may have updated the file since it was opened. The old version with the program's
+            // change then takes the name, as it would have a moment earlier. But it must not replace the
+            // file of another layer.
+            if let Ok(entry) = resolver.entry_at(&path)
+                && matches!(&entry.served, Served::Lower(now) if now.layer() == file.layer())
+            {
+                mode |= self.lookups.added_mode(&entry, &file);
+                entries.push(entry);
+            }
+            original = Original::Lower(file, mode);
+            last_path = path;
         }
-        let (file, path) = vfs.file(ino).zip(vfs.path(ino)).ok_or(Errno::PERM)?;
-        // The mod may have got a newer version since the file was opened. The change must still land.
-        let entry =
-            resolver.entry_at(&path).ok().filter(|entry| matches!(entry.served, Served::Lower(_)));
-        let mode =
-            file.mode() | entry.as_ref().map_or(0, |entry| self.lookups.added_mode(entry, &file));
-        // A deletion through the mount leaves the file in the lower tree, beneath a whiteout.
-        let withdrawn_path =
-            Some(path).filter(|path| vfs.live.published().root.file_at(path).is_none());
-        Ok(Job { original: Original::Lower(file, mode), entry, withdrawn_path, needed })
+        let backup_path = (entries.is_empty() && !inodes.was_deleted(ino)).then_some(last_path);
+        Ok(Job { original, entries, backup_path, needed })
     }
 
     /// Copies up the file that `find_job` gives, which is asked again after each time that the lock on names
@@ -157,14 +171,14 @@ impl CopyUp {
         loop {
             let guard = resolver.lock_to_change();
             let Some(job) = find_job()? else { return Ok(None) };
-            if let Some(database) = job.entry.as_ref().and_then(|entry| entry.database.as_deref())
+            if let Some(database) = job.entries.first().and_then(|entry| entry.database.as_deref())
                 && self.is_needed(database)
             {
                 drop(guard);
                 self.copy_path(&database.path())?;
                 continue;
             }
-            let (branch, directory) = match &job.entry {
+            let (branch, directory) = match job.entries.first() {
                 Some(entry) => {
                     self.writer.check_name(entry)?;
                     let at = self.writer.destination(entry, branches.branch_for(entry))?;
@@ -188,7 +202,7 @@ impl CopyUp {
                     )?);
                 }
                 let paths: Vec<_> =
-                    jobs.iter().filter_map(|job| job.entry.as_ref()).map(Entry::path).collect();
+                    jobs.iter().flat_map(|job| &job.entries).map(Entry::path).collect();
                 self.lookups.cache.expire_stale_spellings(&paths);
                 return Ok(last);
             };
@@ -203,11 +217,12 @@ impl CopyUp {
     /// The jobs for the SQLite log and journal that lie beside the file of `job`, if there are any.
     fn companion_jobs(&self, job: &Job, branch: Branch) -> io::Result<Vec<Job>> {
         let mut jobs = Vec::new();
-        let Some(database) = &job.entry else { return Ok(jobs) };
+        let Some(database) = job.entries.first() else { return Ok(jobs) };
         for name in
             sqlite_companions(&database.name).iter().filter(|name| name.len() <= path::NAME_MAX)
         {
             // A copy-up that was killed may have left a log here, which must not be applied to this copy.
+            // It is renamed and not deleted, so that a person can still look at it.
             if let Some(directory) =
                 database.parent.directory(branch).filter(|_| database.real_in(branch).is_none())
                 && let Some(stat) =
@@ -231,7 +246,7 @@ impl CopyUp {
         Ok(jobs)
     }
 
-    /// Makes room among the backups for a withdrawn file, so that what the program writes to the file
+    /// Makes room among the backups for a file that has lost its name, so that what the program writes to the file
     /// is not lost, and tells the user. Returns the path that the copy is to get.
     fn make_backup_path(&self, path: &[u8], branch: Branch) -> io::Result<PathBuf> {
         let Lookups { vfs, branches, .. } = &*self.lookups;
@@ -240,7 +255,7 @@ impl CopyUp {
         let backup = state.direct_path(&real);
         fs::DirBuilder::new().recursive(true).mode(0o755).create(backup.with_file_name(""))?;
         vfs.warn_once(format!(
-            "{}: no layer has this file any more, but a program still writes to it; that goes to {}",
+            "{}: a program writes to a version of this file that is no longer shown; that goes to {}",
             path::Escaped(path),
             path::escaped(&real)
         ));
@@ -251,9 +266,8 @@ impl CopyUp {
     fn publish(&self, job: &Job, copy: UnnamedCopy, branch: Branch) -> io::Result<Arc<fs::File>> {
         let Lookups { inodes, cache, .. } = &*self.lookups;
         let ino = inodes.find(copy.of);
-        let Some(entry) = &job.entry else {
-            let backup =
-                job.withdrawn_path.as_ref().map(|path| self.make_backup_path(path, branch));
+        let Some((entry, hard_links)) = job.entries.split_first() else {
+            let backup = job.backup_path.as_ref().map(|path| self.make_backup_path(path, branch));
             let file = Arc::new(copy.into_file(backup.transpose()?.as_deref())?);
             if let Some(ino) = ino {
                 inodes.switch_to_copy(ino, branch, &file, Stat::of(&*file)?);
@@ -269,12 +283,20 @@ impl CopyUp {
         let at = self.writer.destination(entry, branch)?;
         let origin = copy.origin.clone();
         let file = Arc::new(self.writer.change(&at.directory, &at.name, || copy.name(&at))?);
-        self.origins.record_copy(entry, branch, origin);
+        self.origins.record_copy(entry, branch, origin.clone());
         self.writer.finish_arrival(entry, &at, Kind::File)?;
+        for hard_link in hard_links {
+            let at = self.writer.destination(hard_link, branch)?;
+            self.writer.change(&at.directory, &at.name, || at.link_to(&file))?;
+            self.origins.record_copy(hard_link, branch, origin.clone());
+            self.writer.finish_arrival(hard_link, &at, Kind::File)?;
+        }
         if let Some(ino) = ino {
             let stat = Stat::of(&*file)?;
             inodes.switch_to_copy(ino, branch, &file, stat);
-            cache.note_copied_up(&entry.path(), ino, &stat);
+            for entry in &job.entries {
+                cache.note_copied_up(&entry.path(), ino, &stat);
+            }
         }
         Ok(file)
     }
