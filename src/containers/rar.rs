@@ -1,4 +1,4 @@
-//! RAR archives of every version, read with `rars`. A solid archive is one compressed stream. In any
+//! RAR archives of version 1.5 and later, read with `rars`. A solid archive is one compressed stream. In any
 //! other, each file is a stream of its own.
 
 use std::cell::RefCell;

@@ -5,7 +5,7 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 
-use tar::{GnuExtSparseHeader, GnuSparseHeader, Header, PaxExtensions};
+use tar::{GnuExtSparseHeader, GnuSparseHeader, Header};
 
 use super::sparse::SparseMap;
 use crate::error::{Error, Result, ensure};
@@ -124,11 +124,22 @@ fn until_nul(mut text: Vec<u8>) -> Vec<u8> {
     text
 }
 
+/// Takes the first record, `LENGTH KEY=VALUE\n`, and returns its key and value. Only the length says where
+/// a record ends, since a value may hold line ends. The `tar` crate splits at those, and so is not used here.
+fn take_pax_record<'a>(records: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let space = memchr::memchr(b' ', records)?;
+    let length = usize::try_from(number(&records[..space]).ok()?).ok()?;
+    let pair = records.split_off(..length)?.get(space + 1..)?.strip_suffix(b"\n")?;
+    let equals = memchr::memchr(b'=', pair)?;
+    Some((&pair[..equals], &pair[equals + 1..]))
+}
+
 impl Extensions {
-    fn add_pax_records(&mut self, records: &[u8]) -> Result<()> {
-        for record in PaxExtensions::new(records).flatten() {
-            let value = record.value_bytes();
-            match record.key_bytes() {
+    fn add_pax_records(&mut self, mut records: &[u8]) -> Result<()> {
+        while records.first().is_some_and(|&byte| byte != 0) {
+            let (key, value) = take_pax_record(&mut records)
+                .ok_or_else(|| Error::corrupt("damaged: a tar with a malformed pax header"))?;
+            match key {
                 b"path" => self.name = Some(value.into()),
                 b"linkpath" => self.link_target = Some(value.into()),
                 b"size" => self.stored_size = Some(number(value)?),
