@@ -63,6 +63,15 @@ impl<'a> Document<'a> {
         children
     }
 
+    /// The text of the value that the outermost object has under `key`.
+    pub fn top_level_value(&self, key: &str) -> Option<&'a [u8]> {
+        let quoted = format!("\"{key}\"");
+        let mut members = self.children(0).into_iter().map(|index| &self.nodes[index]);
+        let member = members
+            .rfind(|node| self.slice(node.key_start, node.start).starts_with(quoted.as_bytes()))?;
+        Some(self.slice(member.start, member.end))
+    }
+
     /// The spaces and comments from a position on. A comma or any other token ends them.
     pub fn trivia_at(&self, start: u32) -> &'a [u8] {
         let mut scanner = Self { nodes: Vec::new(), position: start as usize, ..*self };

@@ -31,5 +31,6 @@ mod tests;
 mod text;
 
 pub use hunks::hunks;
+pub use json_parser::Document as JsonDocument;
 pub use outcome::{merge, rebase};
 pub use text::{LARGEST_TEXT, Text};

@@ -3,20 +3,13 @@
 //! The loader runs each `mods-unpacked/NAMESPACE-NAME/mod_main.gd` that it finds in the game's pack. A mod's
 //! other scripts extend the game's under the same names, so they must never be laid over those.
 
-use serde::Deserialize;
-
 use crate::layer::{Layer, Place};
+use crate::merge::JsonDocument;
 use crate::path::{self, Case};
 
 /// A game that has this script has the loader.
 pub const LOADER: &[u8] = b"addons/mod_loader/mod_loader.gd";
 const MODS: &[u8] = b"mods-unpacked";
-
-#[derive(Deserialize)]
-struct Manifest {
-    namespace: String,
-    name: String,
-}
 
 /// Where a mod goes, if it is one for the loader. `paths` are those of its files.
 pub fn place(layer: &Layer, paths: &[Vec<u8>]) -> Option<Place> {
@@ -48,9 +41,11 @@ pub fn place(layer: &Layer, paths: &[Vec<u8>]) -> Option<Place> {
         return Some(Place::new(holder, MODS));
     }
     let text = layer.read_small(&path::join(own_folder, b"manifest.json"))?;
-    let Manifest { namespace, name } =
-        serde_json::from_str(&encoding_rs::UTF_8.decode(&text).0).ok()?;
-    let folder = format!("{namespace}-{name}");
+    let text = encoding_rs::UTF_8.decode(&text).0;
+    // The engine's parser allows trailing commas, so a strict one would refuse mods that work.
+    let manifest = JsonDocument::parse(text.as_bytes())?;
+    let field = |key| serde_json::from_slice::<String>(manifest.top_level_value(key)?).ok();
+    let folder = format!("{}-{}", field("namespace")?, field("name")?);
     let is_a_name = folder.chars().all(|letter| letter.is_alphanumeric() || "_-".contains(letter));
     is_a_name.then(|| Place::new(own_folder, &path::join(MODS, folder.as_bytes())))
 }
