@@ -13,9 +13,14 @@ const MASK: u64 = u64::MAX >> 1;
 /// The number of the first `uid://` name in a text.
 pub fn find(text: &str) -> Option<u64> {
     let (_, rest) = text.split_once(PREFIX)?;
-    let digits = rest.bytes().map_while(|letter| DIGITS.iter().position(|&digit| digit == letter));
+    // The engine never writes `z` or `9`, but reads them, and names that people make up have them.
+    let digits = rest.bytes().map_while(|letter| match letter {
+        b'a'..=b'z' => Some(letter - b'a'),
+        b'0'..=b'9' => Some(letter - b'0' + (b'z' - b'a')),
+        _ => None,
+    });
     digits
-        .map(|digit| digit as u64)
+        .map(u64::from)
         .reduce(|number, digit| number.wrapping_mul(BASE).wrapping_add(digit))
         .map(|number| number & MASK)
 }
