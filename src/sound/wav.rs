@@ -53,6 +53,23 @@ fn is_placeholder(length: u32, rest: &[u8]) -> bool {
     length as usize > rest.len() && length | 1 << 31 >= u32::MAX - (1 << 20)
 }
 
+/// The loop points that an audio editor has saved in a WAV, in frames.
+pub struct SamplerLoop {
+    /// This is 0 to play forward, 1 to play back and forth, and 2 to play backward.
+    pub kind: u32,
+    pub begin: u32,
+    pub end: u32,
+}
+
+/// The first loop in the file's `smpl` chunk, if it has a usable one.
+pub fn sampler_loop(file: &[u8]) -> Option<SamplerLoop> {
+    let sampler = chunk(file.get(12..)?, b"smpl")?;
+    let word = |at: usize| Some(u32::from_le_bytes(*sampler.get(at..)?.first_chunk()?));
+    let loop_count = word(28)?;
+    let first = SamplerLoop { kind: word(40)?, begin: word(44)?, end: word(48)? };
+    (loop_count != 0 && first.kind <= 2 && first.begin < first.end).then_some(first)
+}
+
 /// The samples, as a sound has them. Those of more than 16 bits keep their upper 16.
 pub fn decode(file: &[u8]) -> Result<(Pcm, Vec<u8>)> {
     let is_wav = file.starts_with(b"RIFF") && file.get(8..12) == Some(b"WAVE");

@@ -69,11 +69,14 @@ impl Game {
         let s = &self.sandbox;
         s.write("m/fresh.gd", "class_name Fresh\nextends \"helper.gd\"\n");
         s.write("m/extra.gd", format!("extends {base}\nfunc run():\n\tprint(\"= extra \", Fresh.WORD, \" \", load(\"res://new.wav\").get_length(), \" \", load(\"res://new.ogg\").get_length(), \" \", load(\"res://new.jpg\").get_width())\n"));
-        s.write("low/text.csv", "keys,en\nBYE,Farewell\n");
+        s.write("low/text.csv", "keys,en,it\nBYE,Farewell,Addio\n");
         s.write("m/text.csv", "\u{feff}keys;en;de;fr;_notes\r\nGRÜN;\"lime; \\\"\"bright\\\"\"\";;vert;x\r\n\r\nNEW;new;neu;;\r\n");
         s.ok("cd m; sox -n -r 22050 -b 24 new.wav synth 0.5 sine 300; sox new.wav new.ogg; cp new.wav plain.wav; cp new.ogg music.ogg
             cp new.ogg bytes.wav.ogg; convert -size 5x3 xc:red new.jpg; convert -size 12x10 xc:red photo.jpg; convert -size 14x10 xc:red lossy.webp");
+        // The lower mod replaces the same image, under its other name.
+        s.ok("convert -size 8x8 xc:red low/photo.jpg.png");
         let seen = self.sees("low m");
+        s.ok("arcfs pack g/game.pck --overlay low --overlay m both.pck; arcfs cat both.pck text.it.translation | grep -c Addio");
         let has_line = |start: &str, words: &[&str]| {
             let line = seen
                 .lines()
@@ -108,6 +111,76 @@ fn godot_3_takes_new_assets_classes_and_texts() {
     Game::new("godot3-server", OLD_PACK).takes_new_assets_classes_and_texts("Reference");
 }
 
+/// The editor of Godot 3 is the judge: a project's files must load as a mod just as they do in its export.
+#[test]
+fn a_mods_own_import_settings_hold_as_in_the_editors_export() {
+    needs!("fuse", "godot3-server", "convert", "sox");
+    let game = Game::new("godot3-server", OLD_PACK);
+    let s = &game.sandbox;
+    let texture = "[remap]\nimporter=\"texture\"\n[params]\n";
+    s.write("p/project.godot", "config_version=4\n");
+    s.write("p/big.png.import", format!("{texture}size_limit=16\n"));
+    s.write(
+        "p/tile.png.import",
+        format!("{texture}flags/repeat=1\nflags/filter=false\nflags/mipmaps=true\n"),
+    );
+    s.write("p/hum.wav.import", "[remap]\nimporter=\"wav\"\n[params]\nedit/loop=true\n");
+    s.write("p/extra.gd", "extends Reference\nfunc run():\n\tvar own = load(\"res://own.wav\")\n\tprint(\"= extra \", [load(\"res://big.png\").get_width(), load(\"res://tile.png\").flags, load(\"res://hum.wav\").loop_mode, own.loop_mode, own.loop_begin, own.loop_end])\n");
+    s.ok("cd p; convert -size 64x64 xc:red big.png; cp big.png tile.png; sox -n -r 8000 -b 16 hum.wav synth 1 sine 300");
+    // This WAV has loop points of its own, in a `smpl` chunk.
+    let mut wav = std::fs::read(s.at("p/hum.wav")).unwrap();
+    wav.extend(b"smpl");
+    let words: [u32; 16] = [60, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 1, 2000, 6000, 0, 0];
+    wav.extend(words.into_iter().flat_map(u32::to_le_bytes));
+    let length = wav.len() as u32 - 8;
+    wav[4..8].copy_from_slice(&length.to_le_bytes());
+    s.write("p/own.wav", wav);
+    s.ok("cd p; cp $F/godot/everything/3/export_presets.cfg .; godot3-server --export-pack pack ../own.pck
+        rm project.godot export_presets.cfg");
+    let extra = |mods: &str| {
+        let seen = game.sees(mods);
+        seen.lines().find(|line| line.starts_with("= extra")).unwrap().to_owned()
+    };
+    let exported = extra("own.pck");
+    assert_eq!(exported, "= extra [16, 3, 1, 2, 2000, 6000]");
+    assert_eq!(extra("'p -> .'"), exported);
+
+    // A repository has the settings, but not the converted files. arcfs does not resize an image.
+    s.ok("rm -r p/.import");
+    assert_eq!(extra("'p -> .'"), exported.replace("[16", "[64"));
+}
+
+#[test]
+fn an_edited_sound_counts_in_a_zip_of_the_whole_unpacked_game() {
+    needs!("sox", "zip");
+    let s = Sandbox::new();
+    s.ok(&format!("arcfs extract --previews {NEW_PACK} whole; sox -n -r 8000 -b 16 whole/plain.wav synth 2 sine 200
+        (cd whole; zip -qr ../whole.zip .); arcfs pack {NEW_PACK} --overlay whole.zip out.pck
+        arcfs cat out.pck plain.wav --previews | cmp - whole/plain.wav"));
+    let changes = s.sh(&format!("arcfs diff {NEW_PACK} out.pck")).exits(1).out;
+    let changed: Vec<_> =
+        changes.lines().filter(|line| line.contains(".godot/imported/")).collect();
+    assert!(matches!(changed[..], [only] if only.contains("plain.wav")), "{changes}");
+}
+
+#[test]
+fn a_mods_binary_resource_is_registered_by_its_uid() {
+    let s = Sandbox::new();
+    let stored = s.ok(&format!("arcfs ls {NEW_PACK} | grep 'level.scn$'")).out;
+    s.ok(&format!("mkdir m; arcfs cat {NEW_PACK} {} > m/new.scn", stored.trim()));
+    // The number follows the class name, an offset and the flags.
+    let mut scene = std::fs::read(s.at("m/new.scn")).unwrap();
+    let class = b"PackedScene\0";
+    let start =
+        scene.windows(class.len()).position(|window| window == class).unwrap() + class.len() + 12;
+    scene[start..start + 8].copy_from_slice(b"the uid\x01");
+    s.write("m/new.scn", scene);
+    s.ok(&format!(
+        "arcfs pack {NEW_PACK} --overlay m out.pck
+        arcfs cat out.pck .godot/uid_cache.bin | grep -aP 'the uid.{{5}}res://new.scn'"
+    ));
+}
+
 #[test]
 #[ignore = "needs Godot 4.6.3's godot-template-release"]
 fn godot_4_sees_each_preview_with_its_edit() {
@@ -124,8 +197,8 @@ fn godot_4_takes_new_assets_classes_and_texts() {
 #[ignore = "needs Godot 4.6.3's godot-template-release"]
 fn godot_4_finds_a_mods_files_by_uid() {
     let game = Game::new("godot-template-release", NEW_PACK);
-    game.sandbox.write("m/extra.gd", "extends RefCounted\nfunc run():\n\tprint(\"= \", load(\"uid://bcd1\").resource_path, load(\"uid://bcd2\").resource_path)\n");
-    game.sandbox.write("m/extra.gd.uid", "uid://bcd1\r\n");
+    game.sandbox.write("m/extra.gd", "extends RefCounted\nfunc run():\n\tprint(\"= \", load(\"uid://bz91\").resource_path, load(\"uid://bcd2\").resource_path)\n");
+    game.sandbox.write("m/extra.gd.uid", "uid://bz91\r\n");
     game.sandbox.write(
         "m/new.tscn",
         "[gd_scene format=3 uid=\"uid://bcd2\"]\n\n[node name=\"N\" type=\"Node\"]\n",
@@ -264,7 +337,7 @@ fn a_mod_loaders_mods_go_where_it_looks() {
     {
         s.write(
             &format!("{folder}/manifest.json"),
-            "\u{feff}{\"namespace\": \"Me\", \"name\": \"Small\"}",
+            "\u{feff}{\"namespace\": \"Me\", \"name\": \"Small\",}",
         );
         s.write(&format!("{folder}/mod_main.gd"), "extends Node");
         s.write(

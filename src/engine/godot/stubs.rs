@@ -145,6 +145,14 @@ pub fn targets(stub: &File) -> Vec<Vec<u8>> {
     parse(&text_of(stub))
 }
 
+/// The path of the editor's note of what it made a target from. For `a.png-HASH.s3tc.ctex`, that is
+/// `a.png-HASH.md5`.
+pub fn digests_path(target: &[u8]) -> Vec<u8> {
+    let hash_start = memchr::memrchr(b'-', target).unwrap_or(0);
+    let hash_length = memchr::memchr(b'.', &target[hash_start..]).unwrap_or(0);
+    [&target[..hash_start + hash_length], b".md5"].concat()
+}
+
 pub fn has_line(stub: &File, wanted: &str) -> bool {
     text_of(stub).lines().any(|line| line.trim() == wanted)
 }

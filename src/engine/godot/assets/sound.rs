@@ -5,7 +5,7 @@ use audio_codec_algorithms::{AdpcmImaState, decode_adpcm_ima};
 use qoaudio::{ProcessingMode, QoaDecoder, QoaItem};
 
 use super::whole_file::converted;
-use crate::engine::godot::stubs::Version;
+use crate::engine::godot::stubs::{self, Version};
 use crate::error::{Error, Result, ensure};
 use crate::format::Payload;
 use crate::godot::resource::{INT64_ARRAY, Object, Resource, Value};
@@ -149,6 +149,9 @@ pub fn import_settings(sound: &Object) -> Vec<(String, Value)> {
 #[derive(Default)]
 pub struct Settings {
     loops: bool,
+    /// Whether a WAV loops if it has loop points of its own, as it does by default in the editor. A sound
+    /// that replaces one which plays once must not start to loop.
+    may_loop_by_itself: bool,
     /// The replaced sound's properties, other than its content.
     properties: Vec<(String, Value)>,
     /// If the replaced sound is a WAV: its rate, and how many frames it has.
@@ -158,9 +161,13 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The settings of a sound that replaces none.
-    pub fn looping(loops: bool) -> Self {
-        Self { loops, ..Self::default() }
+    /// The settings of a sound that replaces none. They come from the stub that the mod has brought, if any.
+    pub fn of_new_sound(stub: Option<&File>) -> Self {
+        let has_line = |line| stub.is_some_and(|stub| stubs::has_line(stub, line));
+        // An Ogg or an MP3 has the first of these. A WAV has the second before Godot 3.5, and then the third.
+        let loops = ["loop=true", "edit/loop=true", "edit/loop_mode=2"].into_iter().any(has_line);
+        let is_looping_disabled = has_line("edit/loop_mode=1");
+        Self { loops, may_loop_by_itself: !is_looping_disabled, ..Self::default() }
     }
 
     pub fn of(original: &Resource) -> Self {
@@ -172,6 +179,7 @@ impl Settings {
         let samples = samples_of(main).ok().filter(|_| is_wav(main));
         Self {
             loops: loops(main),
+            may_loop_by_itself: false,
             ogg_length: pages_of(&original.objects[0]).ok().and_then(|pages| length_of(&pages)),
             properties,
             wav_length: samples.map(|(pcm, samples)| {
@@ -250,7 +258,12 @@ fn wav_object(file: &[u8], settings: &Settings, major_version: u32) -> Result<Ob
     let frames = (samples.len() / usize::from(pcm.frame_size())) as i64;
     let mut sound =
         settings.object(if major_version >= 4 { "AudioStreamWAV" } else { "AudioStreamSample" });
-    if settings.loops {
+    let own_loop = wav::sampler_loop(file).filter(|own| i64::from(own.end) <= frames);
+    if let Some(own) = own_loop.filter(|_| settings.loops || settings.may_loop_by_itself) {
+        sound.set("loop_mode", Value::Int(LOOP_FORWARD + i64::from(own.kind)));
+        sound.set("loop_begin", Value::Int(own.begin.into()));
+        sound.set("loop_end", Value::Int(own.end.into()));
+    } else if settings.loops {
         let (begin, end) = settings.loop_frames(&sound, pcm.rate.into(), frames);
         sound.set("loop_begin", Value::Int(begin));
         sound.set("loop_end", Value::Int(end));
@@ -302,7 +315,8 @@ mod tests {
     #[test]
     fn an_inner_loop_is_kept_only_for_a_sound_of_the_same_length() {
         let old = object("AudioStreamWAV", &[("loop_begin", 100), ("loop_end", 500)]);
-        let settings = Settings { wav_length: Some((1000, 800)), ..Settings::looping(true) };
+        let settings =
+            Settings { wav_length: Some((1000, 800)), loops: true, ..Settings::default() };
         assert_eq!(settings.loop_frames(&old, 1000, 800), (100, 500));
         assert_eq!(settings.loop_frames(&old, 2000, 1600), (200, 1000));
         assert_eq!(settings.loop_frames(&old, 1000, 9000), (100, 9000));

@@ -2,6 +2,7 @@
 
 use super::pixel_format::{PixelFormat, RGBA8};
 use super::whole_file::converted;
+use crate::engine::godot::stubs;
 use crate::error::{Error, Result, ensure};
 use crate::format::{Payload, composed, decoded};
 use crate::godot::bytes::Bytes;
@@ -17,6 +18,14 @@ const PNG_TAG: &[u8] = b"PNG ";
 
 /// In a `.stex`: the flag for smooth filtering, which the editor sets by default.
 const OLD_FILTER: u32 = 4;
+/// The other flags of a `.stex`, each with the import setting that turns it on.
+const OLD_FLAGS: [(&str, u32); 5] = [
+    ("flags/mipmaps=true", 1),
+    ("flags/repeat=1", 2),
+    ("flags/repeat=2", 2 | 32),
+    ("flags/anisotropic=true", 8),
+    ("flags/srgb=1", 16),
+];
 const OLD_HAS_PNG: u32 = 1 << 20;
 const OLD_HAS_WEBP: u32 = 1 << 21;
 /// In a `.ctex`: the ways in which the image can be stored.
@@ -161,8 +170,14 @@ pub fn shows(texture: &File, image: &File) -> bool {
 }
 
 /// Makes the texture for the path `target` from an image file. It keeps the settings of the texture
-/// `original`, such as whether it repeats and whether it has mipmaps.
-pub fn import(target: &[u8], image: &File, original: Option<&File>) -> Result<Payload> {
+/// `original`, such as whether it repeats and whether it has mipmaps. A new texture takes those from the
+/// `stub` that the mod has brought, if any.
+pub fn import(
+    target: &[u8],
+    image: &File,
+    original: Option<&File>,
+    stub: Option<&File>,
+) -> Result<Payload> {
     let (dimensions, png) = as_png_file(image)?;
     let Dimensions { width, height } = dimensions;
     let original = original.and_then(|original| Header::of(original).ok());
@@ -172,13 +187,17 @@ pub fn import(target: &[u8], image: &File, original: Option<&File>) -> Result<Pa
         .map(|original| original.drawn);
 
     let mut levels = vec![png.clone()];
-    if original.as_ref().is_some_and(|original| original.needs_stored_mipmaps) {
+    let needs_stored_mipmaps = match &original {
+        Some(original) => original.needs_stored_mipmaps,
+        None => stub.is_some_and(|stub| stubs::has_line(stub, "mipmaps/generate=true")),
+    };
+    if needs_stored_mipmaps {
         levels.extend(smaller_levels(dimensions, png)?);
     }
     let further_levels = levels.len() as u32 - 1;
     let (magic, words) = if path::has_extension(target, "stex") {
         let drawn = drawn.unwrap_or(Dimensions { width: 0, height: 0 });
-        let flags = original.map_or(OLD_FILTER, |original| original.old_flags);
+        let flags = original.map_or_else(|| old_flags_in(stub), |original| original.old_flags);
         (
             OLD_MAGIC,
             vec![
@@ -210,6 +229,18 @@ pub fn import(target: &[u8], image: &File, original: Option<&File>) -> Result<Pa
         texture = composed::joined(texture, composed::joined(prefix, level));
     }
     Ok(texture)
+}
+
+/// The flags of a `.stex`, as the import settings in a stub of Godot 3 ask for them.
+fn old_flags_in(stub: Option<&File>) -> u32 {
+    let has_line = |line| stub.is_some_and(|stub| stubs::has_line(stub, line));
+    let mut flags = if has_line("flags/filter=false") { 0 } else { OLD_FILTER };
+    for (line, flag) in OLD_FLAGS {
+        if has_line(line) {
+            flags |= flag;
+        }
+    }
+    flags
 }
 
 /// A PNG is taken as it is, without decoding it. Any other image is converted to one.

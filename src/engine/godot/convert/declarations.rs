@@ -37,7 +37,7 @@ impl Declarations {
             let list = if is_new_engine { ProjectFile::Classes } else { ProjectFile::Settings };
             self.declaring_files.push((list, file.clone()));
         }
-        if is_new_engine && let Some(named) = uid_in(path, file) {
+        if is_new_engine && let Some(named) = uid_in(pass, path, file) {
             self.additions.uids.push(named);
             self.declaring_files.push((ProjectFile::Uids, file.clone()));
         }
@@ -124,7 +124,10 @@ fn base_of(pass: &mut Pass, path: &[u8], script: &File) -> Option<String> {
 }
 
 /// The number of the `uid://` name that a file states, and the path of the file which has that name.
-fn uid_in(path: &[u8], file: &File) -> Option<(u64, Vec<u8>)> {
+fn uid_in(pass: &mut Pass, path: &[u8], file: &File) -> Option<(u64, Vec<u8>)> {
+    if stubs::is_unconverted_resource(path) {
+        return Some((pass.uid_of_resource(file)?, path.into()));
+    }
     let (named, line_start) = if let Some(source) = path.strip_suffix(IMPORT) {
         (source, "uid=")
     } else if let Some(source) = path.strip_suffix(b".uid") {

@@ -6,10 +6,13 @@ use std::time::UNIX_EPOCH;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::engine::godot::assets::read_whole;
 use crate::engine::godot::classes::Declaration;
 use crate::engine::godot::stubs::{self, PROJECT, Version};
 use crate::error::{Error, Result};
 use crate::format::Payload;
+use crate::godot::resource::Resource;
+use crate::godot::uid;
 use crate::layer::{DerivedFile, File, Input, LayerId, Role};
 use crate::tree::{FileEdit, Folder, Stack, Unused};
 
@@ -21,6 +24,8 @@ pub struct Cache {
     targets: HashMap<u64, Arc<[Vec<u8>]>>,
     /// What each script declares, by the script's version id.
     declarations: HashMap<u64, Declaration>,
+    /// The number of each binary resource's `uid://` name, by the resource's version id.
+    uids: HashMap<u64, Option<u64>>,
     /// The derived files, by their path and the version ids of their inputs. `None` means that none is needed.
     files: HashMap<(Vec<u8>, Vec<u64>), Option<File>>,
 }
@@ -45,6 +50,8 @@ pub struct Pass<'a> {
     finished: HashSet<LayerId>,
     /// The tree of those layers, and of the folders that are unpacked exports.
     exports: Arc<Folder>,
+    /// For each asset that a mod replaces, the height of the highest such mod so far.
+    claims: HashMap<Vec<u8>, usize>,
     previous: Cache,
     cache: Cache,
     outcome: Outcome,
@@ -81,6 +88,7 @@ impl<'a> Pass<'a> {
             heights: stack.layers().iter().map(|layer| layer.id()).zip(0..).collect(),
             finished,
             exports: stack.tree_of(|layer| exports.contains(&layer)),
+            claims: HashMap::default(),
             previous,
             cache: Cache::default(),
             outcome: Outcome::default(),
@@ -98,6 +106,23 @@ impl<'a> Pass<'a> {
     /// The tree that the layers from Godot's exporter make.
     pub fn exports(&self) -> &Folder {
         &self.exports
+    }
+
+    /// The game's own file at `path`, even if a mod replaces it.
+    pub fn games_file(&self, path: &[u8]) -> Option<File> {
+        let mut layers =
+            self.stack.layers().iter().filter(|layer| self.finished.contains(&layer.id()));
+        layers.find_map(|layer| self.stack.file_in(layer, path))
+    }
+
+    /// An asset can be replaced under two names, such as `logo.jpg` and `logo.jpg.png`. This notes that
+    /// `source` replaces `asset`, and returns `false` if a higher layer's file does so already.
+    pub fn claim(&mut self, asset: &[u8], source: &File) -> bool {
+        let height = self.heights[&source.layer()];
+        let key = self.stack.rules().case.key(asset).into_owned();
+        let highest = self.claims.entry(key).or_default();
+        *highest = height.max(*highest);
+        *highest == height
     }
 
     /// Whether a file comes from a layer other than the game.
@@ -130,6 +155,15 @@ impl<'a> Pass<'a> {
         let known = self.previous.declarations.remove(&script.version_id());
         let declaration = self.cache.declarations.entry(script.version_id());
         declaration.or_insert_with(|| known.unwrap_or_else(|| Declaration::of(script))).clone()
+    }
+
+    /// The number of the `uid://` name in a binary resource's header, if it has one.
+    pub fn uid_of_resource(&mut self, resource: &File) -> Option<u64> {
+        let read = || Some(Resource::read(&read_whole(resource).ok()?).ok()?.uid);
+        let known = self.previous.uids.remove(&resource.version_id());
+        let number = known.unwrap_or_else(|| read().filter(|&number| uid::name(number).is_some()));
+        self.cache.uids.insert(resource.version_id(), number);
+        number
     }
 
     /// Puts a derived file at `path`. `make` is called only if the inputs are new, and may find that no

@@ -1,5 +1,7 @@
 //! Does whatever makes an exported game load one of a mod's ordinary files.
 
+use std::collections::BTreeMap;
+
 use md5::{Digest, Md5};
 
 use super::declarations::Declarations;
@@ -72,14 +74,12 @@ impl Importer {
             Error::unsupported(format!("the game's own version cannot be read: {}", error.cause()))
         };
         match self {
-            Self::Image => texture::import(target, source, original),
+            Self::Image => texture::import(target, source, original, stub),
             Self::Font => font::import(source, resource().map_err(unreadable)?),
             Self::Sound => {
                 let settings = match resource().map_err(unreadable)? {
                     Some(original) => sound::Settings::of(&original),
-                    None => sound::Settings::looping(
-                        stub.is_some_and(|stub| stubs::has_line(stub, "loop=true")),
-                    ),
+                    None => sound::Settings::of_new_sound(stub),
                 };
                 sound::import(source, settings, version)
             }
@@ -140,6 +140,9 @@ fn take_asset(pass: &mut Pass, source: ModFile) -> Result<()> {
         return Ok(());
     }
 
+    if !pass.claim(asset, file) {
+        return Ok(());
+    }
     if asset != path && has_one_of(path, TEXTS) {
         // The engine follows a `.remap` before it looks at an `.import`.
         let remap = format!("[remap]\n\npath={}\n", stubs::quoted_path(path));
@@ -163,9 +166,17 @@ fn take_asset(pass: &mut Pass, source: ModFile) -> Result<()> {
     let mut is_used = false;
     for target in targets.iter() {
         let original = pass.file_at(target).or(existing.first().copied());
-        let inputs: Vec<_> = std::iter::once(file).chain(original).chain(&stub).collect();
+        let own_import = own_import.map(|converted| OwnImport {
+            converted,
+            digests: pass.file_at(&stubs::digests_path(target)),
+            games_version: pass.games_file(target),
+        });
+        let evidence =
+            own_import.iter().flat_map(|own| own.digests.into_iter().chain(&own.games_version));
+        let inputs: Vec<_> =
+            std::iter::once(file).chain(original).chain(&stub).chain(evidence).collect();
         is_used |= pass.put(target, &inputs, || {
-            if own_import.is_some_and(|own| is_imported_from(own, importer, file)) {
+            if own_import.as_ref().is_some_and(|own| own.is_made_from(file, importer, target)) {
                 return Ok(None);
             }
             let payload = importer.import(version, file, target, original, stub.as_ref())?;
@@ -185,14 +196,36 @@ fn is_unchanged_preview(file: &File, kind: Kind, target: &File) -> bool {
     compare().unwrap_or(false)
 }
 
-/// Whether the editor has made a mod's own converted file from the source beside it. Only a texture can
-/// be compared with its source, since the editor resamples and compresses a sound as its settings say.
-fn is_imported_from(converted: &File, importer: Importer, source: &File) -> bool {
-    match importer {
-        Importer::Image => texture::shows(converted, source),
-        Importer::Sound | Importer::Font => {
-            source.modified() <= converted.modified() || converted.loose().is_none()
+/// A converted file that a mod brings beside its source. If the editor has made it from that source, it is
+/// better than arcfs's conversion, since the editor obeys all import settings. If the source has been
+/// edited since, the converted file would hide the edit.
+struct OwnImport<'a> {
+    converted: &'a File,
+    /// The file in which the editor has noted the MD5 of the source that it converted.
+    digests: Option<&'a File>,
+    /// What the game has at the converted file's path.
+    games_version: Option<File>,
+}
+
+impl OwnImport<'_> {
+    fn is_made_from(&self, source: &File, importer: Importer, target: &[u8]) -> bool {
+        if let Some(digests) = self.digests.filter(|digests| digests.layer() == source.layer())
+            && let Ok(bytes) = read_whole(source)
+        {
+            let digest = u128::from_be_bytes(Md5::digest(bytes).into());
+            return stubs::has_line(digests, &format!("source_md5=\"{digest:032x}\""));
         }
+        if importer == Importer::Image {
+            return texture::shows(self.converted, source);
+        }
+        // A mod that began as the unpacked game still has the game's converted file, and its preview.
+        let is_copy = |games: &File| games.open()?.same_content(&self.converted.open()?);
+        if self.games_version.as_ref().is_some_and(|games| is_copy(games).unwrap_or(false)) {
+            return Kind::of(target)
+                .is_some_and(|kind| is_unchanged_preview(source, kind, self.converted));
+        }
+        // The editor resamples and compresses a sound, so only the times can tell, and a download's cannot.
+        source.modified() <= self.converted.modified() || self.converted.loose().is_none()
     }
 }
 
@@ -290,34 +323,25 @@ fn take_translations(
         return Ok(());
     }
     let major_version = pass.version.major;
-    for column in translation::read_csv(&read_whole(file)?)? {
-        let target = [stem, column.locale.as_bytes(), b".translation"].concat();
+    // Several mods may each bring the CSV with a few rows or columns, so those of the lower mods count too.
+    let lower_layers = pass.stack.layers().iter().take_while(|layer| layer.id() != file.layer());
+    let lower_tables = lower_layers.filter_map(|layer| pass.stack.file_in(layer, path));
+    let mut columns_by_locale = BTreeMap::<_, Vec<_>>::new();
+    for table in lower_tables.chain([file.clone()]).filter(|table| !pass.is_finished(table)) {
+        for column in translation::read_csv(&read_whole(&table)?)? {
+            columns_by_locale.entry(column.locale).or_default().push((table.clone(), column.texts));
+        }
+    }
+    for (locale, mut columns) in columns_by_locale {
+        let target = [stem, locale.as_bytes(), b".translation"].concat();
         let original = pass.file_at(&target);
-        if original.is_some_and(|original| !pass.outranks(file, original)) {
+        columns.retain(|(table, _)| original.is_none_or(|original| pass.outranks(table, original)));
+        if columns.is_empty() {
             continue;
         }
-        // Several mods may each bring the CSV with a few rows, so the rows of the lower mods are applied too.
-        let layers = pass.stack.layers().iter().take_while(|layer| layer.id() != file.layer());
-        let lower_tables = layers.filter_map(|layer| pass.stack.file_in(layer, path));
-        let lower_tables: Vec<_> = lower_tables
-            .filter(|table| {
-                !pass.is_finished(table)
-                    && original.is_none_or(|original| pass.outranks(table, original))
-            })
-            .collect();
-        let inputs: Vec<_> = std::iter::once(file).chain(original).chain(&lower_tables).collect();
+        let (tables, texts): (Vec<_>, Vec<_>) = columns.into_iter().unzip();
+        let inputs: Vec<_> = std::iter::once(file).chain(original).chain(&tables).collect();
         pass.put(&target, &inputs, || {
-            let mut texts = Vec::new();
-            for table in &lower_tables {
-                let columns = translation::read_csv(&read_whole(table)?)?;
-                texts.extend(
-                    columns
-                        .into_iter()
-                        .filter(|lower| lower.locale == column.locale)
-                        .flat_map(|lower| lower.texts),
-                );
-            }
-            texts.extend(column.texts);
             let resource =
                 original.map(|original| Resource::read(&read_whole(original)?)).transpose();
             let resource = resource.map_err(|error| {
@@ -328,7 +352,7 @@ fn take_translations(
                 ))
             })?;
             let content = translation::import(
-                &translation::Column { locale: column.locale, texts },
+                &translation::Column { locale, texts: texts.concat() },
                 resource,
                 major_version,
             )?;
