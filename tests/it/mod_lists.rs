@@ -88,11 +88,22 @@ fn a_bad_missing_or_half_saved_list_leaves_the_last_good_order() {
     let mut half = File::create(s.at("mods.txt")).unwrap();
     writeln!(half, "mods/mod 2.zip").unwrap();
     eventually("the writer is noticed", || s.times_logged("a program is writing it") > waits);
-    // From then on, this is twice as long as any list has to lie still.
+    s.ok("chmod 600 mods.txt");
+    // This is several times as long as a closed list has to lie still.
     std::thread::sleep(std::time::Duration::from_millis(1400));
     assert_eq!(s.text(A).unwrap(), "late");
     writeln!(half, "mods/Mod 10").unwrap();
     drop(half);
+    s.becomes(A, Some("ten"));
+}
+
+#[test]
+fn a_list_that_is_changed_with_no_close_is_applied_in_the_end() {
+    needs!("fuse", "zip");
+    let s = with_mods();
+    s.write("mods.txt", "mods/Mod 10\nmods/mod 2.zip");
+    s.ok("arcfs mount g/game.cecal mnt --mods mods.txt");
+    s.ok("perl -e 'truncate \"mods.txt\", 12'; sleep 9");
     s.becomes(A, Some("ten"));
 }
 

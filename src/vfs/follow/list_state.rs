@@ -1,9 +1,9 @@
 //! Decides when a list of mods that has changed on disk is completely written, so that it can be
 //! read again.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::archive_state::WHILE_OPEN;
 use super::schedule::Schedule;
 use crate::disk::changes::{Change, DiskChanges};
 use crate::disk::{Disk, VisitedPaths};
@@ -12,9 +12,11 @@ use crate::layer::{LooseFolder, ModList};
 use crate::path::escaped;
 use crate::tree::LoadOrder;
 
-/// How long a list, and the folders of any new mod in it, must stay unchanged before the list is
-/// applied.
+/// How long a list must stay unchanged before it is applied.
 pub const QUIET: Duration = Duration::from_millis(250);
+/// The same, if a program has written to the list and not closed it. The wait must end some time, since
+/// inotify reports `truncate` and `touch -m` as writes too, and no close follows those.
+const WHILE_OPEN: Duration = Duration::from_secs(10);
 /// How often a list with an error is read again. A line may name a mod that is still to be
 /// installed, in a folder that arcfs does not watch.
 const RETRY: Duration = Duration::from_millis(700);
@@ -26,7 +28,7 @@ pub struct ListState {
     /// is the list file itself.
     pub visited: VisitedPaths,
     pub schedule: Schedule,
-    /// Whether a program has written to the list, and has not closed it yet.
+    /// Whether a program has written to the list since its last reading began, and has not closed it yet.
     pub has_writer: bool,
 }
 
@@ -39,28 +41,33 @@ impl ListState {
         Self { visited, schedule: Schedule::default(), has_writer: false }
     }
 
-    /// When the list is to be read again. It is never read while a program is writing it.
+    /// When the list is to be read again.
     pub fn due(&self) -> Option<Instant> {
-        if self.has_writer { None } else { self.schedule.due() }
+        self.schedule.due()
     }
 
     /// Takes note of the changes that concern the list, and schedules its next reading.
     pub fn notice(&mut self, listed: &LoadOrder, changes: &DiskChanges, now: Instant) {
         if self.visited.iter().any(|real| changes.touch(real)) {
-            let write = self.visited.last().and_then(|own| changes.write(own));
-            self.has_writer = write == Some(Change::Writing);
+            let own = self.visited.last().map(PathBuf::as_path);
+            let write = own.and_then(|own| changes.write(own));
+            let was_replaced = !changes.arrivals(own).is_empty();
             match write {
                 Some(Change::Writing) => {
+                    self.has_writer = true;
                     log::debug!(
                         "{}: not read yet, since a program is writing it",
                         escaped(&listed.path)
                     );
                     self.schedule.postpone_to(now + WHILE_OPEN);
                 }
-                Some(_) => self.schedule.postpone_to(now + QUIET),
                 // Polling reports the list as possibly changed at every poll. That must not
                 // postpone the reading, or it would never happen.
-                None => self.schedule.request(now + QUIET),
+                None if !was_replaced => self.schedule.request(now + QUIET),
+                _ => {
+                    self.has_writer = false;
+                    self.schedule.postpone_to(now + QUIET);
+                }
             }
         } else if listed.list.folders.iter().any(|folder| changes.at(folder).is_some()) {
             self.schedule.request(now + QUIET);
@@ -71,6 +78,7 @@ impl ListState {
     pub fn start(&mut self, now: Instant) -> bool {
         let is_due = self.due().is_some_and(|due| due <= now);
         if is_due {
+            self.has_writer = false;
             self.schedule.start();
         }
         is_due
@@ -100,7 +108,7 @@ pub enum ListOutcome {
 }
 
 /// Whether a folder or one of its subfolders has just got a new entry, as happens while a mod is
-/// being unpacked.
+/// being unpacked. The entry that caused this reading is [`QUIET`] old, so only a younger one counts.
 pub fn is_growing(folder: &LooseFolder) -> bool {
     let mut inner = folder.entries.iter().filter_map(|entry| entry.item.folder());
     folder.modified.elapsed().is_ok_and(|age| age < QUIET / 2)
