@@ -60,7 +60,10 @@ pub struct Spec {
     pub path: PathBuf,
     /// The folder of the tree at which the layer appears, if the user has written `-> FOLDER`.
     pub to: Option<Vec<u8>>,
+    /// Whether the user has given the layer as a mod, such as with `--mods` or as a MOD of `play`. A mod
+    /// is placed in the game automatically, and its junk is hidden.
     pub is_mod: bool,
+    /// How a mod is placed if `to` is not given.
     pub target: Target,
     /// The encoding of the archive's names, if a list of mods gives one for this layer.
     pub encoding: Option<String>,

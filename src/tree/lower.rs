@@ -25,7 +25,7 @@ pub(super) struct LowerTree {
 pub(super) struct WholeTree<'a> {
     /// What each layer brings to the root.
     pub layer_folders: Vec<LayerFolder>,
-    /// The files that `--union` has made.
+    /// The files that `--merge` has made.
     pub merged_files: &'a [FileEdit],
     pub before_deriving: &'a Arc<Folder>,
     pub after_deriving: &'a Arc<Folder>,

@@ -1,9 +1,12 @@
 //! Limits the scan of a game's folder under `play` to the paths that the other layers have, so that
 //! a large game starts as quickly as a small one.
 //!
-//! The whole folder is still scanned in three cases: for a game with an engine's archive, for a mod
-//! whose place is in doubt, and for a patch, since the files that the patch was made from may have
-//! moved anywhere.
+//! The whole folder is still scanned in these cases:
+//!
+//! - The game or a mod is an archive in an engine's format.
+//! - It is in doubt where a mod belongs. The module `placement` then asks for the whole game.
+//! - A mod is a patch, as `pack --base` and `diff --patch` write them. A patch has a record of the game's
+//!   files that it was made from, and the game may have moved those anywhere.
 
 use std::sync::Arc;
 
@@ -57,9 +60,10 @@ impl Included {
             if self.0.contains(&layer.paths_version()) {
                 continue;
             }
-            needs_all |= may_be_a_patch(context, layer);
+            needs_all |= needs_whole_game(context, layer);
             layer.visit_paths(&mut |path| {
                 let (folder, name) = path::split(path);
+                // `visit_paths` has taken one whiteout prefix off the name of an opaque mark.
                 let hides_folder =
                     OPAQUE.strip_prefix(WHITEOUT) == Some(name) && !folder.is_empty();
                 paths.push(if hides_folder { folder } else { path }.to_vec());
@@ -77,7 +81,7 @@ impl Included {
 
 /// Whether a layer needs the whole game to be scanned. That is so for a patch, and for an archive
 /// in an engine's format, whose entries may stand for files at other paths.
-fn may_be_a_patch(context: &Context, layer: &Layer) -> bool {
+fn needs_whole_game(context: &Context, layer: &Layer) -> bool {
     match layer {
         Layer::Archive(layer) => {
             let archive = layer.archive();

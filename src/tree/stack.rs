@@ -1,11 +1,13 @@
 //! A stack of layers, and the tree that they make.
 //!
-//! The tree is an immutable snapshot, which `rebuild` makes in four steps after every change to a layer:
+//! The tree is an immutable snapshot, which `rebuild` makes in these steps after every change to a layer:
 //!
-//! 1. Each archive is laid out as folders (`archive_trees`).
-//! 2. The layers are merged folder by folder (`union`).
-//! 3. With `--merge`, text files that several layers change are merged (`combine`).
-//! 4. Each `Deriver` adds its computed files, such as converted assets and virtual archives.
+//! 1. If the game's folder is scanned only in part, the other layers' paths are added (`partial_game`).
+//! 2. Each archive is laid out as folders (`archive_trees`).
+//! 3. The layers are merged folder by folder (`union`).
+//! 4. With `--merge`, text files that several layers change are merged (`combine`).
+//! 5. Each `Deriver` adds its computed files, such as converted assets and virtual archives.
+//! 6. The part of the tree that a writable mount serves from the snapshot is picked out (`lower`).
 //!
 //! Every step reuses what has not changed. So a small edit is cheap, and an unchanged folder keeps its address,
 //! by which a mount later tells what it must invalidate.
@@ -67,8 +69,10 @@ pub struct Stack {
     archive_trees: ArchiveTrees,
     rules: Rules,
     subdir: Vec<u8>,
+    /// The real paths of loose files that the caller wants left out of the tree.
     hidden: Vec<PathBuf>,
     roles: Roles,
+    /// Which layers' paths the partial scan of the game's folder covers.
     included: Included,
     pub(super) lists: Vec<LoadOrder>,
     derivers: Vec<Arc<dyn Deriver>>,
@@ -162,6 +166,7 @@ impl Stack {
         &self.lower.root
     }
 
+    /// Whether the tree has any file that arcfs has computed, by merging or through a deriver.
     pub fn has_derived_files(&self) -> bool {
         !Arc::ptr_eq(&self.of_layers, &self.root)
     }
@@ -372,6 +377,7 @@ impl Stack {
             file_in: &|layer, path| self.file_in(layer, path),
             record_in: &record_in,
         };
+        // A file in the write folder replaces the merged file, and is no input to it.
         let tree = match self.roles.write_folder {
             Some(written) if state.merges() => self.tree_of(|layer| layer != written),
             _ => self.of_layers.clone(),
@@ -421,7 +427,7 @@ impl Stack {
         let mut layer_folders: Vec<_> = self.layers.iter().map(layer_folder).collect();
         for name in path::components(&self.subdir) {
             // The path of `--subdir` may pass through the mount point, which is hidden from the
-            // tree. So hidden names count here.
+            // tree. So hidden names are matched too.
             let has_this_name = |candidate: &Candidate| self.rules.case.same(candidate.name, name);
             layer_folders = match self.rules.resolve(&mut self.rules.candidates_where(
                 &layer_folders,

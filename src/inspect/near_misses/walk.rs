@@ -104,7 +104,7 @@ impl Walk<'_> {
             let note = "replaces the game's only under `arcfs play`, with --previews, or in a .pck";
             return (!converts).then(|| note.into());
         }
-        // A name such as `a.oct.png` stands for the content of an asset. If that asset is missing, the
+        // A name such as `a.oct.png` replaces the asset `a.oct`. If that asset is missing, the
         // conversion has warned of it already.
         if converts && let Some(asset) = self.stack.engines().asset_replaced_by(ours.name) {
             if alike.iter().any(|other| self.stack.rules().case.same(asset, other.lowest.name)) {

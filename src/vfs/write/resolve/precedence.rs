@@ -2,8 +2,11 @@
 //!
 //! From the top down, the order is the write folder, the mods' upper directories, the lower tree
 //! (the snapshot of archives, mods and derived files), and the game's folder. There is one
-//! exception: an entry of the game's own archive never hides a real file of the game's folder,
-//! since that file may be a save.
+//! exception: an entry of the game's archive, or of a mod that is stacked on that archive, never
+//! hides a real file of the game's folder, since that file may be a save.
+//!
+//! Two things narrow the search: an SQLite log is sought only beside its database, and a tombstone
+//! hides a folder that the running game has removed.
 
 use std::io;
 use std::sync::Arc;
@@ -168,6 +171,7 @@ impl Precedence<'_> {
             }
         };
         let Some(real) = real else { return Ok(()) };
+        // The real file's spelling is the one that listings show, so that the name appears only once.
         entry.name.clone_from(&real.name);
         // An archive's entry answers to any spelling, but a Linux game's save only to its own.
         let has_archive_entry =
@@ -269,7 +273,9 @@ impl Precedence<'_> {
         };
         let whiteout = own.take_if(|real| real.stat.is_device_whiteout()).or(whiteout);
 
-        // A derived file is served in place of the file that it was derived from.
+        // A derived file is served in place of the file that it was derived from. The write folder is
+        // the top layer, so if it has a file here, the derivers have seen that file, and a converted
+        // file at the same path was made from it.
         let is_derived_from_own = whiteout.is_none()
             && own.as_ref().is_some_and(|real| real.stat.kind() == Kind::File)
             && matches!(&entry.beneath, Served::Lower(File::Derived(file)) if file.role == Role::Converted);
