@@ -242,7 +242,7 @@ fn a_loose_file_is_a_duplicate_of_an_entry_with_its_content() {
 
 #[test]
 fn a_long_name_with_a_line_end_is_whole_in_a_pax_header() {
-    needs!("tar");
+    needs!("tar", "unix");
     let s = Sandbox::new();
     s.write(&format!("source/{}\nend", "long".repeat(30)), "content");
     s.ok("tar -cf mod.tar --format=pax -C source .; arcfs extract mod.tar out");
